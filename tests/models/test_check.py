@@ -27,7 +27,7 @@ from tests.models.check_cases import (
 from tests.random_messages import random_messages
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.models import Place, check
-from tfmsg.models._save_strip import strip_default_attrs
+from tfmsg.models._save._strip import strip_default_attrs
 from tfmsg.schema import pb
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "release_verdicts.jsonl.gz"

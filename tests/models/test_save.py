@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import tfmsg
-from tfmsg.models import _save_atomic, _save_folder
-from tfmsg.models._save import write_atomically
+from tfmsg.models._save import _atomic, _folder
+from tfmsg.models._save._atomic import write_atomically
 from tfmsg.schema import pb
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"
@@ -223,7 +223,7 @@ def fail_at_step(monkeypatch, failing_step, error):
 
     for name in "rename", "replace", "mkdir":
         monkeypatch.setattr(Path, name, failing(getattr(Path, name)))
-    for module in _save_atomic, _save_folder:
+    for module in _atomic, _folder:
         monkeypatch.setattr(module, "write_new", failing(module.write_new))
 
 

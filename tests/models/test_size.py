@@ -8,8 +8,8 @@ from hypothesis import given
 
 import tfmsg
 from tests.random_messages import random_messages
-from tfmsg._paths import _place
-from tfmsg.models import _outline
+from tfmsg._paths import _content
+from tfmsg.models._read import _outline
 from tfmsg.schema import pb
 from tfmsg.wire._scan import encode_varint
 
@@ -61,7 +61,7 @@ print(sum(visit.op == "Const" for visit in tfmsg.walk(tfmsg.load(sys.argv[1]))))
 
 @pytest.fixture
 def small_is_large(monkeypatch):
-    monkeypatch.setattr(_place, "_MOST_IN_MEMORY", 0)
+    monkeypatch.setattr(_content, "_MOST_IN_MEMORY", 0)
     monkeypatch.setattr(_outline, "_SMALLEST_WEIGHT", 1)
 
 

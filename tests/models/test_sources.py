@@ -12,7 +12,7 @@ from hypothesis import given, strategies as st
 
 import tfmsg
 from tfmsg import limits
-from tfmsg._paths import _place
+from tfmsg._paths import _content
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"
 DATA = (EXAMPLE / "saved_model.pb").read_bytes()
@@ -64,7 +64,7 @@ def tarred(members):
 def test_an_archive_gives_what_its_folder_gives(folder, tmp_path, monkeypatch, form, wrapped, how):
     archive, expected = packed(folder, form, wrapped=wrapped), tfmsg.load(folder)
     if how == "spilled":
-        monkeypatch.setattr(_place, "_MOST_IN_MEMORY", 10)
+        monkeypatch.setattr(_content, "_MOST_IN_MEMORY", 10)
     model = tfmsg.load(archive.read_bytes() if how == "bytes" else archive)
     assert model.message == expected.message
     assert model.variables == expected.variables

@@ -1,4 +1,4 @@
-"""Paths from callers, and the errors of reading them. `_place` has what is not on disk."""
+"""Paths from callers, and the errors of reading them."""
 
 from __future__ import annotations
 

@@ -18,16 +18,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple, cast
 
 from tfmsg import limits
-from tfmsg._paths._place import (
-    FOLDER,
-    Content,
-    Parts,
-    Place,
-    chunks_of,
-    gather,
-    on_disk,
-    opened,
-)
+from tfmsg._paths._content import Content, chunks_of, gather, opened
+from tfmsg._paths._place import FOLDER, Parts, Place, on_disk
 from tfmsg.errors import (
     DecodeError,
     Error,

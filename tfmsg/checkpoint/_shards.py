@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from tfmsg._paths import reading
-from tfmsg._paths._place import Place, Sliceable, check_inside, release, size_of, view
+from tfmsg._paths._content import release, view
+from tfmsg._paths._links import check_inside
+from tfmsg._paths._place import Place, Sliceable, size_of
 from tfmsg.checkpoint._index import Part
 from tfmsg.errors import DataLossError, MissingFileError
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfmsg._paths import PathLike, reading
-from tfmsg._paths._place import Place, check_inside, children, content, locate
+from tfmsg._paths._content import content
+from tfmsg._paths._links import check_inside
+from tfmsg._paths._place import Place, children, locate
 from tfmsg._suggest import suggestion
 from tfmsg.checkpoint._checksum import verify
 from tfmsg.checkpoint._index import Index, Part, VariableInfo

@@ -10,10 +10,10 @@ import click
 from tfmsg.cli._common import F
 from tfmsg.cli._progress import progress_bar
 from tfmsg.models import Model
-from tfmsg.models._save import FORMATS, encode, save_message
-from tfmsg.models._save_atomic import check_file_output
-from tfmsg.models._save_folder import leaves_files_behind
-from tfmsg.models._save_model import folder_for
+from tfmsg.models._save._atomic import check_file_output
+from tfmsg.models._save._folder import leaves_files_behind
+from tfmsg.models._save._message import FORMATS, encode, save_message
+from tfmsg.models._save._model import folder_for
 
 STANDARD_OUTPUT = "-"
 

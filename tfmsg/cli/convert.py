@@ -9,7 +9,7 @@ import click
 from tfmsg.cli._common import noted
 from tfmsg.cli._output import format_option, output_options, write_model
 from tfmsg.models._model import load_whole
-from tfmsg.models._save_model import prepared
+from tfmsg.models._save._model import prepared
 
 _EXAMPLES = """\b
 Examples:

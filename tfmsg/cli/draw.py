@@ -14,7 +14,7 @@ from tfmsg.cli._output import STANDARD_OUTPUT, check_output
 from tfmsg.graph._drawing import Drawing
 from tfmsg.models import _draw
 from tfmsg.models._functions import find_function
-from tfmsg.models._save_atomic import write_atomically
+from tfmsg.models._save._atomic import write_atomically
 
 _EXAMPLES = """\b
 Examples:

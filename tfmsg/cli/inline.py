@@ -20,7 +20,7 @@ from tfmsg.cli._progress import progress_bar
 from tfmsg.graph._inline import inline_graph
 from tfmsg.graph._source import as_graph, copy_graph
 from tfmsg.models import Model
-from tfmsg.models._save_model import folder_for
+from tfmsg.models._save._model import folder_for
 
 
 @click.command()

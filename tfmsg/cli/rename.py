@@ -11,7 +11,7 @@ from tfmsg.cli._common import F, model_options, open_model
 from tfmsg.cli._output import STANDARD_OUTPUT, format_option, output_options, write_model
 from tfmsg.cli._passes import pairs
 from tfmsg.models._rename import rename_signature
-from tfmsg.models._save_model import folder_for
+from tfmsg.models._save._model import folder_for
 
 _EXAMPLES = """\b
 Examples:

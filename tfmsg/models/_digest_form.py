@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tfmsg._paths import reading
-from tfmsg._paths._place import check_inside, children, content
+from tfmsg._paths._content import content
+from tfmsg._paths._links import check_inside
+from tfmsg._paths._place import children
 from tfmsg.errors import Error
 from tfmsg.graph._source import ops_of
 from tfmsg.models._digest_nodes import Body, GraphWriter, by_name, exact_bytes, hash_of

@@ -11,11 +11,11 @@ from tfmsg._paths import PathLike
 from tfmsg._paths._place import Place
 from tfmsg.messages import GraphDef, MetaGraphDef
 from tfmsg.messages._bridge import view, wrap
-from tfmsg.models._files import File, ModelSource, read_file
-from tfmsg.models._folders import variables_beside
 from tfmsg.models._functions import Function, Functions
-from tfmsg.models._kinds import resolve_kind
-from tfmsg.models._recognize import Reading, read_message
+from tfmsg.models._read._files import File, ModelSource, read_file
+from tfmsg.models._read._folders import variables_beside
+from tfmsg.models._read._kinds import resolve_kind
+from tfmsg.models._read._recognize import Reading, read_message
 from tfmsg.models._signatures import Signature, read_signatures
 from tfmsg.models._tags import Choice, as_tags, choose_graph
 from tfmsg.schema import pb
@@ -218,7 +218,7 @@ class Model:
         the path is named as a file. `progress(done, total)` is told of the bytes copied.
         """
         from tfmsg.graph._source import as_progress
-        from tfmsg.models._save_model import prepared, save_model
+        from tfmsg.models._save._model import prepared, save_model
 
         root = prepared(self._root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)
         save_model(root, self._file, path, format, force, as_progress(progress))

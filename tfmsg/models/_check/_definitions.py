@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tfmsg.errors import Error
-from tfmsg.models._save_strip import default_attrs
+from tfmsg.models._save._strip import default_attrs
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._attr_types import check_attr
 from tfmsg.ops._dtypes import REF_OFFSET, type_name

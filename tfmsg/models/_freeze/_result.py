@@ -16,8 +16,8 @@ from tfmsg.graph._source import Progress, as_progress
 from tfmsg.messages import GraphDef
 from tfmsg.messages._bridge import wrap
 from tfmsg.models._freeze._stored import Stored
-from tfmsg.models._save import encode, format_of, write_atomically
-from tfmsg.models._save_atomic import check_file_output
+from tfmsg.models._save._atomic import check_file_output, write_atomically
+from tfmsg.models._save._message import encode, format_of
 from tfmsg.schema import pb
 from tfmsg.tensors._shape import write_shape
 from tfmsg.wire._parse import parse, serialize

@@ -21,7 +21,6 @@ from tfmsg.graph._inline import inline_graph
 from tfmsg.graph._prune import prune_graph
 from tfmsg.graph._source import Progress, as_progress, copy_graph, ops_of
 from tfmsg.graph._walk import bodies
-from tfmsg.models._files import ModelSource
 from tfmsg.models._freeze._ends import Ends
 from tfmsg.models._freeze._order import tidy
 from tfmsg.models._freeze._reads import VARIABLE_OPS, Handle
@@ -30,6 +29,7 @@ from tfmsg.models._freeze._startup import Restored, Startup, needs_asset
 from tfmsg.models._freeze._stored import locate
 from tfmsg.models._freeze._values import pass_values
 from tfmsg.models._model import Model, load
+from tfmsg.models._read._files import ModelSource
 from tfmsg.models._signatures import _NOT_SIGNATURES
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._context import within

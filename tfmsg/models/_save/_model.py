@@ -9,11 +9,11 @@ from tfmsg._paths import PathLike, as_path, names_folder
 from tfmsg._paths._place import Place
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.messages._cell import copy_of
-from tfmsg.models._folders import SAVED_MODEL_FILES
-from tfmsg.models._save import encode, format_of, lossy_payloads, save_message
-from tfmsg.models._save_atomic import check_not_archive, writing
-from tfmsg.models._save_folder import check_folder_output, superseding, write_folder
-from tfmsg.models._save_strip import strip_default_attrs
+from tfmsg.models._read._folders import SAVED_MODEL_FILES
+from tfmsg.models._save._atomic import check_not_archive, writing
+from tfmsg.models._save._folder import check_folder_output, superseding, write_folder
+from tfmsg.models._save._message import encode, format_of, lossy_payloads, save_message
+from tfmsg.models._save._strip import strip_default_attrs
 from tfmsg.schema import pb
 
 if TYPE_CHECKING:

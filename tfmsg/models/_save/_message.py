@@ -12,12 +12,10 @@ from tfmsg.errors import DataLossError, InvalidArgumentError
 from tfmsg.messages._cell import copy_of
 from tfmsg.messages._handle import Handle
 from tfmsg.messages._text import format_json, format_text
-from tfmsg.models._save_atomic import check_file_output, write_atomically
+from tfmsg.models._save._atomic import check_file_output, write_atomically
 from tfmsg.schema import pb
 from tfmsg.schema._pool import POOL
 from tfmsg.wire._parse import serialize, try_parse
-
-__all__ = ["FORMATS", "encode", "format_of", "lossy_payloads", "save_message", "write_atomically"]
 
 FORMATS = ("binary", "text", "json")
 

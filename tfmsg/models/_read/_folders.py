@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tfmsg._paths import reading
 from tfmsg._paths._place import Place, children
 from tfmsg.errors import DecodeError, MissingFileError, UnimplementedError
-from tfmsg.models._foreign import KERAS_MODEL
+from tfmsg.models._read._foreign import KERAS_MODEL
 from tfmsg.schema import pb
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import mmap
 import re
 from typing import Any, NamedTuple
 
-from tfmsg._paths._place import Content
+from tfmsg._paths._content import Content
 from tfmsg.errors import DecodeError, InvalidArgumentError, UnimplementedError
 from tfmsg.messages import (
     FunctionSpec,
@@ -15,11 +15,11 @@ from tfmsg.messages import (
 )
 from tfmsg.messages._bridge import wrap
 from tfmsg.messages._text import decode_text
-from tfmsg.models._files import File
-from tfmsg.models._foreign import foreign_format
-from tfmsg.models._kinds import ALL_KINDS, MODEL_KINDS, Kind
-from tfmsg.models._outline import Weights, read_outline
-from tfmsg.models._resemblance import resemblance
+from tfmsg.models._read._files import File
+from tfmsg.models._read._foreign import foreign_format
+from tfmsg.models._read._kinds import ALL_KINDS, MODEL_KINDS, Kind
+from tfmsg.models._read._outline import Weights, read_outline
+from tfmsg.models._read._resemblance import resemblance
 from tfmsg.schema import pb
 
 _ENOUGH_RESEMBLANCE = 2
@@ -77,7 +77,7 @@ def _read_text(file: File, kind: Kind | None) -> Reading:
     if is_json := bool(_JSON_START.match(text)):
         text = _JSON_COMMENT.sub("", text)
         if '"modelTopology"' in text and kind in (None, GraphDef):
-            from tfmsg.models._tfjs import read_graph_model
+            from tfmsg.models._read._tfjs import read_graph_model
 
             graph, signatures, weights, notes = read_graph_model(text, file.path)
             return Reading(wrap(GraphDef, graph), "tfjs", weights, signatures, tuple(notes))

@@ -11,8 +11,8 @@ from google.protobuf.descriptor import FieldDescriptor
 from tfmsg._paths._place import Place
 from tfmsg.errors import DecodeError, Error
 from tfmsg.messages._text import parse_json
-from tfmsg.models._foreign import LAYERS_MODEL
-from tfmsg.models._tfjs_weights import Shards
+from tfmsg.models._read._foreign import LAYERS_MODEL
+from tfmsg.models._read._tfjs_weights import Shards
 from tfmsg.schema import pb
 from tfmsg.schema._pool import is_repeated
 

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-from tfmsg._paths._place import Place, check_inside, chunks, exists, gather
+from tfmsg._paths._content import chunks, gather
+from tfmsg._paths._links import check_inside
+from tfmsg._paths._place import Place, exists
 from tfmsg.errors import DataLossError, DecodeError, Error, UnimplementedError
 from tfmsg.messages._cell import copy_of
 from tfmsg.schema import pb

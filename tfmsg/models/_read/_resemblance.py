@@ -11,7 +11,7 @@ import itertools
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
-from tfmsg._paths._place import Content
+from tfmsg._paths._content import Content
 from tfmsg.errors import DecodeError
 from tfmsg.schema._pool import is_repeated
 from tfmsg.wire._scan import DELIMITED, FIXED32, FIXED64, VARINT, fields

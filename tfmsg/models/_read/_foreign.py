@@ -2,7 +2,7 @@
 
 import re
 
-from tfmsg._paths._place import Content
+from tfmsg._paths._content import Content
 
 _DOWNLOAD_AGAIN = "download the file itself"
 _USE_THE_FOLDER = "open the SavedModel's folder"

@@ -13,7 +13,8 @@ from typing import Any, Protocol
 
 from google.protobuf.descriptor import Descriptor
 
-from tfmsg._paths._place import Place, exists, release
+from tfmsg._paths._content import release
+from tfmsg._paths._place import Place, exists
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse, try_parse

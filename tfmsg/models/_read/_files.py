@@ -10,23 +10,14 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfmsg import limits
 from tfmsg._paths import reading
-from tfmsg._paths._place import (
-    CHUNK_SIZE,
-    Content,
-    Entry,
-    Place,
-    content,
-    gather,
-    locate,
-    opened,
-    size_of,
-)
+from tfmsg._paths._content import CHUNK_SIZE, Content, content, gather, opened
+from tfmsg._paths._place import Entry, Place, locate, size_of
 from tfmsg.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
     WrongTypeError,
 )
-from tfmsg.models._folders import main_file
+from tfmsg.models._read._folders import main_file
 from tfmsg.wire._parse import too_large
 
 ModelSource: TypeAlias = str | os.PathLike[str] | Entry | bytes | bytearray | memoryview | IO[Any]

@@ -8,10 +8,12 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from tfmsg._paths import PathLike, real
-from tfmsg._paths._place import Place, children, chunks, on_disk, size_of, tree
+from tfmsg._paths._content import chunks
+from tfmsg._paths._links import tree
+from tfmsg._paths._place import Place, children, on_disk, size_of
 from tfmsg.errors import FailedPreconditionError, InvalidArgumentError
-from tfmsg.models._folders import GRAPH_FILES, SAVED_MODEL_FILES
-from tfmsg.models._save_atomic import check_free, new_folder, write_atomically, write_new, writing
+from tfmsg.models._read._folders import GRAPH_FILES, SAVED_MODEL_FILES
+from tfmsg.models._save._atomic import check_free, new_folder, write_atomically, write_new, writing
 
 if TYPE_CHECKING:
     from tfmsg.graph._source import Progress

@@ -1,0 +1,1 @@
+"""Writing messages and models, whole or not at all. `_model` chooses a file or a folder."""
