@@ -9,7 +9,7 @@ import click
 
 from tfmsg.cli._common import echo_json, echo_lines, json_option, open_model
 from tfmsg.models import _diff
-from tfmsg.models._diff_change import MARKS, Change
+from tfmsg.models._diff._change import MARKS, Change
 
 _MOST_LISTED = 20
 _TITLES = {"spec": "Function specs", "metadata": "Metadata"}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tfmsg.graph._edit import producer
-from tfmsg.models._digest_values import quoted
 from tfmsg.models._functions import _edges
+from tfmsg.models._quoting import quoted
 from tfmsg.schema import DataType, pb
 
 AnyObject = pb.SavedObject | pb.TrackableObjectGraph.TrackableObject

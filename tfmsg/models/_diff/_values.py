@@ -1,14 +1,15 @@
-"""Strings, numbers and the elements of tensors as canonical text."""
+"""Numbers and the elements of tensors as canonical text."""
 
 from __future__ import annotations
 
-import hashlib
 import math
 import re
 import struct
 from typing import Any
 
 from tfmsg.errors import UnimplementedError
+from tfmsg.models._diff._hashes import hash_text
+from tfmsg.models._quoting import quoted
 from tfmsg.schema import pb
 from tfmsg.tensors import as_data_type
 from tfmsg.tensors._shape import read_shape
@@ -16,13 +17,6 @@ from tfmsg.tensors._shape import read_shape
 _MOST_ELEMENTS_SPELLED = 8
 # A saver writes its shards to a folder with a random name.
 _TEMPORARY_FOLDER = re.compile(rb"(?<=_temp)_[0-9a-f]{32}(?=/part\Z)")
-
-
-def quoted(text: str | bytes) -> str:
-    """Unlike `repr`, it does not depend on the version of Unicode."""
-    data = text.encode() if isinstance(text, str) else text
-    escaped = data.replace(b"\\", b"\\\\").replace(b"'", b"\\'")
-    return f"'{escaped.decode(errors='backslashreplace')}'"
 
 
 def float32_text(value: float) -> str:
@@ -49,7 +43,7 @@ def elements_text(tensor: pb.TensorProto) -> str:
     differs = (bits != bits[-1]).any(axis=1) if len(values) > 1 else np.zeros(0, bool)
     values = values[: len(differs) - differs[::-1].argmax() + 1 if differs.any() else 1]
     if len(values) > _MOST_ELEMENTS_SPELLED:
-        return hash_text(values)
+        return hash_text(flat_bytes(values))
     is_single = values.dtype == np.float32
     spell = quoted if values.dtype == object else float32_text if is_single else repr
     is_cut = len(values) < math.prod(dim.size for dim in tensor.tensor_shape.dim)
@@ -82,10 +76,8 @@ def _with_one_nan(values: Any) -> Any:
     return parts.view(values.dtype)
 
 
-def hash_text(data: Any) -> str:
-    """For a buffer, or an array of numbers or strings."""
-    if hasattr(data, "dtype"):
-        flat = data.ravel()
-        is_text = data.dtype == object
-        data = b"".join(b"%d:%b" % (len(s), s) for s in flat) if is_text else flat.view("uint8")
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+def flat_bytes(array: Any) -> Any:
+    """A buffer that tells arrays of one type and shape apart, be they of numbers or strings."""
+    if array.dtype == object:
+        return b"".join(b"%d:%b" % (len(value), value) for value in array.flat)
+    return array.ravel().view("uint8")

@@ -1,5 +1,6 @@
 """The parts of names that differ each time a model is traced or saved: counters and UUIDs."""
 
+import functools
 import re
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -17,6 +18,7 @@ INITIALIZER_SCOPE = re.compile(r"key_value_init[0-9]+/")
 GENERATED_SHARED_NAME = re.compile(f"(?:(?:hash_)?table_)?(?:[0-9]+|{_UUID})(?:_load_[0-9_]+)?")
 
 
+@functools.lru_cache(4096)
 def stem(name: str) -> str:
     """A generated name without its counters.
 
@@ -26,6 +28,7 @@ def stem(name: str) -> str:
     return _COUNTERS.sub("", name)
 
 
+@functools.lru_cache(4096)
 def argument_stem(name: str) -> str:
     """An argument's name can have a function's name, with its counter, in the middle."""
     return _ARGUMENT_COUNTERS.sub("", name)

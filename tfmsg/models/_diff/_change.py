@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from tfmsg import limits
-from tfmsg.errors import Error
 from tfmsg.specs._describe import visible
-
-T = TypeVar("T")
 
 KINDS = (
     *("signature", "spec", "function", "node", "attr", "constant"),
@@ -18,11 +13,10 @@ KINDS = (
 )
 MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
-_LONGEST_VALUE = 100
+LONGEST_VALUE = 100
 _HASH = re.compile(r"(sha256:[0-9a-f]{8})[0-9a-f]{56}")
 _SAVERS = ("__inference__traced_save", "__inference__traced_restore")
 _TRACE_CHILD = re.compile(r"(.*)\.trace_[0-9]+")
-_CHUNK = 2**20
 
 
 class Change(NamedTuple):
@@ -66,9 +60,9 @@ def _common_length(a: str, b: str) -> int:
 
 
 def _excerpt(text: str, common: int) -> str:
-    if common > _LONGEST_VALUE // 2 and max(len(text), common) > _LONGEST_VALUE - 20:
-        text = "..." + text[common - _LONGEST_VALUE // 3 :]
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+    if common > LONGEST_VALUE // 2 and max(len(text), common) > LONGEST_VALUE - 20:
+        text = "..." + text[common - LONGEST_VALUE // 3 :]
+    return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 3] + "..."
 
 
 def importance(change: Change) -> tuple[Any, ...]:
@@ -90,36 +84,3 @@ def without_echoes(changes: list[Change]) -> list[Change]:
         return change.kind == "signature" and (change.name, owner) in keys
 
     return [change for change in changes if not is_echo(change)]
-
-
-def values_note(read: Callable[[T], Any], a: T, b: T, *, spelled: bool = False) -> str | None:
-    """How many elements differ and by how much, if the two tensors can be compared.
-
-    A single value is given itself, unless it is `spelled` out already.
-    """
-    import numpy as np
-
-    try:
-        x, y = read(a), read(b)
-    except Error:
-        return None
-    is_filled = not x.flags.c_contiguous or not y.flags.c_contiguous
-    if (x.shape, x.dtype) != (y.shape, y.dtype) or not x.size:
-        return None
-    if is_filled and x.nbytes > limits.MAX_TENSOR_FILL_BYTES:
-        return None
-    if x.size == 1:
-        note = f"{x.ravel()[0]!s} -> {y.ravel()[0]!s}"
-        return None if spelled or len(note) > _LONGEST_VALUE else note
-    x, y, count, largest = x.ravel(), y.ravel(), 0, 0.0
-    is_number = x.dtype.kind not in "Ob" and not x.dtype.names
-    for start in range(0, x.size, _CHUNK):
-        p, q = x[start : start + _CHUNK], y[start : start + _CHUNK]
-        with np.errstate(all="ignore"):
-            differs = (p != q) & ((p == p) | (q == q))
-            count += int(differs.sum())
-            if is_number:
-                wide = complex if x.dtype.kind == "c" else float
-                largest = abs(p.astype(wide) - q.astype(wide)).max(initial=largest, where=differs)
-    distance = f", by at most {largest:.3g}" if is_number and count else ""
-    return f"{count:,} of {x.size:,} values differ{distance}" if count else None

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import collections
-import functools
-import hashlib
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from tfmsg.functions._references import _NAMING_STRINGS, GRADIENT_OP_TYPE, INTERFACE, string_attr
-from tfmsg.models._digest_names import (
+from tfmsg.models._diff._counters import (
     CALLBACK_TOKEN,
     CAPTURE_COUNTER,
     GENERATED_SHARED_NAME,
@@ -21,69 +18,32 @@ from tfmsg.models._digest_names import (
     argument_stem,
     stem,
 )
-from tfmsg.models._digest_text import LARGEST_SHARED, Entry, Writer
+from tfmsg.models._diff._entries import Body, Entry, Function, by_name
+from tfmsg.models._diff._hashes import exact_bytes, hash_text
+from tfmsg.models._diff._text import LARGEST_SHARED, Writer
 from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
-
-T = TypeVar("T")
 
 _USER_NAME = "_user_specified_name"
 
 
-class Body:
-    """A function. `head` is all but its nodes."""
-
-    def __init__(self, stem: str, head: Entry, nodes: dict[str, Entry]) -> None:
-        self.stem, self.head, self.nodes = stem, head, nodes
-
-    @functools.cached_property
-    def local_hash(self) -> str:
-        """Of the function alone, with its callees by stem."""
-        nodes = {name: node.fields for name, node in self.nodes.items()}
-        return hash_of([self.stem, self.head.fields, nodes])
-
-
-def hash_of(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-def exact_bytes(message: Any) -> bytes:
-    """Equal bytes mean equal messages. `==` would take 0.0 for -0.0 on some runtimes."""
-    return bytes(message.SerializePartialToString(deterministic=True))
-
-
-def by_name(items: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """A damaged file can use a name twice. The repeats are numbered by content, not by position."""
-    named = dict(items := list(items))
-    if len(named) < len(items):
-        named, counts = {}, collections.Counter[str]()
-        for name, item in sorted(items, key=lambda pair: (pair[0], _content(pair[1]))):
-            counts[name] += 1
-            named[name if counts[name] == 1 else f"{name} (repeat {counts[name]})"] = item
-    return named
-
-
-def _content(item: Any) -> list[Any]:
-    if isinstance(item, Entry):
-        return [item.fields.get("op", ""), sorted(item.fields.items())]
-    return [_content(item.head), sorted((name, _content(n)) for name, n in item.nodes.items())]
-
-
 class GraphWriter(Writer):
+    """Remembers what it wrote by its bytes: most nodes and many functions are like others."""
+
     def __init__(
         self,
         library: pb.FunctionDefLibrary,
         graph: pb.GraphDef,
-        ops: OpRegistry,
-        aliases: Mapping[str, str],
+        info: pb.MetaGraphDef.MetaInfoDef,
     ) -> None:
         self._signatures = {f.signature.name: f.signature for f in library.function}
         super().__init__(self._signatures)
-        self._ops, self._aliases = ops, aliases
+        self._declared_ops, self._aliases = info.stripped_op_list, info.function_aliases
+        self._ops = OpRegistry.from_model_ops(info.stripped_op_list)
         self._tables = _table_names(graph)
         self._defaults: dict[str, dict[str, str]] = {}
         self._nodes: dict[bytes, Entry] = {}
-        self._bodies: dict[bytes, Body] = {}
+        self._bodies: dict[tuple[object, ...], Body] = {}
         self._gradients = {entry.function_name: entry.gradient_func for entry in library.gradient}
         self._registered = {
             entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients
@@ -96,17 +56,27 @@ class GraphWriter(Writer):
             peers[string_attr(function_def.attr, INTERFACE)].add(stem(function_def.signature.name))
         self._peers = {interface: ", ".join(sorted(names)) for interface, names in peers.items()}
 
-    def context(self) -> list[Any]:
-        """All but the ops that its results depend on. Writers that agree on it are alike."""
-        attrs = {name: [*map(exact_bytes, op.attr)] for name, op in self._signatures.items()}
-        aliases = dict(self._aliases)
-        return [attrs, aliases, self._tables, self._gradients, self._registered, self._peers]
+    def learn_from(self, other: GraphWriter) -> None:
+        """Take over what reads the same in both models, which is what names no function.
+
+        Two exports by one script have most of that in common, whatever their counters.
+        """
+        if self._context() != other._context() or other._plain_names & self._signatures.keys():
+            return
+        self.tensors |= other.tensors
+        self._texts |= {key: found for key, found in other._texts.items() if not found[1]}
+        self._nodes |= {key: entry for key, entry in other._nodes.items() if not entry.calls}
+        self._bodies |= {key: body for key, body in other._bodies.items() if not body.calls}
+        self._plain_names |= other._plain_names
+
+    def _context(self) -> list[object]:
+        """What a node's text depends on, apart from the node and the names of functions."""
+        return [exact_bytes(self._declared_ops), self._tables, set(self._registered), self._peers]
 
     def nodes(self, nodes: Any, arguments: Mapping[str, str] | None = None) -> dict[str, Entry]:
         """`arguments` gives the canonical names of a function's arguments. A graph has none."""
         found = []
         for node in nodes[:]:
-            # Apart from their names and inputs, most nodes are like many others.
             rest = pb.NodeDef()
             rest.CopyFrom(node)
             for field in "name", "input", "experimental_debug_info":
@@ -146,7 +116,7 @@ class GraphWriter(Writer):
     def _mend_attrs(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
         """Some strings hold a function's name, a counter or a random part."""
         for name in _NAMING_STRINGS:
-            if string_attr(attrs, name) in self.functions:
+            if name in attrs and self.is_function(string_attr(attrs, name)):
                 self.put_call(entry, f"attr {name}", string_attr(attrs, name))
         if "_class" in attrs:
             entry.fields["attr _class"] = CAPTURE_COUNTER.sub("#", entry.fields["attr _class"])
@@ -166,14 +136,33 @@ class GraphWriter(Writer):
             self.put(entry, f"attr {INTERFACE}", INTERFACE_SUFFIX.sub("", interface))
             entry.fields["implementations"] = self._peers.get(interface, "")
 
-    def function(self, function: pb.FunctionDef) -> Body:
-        key = hashlib.sha256(exact_bytes(function)).digest()
+    def function(self, function: pb.FunctionDef) -> Function:
+        name, nameless = function.signature.name, pb.FunctionDef()
+        nameless.CopyFrom(function)
+        nameless.signature.ClearField("name")
+        about = self._said_of(name)
+        key = (
+            hash_text(nameless.SerializePartialToString()),
+            *about.fields.items(),
+            *about.calls.items(),
+        )
         if key not in self._bodies:
-            self._bodies[key] = self._function(function)
-        return self._bodies[key]
+            self._bodies[key] = self._body(function, about)
+        return Function(stem(name), self._bodies[key])
 
-    def _function(self, function: pb.FunctionDef) -> Body:
-        signature, name = function.signature, function.signature.name
+    def _said_of(self, name: str) -> Entry:
+        """What the rest of the model says of a function."""
+        entry = Entry({}, {})
+        if name in self._gradients:
+            self.put_call(entry, "gradient", self._gradients[name])
+        if name in self._gradient_of:
+            entry.fields["gradient of"] = ", ".join(sorted(self._gradient_of[name]))
+        if name in self._aliases:
+            self.put(entry, "alias", self._aliases[name])
+        return entry
+
+    def _body(self, function: pb.FunctionDef, about: Entry) -> Body:
+        signature = function.signature
         head = self.entry(function, skip=["signature", "node_def", "ret", "arg_attr"])
         self._mend_attrs(head, function.attr)
         rest = self.entry(signature, skip=["name", "input_arg", "output_arg", "control_output"])
@@ -186,13 +175,9 @@ class GraphWriter(Writer):
         for output, source in function.ret.items():
             head.fields[f"source of {outputs.get(output, output)}"] = _inputs([source], inputs)
         self._argument_attrs(head, function, list(inputs.values()))
-        if name in self._gradients:
-            self.put_call(head, "gradient", self._gradients[name])
-        if name in self._gradient_of:
-            head.fields["gradient of"] = ", ".join(sorted(self._gradient_of[name]))
-        if name in self._aliases:
-            self.put(head, "alias", self._aliases[name])
-        return _without_scope_counter(Body(stem(name), head, self.nodes(function.node_def, inputs)))
+        head.fields.update(about.fields)
+        head.calls.update(about.calls)
+        return _without_scope_counter(Body(head, self.nodes(function.node_def, inputs)))
 
     def _arguments(self, head: Entry, role: str, args: Any) -> dict[str, str]:
         """Captured tensors are named with counters too, so arguments go by stem and position."""
@@ -240,7 +225,7 @@ def _without_scope_counter(body: Body) -> Body:
     def mended(entry: Entry) -> Entry:
         return entry._replace(fields={plain(k): plain(text) for k, text in entry.fields.items()})
 
-    return Body(body.stem, mended(body.head), {plain(k): mended(n) for k, n in body.nodes.items()})
+    return Body(mended(body.head), {plain(k): mended(n) for k, n in body.nodes.items()})
 
 
 def _inputs(inputs: list[str], arguments: Mapping[str, str] | None) -> str:

@@ -1,52 +1,21 @@
-"""`diff` and `digest`: what differs between two models, apart from how they were written down.
+"""The changes between two canonical forms.
 
-Both read one canonical form. There a function is known by a hash of all that it does, so the
-counters in names do not matter. `diff` pairs the functions whose hashes differ by following the
-same calls on both sides, and reports for each pair only what differs in the pair itself.
+Functions whose hashes differ are paired by following the same calls on both sides. For each pair,
+only what differs in the pair itself is reported.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from operator import attrgetter
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
-from tfmsg.errors import FailedPreconditionError
-from tfmsg.models._as_model import as_model
-from tfmsg.models._diff_change import Change, importance, values_note, without_echoes
-from tfmsg.models._digest_form import Form
-from tfmsg.models._digest_nodes import Body
-from tfmsg.models._digest_text import Entry
+from tfmsg.models._diff._change import Change
+from tfmsg.models._diff._distance import constants_note, variables_note
+from tfmsg.models._diff._entries import Entry
+from tfmsg.models._diff._form import Form
 
 
-def digest(model: Any, *, variables: bool = True) -> str:
-    """A SHA-256, in hexadecimal, that is equal for two models exactly when their diff is empty.
-
-    `model` is a Model, a message, or anything that `load` takes.
-    """
-    return Form(as_model(model), variables=variables).digest()
-
-
-def diff(a: Any, b: Any, *, variables: bool = True) -> list[Change]:
-    """The changes from `a` to `b`, most important first. Each is what `digest` takes.
-
-    Order, the counters in function names, default attrs and debug info are ignored. Without
-    `variables`, checkpoints are not read.
-    """
-    models = as_model(a), as_model(b)
-    has_files = {model._file is not None for model in models if model.kind == "SavedModel"}
-    if variables and len(has_files) > 1:
-        raise FailedPreconditionError(
-            "one SavedModel came from bytes or a stream, so its checkpoint cannot be compared. "
-            "Load it by its path, or pass variables=False (--no-variables)"
-        )
-    before = Form(models[0], variables=variables)
-    after = Form(models[1], variables=variables, like=before)
-    return sorted(without_echoes(list(_Comparison(before, after).changes())), key=importance)
-
-
-class _Comparison:
+class Comparison:
     def __init__(self, a: Form, b: Form) -> None:
         self._a, self._b = a, b
         self._in_both = set(a.hashes.values()) & set(b.hashes.values())
@@ -62,8 +31,8 @@ class _Comparison:
         yield from self._paired_functions()
         yield from self._entries("node", a.nodes, b.nodes)
         yield from self._paired_functions()
-        for key in attrgetter("local_hash"), attrgetter("stem"):
-            self._pair_the_rest(key)
+        for same_body in True, False:
+            self._pair_the_rest(same_body=same_body)
             yield from self._paired_functions()
         for name in self._unpaired(a, self._partners):
             yield Change("function", "removed", name)
@@ -76,12 +45,18 @@ class _Comparison:
         names = {form.hashes[name]: name for name in sorted(form.functions, reverse=True)}
         return sorted((name for key, name in names.items() if key not in seen), key=_by_age)
 
-    def _pair_the_rest(self, key: Callable[[Body], str]) -> None:
-        candidates: dict[str, deque[str]] = {}
+    def _pair_the_rest(self, *, same_body: bool) -> None:
+        """Functions that no paired call leads to go by their stems, the oldest first."""
+
+        def key(name: str, form: Form) -> tuple[str, str]:
+            stem, body = form.functions[name]
+            return stem, body.hash if same_body else ""
+
+        candidates: dict[tuple[str, str], deque[str]] = {}
         for name in self._unpaired(self._b, self._taken):
-            candidates.setdefault(key(self._b.functions[name]), deque()).append(name)
+            candidates.setdefault(key(name, self._b), deque()).append(name)
         for name in self._unpaired(self._a, self._partners):
-            if others := candidates.get(key(self._a.functions[name])):
+            if others := candidates.get(key(name, self._a)):
                 self._pair(name, others.popleft())
 
     def _pair(self, ours: str, theirs: str) -> bool:
@@ -99,7 +74,7 @@ class _Comparison:
     def _paired_functions(self) -> Iterator[Change]:
         while self._pending:
             ours, theirs = self._pending.popleft()
-            before, after = self._a.functions[ours], self._b.functions[theirs]
+            before, after = self._a.functions[ours].body, self._b.functions[theirs].body
             yield from self._fields(Change("function", "changed", theirs), before.head, after.head)
             yield from self._entries("node", before.nodes, after.nodes, theirs)
 
@@ -121,6 +96,7 @@ class _Comparison:
             before, after = a.fields.get(field), b.fields.get(field)
             if before == after:
                 ours, theirs = a.calls.get(field, ()), b.calls.get(field, ())
+                # A list, because each pair has to be noted even if an earlier one is refused.
                 if len(ours) == len(theirs) and all([*map(self._pair, ours, theirs)]):
                     continue
                 before, after = ", ".join(ours), ", ".join(theirs)
@@ -130,7 +106,7 @@ class _Comparison:
             elif change.kind == "variable" and field == "values":
                 if a.fields["type"] != b.fields["type"]:
                     continue
-                note = values_note(lambda form: form.model.variables[whole.name], self._a, self._b)
+                note = variables_note(self._a.model, self._b.model, whole.name)
                 change = change._replace(note=note)
             if change.before is None or change.after is None:
                 change = change._replace(action="removed" if change.after is None else "added")
@@ -142,12 +118,7 @@ class _Comparison:
         after = change.after or b.default(their_op, field)
         change = change._replace(kind="attr", field=field.removeprefix("attr "))
         if before in a.tensors and after in b.tensors:
-            from tfmsg.tensors._arrays import read_tensor
-
-            tensors = a.tensors[before], b.tensors[after]
-            note = values_note(
-                lambda tensor: read_tensor(tensor, writable=False), *tensors, spelled=True
-            )
+            note = constants_note(a.tensors[before], b.tensors[after])
             change = change._replace(kind="constant", note=note)
         return change if before == after else change._replace(before=before, after=after)
 

@@ -5,28 +5,26 @@ The same text is hashed for a digest and shown in a diff, which is why the two a
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfmsg.errors import Error
-from tfmsg.models._digest_names import stem
-from tfmsg.models._digest_values import elements_text, float32_text, quoted
+from tfmsg.models._diff._counters import stem
+from tfmsg.models._diff._entries import Entry
+from tfmsg.models._diff._values import elements_text, float32_text
+from tfmsg.models._quoting import quoted
 from tfmsg.schema import pb
 from tfmsg.schema._pool import is_map, is_repeated
 from tfmsg.specs._values import dtype_name
 
-_OFTEN_REPEATED = (pb.AttrValue, pb.StructuredValue, pb.OpDef.ArgDef, pb.SavedUserObject)
+_OFTEN_REPEATED = {pb.AttrValue, pb.StructuredValue, pb.OpDef.ArgDef, pb.SavedUserObject}
 LARGEST_SHARED = 4096  # Bytes. Larger messages seldom repeat, and their text is not kept.
 
-
-class Entry(NamedTuple):
-    """One thing's fields. Their text has functions by stem; `calls` has the full names."""
-
-    fields: dict[str, str]
-    calls: dict[str, tuple[str, ...]]
+_is_map, _is_repeated = functools.cache(is_map), functools.cache(is_repeated)
 
 
 class Writer:
@@ -36,7 +34,15 @@ class Writer:
         self.functions = functions
         self.tensors: dict[str, pb.TensorProto] = {}
         self._calls: list[str] = []
-        self._shared: dict[tuple[type, bytes], tuple[str, list[str]]] = {}
+        self._plain_names: set[str] = set()
+        self._texts: dict[tuple[type, bytes], tuple[str, list[str]]] = {}
+
+    def is_function(self, name: str) -> bool:
+        """Whatever is written asks here, so that it is known which answers the text rests on."""
+        if name in self.functions:
+            return True
+        self._plain_names.add(name)
+        return False
 
     def entry(self, message: Any, skip: Container[str] = ()) -> Entry:
         """A field for each of the message's, and for each item of its maps."""
@@ -44,7 +50,7 @@ class Writer:
         for field, value in message.ListFields():
             if field.name in skip:
                 continue
-            if is_map(field):
+            if _is_map(field):
                 for key in value:
                     self.put(entry, f"{field.name} {key}", value[key])
             else:
@@ -63,25 +69,26 @@ class Writer:
             entry.calls[name], self._calls = tuple(self._calls), []
 
     def _callee(self, name: str) -> str:
-        if name not in self.functions:
+        if not self.is_function(name):
             return name
         self._calls.append(name)
         return f"@{stem(name)}"
 
     def text(self, value: Any) -> str:
+        if type(value) in _OFTEN_REPEATED:
+            return self._remembered(value)
         if isinstance(value, str | bytes):
             return quoted(value)
-        if isinstance(value, int | float):
-            return repr(value)
-        if not isinstance(value, _OFTEN_REPEATED):
-            return self._message(value)
+        return repr(value) if isinstance(value, int | float) else self._message(value)
+
+    def _remembered(self, value: Any) -> str:
         key = type(value), value.SerializePartialToString()
-        if found := self._shared.get(key):
+        if found := self._texts.get(key):
             self._calls += found[1]
             return found[0]
         start, text = len(self._calls), self._message(value)
         if len(key[1]) <= LARGEST_SHARED:
-            self._shared[key] = text, self._calls[start:]
+            self._texts[key] = text, self._calls[start:]
         return text
 
     def _message(self, message: Any) -> str:
@@ -94,9 +101,9 @@ class Writer:
         return f"{{{', '.join(parts + unknown)}}}"
 
     def _field(self, field: Any, value: Any) -> str:
-        if is_map(field):
+        if _is_map(field):
             return self._map(value)
-        if is_repeated(field):
+        if _is_repeated(field):
             return f"[{', '.join([self._element(field, item) for item in value])}]"
         return self._element(field, value)
 

@@ -1,0 +1,54 @@
+"""Hashes of bytes, of plain data, and of functions with all that they call."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def hash_text(data: Any) -> str:
+    """Of a buffer, as it stands in a field."""
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def hash_of(data: Any) -> str:
+    """Of strings in lists and dicts."""
+    text = json.dumps(data, sort_keys=True, check_circular=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def exact_bytes(message: Any) -> bytes:
+    """Equal bytes mean equal messages. `==` would take 0.0 for -0.0 on some runtimes."""
+    return bytes(message.SerializePartialToString(deterministic=True))
+
+
+def deep_hashes(own: Mapping[str, str], callees: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """From each function's `own` hash, one that is equal for functions equal all the way down."""
+    hashes = dict(own)
+    waiting = {name: set(names) for name, names in callees.items()}
+    callers: dict[str, list[str]] = {name: [] for name in own}
+    for name, names in waiting.items():
+        for callee in names:
+            callers[callee].append(name)
+
+    def with_callees(name: str) -> str:
+        return hash_text(" ".join([hashes[name], *(hashes[c] for c in callees[name])]).encode())
+
+    ready = [name for name, names in waiting.items() if not names]
+    for name in ready:
+        hashes[name] = with_callees(name)
+        del waiting[name]
+        for caller in callers[name]:
+            waiting[caller].remove(name)
+            if not waiting[caller]:
+                ready.append(caller)
+    # The rest lead into cycles. They are rehashed until that tells no more of them apart, and then
+    # the set of their hashes describes all their calls.
+    count = 0
+    while (distinct := len({hashes[name] for name in waiting})) > count:
+        count = distinct
+        hashes |= {name: with_callees(name) for name in waiting}
+    cycles = hash_of(sorted({hashes[name] for name in waiting}))
+    return hashes | {name: hash_of([hashes[name], cycles]) for name in waiting}
