@@ -266,3 +266,42 @@ def test_counters_of_the_saving_process(attr, first, again, other):
 
     assert changes(node(first), node(again)) == []
     assert len(changes(node(first), node(other))) == 1
+
+
+def test_a_name_can_be_an_op_in_one_model_and_a_function_in_the_other():
+    a, b = calls("g_1", g_1="f_2"), calls("g_1", g_1="f_2", f_2="Relu")
+    assert [str(change) for change in changes(a, b)] == [
+        "+ function f_2",
+        "~ node n0: op: f_2 -> @f (in g_1)",
+    ]
+    assert len(changes(b, a)) == 2
+
+
+def test_equal_bodies_keep_their_own_gradients():
+    a, b = (calls("f_1 f_2", f_1="Relu", f_2="Relu", g_3="Neg") for _ in "ab")
+    b.library.gradient.add(function_name="f_2", gradient_func="g_3")
+    assert [(change.name, change.field) for change in changes(a, b)] == [("f_2", "gradient")]
+
+
+@pytest.mark.parametrize("values", [[1, 2, 2], [0.0, -0.0, -0.0], [1.5, np.nan, np.nan]])
+def test_a_short_list_equals_the_whole_one(values):
+    dtype, field = ("int32", "int_val") if values[0] == values[1] - 1 else ("float32", "float_val")
+    whole = tfmsg.from_numpy(np.array(values, dtype)).proto
+    short = pb.TensorProto(dtype=whole.dtype, tensor_shape=whole.tensor_shape)
+    getattr(short, field).extend(values[:2])
+    assert changes(constant(whole), constant(short)) == []
+    getattr(short, field).pop()
+    assert len(changes(constant(whole), constant(short))) == 1
+
+
+def test_equal_checksums_do_not_make_equal_variables(tmp_path):
+    copy = shutil.copytree(EXAMPLE, tmp_path / "copy")
+    (shard,) = (copy / "variables").glob("*.data-*")
+    variables = tfmsg.load(EXAMPLE).variables
+    name = max((name for name in variables if name[0] != "_"), key=lambda n: variables[n].size)
+    data = bytearray(shard.read_bytes())
+    start = data.index(variables[name].tobytes())
+    for offset, byte in enumerate(0x105EC76F1.to_bytes(5, "little")):  # CRC-32C's polynomial.
+        data[start + offset] ^= byte
+    shard.write_bytes(data)
+    assert [(change.name, change.field) for change in changes(EXAMPLE, copy)] == [(name, "values")]

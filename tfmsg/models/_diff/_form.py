@@ -8,8 +8,9 @@ from typing import Any
 
 from tfmsg.models._diff._entries import Entry, Part, by_name
 from tfmsg.models._diff._files import asset_parts, equal_variables, variable_parts
+from tfmsg.models._diff._functions import FunctionWriter
 from tfmsg.models._diff._hashes import deep_hashes, hash_of
-from tfmsg.models._diff._nodes import GraphWriter
+from tfmsg.models._diff._nodes import NodeWriter
 from tfmsg.models._diff._objects import ObjectWriter, checkpoint_objects_text
 from tfmsg.models._diff._parts import message_parts
 from tfmsg.models._model import Model
@@ -34,17 +35,21 @@ class Form:
         skip_saver: bool = False,
     ) -> None:
         self.model, meta_graph, library = model, model._meta_graph, model._library
-        self.writer = writer = GraphWriter(library, model._graph, meta_graph.meta_info_def)
+        info = meta_graph.meta_info_def
+        self.writer = writer = NodeWriter(library, model._graph, info.stripped_op_list)
+        self._functions: FunctionWriter = FunctionWriter(writer, library, info.function_aliases)
         self._objects: ObjectWriter = like._objects if like else ObjectWriter()
         if like:
-            writer.learn_from(like.writer)
+            self._functions.learn_from(like._functions)
         objects_text = functools.cache(checkpoint_objects_text)  # The saver's is the checkpoint's.
 
-        self.nodes = writer.nodes(model._graph.node)
+        self.nodes = writer.graph(model._graph)
         if (found := savers_objects(meta_graph)) and found[0] in self.nodes:
             self.nodes[found[0]].fields["attr value"] = "" if skip_saver else objects_text(found[1])
 
-        self.functions = by_name((f.signature.name, writer.function(f)) for f in library.function)
+        self.functions = by_name(
+            (f.signature.name, self._functions.function(f)) for f in library.function
+        )
         self.hashes = deep_hashes(
             {name: f"{stem} {body.hash}" for name, (stem, body) in self.functions.items()},
             {name: body.calls for name, (_, body) in self.functions.items()},

@@ -11,7 +11,7 @@ from tfmsg.models._diff._hashes import exact_bytes, hash_of, hash_text
 from tfmsg.models._diff._text import Writer
 from tfmsg.models._object_paths import AnyObject, ObjectPaths, join, trace_names
 from tfmsg.schema import pb
-from tfmsg.wire._parse import try_parse
+from tfmsg.wire._parse import copy_of, try_parse
 
 _LINKS = ("children", "dependencies", "slot_variables", "saveable_objects")
 _WITH_FUNCTIONS = ("function", "bare_concrete_function", "captured_tensor")
@@ -56,8 +56,7 @@ def _with_numbered_traces(
     def number(name: str) -> str:
         return numbers.setdefault(name, str(len(numbers)))
 
-    numbered = pb.SavedObjectGraph()
-    numbered.CopyFrom(objects)
+    numbered = copy_of(objects)
     for node in numbered.nodes[:]:
         match node.WhichOneof("kind"):
             case "function":
