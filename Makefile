@@ -65,6 +65,7 @@ conformance: .venv-tf/.ready ## Compare with a live TensorFlow (TFMSG_CORPUS=fol
 	$(TF_BIN)/pytest -q tests/conformance/test_*.py
 
 fixtures: .venv-tf/.ready ## Record the test fixtures and the example model from TensorFlow
+	$(TF_BIN)/pip install -q --no-deps 'tensorflowjs==4.22.*'
 	for script in tests/conformance/record_*.py; do \
 		$(TF_BIN)/python -m tests.conformance.$$(basename $$script .py) || exit; done
 

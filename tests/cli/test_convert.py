@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -21,6 +22,17 @@ def test_a_folder(tmp_path):
     assert "--force" in refused.stderr
     assert run("convert", output, "-o", output, "--force").exit_code == 0
     assert tfmsg.load(output).format == "binary"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fault"), [("*", "no variables/variables.index"), ("*.data*", "file is missing")]
+)
+def test_an_incomplete_folder_is_told(tmp_path, pattern, fault):
+    for file in (shutil.copytree(EXAMPLE, tmp_path / "in") / "variables").glob(pattern):
+        file.unlink()
+    result = run("convert", str(tmp_path / "in"), "-o", str(tmp_path / "out"))
+    assert result.exit_code == 0
+    assert fault in result.stderr
 
 
 def test_one_file_says_what_it_lacks(tmp_path):

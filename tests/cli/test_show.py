@@ -118,7 +118,9 @@ def test_many_paths_give_json_lines_and_go_on_past_a_bad_file():
     result = run("show", EXAMPLE, "absent", EXAMPLE, "--json")
     first, bad, last = map(json.loads, result.stdout.splitlines())
     alone = json.loads(run("show", EXAMPLE, "--json").stdout)
-    assert first == last == alone | {"ok": True, "path": EXAMPLE}
+    assert first == last == alone
+    assert (alone["ok"], alone["path"]) == (True, EXAMPLE)
+    assert bad == json.loads(run("show", "absent", "--json").stdout)
     assert bad == {"path": "absent", "ok": False, "error": "absent: no such file or folder"}
     assert result.exit_code == 2
 
@@ -131,6 +133,7 @@ def test_many_paths_as_text():
 
 def test_the_version_that_was_chosen_is_told(tmp_path):
     shutil.copytree(EXAMPLE, tmp_path / "3")
-    assert (
-        run("show", str(tmp_path)).stderr == f"Note: version 3 is the highest of 1 in {tmp_path}.\n"
-    )
+    note = f"version 3 is the highest of 1 in {tmp_path}"
+    assert run("show", str(tmp_path)).stderr == f"Note: {note}.\n"
+    for command in "show", "check":
+        assert json.loads(run(command, str(tmp_path), "--json").stdout)["notes"] == [note]

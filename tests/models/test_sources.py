@@ -111,6 +111,69 @@ def test_gzip_keeps_the_files_beside_it(folder):
     assert tfmsg.load(io.BytesIO(gzip.compress(GRAPH.to_text().encode()))).message == GRAPH
 
 
+@pytest.mark.parametrize("outer", [zipped, tarred])
+@pytest.mark.parametrize("form", FORMS)
+def test_an_archive_inside_another(folder, outer, form):
+    model = tfmsg.load(outer({"artifact": packed(folder, form).read_bytes()}))
+    assert model.message.SerializeToString() == tfmsg.load(folder).message.SerializeToString()
+    assert pickle.loads(pickle.dumps(model)).variables == tfmsg.load(folder).variables
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_gzip_inside_an_archive(pack):
+    members = {str(name): data for name, data in files(EXAMPLE).items()}
+    model = tfmsg.load(pack(members | {"saved_model.pb.gz": gzip.compress(DATA)}))
+    assert model.variables == tfmsg.load(EXAMPLE).variables
+
+
+@pytest.mark.parametrize("name", ["SAVED_MODEL.PB", "saved_model", "saved_model (1).pb"])
+def test_a_misnamed_graph_file_is_found_and_mended_by_saving(folder, tmp_path, name):
+    (folder / "saved_model.pb").rename(folder / name)
+    model = tfmsg.load(folder)
+    assert model.variables == tfmsg.load(EXAMPLE).variables
+    assert model.path.name.lower() == name.lower()
+    model.save(tmp_path / "out")
+    assert {p.name for p in (tmp_path / "out").iterdir()} == {
+        "saved_model.pb",
+        "assets",
+        "variables",
+    }
+
+
+def test_two_misnamed_graph_files_are_not_chosen_between(folder):
+    (folder / "saved_model.pb").rename(folder / "saved_model.old")
+    (folder / "saved_model.new").write_bytes(DATA)
+    with pytest.raises(tfmsg.MissingFileError, match=r"saved_model\.new, saved_model\.old"):
+        tfmsg.load(folder)
+
+
+def test_a_file_url_needs_no_fsspec(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec.core", None)
+    assert "%20" in folder.as_uri()
+    assert tfmsg.load(folder.as_uri()).path == folder / "saved_model.pb"
+
+
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 414\n"
+
+
+@pytest.mark.parametrize("suffix", ["index", "data-00000-of-00001"])
+def test_a_git_lfs_pointer_among_the_variables(folder, suffix):
+    (folder / "variables" / f"variables.{suffix}").write_text(LFS_POINTER)
+    for job in lambda model: tfmsg.freeze(model).graph, lambda model: dict(model.variables):
+        with pytest.raises(tfmsg.Error, match="git lfs pull"):
+            job(tfmsg.load(folder))
+    assert "git lfs pull" in str(tfmsg.check(folder).errors[0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize(
+    "page", ["<!-- Sign in -->\n<html>", "\n <!DOCTYPE html>", "<head></head>"]
+)
+def test_a_web_page_is_named(page, encoding):
+    with pytest.raises(tfmsg.DecodeError, match="an HTML or XML page"):
+        tfmsg.load(page.encode(encoding))
+
+
 def test_an_archive_is_never_the_output_or_deleted_by_it(folder):
     archive = packed(folder, "zip").rename(folder / "old.zip")
     with pytest.raises(tfmsg.InvalidArgumentError, match="packs nothing"):
@@ -155,7 +218,20 @@ def test_dense_gzip_is_refused_before_it_is_stored(monkeypatch):
     monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", 2**23)
     monkeypatch.setattr("tfmsg._paths._archive.gather", None)
     with pytest.raises(tfmsg.ResourceExhaustedError, match="more than any message"):
-        tfmsg.load(gzip.compress(bytes(2**20)) * 9)
+        tfmsg.load(gzip.compress(b"\n\3\n\1a" * 2**18) * 9)
+
+
+@pytest.mark.parametrize("filler", [b"\0", b" ", b"A", b"\xff"])
+def test_dense_gzip_of_no_message_is_refused_by_its_start(filler):
+    damaged_further_on = gzip.compress(filler * 2**23) + b"no gzip"
+    with pytest.raises(tfmsg.DecodeError, match="unpacks to no message"):
+        tfmsg.load(damaged_further_on)
+
+
+def test_dense_gzip_of_a_graph_is_read():
+    value = {"tensor": {"dtype": "DT_UINT8", "tensor_content": bytes(2**23)}}
+    graph = tfmsg.GraphDef(node=[{"name": "w", "op": "Const", "attr": {"value": value}}])
+    assert tfmsg.load(gzip.compress(graph.SerializeToString())).message == graph
 
 
 def test_a_tar_is_refused_by_the_size_that_it_declares():
@@ -190,7 +266,7 @@ def test_a_damaged_archive_loads_or_raises_our_error(form, changes):
     ("data", "message"),
     [
         (zipped(dict.fromkeys(["metadata.json", "config.json", "model.weights.h5"], b"")), "keras"),
-        (zipped({"inner.zip": PACKINGS["zip"]}), "an archive inside another"),
+        (zipped({"b.zip": zipped({"a.zip": PACKINGS["zip"]})}), "packed over and over"),
         (zipped({}), "holds nothing"),
         (b"\xfd7zXZ\0\0", "xz"),
     ],
@@ -213,17 +289,36 @@ def test_the_highest_version_is_taken_and_named(tmp_path):
         tfmsg.load(tmp_path / "served")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("text", [GRAPH.to_text(), GRAPH.to_json()], ids=["text", "json"])
-def test_text_as_editors_save_it(encoding, newline, text):
-    text = "\ufeff" * ("16" in encoding) + f"\n# A comment.\n\n{text}\n".replace("\n", newline)
+def test_text_as_editors_save_it(encoding, mark, newline, text):
+    text = mark + f"\n# A comment.\n\n{text}\n".replace("\n", newline)
     assert tfmsg.load(text.encode(encoding)).message == GRAPH
 
 
 def test_lines_are_counted_with_any_ending():
     with pytest.raises(tfmsg.DecodeError, match="line 2, column 9"):
         tfmsg.load(b"node {\r  name: 3\r}")
+
+
+@pytest.mark.parametrize(
+    ("node", "column"),
+    [
+        ('{"name": "b", "nme": 1}', 15),
+        ('{"name": 3}', 2),
+        ('{"input": ["a", null]}', 17),
+        ('{"attr": {"T": {"type": "DT_X"}}}', 17),
+        ('{"attr": {"T": {"i": 1, "b": true}}}', 11),
+        ('{"name": "b",}', (13, 14)[sys.version_info < (3, 13)]),
+    ],
+)
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_json_error_gives_line_and_column(node, column, others):
+    text = '{"node": [\n' + '{"name": "a"},\n' * others + node + "]}"
+    with pytest.raises(tfmsg.DecodeError, match=f"line {others + 2}, column {column}: "):
+        tfmsg.load(text.encode())
 
 
 def test_a_url_without_fsspec(monkeypatch):

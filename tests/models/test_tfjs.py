@@ -1,14 +1,17 @@
-"""The shards are written as the format lays them out: little-endian, in the manifest's order."""
+"""Models from the converter, and shards written here as the format lays them out."""
 
 import json
 import shutil
 import struct
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
 import tfmsg
+from tests.models.test_sources import LFS_POINTER
 
 
 def affine(dtype, scale, minimum):
@@ -82,6 +85,20 @@ def test_weights_come_from_the_shards(folder, tmp_path):
         assert arrays["narrowed"].dtype == np.int64
 
 
+@pytest.mark.parametrize("name", ["plain", "uint8", "uint16", "float16"])
+def test_weights_are_those_that_the_converter_reads_back(name):
+    archive = Path(__file__).parents[1] / "fixtures" / "tfjs.zip"
+    expected = json.loads(zipfile.Path(archive, f"{name}/expected.json").read_bytes())
+    model = tfmsg.load(archive / name)
+    constants = {v.name: v.node.attr()["value"] for v in tfmsg.walk(model) if v.op == "Const"}
+    assert (constants.keys(), model.notes) == (expected.keys(), ())
+    assert set(model.signatures["serving_default"].outputs) == {"scores", "label", "code"}
+    for key, value in constants.items():
+        array = tfmsg.to_numpy(value.tensor())
+        found = [text.decode() for text in array] if array.dtype == object else array.tolist()
+        assert found == expected[key]
+
+
 def test_absent_weights_are_never_zeros(folder, tmp_path):
     (folder / "two.bin").unlink()
     model = tfmsg.load(folder)
@@ -118,6 +135,12 @@ def test_shards_of_the_wrong_size(folder, rest, amount):
 def test_shards_lie_in_the_folder(path):
     with pytest.raises(tfmsg.DecodeError, match="outside its folder"):
         tfmsg.load(json.dumps(document([path])).encode())
+
+
+def test_a_git_lfs_pointer_for_a_shard(folder):
+    (folder / "two.bin").write_text(LFS_POINTER)
+    with pytest.raises(tfmsg.FailedPreconditionError, match=r"two\.bin is a Git LFS pointer"):
+        tfmsg.load(folder).graph  # noqa: B018
 
 
 def test_bytes_as_arrays_of_numbers():

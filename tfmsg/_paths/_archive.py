@@ -14,7 +14,7 @@ import tarfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, cast
 
 from tfmsg import limits
@@ -31,8 +31,8 @@ from tfmsg.errors import (
 )
 
 _GZIP = b"\x1f\x8b\x08"
-_DEEPEST = 100
 _SAMPLE_SIZE, _MOST_USUAL_GAIN = 2**22, 20
+_DEEPEST = 100
 _LONGEST_READ = 2**24  # tarfile reads a long name whole, at the size that its header claims.
 
 
@@ -41,28 +41,51 @@ class _Member(NamedTuple):
     where: Any  # A ZipInfo, or an offset in a tar's data. None for a link or a device.
 
 
-def unpack(source: Place | Content, label: str) -> Archive | Content:
-    """An archive, or else what a gzip file holds."""
+def unpack(source: Place | Content, label: str) -> Archive | None:
+    """None for a gzip file that holds no tar."""
     with contextlib.ExitStack() as stack, _unpacking(label):
         stream = stack.enter_context(_stream(source))
+        archive = Archive(source, label)
         if _head(stream).startswith(b"PK"):
-            archive = Archive(source, label)
             archive.list_zip(zipfile.ZipFile(stream))
             weakref.finalize(archive, stack.pop_all().close)
             return archive
         if _head(stream).startswith(_GZIP):
-            packed = stream
-            stream = cast("IO[bytes]", _Bounded(gzip.GzipFile(fileobj=packed, mode="rb"), label))
+            stream = _bounded(stream, label)
             if _head(stream)[257:262] != b"ustar":
-                _check_dense_message(packed, stream, label)
-                return gather(chunks_of(stream))
-        archive = Archive(source, label)
+                return None
         archive.read_tar(stream)
         return archive
 
 
+def gunzip(source: Place | Content, label: str, is_wanted: Callable[[bytes], bool]) -> Content:
+    """One message. gzip declares no size, so what packs far better than weights do is first judged
+    by its start, which `is_wanted` is shown, and then counted before any of it is stored.
+    """
+    with _unpacking(label), _stream(source) as packed:
+        stream = _bounded(packed, label)
+        start = stream.read(_SAMPLE_SIZE)
+        if len(start) == _SAMPLE_SIZE > _MOST_USUAL_GAIN * packed.tell():
+            if not is_wanted(start):
+                raise DecodeError(f"{label} unpacks to no message: it begins {start[:8].hex(' ')}")
+            while stream.read(2**18):  # This much stays in the processor's cache.
+                _check_message_size(stream.tell(), label)
+        stream.seek(0)
+        data = gather(chunks_of(stream))
+    _check_message_size(len(data), label)
+    return data
+
+
+def _check_message_size(size: int, label: str) -> None:
+    if size > limits.MAX_MESSAGE_BYTES:
+        raise ResourceExhaustedError(
+            f"{label} unpacks to over {limits.MAX_MESSAGE_BYTES:,} bytes, "
+            "which is more than any message"
+        )
+
+
 def _stream(source: Place | Content) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return opened(source) if isinstance(source, Place) else io.BytesIO(source)
+    return opened(source) if isinstance(source, Place) else _reader(memoryview(source))
 
 
 def _head(stream: IO[bytes]) -> bytes:
@@ -71,17 +94,8 @@ def _head(stream: IO[bytes]) -> bytes:
     return head
 
 
-def _check_dense_message(packed: IO[bytes], stream: IO[bytes], label: str) -> None:
-    """gzip declares no size. If it packs far better than weights do, count before storing."""
-    size = len(stream.read(_SAMPLE_SIZE))
-    if size > _MOST_USUAL_GAIN * packed.tell():
-        while piece := stream.read(2**18):  # This much stays in the processor's cache.
-            if (size := size + len(piece)) > limits.MAX_MESSAGE_BYTES:
-                raise ResourceExhaustedError(
-                    f"{label} unpacks to over {limits.MAX_MESSAGE_BYTES:,} bytes, "
-                    "which is more than any message"
-                )
-    stream.seek(0)
+def _bounded(packed: IO[bytes], label: str) -> IO[bytes]:
+    return cast("IO[bytes]", _Bounded(gzip.GzipFile(fileobj=packed, mode="rb"), label))
 
 
 def _check_size(size: int, label: str) -> None:
@@ -216,7 +230,7 @@ class Archive:
     def open(self, parts: Parts) -> Iterator[IO[bytes]]:
         member = self._member(parts)
         if self._zip is None:
-            yield cast("IO[bytes]", _Reader(self.view(parts)))
+            yield _reader(self.view(parts))
             return
         with _unpacking(self.label(parts)), self._zip.open(member.where) as stream:
             yield stream
@@ -233,12 +247,27 @@ class Archive:
         return unpack, (source if isinstance(source, Place) else bytes(source), self._label)
 
 
-class _Reader:
-    """Reads a buffer without the copy that BytesIO would make."""
+def _reader(data: memoryview) -> IO[bytes]:
+    return io.BufferedReader(_Buffer(data))
+
+
+class _Buffer(io.RawIOBase):
+    """A buffer as a file, without the copy that BytesIO would make."""
 
     def __init__(self, data: memoryview) -> None:
-        self._rest = data
+        self._data, self._offset = data, 0
 
-    def read(self, size: int) -> bytes:
-        head, self._rest = self._rest[:size], self._rest[size:]
-        return bytes(head)
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._offset = max(0, (0, self._offset, len(self._data))[whence] + offset)
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._data[self._offset : self._offset + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._offset += len(piece)
+        return len(piece)

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import mmap
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,13 +14,20 @@ from typing import IO, TypeAlias
 
 from tfmsg._paths import reading
 from tfmsg._paths._place import Entry, Place, Sliceable, size_of
-from tfmsg.errors import UnavailableError
+from tfmsg.errors import FailedPreconditionError, UnavailableError
 
 Content: TypeAlias = bytes | mmap.mmap
 
 CHUNK_SIZE = 2**22
 
 _MOST_IN_MEMORY = 2**25
+
+LFS_POINTER = b"version https://git-lfs"
+_LFS_POINTER_SIZES = range(120, 200)
+
+# An empty or a filled zip, gzip, or tar.
+_PACKED = re.compile(rb"PK\x05\x06|PK\x03\x04|\x1f\x8b\x08|.{257}ustar(\x0000|  \x00)", re.DOTALL)
+_HEAD_SIZE = 265
 
 
 @contextlib.contextmanager
@@ -29,6 +37,22 @@ def opened(file: Place) -> Iterator[IO[bytes]]:
         file.open("rb") if isinstance(file, Path) else file.store.open(file.parts) as stream,
     ):
         yield stream
+
+
+def head(file: Place) -> bytes:
+    """Enough of a file to tell its format by."""
+    with opened(file) as stream:
+        return stream.read(_HEAD_SIZE)
+
+
+def is_packed(data: Content) -> bool:
+    return bool(_PACKED.match(data[:_HEAD_SIZE]))
+
+
+def refuse_lfs_pointer(file: Place) -> None:
+    """For a file of raw data, which would otherwise pass for one that is cut short."""
+    if size_of(file) in _LFS_POINTER_SIZES and head(file).startswith(LFS_POINTER):
+        raise FailedPreconditionError(f"{file.name} is a Git LFS pointer: run `git lfs pull`")
 
 
 def chunks(file: Place) -> Iterator[bytes]:

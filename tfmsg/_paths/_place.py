@@ -104,6 +104,10 @@ Place: TypeAlias = Path | Entry
 def locate(source: PathLike | Entry) -> Place:
     if isinstance(source, Entry):
         return source
+    if isinstance(source, str) and source.startswith("file://"):
+        from urllib.request import url2pathname
+
+        return as_path(url2pathname(source.removeprefix("file://").removeprefix("localhost")))
     if isinstance(source, str) and is_url(source):
         from tfmsg._paths._remote import locate_url
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmsg._paths import reading
-from tfmsg._paths._content import release, view
+from tfmsg._paths._content import refuse_lfs_pointer, release, view
 from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import Place, Sliceable, size_of
 from tfmsg.checkpoint._index import Part
@@ -31,6 +31,7 @@ class Shards:
             with reading(path):
                 if not path.is_file():  # Opening a pipe would wait for ever.
                     raise MissingFileError("the file is missing")
+            refuse_lfs_pointer(path)
             self._sizes[part.shard] = size_of(path)
         _check_length(self._sizes[part.shard], part)
 
@@ -44,8 +45,12 @@ class Shards:
 
     def release(self, part: Part) -> None:
         data = self._views.get(part.shard)
-        if isinstance(data, memoryview) and len(data) == memoryview(data.obj).nbytes:
-            release(data.obj, part.offset, part.offset + part.size)
+        if not isinstance(data, memoryview):
+            return
+        mapped = memoryview(data.obj).nbytes
+        # In a tar's data, the shard lies at an offset that its view does not tell.
+        span = (part.offset, part.offset + part.size) if len(data) == mapped else (0, mapped)
+        release(data.obj, *span)
 
 
 def _check_length(length: int, part: Part) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfmsg._paths import PathLike, reading
-from tfmsg._paths._content import content
+from tfmsg._paths._content import content, refuse_lfs_pointer
 from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import Place, children, locate
 from tfmsg._suggest import suggestion
@@ -63,6 +63,7 @@ class Variables(Mapping[str, "Array"]):
                     raise MissingFileError(f"the checkpoint's index {self.path} is missing")
                 data = bytes(content(self.path))
             with _naming(f"the checkpoint's index {self.path}"):
+                refuse_lfs_pointer(self.path)
                 self._index = Index(data)
             self._names = self._index.keys
             self._shards = Shards(self.path, self._index.shard_count, self._main_file or self.path)
@@ -108,6 +109,13 @@ class Variables(Mapping[str, "Array"]):
         """Give back the memory that reading a variable took. Its arrays and views stay valid."""
         for part in self._describe(name)[1]:
             self._shards.release(part)
+
+    def _check_files(self) -> None:
+        """Raise unless the shards are there and long enough. No data is read."""
+        for name in self:
+            for part in self._describe(name)[1]:
+                with self._reading(name, part):
+                    self._shards.check(part)
 
     def _describe(self, name: str) -> tuple[VariableInfo, list[Part]]:
         if name not in self:

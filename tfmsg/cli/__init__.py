@@ -11,6 +11,7 @@ import click
 
 import tfmsg
 from tfmsg import limits
+from tfmsg.cli._printing import error_text
 
 __all__ = ["main"]
 
@@ -49,9 +50,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except tfmsg.Error as error:
-            from tfmsg.specs._describe import visible  # Not at the top: --version needs no layer.
-
-            raise _BadInput("\n".join(map(visible, str(error).split("\n")))) from error
+            raise _BadInput(error_text(error)) from error
         except KeyboardInterrupt:
             sys.exit(_INTERRUPTED)
         except BrokenPipeError:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 import click
 
-from tfmsg.cli._common import each_result, echo_json, echo_lines, open_model, reading_options
+from tfmsg._wording import count
+from tfmsg.cli._input import each_result, open_model, read_ops
+from tfmsg.cli._options import json_lines_option, paths_argument, reading_options
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.models import _check
 from tfmsg.models._check import Finding, Report
-from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import count
 from tfmsg.ops._releases import find_release
 
 _MOST_PLACES = 3
@@ -29,14 +30,14 @@ Exit status: 0 without errors, 1 if a model has errors, 2 if a file could not be
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@paths_argument
 @click.option("--target", metavar="RELEASE", help="1.15 or any 2.x. By default, the newest.")
 @click.option("--ops", metavar="FILE", multiple=True, help="An OpList of the target's custom ops.")
 @click.option("--deny", metavar="OP,...", multiple=True, help="Ops that are errors anywhere.")
 @click.option("--ignore", metavar="KIND,...", multiple=True, help="Kinds of finding to leave out.")
 @reading_options
 @click.option("--all", "everything", is_flag=True, help="List every finding and every place.")
-@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each PATH.")
+@json_lines_option
 def check(
     paths: tuple[str, ...],
     target: str | None,
@@ -53,26 +54,21 @@ def check(
     This checks definitions, not kernels: a release can know an op and still not run it on a device.
     """
     # A bad option is told once, before any model is read.
-    release, ignored, registry = find_release(target).name, _check.as_kinds(ignore), OpRegistry()
-    for file in ops:
-        registry.add_file(file)
+    release, ignored, registry = find_release(target).name, _check.as_kinds(ignore), read_ops(ops)
 
     def check_one(path: str) -> Report:
         model = open_model(path, tags, kind)
-        return _check.check(model, release, ops=registry, deny=deny, ignore=ignored)
+        report = _check.check(model, release, ops=registry, deny=deny, ignore=ignored)
+        if as_json:
+            echo_json({"path": path, **report.to_dict(), "notes": model.notes}, one_line=True)
+        return report
 
     statuses: list[int] = []
-    for path, report in each_result(paths, check_one, json_lines=as_json):
-        if report is None:
-            statuses.append(2)
-            continue
-        if as_json:
-            echo_json({"path": path} | report.to_dict(), one_line=True)
-        else:
-            echo_lines(
-                [*[""] * any(status < 2 for status in statuses), *_lines(path, report, everything)]
-            )
-        statuses.append(0 if report.ok else 1)
+    for path, report in each_result(paths, check_one, as_json=as_json):
+        if report is not None and not as_json:
+            gap = [""] * any(status < 2 for status in statuses)
+            echo_lines([*gap, *_lines(path, report, everything)])
+        statuses.append(2 if report is None else 0 if report.ok else 1)
     if len(paths) > 1 and not as_json:
         passed, failed, unread = map(statuses.count, range(3))
         echo_lines(["", f"{passed} passed, {failed} failed, {unread} could not be read."])

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
-
 import click
 
-from tfmsg.cli._common import noted
-from tfmsg.cli._output import format_option, output_options, write_model
-from tfmsg.models._model import load_whole
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import kind_option, output_options
+from tfmsg.cli._output import write_model
 from tfmsg.models._save._model import prepared
 
 _EXAMPLES = """\b
@@ -23,10 +21,7 @@ Examples:
 @click.command(epilog=_EXAMPLES)
 @click.argument("path")
 @output_options
-@format_option
-@click.option(
-    "--kind", metavar="MESSAGE", help="What the file holds, if its content does not tell."
-)
+@kind_option
 @click.option(
     "--strip-default-attrs",
     is_flag=True,
@@ -51,8 +46,6 @@ def convert(
     PATH is a SavedModel's folder or any message file. A SavedModel is written as a folder with its
     variables and assets, unless the output is named as a file. - is standard input or output.
     """
-    model = noted(load_whole(sys.stdin.buffer if path == "-" else path, kind))
-    root = prepared(
-        model.message.proto, strip=strip_default_attrs, drop_unknown=drop_unknown_fields
-    )
+    model = open_model(path, None, kind, whole=True)
+    root = prepared(model._root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)
     write_model(model._with_message(root), output, force, file_format)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Iterator
 
 import click
 
-from tfmsg.cli._common import echo_json, echo_lines, json_option, open_model
+from tfmsg._wording import count
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import json_option, reading_options
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.models import _diff
 from tfmsg.models._diff._change import MARKS, Change
 
@@ -27,8 +31,7 @@ Exit status: 0 if they are the same, 1 if they differ, 2 on bad input or usage.
 @click.command(epilog=_EXAMPLES)
 @click.argument("a")
 @click.argument("b")
-@click.option("--tags", metavar="TAG,...", help="Which graph, in SavedModels that have several.")
-@click.option("--kind", metavar="MESSAGE", help="What the files hold, if they do not tell.")
+@reading_options
 @click.option("--no-variables", is_flag=True, help="Do not read the checkpoints.")
 @click.option("--digest", is_flag=True, help="Print each model's digest instead of the changes.")
 @click.option("--all", "everything", is_flag=True, help="List every change, however many.")
@@ -62,7 +65,7 @@ def diff(
     else:
         echo_lines(lines)
     if not report["equal"]:
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 def _report(changes: list[Change], most: int | None) -> Iterator[str]:
@@ -79,4 +82,4 @@ def _report(changes: list[Change], most: int | None) -> Iterator[str]:
         if most and len(found) > most:
             yield f"  ... and {len(found) - most:,} more (--all)"
         yield ""
-    yield f"{len(changes):,} change{'s' * (len(changes) > 1)}." if changes else "No differences."
+    yield f"{count(len(changes), 'change')}." if changes else "No differences."

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import click
 
-from tfmsg.cli._common import json_option, model_options, open_model
-from tfmsg.cli._output import STANDARD_OUTPUT, check_output
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import STANDARD_STREAM, force_option, json_option, model_options
+from tfmsg.cli._output import check_output
 from tfmsg.graph._drawing import Drawing
 from tfmsg.models import _draw
 from tfmsg.models._functions import find_function
@@ -60,8 +61,8 @@ _SUFFIXES = {f".{name}": name for name in _FORMATS} | {".gv": "dot", ".mmd": "me
     type=click.Choice(list(_FORMATS)),
     help="By default what the output's suffix says, or DOT on standard output.",
 )
-@click.option("-o", "--output", default=STANDARD_OUTPUT, metavar="PATH", help="Where to write it.")
-@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+@click.option("-o", "--output", default=STANDARD_STREAM, metavar="PATH", help="Where to write it.")
+@force_option
 @json_option
 def draw(
     path: str,
@@ -93,14 +94,14 @@ def draw(
     drawing = _draw.draw(model, chosen or function, graph=graph, scope=scope, max_nodes=max_nodes)
     content = _FORMATS[file_format](drawing)
     data = content.encode() if isinstance(content, str) else content
-    if output == STANDARD_OUTPUT:
+    if output == STANDARD_STREAM:
         click.echo(data, nl=False)
     else:
         write_atomically(output, [data], force=force)
 
 
 def _format(named: str | None, output: str) -> str:
-    if output == STANDARD_OUTPUT:
+    if output == STANDARD_STREAM:
         if named == "png" and sys.stdout.isatty():
             raise click.UsageError("a PNG would garble the terminal; name a file with -o")
         return named or "dot"

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import click
 
-from tfmsg.cli import _passes
-from tfmsg.cli._common import aligned, echo_json, echo_lines, json_option, model_options, open_model
-from tfmsg.cli._output import (
-    STANDARD_OUTPUT,
-    check_output,
-    format_option,
+from tfmsg._wording import count
+from tfmsg.cli._graphs import note_kept
+from tfmsg.cli._input import open_model, read_ops
+from tfmsg.cli._options import (
+    STANDARD_STREAM,
+    json_option,
+    model_options,
+    noinline_option,
+    ops_option,
     output_options,
-    write_message,
 )
+from tfmsg.cli._output import check_json, check_output, write_message
+from tfmsg.cli._printing import aligned, echo_json, echo_lines, note
 from tfmsg.cli._progress import progress_bar
 from tfmsg.models import _freeze
-from tfmsg.ops._context import count
 
 _EXAMPLES = """\b
 Examples:
@@ -30,9 +33,8 @@ Examples:
     "--signature", metavar="KEY", help="Which one, if not serving_default or the only one."
 )
 @output_options
-@click.option("--ignore-noinline", is_flag=True, help="Inline even what is marked to stay a call.")
-@_passes.ops_option
-@format_option
+@noinline_option
+@ops_option
 @json_option
 def freeze(
     path: str,
@@ -51,7 +53,7 @@ def freeze(
     PATH is the SavedModel's folder. Calls are inlined, and the inputs and outputs are named after
     the signature's keys. The command prints the tensor to feed or fetch for each key.
     """
-    _passes.check_json(as_json, output)
+    check_json(as_json, output)
     check_output(output, force)
     model = open_model(path, tags, kind)
     with progress_bar("Inlining", " nodes") as report:
@@ -59,20 +61,20 @@ def freeze(
             model,
             signature,
             ignore_noinline=ignore_noinline,
-            ops=_passes.registry(op_files),
+            ops=read_ops(op_files),
             progress=report,
         )
-    if output == STANDARD_OUTPUT:
+    if output == STANDARD_STREAM:
         write_message(frozen.graph, output, force, file_format)
     else:
         with progress_bar("Writing", "B") as report:
             frozen.save(output, format=file_format, force=force, progress=report)
-    _passes.note_kept(frozen.kept_calls)
+    note_kept(frozen.kept_calls)
     for name in frozen.unlisted_inputs:
-        _passes.note(f"{name} must be fed too, though the signature omits it")
+        note(f"{name} must be fed too, though the signature omits it")
     if as_json:
         echo_json({"inputs": frozen.inputs, "outputs": frozen.outputs})
-    elif output != STANDARD_OUTPUT:
+    elif output != STANDARD_STREAM:
         echo_lines(_summary(frozen, output))
 
 

@@ -1,35 +1,37 @@
-"""`tfmsg inline`."""
+"""`tfmsg inline`: calls replaced by the bodies of their functions."""
 
 from __future__ import annotations
 
-import copy
 from pathlib import Path
 
 import click
 
-from tfmsg.cli import _passes
-from tfmsg.cli._common import echo_json, json_option, model_options, open_model
-from tfmsg.cli._output import (
-    STANDARD_OUTPUT,
-    check_output,
-    format_option,
+from tfmsg.cli._graphs import note_kept, ops_for, size_text, sizes, write_graph
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import (
+    STANDARD_STREAM,
+    json_option,
+    model_options,
+    noinline_option,
+    ops_option,
     output_options,
-    write_model,
 )
+from tfmsg.cli._output import check_json, check_output, write_model
+from tfmsg.cli._printing import echo_json, note
 from tfmsg.cli._progress import progress_bar
 from tfmsg.graph._inline import inline_graph
 from tfmsg.graph._source import as_graph, copy_graph
 from tfmsg.models import Model
 from tfmsg.models._save._model import folder_for
+from tfmsg.wire._parse import copy_of
 
 
 @click.command()
 @model_options
 @output_options
 @click.option("--keep", metavar="FUNCTION", multiple=True, help="Keep this function in any case.")
-@click.option("--ignore-noinline", is_flag=True, help="Inline even what is marked to stay a call.")
-@_passes.ops_option
-@format_option
+@noinline_option
+@ops_option
 @json_option
 def inline(
     path: str,
@@ -53,35 +55,34 @@ def inline(
       tfmsg inline graph.pb -o flat.pb
       tfmsg inline my_model -o flat_model
     """
-    _passes.check_json(as_json, output)
+    check_json(as_json, output)
     model = open_model(path, tags, kind)
-    ops = _passes.registry(op_files, model)
+    ops = ops_for([model], op_files)
     if stays_whole := _stays_whole(model, output):
-        model = model._with_message(copy.deepcopy(model.message.proto))
+        model = model._with_message(copy_of(model._root))
         graph = as_graph(model)
         keep += tuple(sorted(model._meta_graph.object_graph_def.concrete_functions))
     else:
         check_output(output, force)
         graph = copy_graph(model)
-    before = _passes.size_of(graph)
+    before = size_text(graph)
     with progress_bar("Inlining", " nodes") as report:
         kept = inline_graph(graph, ops, force=ignore_noinline, keep=keep, progress=report)
     if stays_whole:
         write_model(model, output, force, file_format)
     else:
-        _passes.write_graph(graph, [model], output, force, file_format)
-        _passes.note_state(graph, [model])
+        write_graph(graph, [model], output, force, file_format)
     if as_json:
-        echo_json({**_passes.sizes(graph), "kept_calls": [call._asdict() for call in kept]})
+        echo_json({**sizes(graph), "kept_calls": [call._asdict() for call in kept]})
     else:
-        _passes.note_kept(kept)
-        _passes.note(f"{before} became {_passes.size_of(graph)}.")
+        note_kept(kept)
+        note(f"{before} became {size_text(graph)}.")
 
 
 def _stays_whole(model: Model, output: str) -> bool:
     """Whether the output's name promises what the model is, and not just a graph."""
     if model.kind == "MetaGraphDef":
         return ".meta" in Path(output).suffixes
-    if model.kind != "SavedModel" or output == STANDARD_OUTPUT:
+    if model.kind != "SavedModel" or output == STANDARD_STREAM:
         return False
-    return Path(output).stem == "saved_model" or bool(folder_for(model.message.proto, output))
+    return Path(output).stem == "saved_model" or bool(folder_for(model._root, output))

@@ -7,8 +7,10 @@ import json
 import click
 
 from tfmsg.cli._attr_option import read_attr_options
-from tfmsg.cli._common import echo_json, echo_lines, json_option, model_options, open_model
-from tfmsg.cli._output import check_output, format_option, write_message
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import force_option, format_option, json_option, model_options, ops_option
+from tfmsg.cli._output import check_json, check_output, write_message
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.functions import InstantiationResult
 from tfmsg.messages import GraphDef
 from tfmsg.models._resolve import resolve_function
@@ -32,9 +34,9 @@ Examples:
 @model_options
 @click.argument("function")
 @click.option("--attr", "attrs", multiple=True, metavar="NAME=VALUE", help="Bind an attr.")
-@click.option("--ops", "op_files", multiple=True, metavar="FILE", help="An OpList of custom ops.")
+@ops_option
 @click.option("-o", "--output", metavar="FILE", help="Write a graph that TensorFlow can import.")
-@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+@force_option
 @format_option
 @json_option
 def instantiate(
@@ -55,8 +57,7 @@ def instantiate(
     """
     if output is None and file_format:
         raise click.UsageError("--format is that of the output; add -o FILE, or -o - to print it")
-    if output == "-" and as_json:
-        raise click.UsageError("--json and -o - would both print; --format json gives the graph")
+    check_json(as_json, output)
     if output is not None:
         check_output(output, force)
     model = open_model(path, tags, kind)

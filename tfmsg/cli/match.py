@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 import click
 
 from tfmsg.cli._arguments import parse_call
-from tfmsg.cli._common import echo_json, echo_lines, json_option, model_options, open_model
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import json_option, model_options
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.models._functions import NO_TRACES, Function, Match, Trace, find_function
 from tfmsg.models._overview import signature_text, trace_overview
 
@@ -64,7 +67,7 @@ def match(
     else:
         echo_lines(_report(function, result))
     if not result:
-        raise SystemExit(1)
+        sys.exit(1)
 
 
 def _trace_line(function: Function, trace: Trace) -> str:

@@ -1,4 +1,4 @@
-"""`tfmsg merge`."""
+"""`tfmsg merge`: several graphs or libraries as one."""
 
 from __future__ import annotations
 
@@ -6,15 +6,20 @@ from itertools import zip_longest
 
 import click
 
-from tfmsg.cli import _passes
-from tfmsg.cli._common import echo_json, json_option, open_model
-from tfmsg.cli._output import check_output, format_option, output_options
+from tfmsg._wording import count, listing
+from tfmsg.cli._graphs import ops_for, size_text, sizes, write_graph
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import json_option, ops_option, output_options, pairs, reading_options
+from tfmsg.cli._output import check_json, check_output
+from tfmsg.cli._printing import echo_json, note
 from tfmsg.cli._progress import progress_bar
 from tfmsg.errors import Error
 from tfmsg.functions._import import OnConflict
 from tfmsg.graph._import import import_into
 from tfmsg.graph._source import copy_graph
-from tfmsg.ops._context import count, within
+from tfmsg.ops._context import within
+
+_RENAMES_SHOWN = 3
 
 
 @click.command()
@@ -32,7 +37,7 @@ from tfmsg.ops._context import count, within
     "--input-map",
     metavar="OLD=NEW",
     multiple=True,
-    callback=_passes.pairs,
+    callback=pairs,
     help="Where the last graph uses its tensor OLD, use NEW of those before it. Repeatable.",
 )
 @click.option(
@@ -42,10 +47,8 @@ from tfmsg.ops._context import count, within
     show_default=True,
     help="What to do when a name is taken by something different.",
 )
-@click.option("--tags", metavar="TAG,...", help="Which graph, in SavedModels that have several.")
-@click.option("--kind", metavar="MESSAGE", help="What the files hold, if they do not tell.")
-@_passes.ops_option
-@format_option
+@reading_options
+@ops_option
 @json_option
 def merge(
     first: str,
@@ -72,10 +75,10 @@ def merge(
     """
     if prefixes and len(prefixes) != len(others):
         raise click.UsageError(f"give --prefix {count(len(others), 'time')}, or not at all")
-    _passes.check_json(as_json, output)
+    check_json(as_json, output)
     check_output(output, force)
     models = [open_model(path, tags, kind) for path in (first, *others)]
-    ops = _passes.registry(op_files, *models)
+    ops = ops_for(models, op_files)
     graph, imports = copy_graph(models[0]), []
     with progress_bar("Merging", " files") as report:
         for path, model, prefix in zip_longest(others, models[1:], prefixes):
@@ -87,16 +90,15 @@ def merge(
                 raise within(path, error) from None
             imports.append((path, prefix, *renames))
             report(len(imports), len(others))
-    _passes.write_graph(graph, models, output, force, file_format)
-    _passes.note_state(graph, models)
+    write_graph(graph, models, output, force, file_format)
     if as_json:
         keys = "path", "prefix", "node_renames", "function_renames"
         entries = [dict(zip(keys, entry, strict=True)) for entry in imports]
-        echo_json({**_passes.sizes(graph), "imports": entries})
+        echo_json({**sizes(graph), "imports": entries})
         return
     for entry in imports:
         _note_renames(*entry)
-    _passes.note(f"The result has {_passes.size_of(graph)}.")
+    note(f"The result has {size_text(graph)}.")
 
 
 def _note_renames(
@@ -106,6 +108,6 @@ def _note_renames(
     clashes = {old: new for old, new in nodes.items() if new != scope + old}
     for noun, renames in ("node", clashes), ("function", functions):
         if renames:
-            shown = ", ".join(f"{old} -> {new}" for old, new in list(renames.items())[:3])
-            rest = ", ... (--json lists all)" if len(renames) > 3 else ""
-            _passes.note(f"{path}: renamed {count(len(renames), noun)}: {shown}{rest}")
+            shown = listing([f"{old} -> {new}" for old, new in renames.items()], _RENAMES_SHOWN)
+            rest = " (--json lists all)" * (len(renames) > _RENAMES_SHOWN)
+            note(f"{path}: renamed {count(len(renames), noun)}: {shown}{rest}")

@@ -1,4 +1,4 @@
-"""`tfmsg prune`."""
+"""`tfmsg prune`: only what some outputs need."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import re
 
 import click
 
-from tfmsg._suggest import suggestion
-from tfmsg.cli import _passes
-from tfmsg.cli._common import echo_json, json_option, model_options, open_model
-from tfmsg.cli._output import check_output, format_option, output_options
-from tfmsg.errors import InvalidArgumentError, NotFoundError
+from tfmsg.cli._graphs import ops_for, size_text, sizes, write_graph
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import json_option, model_options, ops_option, output_options
+from tfmsg.cli._output import check_json, check_output
+from tfmsg.cli._printing import echo_json, note
+from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph._prune import prune_graph
 from tfmsg.graph._source import copy_graph
 from tfmsg.models import Model
-from tfmsg.models._signatures import _tensor_names
 from tfmsg.specs import TensorSpec
 
 _TYPE = r"(\w+)(?:\[((?:[ ,]*+(?:[0-9]++|\?|-1)(?=[ ,\]]))*+)[ ,]*\])?"
@@ -34,8 +34,7 @@ _TYPE = r"(\w+)(?:\[((?:[ ,]*+(?:[0-9]++|\?|-1)(?=[ ,\]]))*+)[ ,]*\])?"
     multiple=True,
     help="Cut here, with a Placeholder. TYPE is such as float32 or 'float32[?,3]'. Repeatable.",
 )
-@_passes.ops_option
-@format_option
+@ops_option
 @json_option
 def prune(
     path: str,
@@ -60,25 +59,24 @@ def prune(
     """
     if not outputs and signature is None:
         raise click.UsageError("say what to keep, with --to NAME or --signature KEY")
-    _passes.check_json(as_json, output)
+    check_json(as_json, output)
     check_output(output, force)
     model = open_model(path, tags, kind)
-    ops = _passes.registry(op_files, model)
+    ops = ops_for([model], op_files)
     names = _items(outputs)
     if signature is not None:
         names += _outputs_of(model, signature)
     graph = copy_graph(model)
-    before = _passes.size_of(graph)
+    before = size_text(graph)
     placeholders = prune_graph(graph, names, dict(map(_input, _items(inputs))), ops)
-    _passes.write_graph(graph, [model], output, force, file_format)
-    _passes.note_state(graph, [model])
+    write_graph(graph, [model], output, force, file_format)
     if as_json:
-        echo_json({**_passes.sizes(graph), "inputs": placeholders, "outputs": names})
+        echo_json({**sizes(graph), "inputs": placeholders, "outputs": names})
         return
     for name, placeholder in placeholders.items():
         if placeholder != name.removesuffix(":0"):
-            _passes.note(f"Feed {placeholder!r} in place of {name!r}.")
-    _passes.note(f"{before} became {_passes.size_of(graph)}.")
+            note(f"Feed {placeholder!r} in place of {name!r}.")
+    note(f"{before} became {size_text(graph)}.")
 
 
 def _items(texts: tuple[str, ...]) -> list[str]:
@@ -100,9 +98,5 @@ def _input(text: str) -> tuple[str, object]:
 
 
 def _outputs_of(model: Model, key: str) -> list[str]:
-    signatures = model._meta_graph.signature_def
-    if key not in signatures:
-        advice = suggestion(key, signatures) or f" It has {sorted(signatures) or 'none'}."
-        raise NotFoundError(f"the model has no signature {key!r}.{advice}")
-    outputs = sorted(signatures[key].outputs.items())
-    return [name for _, info in outputs for name in _tensor_names(info)]
+    outputs = model.signatures[key].outputs.values()
+    return [name for output in outputs for name in output.tensors]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from tfmsg.cli._common import F, model_options, open_model
-from tfmsg.cli._output import STANDARD_OUTPUT, format_option, output_options, write_model
-from tfmsg.cli._passes import pairs
+from tfmsg.cli._input import open_model
+from tfmsg.cli._options import STANDARD_STREAM, F, model_options, output_options, pairs
+from tfmsg.cli._output import write_model
 from tfmsg.models._rename import rename_signature
 from tfmsg.models._save._model import folder_for
 
@@ -43,7 +43,6 @@ def _key_option(role: str, help: str) -> Callable[[F], F]:
     help="Rename inputs and outputs in this signature only, not in all that have them.",
 )
 @output_options
-@format_option
 def rename(
     path: str,
     tags: str | None,
@@ -70,6 +69,6 @@ def rename(
         output_keys=output_keys,
         signature_keys=signature_keys,
     )
-    if output != STANDARD_OUTPUT and folder_for(renamed.message.proto, output) == Path(output):
+    if output != STANDARD_STREAM and folder_for(renamed._root, output) == Path(output):
         file_format = file_format or renamed.format
     write_model(renamed, output, force, file_format)

@@ -7,15 +7,10 @@ from collections.abc import Iterator
 
 import click
 
-from tfmsg.cli._common import (
-    aligned,
-    each_result,
-    echo_json,
-    echo_lines,
-    json_option,
-    open_model,
-    reading_options,
-)
+from tfmsg._wording import count
+from tfmsg.cli._input import each_result, open_model
+from tfmsg.cli._options import json_lines_option, paths_argument, reading_options
+from tfmsg.cli._printing import aligned, echo_json, echo_lines
 from tfmsg.models import Function, Model, Signature, SignatureTensor
 from tfmsg.models._overview import (
     in_order,
@@ -41,32 +36,30 @@ Examples:
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@paths_argument
 @reading_options
 @click.option("--all", "everything", is_flag=True, help="Add every function, trace and op.")
-@json_option
+@json_lines_option
 def show(
     paths: tuple[str, ...], tags: str | None, kind: str | None, everything: bool, as_json: bool
 ) -> None:
     """Show a model's signatures and functions.
 
     PATH is a SavedModel's folder, any message file, an archive or a URL, or - for standard input.
-    With several, --json prints one line for each, and a bad one does not stop the rest.
+    A bad one does not stop the rest.
     """
-    is_many, shown = len(paths) > 1, 0
+    shown = 0
 
     def show_one(path: str) -> bool:
         model = open_model(path, tags, kind)._outline
-        if not as_json:
-            echo_lines([*[""] * bool(shown), *_lines(model, path, everything)])
-        elif is_many:
+        if as_json:
             described = overview(model, traces=everything)
-            echo_json({"ok": True} | described | {"path": path}, one_line=True)
+            echo_json({"path": path, "ok": True, **described}, one_line=True)
         else:
-            echo_json(overview(model, traces=everything))
+            echo_lines([*[""] * bool(shown), *_lines(model, path, everything)])
         return True
 
-    for _, is_shown in each_result(paths, show_one, json_lines=as_json and is_many):
+    for _, is_shown in each_result(paths, show_one, as_json=as_json):
         shown += bool(is_shown)
     if shown < len(paths):
         sys.exit(2)
@@ -79,10 +72,6 @@ def _lines(model: Model, path: str, everything: bool) -> Iterator[str]:
             yield from ["", *lines]
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _short(line: str) -> str:
     return line if len(line) <= _WIDEST_LINE else line[: _WIDEST_LINE - 4] + " ..."
 
@@ -93,14 +82,14 @@ def _more(hidden: int) -> list[str]:
 
 def _header(model: Model, path: str) -> list[str]:
     rows = [[model.kind, f"{path} ({model.format})"]]
-    if graph := model.graph:
+    if model._has_graph:
         release = model.tensorflow_version and f"TensorFlow {model.tensorflow_version}"
         version = f"GraphDef version {model.producer}" if model.producer else None
         rows.append(["Producer", ", ".join(filter(None, [release, version])) or "not recorded"])
-        if model.meta_graph:
+        if model._has_meta_graph:
             rows.append(["Tags", ", ".join(model.tags) or "none"])
-        functions = _count(graph.library().function_size(), "library function")
-        rows.append(["Graph", f"{_count(graph.node_size(), 'node')}, {functions}"])
+        functions = count(len(model._library.function), "library function")
+        rows.append(["Graph", f"{count(len(model._graph.node), 'node')}, {functions}"])
     return aligned(rows, "")
 
 
@@ -135,7 +124,7 @@ def _signature(signature: Signature) -> Iterator[str]:
 
 
 def _signatures(model: Model, everything: bool) -> Iterator[str]:
-    if model.meta_graph or model.signatures:
+    if model._has_meta_graph or model.signatures:
         yield "Signatures" if model.signatures else "Signatures: none"
     for _, signature in in_order(model.signatures):
         yield from _signature(signature)
@@ -167,7 +156,7 @@ class _FunctionLines:
             spec += function.path.encode()
         if spec not in self._signatures:
             self._signatures[spec] = signature_text(function)
-        traces = _count(len(function.traces), "trace") + (", XLA" if function.jit_compile else "")
+        traces = count(len(function.traces), "trace") + (", XLA" if function.jit_compile else "")
         line = f"  {function.path}{self._signatures[spec]}"
         yield f"{line if self._everything else _short(line)}  [{traces}]"
         for trace in function.traces if self._everything else ():
@@ -203,7 +192,7 @@ def _library(model: Model, everything: bool) -> Iterator[str]:
         for function in shown:
             signature = function.signature
             counts = len(signature.input_arg), len(signature.output_arg), len(function.node_def)
-            sizes = map(_count, counts, ["input", "output", "node"])
+            sizes = map(count, counts, ["input", "output", "node"])
             yield f"  {signature.name}  [{', '.join(sizes)}]"
         yield from _more(len(functions) - len(shown))
 
@@ -213,5 +202,5 @@ def _ops(model: Model, everything: bool) -> Iterator[str]:
         yield "Ops"
         ranked = sorted(model.ops.items(), key=lambda item: -item[1])
         shown = ranked if everything else ranked[:_MOST_LISTED]
-        yield from aligned([[op, f"{count:,}"] for op, count in shown], "  ")
+        yield from aligned([[op, f"{uses:,}"] for op, uses in shown], "  ")
         yield from _more(len(ranked) - len(shown))

@@ -1,13 +1,22 @@
-"""Every message of the schema, behind the C++ MessageLite API."""
+"""Every message of the schema, behind the C++ MessageLite API.
 
-from tfmsg.messages import _classes
-from tfmsg.messages._arena import Arena
-from tfmsg.messages._classes import *  # noqa: F403
-from tfmsg.messages._map import Map
-from tfmsg.messages._message import MessageLite
-from tfmsg.messages._pointer import Pointer
-from tfmsg.messages._reflection import Reflection
-from tfmsg.messages._repeated import RepeatedField
+The classes are built when the first of them is asked for. Code that only reads generated messages,
+such as `tfmsg show`, spares that time by writing `messages.NodeDef` where it needs one.
+"""
 
-__all__ = ["Arena", "Map", "MessageLite", "Pointer", "Reflection", "RepeatedField"]
-__all__ += _classes.__all__
+import lazy_loader
+
+from tfmsg.schema._pool import top_level_messages
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "_arena": ["Arena"],
+        "_classes": [message.name for message in top_level_messages()],
+        "_map": ["Map"],
+        "_message": ["MessageLite"],
+        "_pointer": ["Pointer"],
+        "_reflection": ["Reflection"],
+        "_repeated": ["RepeatedField"],
+    },
+)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from weakref import ref
 
 from tfmsg.messages._pointer import Unusable
-from tfmsg.wire._parse import PURE_PYTHON_PROTOBUF
+from tfmsg.wire._parse import PURE_PYTHON_PROTOBUF, copy_of as copy_of
 
 if TYPE_CHECKING:
     from tfmsg.messages._arena import Arena
@@ -26,12 +26,6 @@ FEW_CHILDREN = 64
 _STALE = Unusable(
     "this handle is stale: its field was cleared or replaced. Ask the parent for a new one"
 )
-
-
-def copy_of(message: Any) -> Any:
-    copy = message.__class__()
-    copy.CopyFrom(message)
-    return copy
 
 
 def _find(message: Any, key: Key) -> Any:

@@ -13,8 +13,9 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
+from tfmsg.messages._bridge import unwrap
 from tfmsg.messages._cell import copy_of
-from tfmsg.messages._handle import Handle, unwrap
+from tfmsg.messages._handle import Handle
 from tfmsg.schema import _enums
 
 _INTEGER_RANGES = {

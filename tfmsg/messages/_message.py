@@ -12,15 +12,16 @@ from tfmsg._suggest import suggestion
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.messages import _printer, _text
 from tfmsg.messages._arena import Arena
+from tfmsg.messages._bridge import is_message, unwrap, wrap
 from tfmsg.messages._cell import Cell, copy_of
 from tfmsg.messages._field import Field
-from tfmsg.messages._handle import M, is_message, living, unwrap, wrap
+from tfmsg.messages._handle import living
 from tfmsg.messages._map import Map
 from tfmsg.messages._ownership import swap
 from tfmsg.messages._pointer import set_slot
 from tfmsg.messages._reflection import Reflection
 from tfmsg.messages._serialization import Serializable
-from tfmsg.wire._parse import parse, serialize
+from tfmsg.wire._parse import M, parse, serialize
 
 P = TypeVar("P", bound=protobuf.Message)
 
@@ -192,11 +193,15 @@ class MessageLite(Serializable, Generic[P]):
 
     def to_json(self, *, indent: int | None = 2) -> str:
         """protobuf's JSON, which `from_json` reads back. Refuses to drop unknown fields."""
-        return _text.format_json(living(self._target).message, indent)
+        from tfmsg.messages._json import format_json
+
+        return format_json(living(self._target).message, indent)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        return wrap(cls, _text.parse_json(cls._generated, text))
+        from tfmsg.messages._json import parse_json
+
+        return wrap(cls, parse_json(cls._generated, text))
 
     def __eq__(self, other: object) -> bool:
         """Equal bytes, so on every runtime NaN equals NaN and 0.0 differs from -0.0."""

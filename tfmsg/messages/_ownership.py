@@ -10,8 +10,9 @@ from typing import Any
 from weakref import ref
 
 from tfmsg.errors import FailedPreconditionError, WrongTypeError
+from tfmsg.messages._bridge import unwrap, wrap
 from tfmsg.messages._cell import Cell, Key, copy_of
-from tfmsg.messages._handle import H, Handle, unwrap, wrap
+from tfmsg.messages._handle import H, Handle
 
 
 def release(handle: H, remove: Callable[[], object], *, unsafe: bool) -> H:

@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar, overload
 
 from tfmsg import limits
+from tfmsg._integers import checked_integer, checked_range
 from tfmsg.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
-    OutOfRangeError,
     WrongTypeError,
 )
-from tfmsg.wire._zero_copy import checked_integer
 
 T = TypeVar("T")
 
@@ -70,13 +69,6 @@ class Cursor(Generic[T]):
         self.owns = owns
 
 
-def _checked(what: str, value: int, lowest: int, highest: int) -> int:
-    value = checked_integer(what, value)
-    if not lowest <= value <= highest:
-        raise OutOfRangeError(f"{what} {value} is outside the range {lowest} to {highest}")
-    return value
-
-
 class Pointer(Generic[T]):
     """The base of messages and of the other classes that mirror JavaCPP's.
 
@@ -93,7 +85,7 @@ class Pointer(Generic[T]):
 
     def _allocate(self, length: int, make: Callable[[int], T]) -> None:
         """Become an array of `length` elements; `make(index)` gives each one."""
-        length = _checked("array size", length, 0, limits.MAX_ARRAY_LENGTH)
+        length = checked_range("array size", length, 0, limits.MAX_ARRAY_LENGTH)
         self._point(Cursor(Block(length, make), 0, length, is_array=True, owns=True))
 
     def _free(self, block: Block[T]) -> None:
@@ -130,7 +122,7 @@ class Pointer(Generic[T]):
     def getPointer(self, offset: int = 0) -> Self:
         """An alias of the element `offset` places on, reaching to the end of the array."""
         old = self._cursor()
-        index = _checked("offset", offset, -old.position, old.limit - old.position - 1)
+        index = checked_range("offset", offset, -old.position, old.limit - old.position - 1)
         shift = max(index, 0)
         start, capacity = old.start + shift, old.capacity - shift
         new = Cursor(old.block, start, capacity, is_array=old.is_array, owns=False)
@@ -146,7 +138,7 @@ class Pointer(Generic[T]):
         cursor = self._cursor()
         if position is None:
             return cursor.position
-        cursor.position = _checked("position", position, 0, cursor.limit - 1)
+        cursor.position = checked_range("position", position, 0, cursor.limit - 1)
         self._point(cursor)
         return self
 
@@ -159,7 +151,7 @@ class Pointer(Generic[T]):
         cursor = self._cursor()
         if limit is None:
             return cursor.limit
-        cursor.limit = _checked("limit", limit, cursor.position, cursor.capacity)
+        cursor.limit = checked_range("limit", limit, cursor.position, cursor.capacity)
         return self
 
     @overload
@@ -172,7 +164,9 @@ class Pointer(Generic[T]):
         if capacity is None:
             return cursor.capacity
         most = cursor.block.length - cursor.start
-        cursor.limit = cursor.capacity = _checked("capacity", capacity, cursor.position + 1, most)
+        cursor.limit = cursor.capacity = checked_range(
+            "capacity", capacity, cursor.position + 1, most
+        )
         return self
 
     def put(self, other: Self, /) -> Self:
@@ -251,7 +245,7 @@ class Pointer(Generic[T]):
         length = len(self)
         if isinstance(index, slice):
             return [self[i] for i in range(length)[index]]
-        index = _checked("index", index, -length, length - 1) % length
+        index = checked_range("index", index, -length, length - 1) % length
         cursor = self._cursor()
         return self._alias(
             Cursor(cursor.block, cursor.start + index, 1, is_array=False, owns=False)
@@ -267,3 +261,6 @@ class Pointer(Generic[T]):
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
+
+
+_checked = checked_range

@@ -6,13 +6,13 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
+from tfmsg._integers import checked_count, checked_integer
 from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from tfmsg.messages._cell import Key
 from tfmsg.messages._container import Container, container_accessors
 from tfmsg.messages._field import Accessors, Field
 from tfmsg.messages._handle import Handle, child_handle
 from tfmsg.messages._ownership import adopt, exchange_contents, release
-from tfmsg.wire._zero_copy import checked_count, checked_integer
 
 T = TypeVar("T")
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from tfmsg.functions import FunctionLibrary
 from tfmsg.messages import MessageLite
-from tfmsg.models._model import Model, load
-from tfmsg.wire._parse import serialize
+from tfmsg.models._model import Model, from_message, load
 
 
 def as_model(source: Any) -> Model:
@@ -19,7 +18,5 @@ def as_model(source: Any) -> Model:
     if isinstance(source, MessageLite):
         source = source.proto
     if hasattr(source, "DESCRIPTOR") and not isinstance(source, type):
-        kind = source.DESCRIPTOR.full_name.removeprefix("tensorflow.")
-        # `load` takes no bytes at all for a truncated file, so an empty message goes as text.
-        return load(serialize(source) or b"# Empty.\n", kind=kind)
+        return from_message(source)
     return load(source)

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tfmsg import messages
 from tfmsg._suggest import suggestion
 from tfmsg.errors import NotFoundError
-from tfmsg.messages import FunctionSpec
 from tfmsg.messages._bridge import view
 from tfmsg.schema import pb
+from tfmsg.schema._enums import JitCompile
 from tfmsg.specs import decode_structure, python_signature
 from tfmsg.specs._describe import visible
 from tfmsg.specs._signature import signature_of
@@ -112,10 +113,12 @@ class Function:
         self._saved = node.function if node.HasField("function") else node.bare_concrete_function
 
     @property
-    def spec(self) -> FunctionSpec | None:
+    def spec(self) -> messages.FunctionSpec | None:
         """Read-only. Older files have none for a lone concrete function."""
         saved = self._saved
-        return view(FunctionSpec, saved.function_spec) if saved.HasField("function_spec") else None
+        if not saved.HasField("function_spec"):
+            return None
+        return view(messages.FunctionSpec, saved.function_spec)
 
     @cached_property
     def python_signature(self) -> inspect.Signature:
@@ -139,7 +142,7 @@ class Function:
 
     @property
     def jit_compile(self) -> bool | None:
-        settings: dict[int, bool] = {FunctionSpec.ON: True, FunctionSpec.OFF: False}
+        settings: dict[int, bool] = {JitCompile.ON: True, JitCompile.OFF: False}
         return settings.get(self._saved.function_spec.jit_compile)
 
     @cached_property

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from google.protobuf.message import Message
+
+from tfmsg import messages
 from tfmsg._paths import PathLike
 from tfmsg._paths._place import Place
-from tfmsg.messages import GraphDef, MetaGraphDef
 from tfmsg.messages._bridge import view, wrap
 from tfmsg.models._functions import Function, Functions
 from tfmsg.models._read._files import File, ModelSource, read_file
-from tfmsg.models._read._folders import variables_beside
-from tfmsg.models._read._kinds import resolve_kind
+from tfmsg.models._read._kinds import kind_name, resolve_kind
 from tfmsg.models._read._recognize import Reading, read_message
 from tfmsg.models._signatures import Signature, read_signatures
 from tfmsg.models._tags import Choice, as_tags, choose_graph
 from tfmsg.schema import pb
+from tfmsg.wire._parse import parse, serialize
 
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Variables
@@ -39,15 +42,21 @@ def load(
     """
     wanted = as_tags(tags)
     file, reading = _read(source, kind)
-    return Model(reading, choose_graph(reading.message.proto, wanted, file.label), file.path)
+    return Model(reading, choose_graph(reading.message, wanted, file.label), file.path)
 
 
 def load_whole(source: ModelSource, kind: object = None) -> Model:
     """For work on all of a file's graphs, where there is no need to choose one by its tags."""
     file, reading = _read(source, kind)
-    graphs = getattr(reading.message.proto, "meta_graphs", None)
+    graphs = getattr(reading.message, "meta_graphs", None)
     tags = as_tags(graphs[0].meta_info_def.tags) if graphs else None
-    return Model(reading, choose_graph(reading.message.proto, tags, file.label), file.path)
+    return Model(reading, choose_graph(reading.message, tags, file.label), file.path)
+
+
+def from_message(message: Any) -> Model:
+    """A model of a copy of anyone's generated message."""
+    root = parse(resolve_kind(type(message)), serialize(message))
+    return Model(Reading(root, "binary"), choose_graph(root, None, "the data"), None)
 
 
 def _read(source: ModelSource, kind: object) -> tuple[File, Reading]:
@@ -62,7 +71,7 @@ def _remembered(compute: Callable[[Model], T]) -> Callable[[Model], T]:
 
     @functools.wraps(compute)
     def get(model: Model) -> T:
-        root, results = model._message.proto, model._results
+        root, results = model._as_read, model._results
         known = results.get(compute)
         if known is None or known[0] is not root:
             known = results[compute] = root, compute(model)
@@ -80,16 +89,18 @@ class Model:
     """
 
     def __init__(self, reading: Reading, choice: Choice, path: Place | None) -> None:
-        self.kind = type(reading.message).__qualname__
+        self.kind = kind_name(type(reading.message))
         self.format = reading.format
         self.notes = reading.notes
         self.path = path
         self._file = path and path.absolute()  # The working folder may change before it is used.
-        self._message, self._weights = reading.message, reading.weights
+        self._content = reading.message  # The generated message, until its facade is asked for.
+        self._weights = reading.weights
         apart = reading.signatures
-        self._signatures_apart = None if apart is None else wrap(MetaGraphDef, apart)
+        self._signatures_apart = None if apart is None else wrap(messages.MetaGraphDef, apart)
         self._choice = choice
-        self._has_meta_graph = isinstance(self._message.proto, pb.SavedModel | pb.MetaGraphDef)
+        self._has_meta_graph = isinstance(self._as_read, pb.SavedModel | pb.MetaGraphDef)
+        self._has_graph = self._has_meta_graph or isinstance(self._as_read, pb.GraphDef)
         self._results: dict[object, tuple[object, Any]] = {}
 
     @property
@@ -97,12 +108,19 @@ class Model:
         """The whole file. Fetching it drops what was worked out, in case an edit follows."""
         self._read_weights()
         self._results = {}
-        return self._message
+        if isinstance(self._content, Message):
+            self._content = wrap(operator.attrgetter(self.kind)(messages), self._content)
+        return self._content
+
+    @property
+    def _as_read(self) -> Any:
+        """The generated message, whose large weights may still be in the file."""
+        content = self._content
+        return content if isinstance(content, Message) else content.proto
 
     def _read_weights(self) -> None:
         if weights := self._weights:
-            whole = wrap(type(self._message), weights.whole(self._message.proto))
-            self._message, self._weights = whole, None
+            self._content, self._weights = weights.whole(self._content), None
 
     @property
     def _outline(self) -> Model:
@@ -121,7 +139,7 @@ class Model:
     @property
     def _root(self) -> Any:
         self._read_weights()
-        return self._message.proto
+        return self._as_read
 
     @property
     def _meta_graph(self) -> pb.MetaGraphDef:
@@ -129,17 +147,16 @@ class Model:
         return self._choice.find(self._root) if apart is None else apart.proto
 
     @property
-    def meta_graph(self) -> MetaGraphDef | None:
-        return view(MetaGraphDef, self._meta_graph) if self._has_meta_graph else None
+    def meta_graph(self) -> messages.MetaGraphDef | None:
+        return view(messages.MetaGraphDef, self._meta_graph) if self._has_meta_graph else None
 
     @property
     def _graph(self) -> pb.GraphDef:
         return self._root if isinstance(self._root, pb.GraphDef) else self._meta_graph.graph_def
 
     @property
-    def graph(self) -> GraphDef | None:
-        has_graph = self._has_meta_graph or isinstance(self._root, pb.GraphDef)
-        return view(GraphDef, self._graph) if has_graph else None
+    def graph(self) -> messages.GraphDef | None:
+        return view(messages.GraphDef, self._graph) if self._has_graph else None
 
     @property
     def _library(self) -> pb.FunctionDefLibrary:
@@ -175,7 +192,7 @@ class Model:
     @_remembered
     def functions(self) -> Mapping[str, Function]:
         """Every tf.function, by attribute path."""
-        root, objects = self._message.proto, self._outline._meta_graph.object_graph_def
+        root, objects = self._as_read, self._outline._meta_graph.object_graph_def
         return Functions(root if isinstance(root, pb.SavedObjectGraph) else objects)
 
     @property
@@ -187,7 +204,9 @@ class Model:
     @functools.cached_property
     def variables(self) -> Variables:
         """The checkpoint of a SavedModel, or the one beside a `.meta` file, as NumPy arrays."""
-        return variables_beside(self._file, self._message.proto)
+        from tfmsg.models._checkpoint import variables_beside
+
+        return variables_beside(self._file, self._as_read)
 
     @property
     @_remembered
@@ -225,17 +244,14 @@ class Model:
 
     def _with_message(self, root: Any) -> Model:
         """A model of another generated message of this kind, with the same tags and files."""
-        model = Model(
-            Reading(wrap(type(self._message), root), self.format, notes=self.notes),
-            self._choice,
-            self.path,
-        )
+        model = Model(Reading(root, self.format, notes=self.notes), self._choice, self.path)
         model._file = self._file
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        self._read_weights()
-        return vars(self) | {"_results": {}}
+        """Facades pickle, and generated messages of a private pool do not."""
+        message = self.message
+        return vars(self) | {"_content": message, "_results": {}}
 
     def _repr_html_(self) -> str:
         from tfmsg.models._notebook import model_html

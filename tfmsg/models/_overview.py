@@ -8,8 +8,6 @@ from inspect import Parameter
 from typing import Any, TypeVar
 
 from tfmsg.errors import Error
-from tfmsg.messages import AttrValue, FunctionDefLibrary, FunctionSpec, StructuredValue
-from tfmsg.messages._bridge import view
 from tfmsg.models._functions import Function, Trace
 from tfmsg.models._model import Model
 from tfmsg.models._signatures import Signature, SignatureTensor, named_arguments
@@ -17,7 +15,7 @@ from tfmsg.schema import pb
 from tfmsg.specs import decode_structure
 from tfmsg.specs._describe import structure_text
 from tfmsg.specs._encode import is_named_tuple
-from tfmsg.specs._values import dtype_name
+from tfmsg.specs._values import dtype_name, stored_dtype
 from tfmsg.tensors import TensorShape
 from tfmsg.tensors._shape import read_shape
 
@@ -83,15 +81,17 @@ def signature_text(function: Function) -> str:
 
 def message_text(model: Model) -> str | None:
     """A single message in its most readable form. None for a graph or a library."""
-    message = model._message
-    if isinstance(message, StructuredValue):
+    message = model._as_read
+    if model._has_graph or isinstance(message, pb.FunctionDefLibrary):
+        return None
+    if isinstance(message, pb.StructuredValue):
         return _laid_out(decode_structure(message))
-    if isinstance(message, FunctionSpec) and message.has_fullargspec():
-        saved = pb.SavedObject(function=pb.SavedFunction(function_spec=message.proto))
+    if isinstance(message, pb.FunctionSpec) and message.HasField("fullargspec"):
+        saved = pb.SavedObject(function=pb.SavedFunction(function_spec=message))
         function = Function("", saved, pb.SavedObjectGraph())
         jit = "" if function.jit_compile is None else f"\njit_compile={function.jit_compile}"
         return signature_text(function) + jit
-    return None if model.graph or isinstance(message, FunctionDefLibrary) else message.DebugString()
+    return str(model.message)
 
 
 def placeholders(model: Model) -> dict[str, SignatureTensor]:
@@ -104,7 +104,7 @@ def placeholders(model: Model) -> dict[str, SignatureTensor]:
             is_known = shape and (shape.shape.dim or (model.producer or 0) > 21)
             found[node.name] = SignatureTensor(
                 "dense",
-                view(AttrValue, dtype).type() or None if dtype else None,
+                stored_dtype(dtype.type) or None if dtype else None,
                 read_shape(shape.shape) if shape and is_known else TensorShape(None),
                 (f"{node.name}:0",),
             )
@@ -115,7 +115,7 @@ def overview(model: Model, *, traces: bool) -> dict[str, Any]:
     return {
         "kind": model.kind,
         "format": model.format,
-        "path": str(model.path) if model.path else None,
+        "file": str(model.path) if model.path else None,
         "notes": list(model.notes),
         "tags": list(model.tags),
         "tensorflow_version": model.tensorflow_version,

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from tfmsg._suggest import suggestion
 from tfmsg.errors import Error, NotFoundError
-from tfmsg.messages import TensorInfo
-from tfmsg.messages._bridge import view
 from tfmsg.models._functions import Function, Trace
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import TensorValue, TypeSpec, decode_structure
 from tfmsg.specs._type_spec import tensor_paths
+from tfmsg.specs._values import stored_dtype
 from tfmsg.tensors import TensorShape
 from tfmsg.tensors._shape import read_shape
 
@@ -99,7 +98,7 @@ def _tensor(info: pb.TensorInfo) -> SignatureTensor:
         dtype, shape = getattr(spec, "dtype", None), getattr(spec, "shape", TensorShape(None))
         return SignatureTensor("composite", dtype, shape, _tensor_names(info), spec)
     kind = "sparse" if info.HasField("coo_sparse") else "dense"
-    dtype = view(TensorInfo, info).dtype() or None
+    dtype = stored_dtype(info.dtype) or None
     return SignatureTensor(kind, dtype, read_shape(info.tensor_shape), _tensor_names(info))
 
 

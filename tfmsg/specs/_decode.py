@@ -7,9 +7,8 @@ from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfmsg import limits
+from tfmsg import limits, messages
 from tfmsg.errors import Error, ResourceExhaustedError
-from tfmsg.messages import TypeSpecProto
 from tfmsg.messages._bridge import unwrap, view
 from tfmsg.schema import DataType, pb
 from tfmsg.specs._encode import encode_bytes
@@ -21,11 +20,11 @@ from tfmsg.specs._values import (
     TensorSpec,
     TensorValue,
     named_tuple,
+    stored_dtype,
 )
 from tfmsg.tensors._shape import read_shape
 
 _SCALARS = frozenset(["string_value", "int64_value", "bool_value", "float64_value"])
-_DATA_TYPES = {member.value: member for member in DataType}
 _LARGEST_SHARED = 256  # Bytes. Models repeat a few small specs thousands of times.
 
 
@@ -60,7 +59,7 @@ def _decode(message: Any, levels_left: int) -> Any:
     if kind == "type_spec_value":
         spec = message.type_spec_value
         state = _decode(spec.type_state, levels_left - 2) if spec.HasField("type_state") else None
-        return TypeSpec._restored(encoded, view(TypeSpecProto, spec), state)
+        return TypeSpec._restored(encoded, view(messages.TypeSpecProto, spec), state)
     if kind == "numpy_value":
         return _array(encoded)
     return _shared_leaf(encoded) if len(encoded) <= _LARGEST_SHARED else _leaf(encoded)
@@ -126,9 +125,9 @@ def _leaf(encoded: bytes) -> Any:
         return OpaqueValue._decoded(encoded)
     if kind == "tensor_value":
         return TensorValue._decoded(encoded)
-    is_plain_dtype = kind == "tensor_dtype_value" and not _has_unknown(message)
-    if is_plain_dtype and message.tensor_dtype_value in _DATA_TYPES:
-        return _DATA_TYPES[message.tensor_dtype_value]
+    dtype = stored_dtype(message.tensor_dtype_value)
+    if kind == "tensor_dtype_value" and isinstance(dtype, DataType) and not _has_unknown(message):
+        return dtype
     return OpaqueValue._decoded(encoded)
 
 
@@ -136,7 +135,7 @@ _shared_leaf = functools.lru_cache(maxsize=4096)(_leaf)
 
 
 def _spec_attributes(spec: Any) -> dict[str, Any]:
-    dtype = _DATA_TYPES.get(spec.dtype, spec.dtype)
+    dtype = stored_dtype(spec.dtype)
     return {"shape": read_shape(spec.shape), "dtype": dtype, "name": spec.name or None}
 
 

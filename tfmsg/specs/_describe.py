@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from tfmsg._wording import visible as visible
 from tfmsg.schema import DataType
 from tfmsg.specs._encode import is_named_tuple
 from tfmsg.specs._values import TensorSpec, dtype_name
@@ -33,10 +34,3 @@ def structure_text(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(structure_text, value))}{',' * (len(value) == 1)})"
     return " ".join(line.strip() for line in repr(value).splitlines())
-
-
-def visible(text: str) -> str:
-    """Names come from files, so control characters are spelled out wherever they are shown."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

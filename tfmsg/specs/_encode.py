@@ -8,22 +8,19 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tfmsg import limits
+from tfmsg import limits, messages
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError, WrongTypeError
-from tfmsg.messages import StructuredValue
 from tfmsg.schema import DataType, pb
 from tfmsg.schema._pool import is_map, is_repeated
 from tfmsg.specs._values import StoredShape, Value
 from tfmsg.tensors import TensorShape, from_numpy
 from tfmsg.tensors._shape import write_shape
 from tfmsg.wire._parse import serialize
-from tfmsg.wire._scan import DELIMITED, FIXED64, VARINT, encode_varint
+from tfmsg.wire._scan import DELIMITED, FIXED64, VARINT, delimited, encode_tag, encode_varint
 
 
 def _tag(field: str, wire_type: int = DELIMITED) -> bytes:
-    return encode_varint(
-        pb.StructuredValue.DESCRIPTOR.fields_by_name[field].number << 3 | wire_type
-    )
+    return encode_tag(pb.StructuredValue.DESCRIPTOR.fields_by_name[field].number, wire_type)
 
 
 _NONE = _tag("none_value") + b"\0"
@@ -35,17 +32,16 @@ _DICT, _NAMED_TUPLE = _tag("dict_value"), _tag("named_tuple_value")
 _FIRST, _SECOND = b"\x0a", b"\x12"
 
 _CONTAINERS = (list, tuple, dict, Mapping)  # dict only spares the slow check for a Mapping.
-_ONE_BYTE = [bytes([size]) for size in range(0x80)]
 _MOST_STEPS_SHOWN = 12
 
 
-def encode_structure(value: Any) -> StructuredValue:
+def encode_structure(value: Any) -> messages.StructuredValue:
     """The message that TensorFlow makes of a nest of containers, plain values, specs and arrays.
 
     >>> encode_structure((1, None))
     StructuredValue(tuple_value { values { int64_value: 1 } values { none_value { } } })
     """
-    return StructuredValue.FromString(encode_bytes(value, "value"))
+    return messages.StructuredValue.FromString(encode_bytes(value, "value"))
 
 
 def encode_bytes(value: Any, name: str, level: int = 0) -> bytes:
@@ -65,14 +61,9 @@ def is_named_tuple(value: object) -> bool:
     return isinstance(fields, (tuple, Sequence)) and set(map(type, fields)) <= {str}
 
 
-def _field(tag: bytes, payload: bytes) -> bytes:
-    size = len(payload)
-    return tag + (_ONE_BYTE[size] if size < 0x80 else encode_varint(size)) + payload
-
-
 def _text(tag: bytes, text: str) -> bytes:
     try:
-        return _field(tag, text.encode())
+        return delimited(tag, text.encode())
     except UnicodeEncodeError:
         raise InvalidArgumentError(f"{text!r} has a lone surrogate, so it is not UTF-8") from None
 
@@ -124,15 +115,15 @@ class _Encoder:
             raise _too_deep()
         self._open.add(identity)
         if isinstance(value, list):
-            encoded = _field(_LIST, self._items(value, level + 2))
+            encoded = delimited(_LIST, self._items(value, level + 2))
         elif not isinstance(value, tuple):
-            encoded = _field(_DICT, self._pairs(_FIRST, value.items(), "[{!r}]", level + 3))
+            encoded = delimited(_DICT, self._pairs(_FIRST, value.items(), "[{!r}]", level + 3))
         elif type(value) is not tuple and is_named_tuple(value):
             name = _text(_FIRST, type(value).__name__)
             pairs = zip(value._fields, value, strict=False)  # type: ignore[attr-defined]
-            encoded = _field(_NAMED_TUPLE, name + self._pairs(_SECOND, pairs, ".{}", level + 3))
+            encoded = delimited(_NAMED_TUPLE, name + self._pairs(_SECOND, pairs, ".{}", level + 3))
         else:
-            encoded = _field(_TUPLE, self._items(value, level + 2))
+            encoded = delimited(_TUPLE, self._items(value, level + 2))
         self._open.remove(identity)
         return encoded
 
@@ -140,7 +131,7 @@ class _Encoder:
         parts: list[bytes] = []
         try:
             for item in items:
-                parts.append(_field(_FIRST, self.encode(item, level)))
+                parts.append(delimited(_FIRST, self.encode(item, level)))
         except Error:
             self.steps_out.append(f"[{len(parts)}]")
             raise
@@ -150,7 +141,9 @@ class _Encoder:
         parts = []
         for key, item in pairs:
             try:
-                parts.append(_field(tag, _key(key) + _field(_SECOND, self.encode(item, level))))
+                parts.append(
+                    delimited(tag, _key(key) + delimited(_SECOND, self.encode(item, level)))
+                )
             except Error:
                 self.steps_out.append(step.format(key))
                 raise
@@ -174,7 +167,7 @@ def _integer(value: int) -> bytes:
 _PLAIN: dict[type, Callable[[Any], bytes]] = {
     type(None): lambda value: _NONE,
     str: functools.partial(_text, _STRING),
-    bool: lambda value: _BOOL + _ONE_BYTE[value],
+    bool: lambda value: _BOOL + (b"\1" if value else b"\0"),
     DataType: lambda value: _DTYPE + encode_varint(value),
     int: _integer,
     float: lambda value: _FLOAT + struct.pack("<d", value),

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from typing import Any
 
+from tfmsg import messages
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
-from tfmsg.messages import FunctionSpec
 from tfmsg.schema import pb
+from tfmsg.schema._enums import JitCompile
 from tfmsg.specs._built_in_specs import VariableSpec
 from tfmsg.specs._decode import decode_structure
 from tfmsg.specs._encode import encode_bytes, is_named_tuple
@@ -17,7 +18,7 @@ from tfmsg.specs._type_spec import TypeSpec, leaves
 from tfmsg.specs._values import TensorSpec, TensorValue
 from tfmsg.tensors import as_data_type
 
-_JIT_COMPILE = {None: FunctionSpec.DEFAULT, True: FunctionSpec.ON, False: FunctionSpec.OFF}
+_JIT_COMPILE = {None: JitCompile.DEFAULT, True: JitCompile.ON, False: JitCompile.OFF}
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -25,7 +26,7 @@ def function_spec(
     fn: Callable[..., Any],
     input_signature: Sequence[Any] | None = None,
     jit_compile: bool | None = None,
-) -> FunctionSpec:
+) -> messages.FunctionSpec:
     """What TensorFlow saves for `tf.function(fn, input_signature, jit_compile=jit_compile)`.
 
     `fn` is never called. If it is a tf.function already, its own settings are the defaults.
@@ -48,7 +49,7 @@ def function_spec(
     for parameter in parameters:
         if parameter.default is not Parameter.empty:  # Encoded alone, for an error that names it.
             encode_bytes(parameter.default, f"the default of {parameter.name}", level=6)
-    return FunctionSpec(
+    return messages.FunctionSpec(
         fullargspec=_message(_full_arg_spec(parameters), "fullargspec"),
         input_signature=_message(specs, "input_signature"),
         jit_compile=_JIT_COMPILE[jit_compile],

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from tfmsg.messages import TypeSpecProto
+from tfmsg import messages
 from tfmsg.schema import DataType, pb
 from tfmsg.schema._enums import TypeSpecClass
 from tfmsg.specs._encode import encode_bytes, is_named_tuple
@@ -69,7 +69,7 @@ class TypeSpec(Value):
         kind: int = TypeSpecClass.REGISTERED_TYPE_SPEC,
         num_flat_components: int = 0,
     ) -> None:
-        message = TypeSpecProto(
+        message = messages.TypeSpecProto(
             type_spec_class=kind,
             type_spec_class_name=name,
             num_flat_components=num_flat_components,
@@ -94,7 +94,7 @@ class TypeSpec(Value):
         TypeSpec.__init__(self, name, state, kind=self._KIND, num_flat_components=count)
 
     @staticmethod
-    def _restored(encoded: bytes, message: TypeSpecProto, state: Any) -> TypeSpec:
+    def _restored(encoded: bytes, message: messages.TypeSpecProto, state: Any) -> TypeSpec:
         cls = BUILT_IN.get(message.type_spec_class())
         if cls is None or not cls._fits(state):
             cls = TypeSpec

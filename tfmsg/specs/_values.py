@@ -6,8 +6,8 @@ import collections
 import functools
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from tfmsg import messages
 from tfmsg.errors import Error, InvalidArgumentError, ReadOnlyError, WrongTypeError
-from tfmsg.messages import StructuredValue, TensorProto
 from tfmsg.messages._bridge import view
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape, as_data_type, from_numpy, to_numpy
@@ -17,12 +17,18 @@ from tfmsg.wire._parse import serialize
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_DATA_TYPES = {member.value: member for member in DataType}
 _MOST_ELEMENTS_SHOWN = 8
+
+
+def stored_dtype(number: int) -> DataType:
+    """The type that a message names. A number that is newer than the schema stays as it is."""
+    return _DATA_TYPES.get(number, number)  # type: ignore[arg-type]
 
 
 def dtype_name(dtype: int) -> str:
     """TensorFlow's Python name, or the number of a type that is newer than the schema."""
-    return DataType(dtype).python_name if dtype in DataType._value2member_map_ else f"dtype {dtype}"
+    return _DATA_TYPES[dtype].python_name if dtype in _DATA_TYPES else f"dtype {dtype}"
 
 
 class Value:
@@ -65,8 +71,8 @@ class OpaqueValue(Value):
     """A StructuredValue that no Python value could give back whole, such as one of a newer kind."""
 
     @property
-    def message(self) -> StructuredValue:
-        return StructuredValue.FromString(self._encoded)
+    def message(self) -> messages.StructuredValue:
+        return messages.StructuredValue.FromString(self._encoded)
 
     def __repr__(self) -> str:
         return f"<OpaqueValue {self.message!r}>"
@@ -97,10 +103,10 @@ class TensorValue(Value):
         vars(self).update(_encoded=serialize(pb.StructuredValue(tensor_value=tensor)))
 
     @property
-    def tensor(self) -> TensorProto:
+    def tensor(self) -> messages.TensorProto:
         message = pb.StructuredValue.FromString(self._encoded)
         is_numpy = message.HasField("numpy_value")
-        return view(TensorProto, message.numpy_value if is_numpy else message.tensor_value)
+        return view(messages.TensorProto, message.numpy_value if is_numpy else message.tensor_value)
 
     @property
     def dtype(self) -> DataType:

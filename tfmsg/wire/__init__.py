@@ -1,26 +1,5 @@
-"""Bytes: coded and zero-copy streams, scanning without decoding, and C++'s map order."""
+"""Bytes: streams, scanning without decoding, and C++'s map order. See __init__.pyi."""
 
-from tfmsg.wire._coded import CodedInputStream, CodedOutputStream
-from tfmsg.wire._zero_copy import (
-    ArrayInputStream,
-    ArrayOutputStream,
-    FileInputStream,
-    FileOutputStream,
-    LimitingInputStream,
-    StringOutputStream,
-    ZeroCopyInputStream,
-    ZeroCopyOutputStream,
-)
+import lazy_loader
 
-__all__ = [
-    "ArrayInputStream",
-    "ArrayOutputStream",
-    "CodedInputStream",
-    "CodedOutputStream",
-    "FileInputStream",
-    "FileOutputStream",
-    "LimitingInputStream",
-    "StringOutputStream",
-    "ZeroCopyInputStream",
-    "ZeroCopyOutputStream",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import BinaryIO, TypeAlias
 
 from tfmsg import limits
+from tfmsg._integers import checked_count, checked_range
 from tfmsg.errors import DecodeError, OutOfRangeError
 from tfmsg.wire._scan import MAX_VARINT_BYTES, Buffer, byte_view, encode_varint, read_varint
 from tfmsg.wire._zero_copy import (
@@ -14,8 +15,6 @@ from tfmsg.wire._zero_copy import (
     StringOutputStream,
     ZeroCopyInputStream,
     ZeroCopyOutputStream,
-    checked_count,
-    checked_integer,
 )
 
 Source: TypeAlias = ZeroCopyInputStream | BinaryIO | Buffer
@@ -152,10 +151,7 @@ class CodedInputStream:
 
 
 def _in_range(value: int, lowest: int, bits: int) -> int:
-    value = checked_integer("the value", value)
-    if not lowest <= value < lowest + 2**bits:
-        raise OutOfRangeError(f"{value} is outside the range {lowest} to {lowest + 2**bits - 1}")
-    return value
+    return checked_range("the value", value, lowest, lowest + 2**bits - 1)
 
 
 class CodedOutputStream:

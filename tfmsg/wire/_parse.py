@@ -6,6 +6,7 @@ from google.protobuf import message as protobuf
 from google.protobuf.internal import api_implementation
 
 from tfmsg import limits
+from tfmsg._wording import a
 from tfmsg.errors import DecodeError, ResourceExhaustedError
 from tfmsg.wire._diagnose import first_fault
 from tfmsg.wire._order import sort_maps
@@ -42,7 +43,7 @@ def parse(cls: type[M], data: Buffer) -> M:
         cause: str | None = too_large(len(view))
     else:
         cause = first_fault(cls.DESCRIPTOR, view)  # type: ignore[arg-type]
-    raise DecodeError(f"not a {cls.DESCRIPTOR.name}: {cause or 'protobuf rejects the encoding'}")
+    raise DecodeError(f"not {a(cls.DESCRIPTOR.name)}: {cause or 'protobuf rejects the encoding'}")
 
 
 def serialize(message: protobuf.Message, deterministic: bool = False) -> bytes:
@@ -58,6 +59,12 @@ def serialize(message: protobuf.Message, deterministic: bool = False) -> bytes:
         name = message.DESCRIPTOR.name
         raise ResourceExhaustedError(f"cannot serialize this {name}: {too_large(len(data))}")
     return sort_maps(message.DESCRIPTOR, data) if deterministic else data  # type: ignore[arg-type]
+
+
+def copy_of(message: M) -> M:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
 
 
 def too_large(size: int) -> str:

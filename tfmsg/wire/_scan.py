@@ -1,4 +1,4 @@
-"""Reading the wire format without building messages."""
+"""Reading and writing the wire format without building messages."""
 
 from collections.abc import Iterator
 from mmap import mmap
@@ -12,6 +12,8 @@ Buffer: TypeAlias = bytes | bytearray | memoryview | mmap
 VARINT, FIXED64, DELIMITED, START_GROUP, END_GROUP, FIXED32 = range(6)
 MAX_VARINT_BYTES = 10
 UINT64_MASK = 2**64 - 1
+
+_ONE_BYTE = [bytes([size]) for size in range(0x80)]
 
 
 def byte_view(data: Buffer, *, writable: bool = False) -> memoryview:
@@ -36,6 +38,16 @@ def encode_varint(value: int) -> bytes:
         value >>= 7
     encoded.append(value)
     return bytes(encoded)
+
+
+def delimited(tag: bytes, payload: bytes) -> bytes:
+    """A field of a message, a string or packed values."""
+    size = len(payload)
+    return tag + (_ONE_BYTE[size] if size < 0x80 else encode_varint(size)) + payload
+
+
+def encode_tag(number: int, wire_type: int = DELIMITED) -> bytes:
+    return encode_varint(number << 3 | wire_type)
 
 
 def read_varint(data: Buffer, start: int, end: int | None = None) -> tuple[int, int]:

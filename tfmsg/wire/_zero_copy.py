@@ -4,31 +4,15 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import operator
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO, Self
 
-from tfmsg.errors import FailedPreconditionError, OutOfRangeError, UnavailableError, WrongTypeError
+from tfmsg._integers import checked_count
+from tfmsg.errors import FailedPreconditionError, UnavailableError, WrongTypeError
 from tfmsg.wire._scan import Buffer, byte_view
 
 _BLOCK_SIZE = 1 << 16
 _LARGEST_READ = 1 << 24  # A length from the input must not decide what is allocated.
-
-
-def checked_integer(what: str, value: Any) -> int:
-    try:
-        return operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
-    except TypeError:
-        raise WrongTypeError(f"{what} must be an integer, not {type(value).__name__}") from None
-
-
-def checked_count(what: str, count: int, most: int | None = None) -> int:
-    count = checked_integer(what, count)
-    if count < 0:
-        raise OutOfRangeError(f"{what} must not be negative, and is {count}")
-    if most is not None and count > most:
-        raise OutOfRangeError(f"{what} is {count}, but there are only {most} bytes")
-    return count
 
 
 @contextlib.contextmanager

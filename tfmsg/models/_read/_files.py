@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from tfmsg import limits
 from tfmsg._paths import reading
-from tfmsg._paths._content import CHUNK_SIZE, Content, content, gather, opened
+from tfmsg._paths._content import CHUNK_SIZE, Content, content, gather, head, is_packed, opened
 from tfmsg._paths._place import Entry, Place, locate, size_of
 from tfmsg.errors import (
     InvalidArgumentError,
@@ -18,13 +17,13 @@ from tfmsg.errors import (
     WrongTypeError,
 )
 from tfmsg.models._read._folders import main_file
+from tfmsg.models._read._resemblance import could_begin_message
 from tfmsg.wire._parse import too_large
 
 ModelSource: TypeAlias = str | os.PathLike[str] | Entry | bytes | bytearray | memoryview | IO[Any]
 
-_PACKED = re.compile(rb"PK\x03\x04|PK\x05\x06|\x1f\x8b\x08|.{257}ustar(\x0000|  \x00)", re.DOTALL)
-_HEAD_SIZE = 265
 _READ_AT_ONCE = 2**20  # To look at its head first would cost a second request.
+_MOST_PACKINGS = 2  # Build servers zip what they are given, even if it is packed already.
 
 
 class File(NamedTuple):
@@ -36,17 +35,19 @@ class File(NamedTuple):
 
 def read_file(source: ModelSource) -> File:
     if isinstance(source, bytes | bytearray | memoryview):
-        return _unpacked(bytes(source), "the data", [])
+        return _read_content(bytes(source), "the data")
     if isinstance(source, str | os.PathLike | Entry):
         if not isinstance(source, Entry) and (not os.fspath(source) or "\0" in str(source)):
             raise InvalidArgumentError(f"{source!r:.60} is not a path; content is passed as bytes")
         with reading(source):
-            return _read_place(locate(source))
+            place = locate(source)
+            inner = None if place.exists() else _in_archive(place)
+            return _read_place(inner or place, [], packings=1 if inner else 0)
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
         label = name if isinstance(name, str) else "the file"
         with reading(label):
-            return _unpacked(gather(_stream_chunks(source, label)), label, [])
+            return _read_content(gather(_stream_chunks(source, label)), label)
     raise WrongTypeError(f"expected a path, bytes or a file object, not {type(source).__name__}")
 
 
@@ -65,49 +66,36 @@ def _stream_chunks(stream: IO[Any], label: str) -> Iterator[bytes]:
         raise ResourceExhaustedError(f"{label} goes on past {size:,} bytes; pass a path instead")
 
 
-def _read_place(place: Place) -> File:
-    notes: list[str] = []
-    if not place.exists() and (inner := _in_archive(place)):
-        return _read_packed(inner, notes)
+def _read_content(data: Content, label: str) -> File:
+    if is_packed(data):
+        return _unpacked(data, label, [], packings=1)
+    _check_size(len(data), label)
+    return File(data, label)
+
+
+def _read_place(place: Place, notes: list[str], *, packings: int) -> File:
+    """`packings` is how many archives lie around the place."""
     if place.is_dir():
-        place = main_file(place, notes)
+        place = main_file(place, notes, is_packed=packings > 0)
+    label = str(place)
     if isinstance(place, Path) and not place.is_file():  # A pipe can be read only once.
         with opened(place) as stream:
-            return _unpacked(gather(_stream_chunks(stream, str(place))), str(place), notes)
-    if size_of(place) <= _READ_AT_ONCE:
-        data = content(place)
-        if not _PACKED.match(data[:_HEAD_SIZE]):
-            _check_size(len(data), str(place))
-            return File(data, str(place), place, tuple(notes))
-    return _unpacked(place, str(place), notes) if _is_packed(place) else _read_plain(place, notes)
+            return _read_content(gather(_stream_chunks(stream, label)), label)
+    is_small = (size := size_of(place)) <= _READ_AT_ONCE
+    start = content(place) if is_small else head(place)
+    if is_packed(start) and packings < _MOST_PACKINGS:
+        return _unpacked(place, label, notes, packings=packings + 1)
+    _check_size(size, label)
+    return File(start if is_small else content(place), label, place, tuple(notes))
 
 
-def _is_packed(file: Place) -> bool:
-    with opened(file) as stream:
-        return bool(_PACKED.match(stream.read(_HEAD_SIZE)))
+def _unpacked(source: Place | Content, label: str, notes: list[str], *, packings: int) -> File:
+    from tfmsg._paths._archive import gunzip, unpack
 
-
-def _read_plain(file: Place, notes: list[str]) -> File:
-    _check_size(size_of(file), str(file))
-    return File(content(file), str(file), file, tuple(notes))
-
-
-def _read_packed(place: Place, notes: list[str]) -> File:
-    file = main_file(place, notes, is_packed=True) if place.is_dir() else place
-    return _read_plain(file, notes)
-
-
-def _unpacked(source: Place | Content, label: str, notes: list[str]) -> File:
+    if archive := unpack(source, label):
+        return _read_place(Entry(archive), notes, packings=packings)
     path = source if isinstance(source, Place) else None
-    if isinstance(source, Place) or _PACKED.match(source[:_HEAD_SIZE]):
-        from tfmsg._paths._archive import Archive, unpack
-
-        inside = unpack(source, label)
-        if isinstance(inside, Archive):
-            return _read_packed(Entry(inside), notes)
-        source = inside
-    _check_size(len(source), label)
-    return File(source, label, path, tuple(notes))
+    return File(gunzip(source, label, could_begin_message), label, path, tuple(notes))
 
 
 def _in_archive(place: Place) -> Place | None:
@@ -115,12 +103,12 @@ def _in_archive(place: Place) -> Place | None:
     outer, names = place, list[str]()
     while outer.name and not outer.exists():
         outer, names = outer.parent, [outer.name, *names]
-    if not outer.name or not outer.is_file() or not _is_packed(outer):
+    if not outer.name or not outer.is_file() or not is_packed(head(outer)):
         return None
-    from tfmsg._paths._archive import Archive, unpack
+    from tfmsg._paths._archive import unpack
 
     archive = unpack(outer, str(outer))
-    return Entry(archive, tuple(names)) if isinstance(archive, Archive) else None
+    return Entry(archive, tuple(names)) if archive else None
 
 
 def _check_size(size: int, label: str) -> None:

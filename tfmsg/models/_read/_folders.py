@@ -1,17 +1,11 @@
-"""Which file of a folder is the model, and which files go with it."""
+"""Which file of a folder is the model."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from tfmsg._paths import reading
 from tfmsg._paths._place import Place, children
+from tfmsg._wording import listing
 from tfmsg.errors import DecodeError, MissingFileError, UnimplementedError
 from tfmsg.models._read._foreign import KERAS_MODEL
-from tfmsg.schema import pb
-
-if TYPE_CHECKING:
-    from tfmsg.checkpoint import Variables
 
 # By format, in the order that they are looked for. TensorFlow reads only the first two.
 SAVED_MODEL_FILES = {
@@ -27,35 +21,46 @@ _GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
 _MOST_NAMES_SHOWN = 5
 
 
-def main_file(folder: Place, notes: list[str], *, is_packed: bool = False) -> Place:
+def main_file(
+    folder: Place, notes: list[str], *, is_packed: bool = False, is_version: bool = False
+) -> Place:
     """`is_packed`: an archive wraps its model in folders and extras, so the search goes further."""
     if file := _named_file(folder):
         return file
     entries = [entry for entry in children(folder) if not entry.name.startswith(".")]
     _refuse_other_formats(folder, {entry.name for entry in entries})
+    files = [entry for entry in entries if entry.is_file()]
     folders = [entry for entry in entries if entry.is_dir()]
     versions = [entry for entry in folders if entry.name.isascii() and entry.name.isdigit()]
-    # Only once, or a link to its own folder would never end.
-    if versions and not any(note.startswith("version ") for note in notes):
+    if versions and not is_version:  # Only once, or a link to its own folder would never end.
         newest = max(versions, key=lambda entry: int(entry.name[:100]))
         notes.append(f"version {newest.name} is the highest of {len(versions)} in {folder}")
-        return main_file(newest, notes, is_packed=is_packed)
-    if len(entries) == 1 and entries[0].is_file():
-        return entries[0]
+        return main_file(newest, notes, is_packed=is_packed, is_version=True)
+    if len(entries) == len(files) == 1:
+        return files[0]
+    if len(misnamed := [file for file in files if _is_misnamed(file.name)]) == 1:
+        notes.append(f"{misnamed[0]} was opened, though TensorFlow would not find it by that name")
+        return misnamed[0]
     models = [entry for entry in folders if _named_file(entry)]
-    graphs = [entry for entry in entries if entry.suffix in _GRAPH_SUFFIXES and entry.is_file()]
     models = models or [entry for entry in folders if is_packed and _holds_model(entry)]
+    graphs = [file for file in files if file.suffix.lower() in _GRAPH_SUFFIXES]
     if is_packed and len(choices := models or graphs or folders) == 1:
         (choice,) = choices
         if others := [graph.name for graph in graphs if graph is not choice]:
             notes.append(f"{choice.name} was opened, and not {', '.join(others)} beside it")
-        return main_file(choice, notes, is_packed=True) if choice.is_dir() else choice
-    names = [entry.name for entry in models or entries]
-    shown = ", ".join(names[:_MOST_NAMES_SHOWN]) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
+        if choice.is_dir():
+            return main_file(choice, notes, is_packed=True, is_version=is_version)
+        return choice
+    shown = listing([entry.name for entry in models or entries], _MOST_NAMES_SHOWN)
     found = (
         f"Name one of the models inside: {shown}" if models else f"It holds {shown or 'nothing'}"
     )
     raise MissingFileError(f"{folder} has no saved_model.pb or saved_model.pbtxt. {found}")
+
+
+def _is_misnamed(name: str) -> bool:
+    """Such as `SAVED_MODEL.PB`, `saved_model` or `saved_model (1).pb`."""
+    return name.lower().startswith("saved_model") or name.lower() in _MAIN_FILES
 
 
 def _named_file(folder: Place) -> Place | None:
@@ -80,22 +85,3 @@ def _refuse_other_formats(folder: Place, names: set[str]) -> None:
         )
     if {"config.json", "metadata.json"} <= names:
         raise DecodeError(f"{folder} is {KERAS_MODEL}")
-
-
-def variables_beside(file: Place | None, message: object) -> Variables:
-    """The checkpoint is found by the file's place alone, never by a path that the file holds."""
-    from tfmsg.checkpoint import Variables
-
-    if file is None or not isinstance(message, pb.SavedModel | pb.MetaGraphDef):
-        return Variables()
-    if isinstance(message, pb.SavedModel):
-        index = file.parent / "variables" / "variables.index"
-    else:
-        index = file.parent / f"{(file.parent / file.name.removesuffix('.gz')).stem}.index"
-    with reading(file.parent):
-        # Shards without their index are a damaged checkpoint, not a model without variables.
-        exists = index.exists() or any(
-            entry.name == index.name or entry.name.startswith(f"{index.stem}.data-")
-            for entry in children(index.parent)
-        )
-    return Variables(index, file) if exists else Variables()

@@ -2,7 +2,7 @@
 
 import re
 
-from tfmsg._paths._content import Content
+from tfmsg._paths._content import LFS_POINTER, Content
 
 _DOWNLOAD_AGAIN = "download the file itself"
 _USE_THE_FOLDER = "open the SavedModel's folder"
@@ -15,11 +15,12 @@ LAYERS_MODEL = (
 )
 
 _SIGNS = [
-    (rb"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull`"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|\?xml)", "an HTML or XML page", _DOWNLOAD_AGAIN),
+    (LFS_POINTER, "a Git LFS pointer", "run `git lfs pull`"),
+    # In any encoding: a byte order mark, white space and a tag.
+    (rb"[\xbb\xbf\xef\xfe\xff\0\s]*<\0*[!?A-Za-z]", "an HTML or XML page", _DOWNLOAD_AGAIN),
     (rb"....TFL3", "a TensorFlow Lite model", "open the model that it was converted from"),
     (rb"\x89HDF\r\n", "an HDF5 file, such as a Keras .h5 model", _EXPORT),
-    (rb"PK\x03\x04|\x1f\x8b\x08|.{257}ustar", "an archive inside another", "unpack the outer one"),
+    (rb"PK\x03\x04|\x1f\x8b\x08|.{257}ustar", "packed over and over", "unpack the outer layers"),
     (
         rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
         "packed with bzip2, xz, zstd or 7-Zip",

@@ -1,50 +1,40 @@
-"""The message classes that a file can hold, and their names."""
+"""The messages that a file can hold, as generated classes, and their names."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
-from tfmsg import messages
+from google.protobuf.message_factory import GetMessageClass
+
 from tfmsg._suggest import suggestion
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
-from tfmsg.messages import (
-    FunctionDefLibrary,
-    GraphDef,
-    MessageLite,
-    MetaGraphDef,
-    SavedModel,
-)
+from tfmsg.schema import pb
+from tfmsg.schema._generated import CLASSES
+from tfmsg.schema._pool import is_map_entry, local_name, top_level_messages, with_nested
 
-Kind = type[MessageLite[Any]]
+Kind: TypeAlias = type[Any]
 
-MODEL_KINDS: list[Kind] = [SavedModel, MetaGraphDef, GraphDef, FunctionDefLibrary]
-ALL_KINDS: list[Kind] = [getattr(messages, name) for name in messages._classes.__all__]
-_SHORT_NAMES = {"metagraph": MetaGraphDef, "graph": GraphDef, "library": FunctionDefLibrary}
+MODEL_KINDS: list[Kind] = [pb.SavedModel, pb.MetaGraphDef, pb.GraphDef, pb.FunctionDefLibrary]
+ALL_KINDS: list[Kind] = [CLASSES[name] for name in sorted(CLASSES)]
+
+_SHORT_NAMES = {"metagraph": "MetaGraphDef", "graph": "GraphDef", "library": "FunctionDefLibrary"}
+
+
+def kind_name(kind: Kind) -> str:
+    return local_name(kind.DESCRIPTOR.full_name)
 
 
 def resolve_kind(kind: object) -> Kind:
-    """A message class, from itself or from its name in any case, with or without underscores."""
-    if isinstance(kind, type) and issubclass(kind, MessageLite):
-        return kind
-    name = getattr(getattr(kind, "DESCRIPTOR", None), "full_name", kind)
+    """From anyone's class of a message, or its name in any case, with or without underscores."""
+    descriptor = getattr(getattr(kind, "_generated", kind), "DESCRIPTOR", None)
+    name = descriptor.full_name if descriptor else kind
     if not isinstance(name, str):
         raise WrongTypeError(f"kind must be a message class or its name, not {kind!r}")
-    key = re.sub(r"^tensorflow\.|[-_]", "", name).lower()
-    known = {each.__qualname__: each for each in _with_nested(ALL_KINDS)}
-    by_key = {full_name.lower(): each for full_name, each in known.items()} | _SHORT_NAMES
-    if key not in by_key:
+    messages = [each for each in with_nested(top_level_messages()) if not is_map_entry(each)]
+    known = {local_name(message.full_name): message for message in messages}
+    spellings = {known_name.lower(): known_name for known_name in known} | _SHORT_NAMES
+    found = spellings.get(re.sub("[-_]", "", local_name(name)).lower())
+    if found is None:
         raise InvalidArgumentError(f"no message is called {name!r}.{suggestion(name, known)}")
-    return by_key[key]
-
-
-def _with_nested(kinds: Iterable[Kind]) -> Iterator[Kind]:
-    for kind in kinds:
-        yield kind
-        types = [inner for inner in kind.GetDescriptor().nested_types if not _is_entry(inner)]
-        yield from _with_nested(getattr(kind, inner.name) for inner in types)
-
-
-def _is_entry(descriptor: Any) -> bool:
-    return bool(descriptor.GetOptions().map_entry)
+    return GetMessageClass(known[found])

@@ -18,7 +18,7 @@ from tfmsg._paths._place import Place, exists
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse, try_parse
-from tfmsg.wire._scan import DELIMITED, encode_varint, fields
+from tfmsg.wire._scan import DELIMITED, delimited, encode_tag, fields
 
 _SMALLEST_WEIGHT = 1024
 _MOST_MAPPED = 2**23
@@ -70,9 +70,9 @@ class _InFile:
             if not (field and field.name in _WAY_TO_NODES[descriptor.name]):
                 kept += self._data[begin:stop]
             elif field.message_type and field.message_type.name in _WAY_TO_NODES:
-                kept += _field(number, self.skim(field.message_type, payload, stop))
+                kept += delimited(encode_tag(number), self.skim(field.message_type, payload, stop))
             else:
-                kept += _field(number, self._skim_node(payload, stop))
+                kept += delimited(encode_tag(number), self._skim_node(payload, stop))
         return bytes(kept)
 
     def _skim_node(self, start: int, end: int) -> bytes:
@@ -136,7 +136,3 @@ class _InFile:
             raise FailedPreconditionError(
                 f"{self._path} was written over before its weights were read; load it again"
             )
-
-
-def _field(number: int, payload: bytes) -> bytes:
-    return encode_varint(number << 3 | DELIMITED) + encode_varint(len(payload)) + payload

@@ -7,24 +7,18 @@ import re
 from typing import Any, NamedTuple
 
 from tfmsg._paths._content import Content
+from tfmsg._wording import a
 from tfmsg.errors import DecodeError, InvalidArgumentError, UnimplementedError
-from tfmsg.messages import (
-    FunctionSpec,
-    GraphDef,
-    MessageLite,
-)
-from tfmsg.messages._bridge import wrap
-from tfmsg.messages._text import decode_text
 from tfmsg.models._read._files import File
 from tfmsg.models._read._foreign import foreign_format
-from tfmsg.models._read._kinds import ALL_KINDS, MODEL_KINDS, Kind
+from tfmsg.models._read._kinds import ALL_KINDS, MODEL_KINDS, Kind, kind_name
 from tfmsg.models._read._outline import Weights, read_outline
-from tfmsg.models._read._resemblance import resemblance
+from tfmsg.models._read._resemblance import resemblance, resembles_text
 from tfmsg.schema import pb
+from tfmsg.wire._parse import parse, try_parse
 
 _ENOUGH_RESEMBLANCE = 2
 _SMALL_FILE = 4096
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _FIRST_TEXT_FIELD = re.compile(r"(?:\s|#.*)*+([A-Za-z_]\w*)\s*[:{<#]")
 _FIRST_JSON_FIELD = re.compile(r'\s*\{\s*"(\w+)"')
 _JSON_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
@@ -33,7 +27,7 @@ _HOW_TO_SAY = "say which with kind= (--kind)"
 
 
 class Reading(NamedTuple):
-    message: MessageLite[Any]
+    message: Any  # A generated one.
     format: str  # "binary", "text", "json" or "tfjs".
     weights: Weights | None = None  # If the message is only an outline.
     signatures: pb.MetaGraphDef | None = None  # If the file keeps them apart from its message.
@@ -44,9 +38,8 @@ def read_message(file: File, kind: Kind | None) -> Reading:
     data = file.data
     if not data and kind in (None, *MODEL_KINDS):
         raise DecodeError(f"{file.label} is empty (0 bytes)")
-    is_text = data[:2] in (b"\xff\xfe", b"\xfe\xff") or not _CONTROL_CHARACTER.search(data[:4096])
     try:
-        if not is_text:
+        if not resembles_text(data):
             return _read_binary(file, kind)
         # A short binary message can be all printable, and even read as one long comment.
         try:
@@ -55,20 +48,23 @@ def read_message(file: File, kind: Kind | None) -> Reading:
             if binary := _printable_binary(data, kind):
                 return binary
             raise
-        is_empty = not as_text.message.proto.ListFields()
+        is_empty = not as_text.message.ListFields()
         return (is_empty and _printable_binary(data, kind)) or as_text
     except (DecodeError, InvalidArgumentError, UnimplementedError) as error:
         raise type(error)(f"{file.label} is {foreign_format(data) or error}") from None
 
 
 def _printable_binary(data: Content, kind: Kind | None) -> Reading | None:
-    if kind is None or resemblance(kind.GetDescriptor(), data) <= 0:
+    if kind is None or resemblance(kind.DESCRIPTOR, data) <= 0:
         return None
-    message = kind()
-    return Reading(message, "binary") if message.ParseFromString(data) else None
+    message = try_parse(kind, data)
+    return None if message is None else Reading(message, "binary")
 
 
 def _read_text(file: File, kind: Kind | None) -> Reading:
+    from tfmsg.messages._json import parse_json
+    from tfmsg.messages._text import decode_text, parse_text
+
     try:
         # A comment ends only at a line feed, so with CR alone it would swallow the rest.
         text = decode_text(file.data[:]).replace("\r\n", "\n").replace("\r", "\n")
@@ -76,17 +72,17 @@ def _read_text(file: File, kind: Kind | None) -> Reading:
         raise DecodeError(f"neither a TensorFlow message nor readable text: {error}") from None
     if is_json := bool(_JSON_START.match(text)):
         text = _JSON_COMMENT.sub("", text)
-        if '"modelTopology"' in text and kind in (None, GraphDef):
+        if '"modelTopology"' in text and kind in (None, pb.GraphDef):
             from tfmsg.models._read._tfjs import read_graph_model
 
             graph, signatures, weights, notes = read_graph_model(text, file.path)
-            return Reading(wrap(GraphDef, graph), "tfjs", weights, signatures, tuple(notes))
+            return Reading(graph, "tfjs", weights, signatures, tuple(notes))
     if kind is None:
         first = (_FIRST_JSON_FIELD if is_json else _FIRST_TEXT_FIELD).match(text)
         kind = _kind_with_field(first[1] if first else "", text, "JSON" if is_json else "text")
-    return (
-        Reading(kind.from_json(text), "json") if is_json else Reading(kind.from_text(text), "text")
-    )
+    if is_json:
+        return Reading(parse_json(kind, text), "json")
+    return Reading(parse_text(kind, text), "text")
 
 
 def _kind_with_field(name: str, text: str, form: str) -> Kind:
@@ -94,7 +90,7 @@ def _kind_with_field(name: str, text: str, form: str) -> Kind:
         kinds = [
             kind
             for kind in group
-            if any(name in (field.name, field.json_name) for field in kind.GetDescriptor().fields)
+            if any(name in (field.name, field.json_name) for field in kind.DESCRIPTOR.fields)
         ]
         if len(kinds) == 1:
             return kinds[0]
@@ -111,37 +107,36 @@ def _read_binary(file: File, kind: Kind | None) -> Reading:
     data, is_asked_for = file.data, kind is not None
     if kind is None:
         kind = _most_alike(data)
-    elif resemblance(kind.GetDescriptor(), data) < 0:
+    elif resemblance(kind.DESCRIPTOR, data) < 0:
         # It may only be from a newer schema, so it is refused only if it is plainly another kind.
         others = _best(MODEL_KINDS, data)
         if others or foreign_format(data):
-            raise DecodeError(f"not a {kind.__name__}: it looks like {_either(others)}")
+            raise DecodeError(f"not {a(kind_name(kind))}: it looks like {_either(others)}")
     try:
-        cls = type(kind().proto)
-        if isinstance(data, mmap.mmap) and (outline := read_outline(cls, data, file.path)):
-            return Reading(wrap(kind, outline[0]), "binary", outline[1])
-        return Reading(kind.FromString(data), "binary")
+        if isinstance(data, mmap.mmap) and (outline := read_outline(kind, data, file.path)):
+            return Reading(outline[0], "binary", outline[1])
+        return Reading(parse(kind, data), "binary")
     except DecodeError as error:
         cause = re.sub(r"^not an? [\w.]+: ", "", str(error))
         if is_asked_for and kind not in (others := _best(MODEL_KINDS, data)):
             advice = f"it looks like {_either(others)}" if others else cause
-            raise DecodeError(
-                f"not a {kind.__qualname__}: {advice}; check kind= (--kind)"
-            ) from None
+            raise DecodeError(f"not {a(kind_name(kind))}: {advice}; check kind= (--kind)") from None
         is_cut = "cut short" in cause and ", in " not in cause
         state = "truncated" if is_cut else "damaged"
-        raise DecodeError(f"a {state} {kind.__name__} ({cause}); copy or export it again") from None
+        raise DecodeError(
+            f"a {state} {kind_name(kind)} ({cause}); copy or export it again"
+        ) from None
 
 
 def _best(kinds: list[Kind], data: Content) -> list[Kind]:
-    scores = {kind: resemblance(kind.GetDescriptor(), data) for kind in kinds}
+    scores = {kind: resemblance(kind.DESCRIPTOR, data) for kind in kinds}
     best = max(_ENOUGH_RESEMBLANCE, *scores.values())
     return [kind for kind, score in scores.items() if score == best]
 
 
 def _most_alike(data: Content) -> Kind:
     # A small message fits many types, so only these are taken without being asked for.
-    kinds = _best([*MODEL_KINDS, FunctionSpec], data)
+    kinds = _best([*MODEL_KINDS, pb.FunctionSpec], data)
     is_small = len(data) < _SMALL_FILE
     others = _best(ALL_KINDS, data) if is_small or not kinds else kinds
     if len(kinds) == 1 and kinds[0] in others:
@@ -155,5 +150,5 @@ def _most_alike(data: Content) -> Kind:
 
 
 def _either(kinds: list[Kind]) -> str:
-    names = [kind.__name__ for kind in kinds]
-    return "a " + " or ".join(names if len(names) <= 4 else [*names[:3], "another"])
+    names = list(map(kind_name, kinds))
+    return a(" or ".join(names if len(names) <= 4 else [*names[:3], "another"]))

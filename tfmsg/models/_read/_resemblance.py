@@ -1,4 +1,4 @@
-"""How much some bytes look like a message of a given type.
+"""How much some bytes look like text, or like a message of a given type.
 
 Parsing cannot tell: protobuf keeps what does not fit as unknown fields, so most files "parse" as
 several types. This samples the first fields of each level instead, which works on a truncated
@@ -8,17 +8,23 @@ file too, and costs the same for any size.
 from __future__ import annotations
 
 import itertools
+import re
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from tfmsg._paths._content import Content
 from tfmsg.errors import DecodeError
+from tfmsg.models._read._kinds import ALL_KINDS
 from tfmsg.schema._pool import is_repeated
 from tfmsg.wire._scan import DELIMITED, FIXED32, FIXED64, VARINT, fields
 
 _FITS, _ODD, _WRONG = 1, -2, -6
 _FIELDS_A_MESSAGE, _FIELDS_IN_ALL, _DEEPEST = 8, 150, 12
 _PAST_ANY_END = 2**32
+
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# UTF-16 or UTF-32: a byte order mark, or four characters of ASCII, each with its zeros.
+_WIDE_TEXT = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|(\0{1,3}[\t-~]){4}|([\t-~]\0{1,3}){4}")
 
 _WIRE_TYPES = {
     FieldDescriptor.TYPE_MESSAGE: DELIMITED,
@@ -36,6 +42,18 @@ def resemblance(descriptor: Descriptor, data: Content) -> int:
     scores: list[int] = []
     _sample(descriptor, data, 0, _PAST_ANY_END, _DEEPEST, scores)
     return sum(scores)
+
+
+def resembles_text(data: Content) -> bool:
+    start = data[:4096]
+    return bool(_WIDE_TEXT.match(start)) or not _CONTROL_CHARACTER.search(start)
+
+
+def could_begin_message(start: bytes) -> bool:
+    """Whether it has the punctuation of text or JSON, or the fields of any message."""
+    if resembles_text(start):
+        return any(mark in start for mark in b":{<")
+    return any(resemblance(kind.DESCRIPTOR, start) > 0 for kind in ALL_KINDS)
 
 
 def _sample(

@@ -10,11 +10,11 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from tfmsg._paths._place import Place
 from tfmsg.errors import DecodeError, Error
-from tfmsg.messages._text import parse_json
+from tfmsg.messages._json import parse_json
 from tfmsg.models._read._foreign import LAYERS_MODEL
 from tfmsg.models._read._tfjs_weights import Shards
 from tfmsg.schema import pb
-from tfmsg.schema._pool import is_repeated
+from tfmsg.schema._pool import is_map, is_repeated
 
 
 class GraphModel(NamedTuple):
@@ -64,7 +64,7 @@ def _standard(descriptor: Any, value: Any) -> Any:
         field = descriptor.fields_by_camelcase_name.get(name) or descriptor.fields_by_name.get(name)
         if not field or not isinstance(item, list | dict):
             result[name] = item
-        elif isinstance(item, dict) and _is_map(field):
+        elif isinstance(item, dict) and is_map(field):
             inner = field.message_type.fields_by_name["value"]
             result[name] = {key: _single(inner, each) for key, each in item.items()}
         elif is_repeated(field) and isinstance(item, list):
@@ -72,10 +72,6 @@ def _standard(descriptor: Any, value: Any) -> Any:
         else:
             result[name] = _single(field, item)
     return result
-
-
-def _is_map(field: Any) -> bool:
-    return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
 def _single(field: Any, value: Any) -> Any:

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-from tfmsg._paths._content import chunks, gather
+from tfmsg._paths._content import chunks, gather, refuse_lfs_pointer
 from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import Place, exists
+from tfmsg._wording import listing
 from tfmsg.errors import DataLossError, DecodeError, Error, UnimplementedError
 from tfmsg.messages._cell import copy_of
 from tfmsg.schema import pb
@@ -59,6 +60,7 @@ class _Group:
                 check_inside(self._file.parent / path, self._file)
                 if not (self._file.parent / path).is_file():  # Opening a pipe would wait for ever.
                     raise DataLossError(f"its shard {path} is no file")
+                refuse_lfs_pointer(self._file.parent / path)
                 yield from chunks(self._file.parent / path)
 
     def _cut(self, data: memoryview) -> dict[str, Any]:
@@ -84,7 +86,7 @@ class _Group:
 
     def _misfit(self, amount: str) -> DataLossError:
         return DataLossError(
-            f"its shards ({_listing(self.paths)}) hold {amount} bytes than the manifest lists; "
+            f"its shards ({listing(self.paths, 2)}) hold {amount} bytes than the manifest lists; "
             "copy or download them again"
         )
 
@@ -101,7 +103,7 @@ class Shards:
         names = [node.name for node in _nodes(graph) if _lacks_values(node)]
         count = sum(not self._has(name) for name in names)
         paths = [path for group in self._groups for path in group.absent]
-        cause = f"without {_listing(paths)}" if paths else "as the manifest does not list them"
+        cause = f"without {listing(paths, 2)}" if paths else "as the manifest does not list them"
         return [f"{count:,} of {len(names):,} weights are absent, {cause}"] if count else []
 
     def whole(self, outline: pb.GraphDef) -> pb.GraphDef:
@@ -183,7 +185,3 @@ def _lacks_values(node: pb.NodeDef) -> bool:
     present = {field.name for field, _ in value.tensor.ListFields()}
     has_elements = all(dim.size for dim in value.tensor.tensor_shape.dim)
     return has_elements and present <= {"dtype", "tensor_shape", "version_number"}
-
-
-def _listing(paths: list[str]) -> str:
-    return ", ".join(paths[:2]) + f" and {len(paths) - 2} more" * (len(paths) > 2)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tfmsg._paths import PathLike, as_path, names_folder, real
+from tfmsg._paths._content import head, is_packed
 from tfmsg.errors import (
     AlreadyExistsError,
     Error,
@@ -102,10 +103,8 @@ def _check_replaceable(file: Path) -> None:
     """What tfmsg reads but cannot write holds more than the one message that would replace it."""
     if not file.is_file():
         return
-    with file.open("rb") as stream:
-        head = stream.read(262)
-        is_archive = head.startswith((b"PK\x03\x04", b"\x1f\x8b\x08")) or head[257:] == b"ustar"
-        is_tfjs = file.name == "model.json" and b'"weightsManifest"' in head + stream.read()
+    is_archive = is_packed(head(file))
+    is_tfjs = file.name.lower() == "model.json" and b'"weightsManifest"' in file.read_bytes()
     if is_archive or is_tfjs:
         what = "an archive" if is_archive else "a TensorFlow.js model"
         raise InvalidArgumentError(f"{file} is {what}, and is not replaced even by force")

@@ -120,11 +120,12 @@ def _identity(file: Path) -> int | None:
 
 def _entries(source: Place, output: Path) -> Iterator[tuple[Place, PurePath, int | None]]:
     """Each file or folder to copy, its place in the copy, and a file's size. Parents come first."""
-    is_owner = source.name in _GRAPH_FILES  # A file on its own does not own the folder around it.
+    # A file on its own does not own the folder around it.
+    is_owner = source.name.lower() in _GRAPH_FILES
     roots = [
         root
         for root in children(source.parent)
-        if root.name not in (_FINGERPRINT, *_GRAPH_FILES)
+        if root.name.lower() not in (_FINGERPRINT, *_GRAPH_FILES)
         and (is_owner or root.name in _STANDARD_FOLDERS)
     ]
     for place, name in tree(roots, source, skip=output):

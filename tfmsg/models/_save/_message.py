@@ -11,7 +11,8 @@ from tfmsg._paths import PathLike, as_path
 from tfmsg.errors import DataLossError, InvalidArgumentError
 from tfmsg.messages._cell import copy_of
 from tfmsg.messages._handle import Handle
-from tfmsg.messages._text import format_json, format_text
+from tfmsg.messages._json import format_json
+from tfmsg.messages._text import format_text
 from tfmsg.models._save._atomic import check_file_output, write_atomically
 from tfmsg.schema import pb
 from tfmsg.schema._pool import POOL
@@ -40,8 +41,6 @@ def encode(message: Any, format: str) -> bytes:
     if format == "binary":
         return serialize(message, deterministic=True)
     try:
-        if format == "json" and any(lossy_payloads(message)):
-            raise DataLossError
         text = format_text(message) if format == "text" else format_json(message, 2) + "\n"
     except DataLossError:
         raise DataLossError(

@@ -9,6 +9,7 @@ from tfmsg._paths import PathLike, as_path, names_folder
 from tfmsg._paths._place import Place
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.messages._cell import copy_of
+from tfmsg.models._checkpoint import has_variables
 from tfmsg.models._read._folders import SAVED_MODEL_FILES
 from tfmsg.models._save._atomic import check_not_archive, writing
 from tfmsg.models._save._folder import check_folder_output, superseding, write_folder
@@ -18,8 +19,6 @@ from tfmsg.schema import pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._source import Progress
-
-_VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 def prepared(root: Any, *, strip: bool, drop_unknown: bool) -> Any:
@@ -53,13 +52,8 @@ def _is_vacant(folder: Path) -> bool:
 def _kept_in_files(root: pb.SavedModel) -> str:
     """What the model expects to find beside its graph."""
     graphs = root.meta_graphs[:]
-    has_variables = any(
-        graph.HasField("saver_def") and node.op in _VARIABLE_OPS
-        for graph in graphs
-        for node in graph.graph_def.node
-    )
     has_assets = any(g.asset_file_def or "saved_model_assets" in g.collection_def for g in graphs)
-    return " and ".join(["variables"] * has_variables + ["assets"] * has_assets)
+    return " and ".join(["variables"] * has_variables(root) + ["assets"] * has_assets)
 
 
 def save_model(

@@ -1,0 +1,29 @@
+"""Checks on the integers that callers pass as sizes, counts and indices."""
+
+import operator
+from typing import Any
+
+from tfmsg.errors import OutOfRangeError, WrongTypeError
+
+
+def checked_integer(what: str, value: Any) -> int:
+    try:
+        return operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+    except TypeError:
+        raise WrongTypeError(f"{what} must be an integer, not {type(value).__name__}") from None
+
+
+def checked_count(what: str, count: int, most: int | None = None) -> int:
+    count = checked_integer(what, count)
+    if count < 0:
+        raise OutOfRangeError(f"{what} must not be negative, and is {count}")
+    if most is not None and count > most:
+        raise OutOfRangeError(f"{what} is {count}, but there are only {most} bytes")
+    return count
+
+
+def checked_range(what: str, value: int, lowest: int, highest: int) -> int:
+    value = checked_integer(what, value)
+    if not lowest <= value <= highest:
+        raise OutOfRangeError(f"{what} {value} is outside the range {lowest} to {highest}")
+    return value

@@ -1,0 +1,52 @@
+"""Opening what the command line names."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from tfmsg.cli._options import STANDARD_STREAM
+from tfmsg.cli._printing import echo_json, error_text, note
+from tfmsg.errors import Error
+from tfmsg.models._model import Model, load, load_whole
+
+if TYPE_CHECKING:
+    from tfmsg.ops import OpRegistry
+
+T = TypeVar("T")
+
+
+def open_model(path: str, tags: str | None, kind: str | None, *, whole: bool = False) -> Model:
+    """Also tells what `load` chose or missed. `whole` is for work on all of a file's graphs."""
+    source = sys.stdin.buffer if path == STANDARD_STREAM else path
+    model = load_whole(source, kind) if whole else load(source, tags=tags, kind=kind)
+    for text in model.notes:
+        note(f"Note: {text}.")
+    return model
+
+
+def read_ops(op_files: Iterable[str]) -> OpRegistry:
+    from tfmsg.ops import OpRegistry
+
+    ops = OpRegistry()
+    for path in op_files:
+        ops.add_file(path)
+    return ops
+
+
+def each_result(
+    paths: Iterable[str], job: Callable[[str], T], *, as_json: bool
+) -> Iterator[tuple[str, T | None]]:
+    """Each path and what `job` makes of it. A failure is reported, and gives None."""
+    for path in paths:
+        try:
+            result = job(path)
+        except Error as error:
+            click.echo(f"Error: {error_text(error)}", err=True)
+            if as_json:
+                echo_json({"path": path, "ok": False, "error": str(error)}, one_line=True)
+            result = None
+        yield path, result

@@ -1,0 +1,67 @@
+"""The arguments and options that several commands have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+STANDARD_STREAM = "-"
+
+paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_lines_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one line of JSON for each PATH."
+)
+kind_option = click.option(
+    "--kind", metavar="MESSAGE", help="What a file holds, if its content does not tell."
+)
+_tags_option = click.option(
+    "--tags", metavar="TAG,...", help="Which graph, in a SavedModel that has several."
+)
+ops_option = click.option(
+    "--ops", "op_files", metavar="FILE", multiple=True, help="An OpList that declares custom ops."
+)
+noinline_option = click.option(
+    "--ignore-noinline", is_flag=True, help="Inline even what is marked to stay a call."
+)
+force_option = click.option("--force", is_flag=True, help="Replace the output if it exists.")
+_output_option = click.option(
+    "-o", "--output", required=True, metavar="PATH", help="Where to write the result."
+)
+format_option = click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["binary", "text", "json"]),
+    help="The output's format, if not the one that its suffix says (.pb, .pbtxt, .json).",
+)
+
+
+def reading_options(command: F) -> F:
+    """Adds --tags and --kind."""
+    return _tags_option(kind_option(command))
+
+
+def model_options(command: F) -> F:
+    """Adds PATH, --tags and --kind: the arguments of `open_model`."""
+    return click.argument("path")(reading_options(command))
+
+
+def output_options(command: F) -> F:
+    """Adds -o, --force and --format."""
+    return _output_option(force_option(format_option(command)))
+
+
+def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """The callback of a repeatable option that takes OLD=NEW."""
+    found: dict[str, str] = {}
+    for value in values:
+        old, _, new = value.partition("=")
+        if not new:
+            raise click.BadParameter(f"expected OLD=NEW, not {value!r}")
+        if found.setdefault(old, new) != new:
+            raise click.BadParameter(f"{old!r} is given two new names")
+    return found

@@ -1,0 +1,37 @@
+"""Results on standard output and notes on standard error. Names from files are made visible."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+
+import click
+
+from tfmsg._wording import visible
+
+
+def echo_lines(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    text = "\n".join(map(visible, lines))
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def echo_json(data: object, *, one_line: bool = False) -> None:
+    import json
+
+    click.echo(json.dumps(data, indent=None if one_line else 2))
+
+
+def note(text: str) -> None:
+    click.echo(visible(text), err=True)
+
+
+def error_text(error: Exception) -> str:
+    return "\n".join(map(visible, str(error).split("\n")))
+
+
+def aligned(rows: list[list[str]], indent: str) -> list[str]:
+    """The rows as lines, with their columns padded to one width."""
+    rows = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
