@@ -29,9 +29,12 @@ static PyObject *run_once(Run *run, PyObject *(*job)(Run *, void *), void *argum
     return result;
 }
 
-static bool is_framed(Span message) {
-    for (Field field; next_field(&message, &field);) {}
-    return message.size == 0;
+/* Takes a function's signature. False if the function's fields are not whole. */
+static bool find_signature(Run *run, Span function, Span *signature) {
+    Outline outline;
+    if (!find_outline(function, &outline)) return false;
+    *signature = merged(run, STRETCH(outline, FUNCTION_SIGNATURE).span, FUNCTION_SIGNATURE);
+    return true;
 }
 
 static PyObject *index_job(Run *run, void *data) {
@@ -42,9 +45,12 @@ static PyObject *index_job(Run *run, void *data) {
             write_raw(run, field.whole);
             continue;
         }
-        Span signature = merged(run, field.payload, FUNCTION_SIGNATURE);
-        Span name = last_field(signature, OP_NAME).payload;
-        if (!is_framed(field.payload) || !is_framed(signature) || !is_text(name)) Py_RETURN_NONE;
+        Span signature;
+        Outline op;
+        if (!find_signature(run, field.payload, &signature) || !find_outline(signature, &op))
+            Py_RETURN_NONE;
+        Span name = string_in(&op, OP_NAME);
+        if (!is_text(name)) Py_RETURN_NONE;
         PyObject *key = hold(run, PyUnicode_FromStringAndSize(TEXT(name)));
         Py_ssize_t start = field.payload.at - library.at, end = rest.at - library.at;
         PyObject *function = hold(run, PySequence_GetSlice(view, start, end));
@@ -59,9 +65,8 @@ static PyObject *index_library(PyObject *Py_UNUSED(module), PyObject *data) {
 }
 
 static PyObject *signature_job(Run *run, void *data) {
-    Span function = held_span(run, data);
-    if (!is_framed(function)) Py_RETURN_NONE;
-    Span signature = merged(run, function, FUNCTION_SIGNATURE);
+    Span signature;
+    if (!find_signature(run, held_span(run, data), &signature)) Py_RETURN_NONE;
     return PyBytes_FromStringAndSize(TEXT(signature));
 }
 
@@ -109,10 +114,10 @@ static PyObject *instantiate(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           &nesting, &run.longest_list, &run.items_left, &run.bytes_left))
         return NULL;
     if (layout.size != sizeof(Layout)) return PyErr_Format(PyExc_ValueError, "not a layout");
-    /* Whatever the limits are set to, counts must fit 32 bits and recursion the C stack. */
+    /* Whatever the limits are set to, counts must fit 32 bits. */
     run.longest_list = Py_MIN(run.longest_list, INT32_MAX);
     run.items_left = Py_MIN(run.items_left, INT32_MAX);
-    if (!is_sound((const Layout *)layout.at, FUNCTION_ROW, function.bytes, Py_MIN(nesting, 200)))
+    if (!is_sound((const Layout *)layout.at, FUNCTION_ROW, function.bytes, nesting))
         Py_RETURN_NONE;
     return run_once(&run, instantiate_job, &function);
 }

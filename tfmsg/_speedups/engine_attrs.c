@@ -61,9 +61,10 @@ Attrs read_attrs(Run *run, Span message, uint32_t tag) {
 void write_attrs(Run *run, uint8_t tag, Attrs attrs) {
     for (size_t i = 0; i < attrs.count; i++) {
         Span name = attrs.at[i].name, value = attrs.at[i].value.bytes;
-        write_number(run, tag, field_size(name) + field_size(value));
-        write_field(run, ENTRY_KEY, name);
-        write_field(run, ENTRY_VALUE, value);
+        size_t size = field_size(name) + field_size(value);
+        uint8_t *at = put_number(room_for(run, LONGEST_NUMBER + size), tag, size);
+        at = put_field(at, ENTRY_KEY, name);
+        end_at(run, put_field(at, ENTRY_VALUE, value));
     }
 }
 

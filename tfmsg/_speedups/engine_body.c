@@ -6,7 +6,7 @@
 enum { MOST_CACHED_NODES = 1 << 15, LOOK_AHEAD = 8 };
 
 typedef struct {
-    Span bytes, name;
+    Span name, op_name, device, inputs, debug_info, type; /* The last three are stretches. */
     const Signature *op;
     Attrs attrs;
 } Node;
@@ -23,33 +23,24 @@ static const Signature *find_op(Run *run, Function *function, Table *known, Span
     return *table_claim(run, known, name) = op;
 }
 
-/* The fields that are one string each, read in one pass. */
-typedef struct {
-    Span name, op, device;
-} Strings;
-
-static Strings read_strings(Span node) {
-    Strings strings = {EMPTY, EMPTY, EMPTY};
-    for (Field field; next_field(&node, &field);) {
-        if (field.tag == NODE_NAME) strings.name = field.payload;
-        if (field.tag == NODE_OP) strings.op = field.payload;
-        if (field.tag == NODE_DEVICE) strings.device = field.payload;
-    }
-    return strings;
-}
-
 static Node *bind_nodes(Run *run, Function *function) {
-    Node *nodes = NEW(run, Node, function->node_count), *node = nodes;
+    Stretch rest = STRETCH(function->outline, FUNCTION_NODE);
+    Node *nodes = NEW(run, Node, rest.count), *node = nodes;
     Attrs bindings = overlay(run, function->given, function->signature->defaults);
     Table known = table_new(run, 16);
-    Span rest = function->bytes;
-    for (Field field; next_with_tag(&rest, FUNCTION_NODE, &field); node++) {
-        Strings strings = read_strings(field.payload);
-        *node = (Node){.bytes = field.payload, .name = strings.name};
+    for (Field field; next_with_tag(&rest.span, FUNCTION_NODE, &field); node++) {
+        Outline outline;
+        find_outline(field.payload, &outline);
+        node->name = string_in(&outline, NODE_NAME);
+        node->op_name = string_in(&outline, NODE_OP);
+        node->device = string_in(&outline, NODE_DEVICE);
+        node->inputs = STRETCH(outline, NODE_INPUT).span;
+        node->debug_info = STRETCH(outline, NODE_DEBUG_INFO).span;
+        node->type = STRETCH(outline, NODE_TYPE).span;
         enter(run, "node", node->name);
-        Attrs attrs = read_attrs(run, node->bytes, NODE_ATTR);
+        Attrs attrs = read_attrs(run, STRETCH(outline, NODE_ATTR).span, NODE_ATTR);
         bind_attrs(run, attrs, bindings);
-        node->op = find_op(run, function, &known, strings.op);
+        node->op = find_op(run, function, &known, node->op_name);
         spend(run, node->op->defaults.count, node->op->default_bytes);
         node->attrs = overlay(run, attrs, node->op->defaults);
     }
@@ -74,7 +65,7 @@ static void fill_argument(Run *run, const Scope *scope, const Arg *arg, Attrs at
 }
 
 static void write_inputs(Run *run, const Scope *scope, const Node *node) {
-    Span rest = node->bytes;
+    Span rest = node->inputs;
     for (size_t i = 0; i < node->op->inputs.count; i++)
         fill_argument(run, scope, &node->op->inputs.at[i], node->attrs, &rest);
     for (Field input; next_with_tag(&rest, NODE_INPUT, &input);) {
@@ -85,29 +76,31 @@ static void write_inputs(Run *run, const Scope *scope, const Node *node) {
     }
 }
 
+static void copy_fields(Run *run, Span rest, uint32_t tag) {
+    for (Field field; next_with_tag(&rest, tag, &field);) write_raw(run, field.whole);
+}
+
 static void write_node(Run *run, const Scope *scope, const Node *node) {
     size_t start = open_field(run, GRAPH_NODE);
-    Strings strings = read_strings(node->bytes);
-    write_string(run, NODE_NAME, strings.name);
-    write_string(run, NODE_OP, strings.op);
+    write_string(run, NODE_NAME, node->name);
+    write_string(run, NODE_OP, node->op_name);
     write_inputs(run, scope, node);
-    write_string(run, NODE_DEVICE, strings.device);
+    write_string(run, NODE_DEVICE, node->device);
     write_attrs(run, NODE_ATTR, node->attrs);
-    Span rest = node->bytes;
-    for (Field field; next_field(&rest, &field);)
-        if (field.tag == NODE_DEBUG_INFO || field.tag == NODE_TYPE) write_raw(run, field.whole);
+    copy_fields(run, node->debug_info, NODE_DEBUG_INFO);
+    copy_fields(run, node->type, NODE_TYPE);
     close_field(run, start);
 }
 
-static void prefetch_inputs(const Scope *scope, Span node) {
-    for (Field input; next_with_tag(&node, NODE_INPUT, &input);)
+static void prefetch_inputs(const Scope *scope, Span inputs) {
+    for (Field input; next_with_tag(&inputs, NODE_INPUT, &input);)
         prefetch_reference(scope, input.payload);
 }
 
 void write_body(Run *run, Function *function) {
     const Node *nodes = bind_nodes(run, function);
     Scope *scope = &function->scope;
-    size_t count = function->node_count;
+    size_t count = STRETCH(function->outline, FUNCTION_NODE).count;
     size_t prefetched = count > MOST_CACHED_NODES ? count - LOOK_AHEAD : 0;
     for (size_t i = 0; i < count; i++) {
         if (i < prefetched) table_prefetch(&scope->nodes, nodes[i + LOOK_AHEAD].name);
@@ -115,7 +108,7 @@ void write_body(Run *run, Function *function) {
         declare_node(run, scope, nodes[i].name, nodes[i].op, nodes[i].attrs);
     }
     for (size_t i = 0; i < count; i++) {
-        if (i < prefetched) prefetch_inputs(scope, nodes[i + LOOK_AHEAD].bytes);
+        if (i < prefetched) prefetch_inputs(scope, nodes[i + LOOK_AHEAD].inputs);
         enter(run, "node", nodes[i].name);
         write_node(run, scope, &nodes[i]);
     }

@@ -3,7 +3,10 @@
 /* No field has the number 0, so that cell of a map entry's row holds its key's tag. */
 enum { KEY_TAG_COLUMN = 0 };
 
-static bool is_ascii(Span text) {
+/* Whatever the limit is set to, the engine's recursion must fit the C stack. */
+enum { DEEPEST = 200 };
+
+static inline bool is_ascii(Span text) {
     uint64_t seen = 0, word;
     if (text.size < 8) {
         for (size_t i = 0; i < text.size; i++) seen |= text.at[i];
@@ -34,7 +37,6 @@ static size_t character_size(Span text) {
 }
 
 bool is_text(Span text) {
-    if (is_ascii(text)) return true;
     for (size_t size; text.size; text = span_tail(text, size))
         if (!(size = character_size(text))) return false;
     return true;
@@ -46,11 +48,9 @@ static bool is_varints(Span packed) {
     return true;
 }
 
-static bool is_sound_payload(const Layout *layout, unsigned kind, Span payload, int depth_left) {
-    if (kind < LAYOUT_SIDE)
-        return depth_left > 0 && is_sound(layout, kind, payload, depth_left - 1);
+static inline bool is_sound_leaf(unsigned kind, Span payload) {
     switch (kind) {
-    case KIND_TEXT: return is_text(payload);
+    case KIND_TEXT: return is_ascii(payload) || is_text(payload);
     case KIND_VARINTS: return is_varints(payload);
     case KIND_FIXED32S: return payload.size % 4 == 0;
     case KIND_FIXED64S: return payload.size % 8 == 0;
@@ -58,18 +58,36 @@ static bool is_sound_payload(const Layout *layout, unsigned kind, Span payload, 
     }
 }
 
-bool is_sound(const Layout *layout, unsigned row, Span message, int depth_left) {
-    const uint8_t *kinds = layout->cells[row];
+static inline bool is_foreign_to_entry(const uint8_t *kinds, uint32_t tag) {
     uint32_t key_tag = kinds[KEY_TAG_COLUMN];
-    for (Field field; next_field(&message, &field);) {
-        uint32_t number = field.tag >> 3;
-        if (key_tag) {
-            bool holds_numbers = kinds[2] == KIND_OPAQUE;
-            uint32_t value_tag = holds_numbers ? VARINT(2) : BYTES(2);
-            if (field.tag != key_tag && field.tag != value_tag) return false;
+    return key_tag && tag != key_tag && tag != (kinds[2] == KIND_OPAQUE ? VARINT(2) : BYTES(2));
+}
+
+/* A message that is being checked: its row of the layout, and the fields still to come. */
+typedef struct {
+    const uint8_t *kinds;
+    Span rest;
+} Level;
+
+/* Most messages are a few bytes long, so that a call for each would cost more than its check. */
+bool is_sound(const Layout *layout, unsigned row, Span message, int nesting) {
+    Level parents[DEEPEST], level = {layout->cells[row], message};
+    for (int depth = 0, deepest = Py_MIN(nesting, DEEPEST);;) {
+        while (!level.rest.size) {
+            if (!depth) return true;
+            level = parents[--depth];
         }
-        if ((field.tag & 7) != WIRE_BYTES || number >= LAYOUT_SIDE) continue;
-        if (!is_sound_payload(layout, kinds[number], field.payload, depth_left)) return false;
+        Field field;
+        if (!next_field(&level.rest, &field) || is_foreign_to_entry(level.kinds, field.tag))
+            return false;
+        if ((field.tag & 7) != WIRE_BYTES || field.tag >> 3 >= LAYOUT_SIDE) continue;
+        unsigned kind = level.kinds[field.tag >> 3];
+        if (kind < LAYOUT_SIDE) {
+            if (depth >= deepest) return false;
+            parents[depth++] = level;
+            level = (Level){layout->cells[kind], field.payload};
+        } else if (!is_sound_leaf(kind, field.payload)) {
+            return false;
+        }
     }
-    return message.size == 0;
 }

@@ -18,6 +18,6 @@ bool is_text(Span text);
 
 /* Whether every protobuf runtime reads `message` alike. False if it is malformed or too deep, and
  * for the two oddities on which they differ: groups, and foreign fields within a map entry. */
-bool is_sound(const Layout *layout, unsigned row, Span message, int depth_left);
+bool is_sound(const Layout *layout, unsigned row, Span message, int nesting);
 
 #endif

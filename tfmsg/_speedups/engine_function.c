@@ -22,17 +22,17 @@ static Extras *read_extras(Run *run, const Function *function) {
     size_t count = function->signature->inputs.count;
     Extras *extras = NEW(run, Extras, count);
     for (size_t i = 0; i < count; i++) extras[i] = (Extras){.attrs = EMPTY};
-    Span rest = function->header;
-    for (Field entry; next_field(&rest, &entry);) {
-        if (entry.tag != FUNCTION_ARG_ATTR && entry.tag != FUNCTION_RESOURCE_ID) continue;
+    Span rest = STRETCH(function->outline, FUNCTION_ARG_ATTR).span;
+    for (Field entry; next_with_tag(&rest, FUNCTION_ARG_ATTR, &entry);) {
+        uint32_t position = (uint32_t)last_field(entry.payload, VARINT(1)).number;
+        if (position < count) extras[position].attrs = merged(run, entry.payload, ENTRY_VALUE);
+    }
+    rest = STRETCH(function->outline, FUNCTION_RESOURCE_ID).span;
+    for (Field entry; next_with_tag(&rest, FUNCTION_RESOURCE_ID, &entry);) {
         uint32_t position = (uint32_t)last_field(entry.payload, VARINT(1)).number;
         if (position >= count) continue;
-        if (entry.tag == FUNCTION_ARG_ATTR) {
-            extras[position].attrs = merged(run, entry.payload, ENTRY_VALUE);
-        } else {
-            extras[position].has_resource_id = true;
-            extras[position].resource_id = (uint32_t)last_field(entry.payload, VARINT(2)).number;
-        }
+        extras[position].has_resource_id = true;
+        extras[position].resource_id = (uint32_t)last_field(entry.payload, VARINT(2)).number;
     }
     return extras;
 }
@@ -109,7 +109,7 @@ static PyObject *write_arguments(Run *run, Function *function) {
 
 static Table read_sources(Run *run, const Function *function) {
     Table sources = table_new(run, function->signature->outputs.count + 1);
-    Span rest = function->header;
+    Span rest = STRETCH(function->outline, FUNCTION_RET).span;
     for (Field entry; next_with_tag(&rest, FUNCTION_RET, &entry);) {
         Span *source = NEW(run, Span, 1);
         *source = last_field(entry.payload, ENTRY_VALUE).payload;
@@ -153,17 +153,6 @@ static PyObject *write_returns(Run *run, Function *function) {
     return ret_types;
 }
 
-/* Setting the nodes aside once spares every later search a walk over them. */
-static void read_header(Run *run, Function *function) {
-    Span rest = function->bytes;
-    for (Field field; next_field(&rest, &field);) {
-        if (field.tag == FUNCTION_NODE) function->node_count++;
-        else write_raw(run, field.whole);
-    }
-    function->header = take(run, 0);
-    function->signature = read_signature(run, merged(run, function->header, FUNCTION_SIGNATURE));
-}
-
 static void read_call(Run *run, Function *function) {
     function->given = read_attrs(run, function->call, CALL_ATTR);
     for (size_t i = 0; i < function->signature->required_count; i++) {
@@ -171,18 +160,21 @@ static void read_call(Run *run, Function *function) {
         if (!find_value(function->given, run->part_name)) fail(run, "missing", "()");
     }
     Span flag = LITERAL("experimental_ints_on_device");
-    Attrs own = read_attrs(run, function->header, FUNCTION_ATTR);
+    Attrs own = read_attrs(run, STRETCH(function->outline, FUNCTION_ATTR).span, FUNCTION_ATTR);
     function->ints_on_device = member_or_zero(find_value(own, flag), VALUE_B) ||
                                member_or_zero(find_value(function->given, flag), VALUE_B);
 }
 
 PyObject *instantiate_function(Run *run, Function *function) {
     room_for(run, function->bytes.size + function->bytes.size / 2);
-    read_header(run, function);
+    find_outline(function->bytes, &function->outline);
+    Span signature = STRETCH(function->outline, FUNCTION_SIGNATURE).span;
+    function->signature = read_signature(run, merged(run, signature, FUNCTION_SIGNATURE));
     read_call(run, function);
     size_t inputs = function->signature->inputs.count, outputs = function->signature->outputs.count;
+    size_t nodes = STRETCH(function->outline, FUNCTION_NODE).count;
     function->scope.arguments = table_new(run, inputs);
-    function->scope.nodes = table_new(run, inputs + function->node_count + outputs);
+    function->scope.nodes = table_new(run, inputs + nodes + outputs);
     PyObject *arg_types = write_arguments(run, function);
     write_body(run, function);
     PyObject *ret_types = write_returns(run, function);

@@ -15,8 +15,7 @@ typedef struct {
     Span call;            /* A NameAttrList with the attrs of the call. */
     PyObject *signatures; /* Maps an op's name to its Signature's capsule, or to None. */
 
-    Span header; /* The FunctionDef without its nodes. */
-    size_t node_count;
+    Outline outline;
     const Signature *signature;
     Attrs given;
     bool ints_on_device;

@@ -26,18 +26,19 @@ static Arg read_arg(Span arg_def) {
     return arg;
 }
 
-static Args read_args(Run *run, Span op_def, uint32_t tag) {
-    Args args = {NEW(run, Arg, count_fields(op_def, tag)), 0};
-    for (Field field; next_with_tag(&op_def, tag, &field);)
+static Args read_args(Run *run, const Outline *op_def, uint32_t tag) {
+    Stretch rest = STRETCH(*op_def, tag);
+    Args args = {NEW(run, Arg, rest.count), 0};
+    for (Field field; next_with_tag(&rest.span, tag, &field);)
         args.at[args.count++] = read_arg(field.payload);
     return args;
 }
 
-static void read_attr_defs(Run *run, Span op_def, Signature *signature) {
-    size_t count = count_fields(op_def, OP_ATTR), first = count;
+static void read_attr_defs(Run *run, Stretch rest, Signature *signature) {
+    size_t count = rest.count, first = count;
     Attr *defaults = NEW(run, Attr, count);
     signature->required = NEW(run, Span, count);
-    for (Field field; next_with_tag(&op_def, OP_ATTR, &field);) {
+    for (Field field; next_with_tag(&rest.span, OP_ATTR, &field);) {
         Span name = last_field(field.payload, ATTR_NAME).payload;
         if (count_fields(field.payload, ATTR_DEFAULT_VALUE)) {
             /* Filled from the back, so that of two defaults for one name the first stays. */
@@ -52,10 +53,12 @@ static void read_attr_defs(Run *run, Span op_def, Signature *signature) {
 }
 
 Signature *read_signature(Run *run, Span op_def) {
+    Outline outline;
+    find_outline(op_def, &outline);
     Signature *signature = NEW(run, Signature, 1);
-    *signature = (Signature){.inputs = read_args(run, op_def, OP_INPUT_ARG),
-                             .outputs = read_args(run, op_def, OP_OUTPUT_ARG)};
-    read_attr_defs(run, op_def, signature);
+    *signature = (Signature){.inputs = read_args(run, &outline, OP_INPUT_ARG),
+                             .outputs = read_args(run, &outline, OP_OUTPUT_ARG)};
+    read_attr_defs(run, STRETCH(outline, OP_ATTR), signature);
     return signature;
 }
 

@@ -56,8 +56,7 @@ Value read_value(Run *run, Span bytes) {
 
 Value make_value(Run *run, uint8_t member, uint64_t number) {
     uint8_t *at = NEW(run, uint8_t, 1 + varint_size(number));
-    *at = member;
-    Span bytes = {at, (size_t)(put_varint(at + 1, number) - at)};
+    Span bytes = {at, (size_t)(put_number(at, member, number) - at)};
     return (Value){.bytes = bytes, .member = member, .number = number};
 }
 

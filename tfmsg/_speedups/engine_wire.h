@@ -93,11 +93,42 @@ static inline size_t count_fields(Span message, uint32_t tag) {
     return count;
 }
 
+/* The stretch of a message from the first field with some tag to the last. Writers keep such
+ * fields together, so that a search of the stretch meets no others. */
+typedef struct {
+    Span span;
+    size_t count;
+} Stretch;
+
+/* The stretches of a message's delimited fields, by number. The engine reads none beyond 8. */
+enum { OUTLINED = 9 };
+typedef struct {
+    Stretch of[OUTLINED];
+} Outline;
+
+#define STRETCH(outline, tag) ((outline).of[(tag) >> 3])
+
+/* False if the message does not end with a whole field. */
+static inline bool find_outline(Span message, Outline *outline) {
+    for (size_t i = 0; i < OUTLINED; i++) outline->of[i] = (Stretch){EMPTY, 0};
+    for (Field field; next_field(&message, &field);) {
+        if ((field.tag & 7) != WIRE_BYTES || field.tag >> 3 >= OUTLINED) continue;
+        Stretch *stretch = &STRETCH(*outline, field.tag);
+        if (!stretch->count++) stretch->span.at = field.whole.at;
+        stretch->span.size = (size_t)(message.at - stretch->span.at);
+    }
+    return message.size == 0;
+}
+
 /* A string or a number that occurs several times has its last value. */
 static inline Field last_field(Span message, uint32_t tag) {
     Field last = {.payload = EMPTY};
     for (Field field; next_with_tag(&message, tag, &field);) last = field;
     return last;
+}
+
+static inline Span string_in(const Outline *outline, uint32_t tag) {
+    return last_field(STRETCH(*outline, tag).span, tag).payload;
 }
 
 #endif

@@ -13,15 +13,9 @@ Span take(Run *run, size_t start) {
     return (Span){memcpy(NEW(run, uint8_t, size), run->out.at + start, size), size};
 }
 
-Span merged(Run *run, Span message, uint32_t tag) {
-    Field first, later;
-    if (!next_with_tag(&message, tag, &first)) return EMPTY;
-    if (!next_with_tag(&message, tag, &later)) return first.payload;
+Span joined(Run *run, Span message, uint32_t tag) {
     size_t start = run->out.size;
-    write_raw(run, first.payload);
-    do {
-        write_raw(run, later.payload);
-    } while (next_with_tag(&message, tag, &later));
+    for (Field field; next_with_tag(&message, tag, &field);) write_raw(run, field.payload);
     return take(run, start);
 }
 

@@ -44,9 +44,6 @@ class _State:
         self.function, self.contents = function, contents
         self.array: NodeArray | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        raise FailedPreconditionError("this InstantiationResult was closed")
-
     def vector(self, name: str) -> DataTypeVector:
         if not isinstance(types := getattr(self, name), DataTypeVector):
             setattr(self, name, types := DataTypeVector(types))
@@ -64,6 +61,16 @@ class _State:
         self.set_graph(b"")
         for name in self.__slots__:
             delattr(self, name)
+        self.__class__ = _Closed
+
+
+class _Closed(_State):
+    """A class of its own, because `__getattr__` would slow every access to an open result."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        raise FailedPreconditionError("this InstantiationResult was closed")
 
 
 class InstantiationResult(Pointer[_State]):
@@ -213,9 +220,8 @@ class InstantiationResult(Pointer[_State]):
 
 
 def _some_types(types: Sequence[int], most: int = 8) -> str:
-    return ", ".join(map(type_name, types[:most])) + f", +{len(types) - most} more" * (
-        len(types) > most
-    )
+    more = f", +{len(types) - most} more" if len(types) > most else ""
+    return ", ".join(map(type_name, types[:most])) + more
 
 
 def new_result(
