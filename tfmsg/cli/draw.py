@@ -12,9 +12,9 @@ import click
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import STANDARD_STREAM, force_option, json_option, model_options
 from tfmsg.cli._output import check_output
-from tfmsg.graph._drawing import Drawing
+from tfmsg.graph._draw._drawing import Drawing
 from tfmsg.models import _draw
-from tfmsg.models._functions import find_function
+from tfmsg.models._resolve import find_function
 from tfmsg.models._save._atomic import write_atomically
 
 _EXAMPLES = """\b

@@ -11,8 +11,11 @@ from tfmsg.cli._arguments import parse_call
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import json_option, model_options
 from tfmsg.cli._printing import echo_json, echo_lines
-from tfmsg.models._functions import NO_TRACES, Function, Match, Trace, find_function
-from tfmsg.models._overview import signature_text, trace_overview
+from tfmsg.models._describe import arguments_text, signature_text
+from tfmsg.models._functions import NO_TRACES, Function, Match, Trace
+from tfmsg.models._overview import trace_overview
+from tfmsg.models._resolve import find_function
+from tfmsg.specs._describe import structure_text
 
 _EXAMPLES = """\b
 An argument is VALUE or NAME=VALUE, and a value is a Python literal that may hold:
@@ -71,7 +74,7 @@ def match(
 
 
 def _trace_line(function: Function, trace: Trace) -> str:
-    arguments = ", ".join(map("=".join, trace_overview(function, trace)["arguments"].items()))
+    arguments = arguments_text(function, trace)
     return f"  {function.traces.index(trace) + 1}. {trace.name}({arguments})"
 
 
@@ -80,7 +83,7 @@ def _report(function: Function, result: Match) -> Iterator[str]:
     if result.trace:
         yield "The call runs:"
         yield _trace_line(function, result.trace)
-        yield f"     returns {trace_overview(function, result.trace)['returns']}"
+        yield f"     returns {structure_text(result.trace.outputs)}"
         return
     yield "No trace fits the call:" if result.mismatches else NO_TRACES
     for mismatch in result.mismatches:

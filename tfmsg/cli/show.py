@@ -11,15 +11,9 @@ from tfmsg._wording import count
 from tfmsg.cli._input import each_result, open_model
 from tfmsg.cli._options import json_lines_option, paths_argument, reading_options
 from tfmsg.cli._printing import aligned, echo_json, echo_lines
-from tfmsg.models import Function, Model, Signature, SignatureTensor
-from tfmsg.models._overview import (
-    in_order,
-    message_text,
-    overview,
-    placeholders,
-    signature_text,
-    trace_overview,
-)
+from tfmsg.models import Function, Model, Signature, SignatureTensor, Trace
+from tfmsg.models._describe import arguments_text, message_text, signature_text
+from tfmsg.models._overview import in_order, overview, placeholders
 from tfmsg.specs._describe import structure_text, tensor_text
 
 _MOST_LISTED = 10
@@ -148,25 +142,27 @@ class _FunctionLines:
         self._signatures: dict[bytes, str] = {}
         self._traces: dict[tuple[bytes, ...], str] = {}
 
-    def __call__(self, function: Function) -> Iterator[str]:
-        saved = function._saved
-        spec = saved.function_spec.SerializeToString()
+    def __call__(self, function: Function) -> list[str]:
+        saved, traces = function._saved.function_spec, function.traces
+        spec = saved.SerializeToString()
         # The text of any other depends on its traces or its keywords too.
-        if not saved.function_spec.input_signature.HasField("none_value"):
+        if not saved.input_signature.HasField("none_value"):
             spec += function.path.encode()
         if spec not in self._signatures:
             self._signatures[spec] = signature_text(function)
-        traces = count(len(function.traces), "trace") + (", XLA" if function.jit_compile else "")
         line = f"  {function.path}{self._signatures[spec]}"
-        yield f"{line if self._everything else _short(line)}  [{traces}]"
-        for trace in function.traces if self._everything else ():
-            parts = trace._saved.canonicalized_input_signature, trace._saved.output_signature
-            key = spec, parts[0].SerializeToString(), parts[1].SerializeToString()
-            if key not in self._traces:
-                described = trace_overview(function, trace)
-                arguments = ", ".join(map("=".join, described["arguments"].items()))
-                self._traces[key] = f"({arguments}) -> {described['returns']}"
-            yield f"    {trace.name}{self._traces[key]}"
+        remark = f"  [{count(len(traces), 'trace')}{', XLA' if function.jit_compile else ''}]"
+        if not self._everything:
+            return [_short(line) + remark]
+        return [line + remark, *[self._trace(function, trace, spec) for trace in traces]]
+
+    def _trace(self, function: Function, trace: Trace, spec: bytes) -> str:
+        inputs, outputs = trace._saved.canonicalized_input_signature, trace._saved.output_signature
+        key = spec, inputs.SerializeToString(), outputs.SerializeToString()
+        if key not in self._traces:
+            arguments = arguments_text(function, trace)
+            self._traces[key] = f"({arguments}) -> {structure_text(trace.outputs)}"
+        return f"    {trace.name}{self._traces[key]}"
 
 
 def _functions(model: Model, everything: bool) -> Iterator[str]:

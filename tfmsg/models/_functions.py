@@ -1,15 +1,12 @@
-"""The tf.functions of a SavedModel, found in its object graph."""
+"""A saved tf.function, its traces, and the result of matching a call to them."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from tfmsg import messages
-from tfmsg._suggest import suggestion
-from tfmsg.errors import NotFoundError
 from tfmsg.messages._bridge import view
 from tfmsg.schema import pb
 from tfmsg.schema._enums import JitCompile
@@ -17,7 +14,7 @@ from tfmsg.specs import decode_structure, python_signature
 from tfmsg.specs._describe import visible
 from tfmsg.specs._signature import signature_of
 
-_FUNCTION_KINDS = ("function", "bare_concrete_function")
+_JIT_SETTINGS: dict[int, bool] = {JitCompile.ON: True, JitCompile.OFF: False}
 
 NO_TRACES = (
     "The function was saved without a trace, so no call fits. "
@@ -142,8 +139,7 @@ class Function:
 
     @property
     def jit_compile(self) -> bool | None:
-        settings: dict[int, bool] = {JitCompile.ON: True, JitCompile.OFF: False}
-        return settings.get(self._saved.function_spec.jit_compile)
+        return _JIT_SETTINGS.get(self._saved.function_spec.jit_compile)
 
     @cached_property
     def traces(self) -> tuple[Trace, ...]:
@@ -180,86 +176,3 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<Function {visible(self.path)}>"
-
-
-def _edges(node: pb.SavedObject) -> list[tuple[str, int]]:
-    edges = [(child.local_name, child.node_id) for child in node.children[:]]
-    for name in sorted(node.saveable_objects) if node.saveable_objects else ():
-        saveable = node.saveable_objects[name]
-        edges += [(f"{name}.save", saveable.save_function)]
-        edges += [(f"{name}.restore", saveable.restore_function)]
-    return edges
-
-
-class Functions(Mapping[str, Function]):
-    """Lists each function once, nearest first, and finds it by any attribute path."""
-
-    def __init__(self, objects: pb.SavedObjectGraph) -> None:
-        self._nodes = nodes = objects.nodes[:]
-        self._by_id: dict[int, Function] = {}
-        is_function = [node.WhichOneof("kind") in _FUNCTION_KINDS for node in nodes]
-        # Breadth first. The graph has cycles, so each object is entered once.
-        reached = {0: ""} if nodes else {}
-        queue = list(reached)
-        for parent in queue:
-            for name, child in _edges(nodes[parent]):
-                if child in self._by_id:
-                    self._by_id[child].aliases.append(reached[parent] + name)
-                elif child not in reached and 0 <= child < len(nodes):
-                    reached[child] = f"{reached[parent]}{name}."
-                    queue.append(child)
-                    if is_function[child]:
-                        self._by_id[child] = Function(reached[child][:-1], nodes[child], objects)
-        for index, node in enumerate(nodes):
-            if is_function[index] and index not in self._by_id:
-                self._by_id[index] = Function(f"<object {index}>", node, objects)
-        self._by_path: dict[str, Function] = {}
-        for index, function in self._by_id.items():
-            if function.path in self._by_path:  # A name with a dot in it can spell another's path.
-                function.path += f" <object {index}>"
-            self._by_path[function.path] = function
-
-    def _follow(self, path: str) -> Function | None:
-        """Names can hold dots, so every child that the rest of the path begins with is tried."""
-        pending, seen = [(0, 0)] if self._nodes else [], set()
-        while pending:
-            index, start = step = pending.pop()
-            if start > len(path) and index in self._by_id:
-                return self._by_id[index]
-            if step not in seen and 0 <= index < len(self._nodes):
-                seen.add(step)
-                pending += [
-                    (child, start + len(name) + 1)
-                    for name, child in _edges(self._nodes[index])
-                    if f"{path}.".startswith(f"{name}.", start)
-                ]
-        return None
-
-    def __getitem__(self, path: str) -> Function:
-        function = self._by_path.get(path) or self._follow(str(path))
-        if function is None:
-            raise NotFoundError(f"the model has no function {path!r}.{suggestion(str(path), self)}")
-        return function
-
-    def __contains__(self, path: object) -> bool:
-        return path in self._by_path or self._follow(str(path)) is not None
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_path)
-
-    def __len__(self) -> int:
-        return len(self._by_path)
-
-    def __repr__(self) -> str:
-        return f"<Functions {list(self)}>"
-
-
-def find_function(functions: Mapping[str, Function], name: str) -> Function:
-    """By attribute path, or by the key of a serving signature."""
-    if not functions:
-        raise NotFoundError(
-            f"the model has no function {name!r}: only a SavedModel that TensorFlow 2 made from "
-            "objects holds tf.functions"
-        )
-    key = f"signatures.{name}"
-    return functions[key if name not in functions and key in functions else name]

@@ -14,7 +14,8 @@ from tfmsg import messages
 from tfmsg._paths import PathLike
 from tfmsg._paths._place import Place
 from tfmsg.messages._bridge import view, wrap
-from tfmsg.models._functions import Function, Functions
+from tfmsg.models._function_index import Functions
+from tfmsg.models._functions import Function
 from tfmsg.models._read._files import File, ModelSource, read_file
 from tfmsg.models._read._kinds import kind_name, resolve_kind
 from tfmsg.models._read._recognize import Reading, read_message

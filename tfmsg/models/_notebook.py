@@ -7,11 +7,11 @@ import html
 from collections.abc import Sequence
 
 from tfmsg.errors import Error
+from tfmsg.models._describe import arguments_text, message_text, signature_text
 from tfmsg.models._draw import draw
 from tfmsg.models._functions import Function
 from tfmsg.models._model import Model
-from tfmsg.models._overview import message_text, signature_text, trace_overview
-from tfmsg.specs._describe import tensor_text, visible
+from tfmsg.specs._describe import structure_text, tensor_text, visible
 
 _MOST_ROWS = 20
 _LONGEST_CELL = 400
@@ -48,11 +48,8 @@ def model_html(model: Model) -> str:
 
 
 def function_html(function: Function) -> str:
-    rows = []
-    for trace in function.traces[:_MOST_ROWS]:
-        described = trace_overview(function, trace)
-        arguments = ", ".join(map("=".join, described["arguments"].items()))
-        rows.append((trace.name, arguments, described["returns"]))
+    traces = function.traces[:_MOST_ROWS]
+    rows = [(t.name, arguments_text(function, t), structure_text(t.outputs)) for t in traces]
     head = f"<p><code><b>{_text(function.path)}</b>{_text(signature_text(function))}</code></p>"
     table = _table(["Trace", "Arguments", "Returns"], rows, len(function.traces))
     return f"<div>{head}{table or '<p>It was saved without a trace.</p>'}</div>"

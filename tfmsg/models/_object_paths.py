@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmsg.graph._edit import producer
-from tfmsg.models._functions import _edges
+from tfmsg.models._function_index import saved_edges
 from tfmsg.models._quoting import quoted
 from tfmsg.schema import DataType, pb
 
@@ -67,7 +67,7 @@ def join(path: str, name: str) -> str:
 
 def edges(node: AnyObject) -> list[tuple[str, int]]:
     if isinstance(node, pb.SavedObject):
-        return _edges(node)
+        return saved_edges(node)
     return [(child.local_name, child.node_id) for child in node.children[:]]
 
 

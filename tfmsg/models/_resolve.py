@@ -1,8 +1,9 @@
-"""From any name that a user knows a function by, to its name in the library."""
+"""Finding a function by any name that a user knows it by."""
 
 from collections.abc import Collection, Mapping
 
 from tfmsg._suggest import suggestion
+from tfmsg._wording import listing
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.models._functions import Function
 
@@ -38,15 +39,23 @@ def _only_trace(name: str, function: Function) -> str:
         raise NotFoundError(f"{name!r} was never traced, so the model holds no graph for it")
     if len(names) > 1:
         raise InvalidArgumentError(
-            f"{name!r} has {len(names)} traces; name one of them: {_some(names)}. "
-            "`tfmsg show --all` gives the arguments of each"
+            f"{name!r} has {len(names)} traces; name one of them: "
+            f"{listing(names, _MOST_NAMES_SHOWN)}. `tfmsg show --all` gives the arguments of each"
         )
     return names[0]
 
 
 def _contents(library: Collection[str]) -> str:
-    return f"The library has {_some(list(library))}." if library else "The file has no functions."
+    names = listing(list(library), _MOST_NAMES_SHOWN)
+    return f"The library has {names}." if library else "The file has no functions."
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + ", ..." * (len(names) > _MOST_NAMES_SHOWN)
+def find_function(functions: Mapping[str, Function], name: str) -> Function:
+    """By attribute path, or by the key of a serving signature."""
+    if not functions:
+        raise NotFoundError(
+            f"the model has no function {name!r}: only a SavedModel that TensorFlow 2 made from "
+            "objects holds tf.functions"
+        )
+    key = f"signatures.{name}"
+    return functions[key if name not in functions and key in functions else name]

@@ -6,6 +6,7 @@ import sys
 from typing import Any, Literal, NamedTuple
 
 from tfmsg import limits
+from tfmsg._wording import a
 from tfmsg.errors import Error
 from tfmsg.schema import DataType
 from tfmsg.specs._built_in_specs import VariableSpec
@@ -121,15 +122,14 @@ def _shape(value: Any, elements: list[Any], levels_left: int) -> TensorShape:
     if (tensor := given(value)) and tensor.is_dense:
         elements.append(tensor)
         return TensorShape(tensor.spec.shape)
-    raise Unconvertible("None is no tensor" if value is None else f"{_a(value)} is no tensor")
+    raise Unconvertible("None is no tensor" if value is None else f"{_noun(value)} is no tensor")
 
 
 _SCALAR = TensorShape([])
 
 
-def _a(value: Any) -> str:
-    name = "composite" if given(value) else type(value).__name__
-    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
+def _noun(value: Any) -> str:
+    return a("composite" if given(value) else type(value).__name__)
 
 
 def _dtype(element: Any) -> DataType:
@@ -158,7 +158,7 @@ def _check_elements(elements: list[Any], dtype: int, eager: bool) -> None:
         elements = [element for element in elements if not isinstance(element, Given)]
     for element in {type(e) if not isinstance(e, Given) else e: e for e in elements}.values():
         if not _widens(element, dtype, eager):
-            kind = _a(element)
+            kind = _noun(element)
             if isinstance(element, Given):
                 kind = f"an array of {_dtype(element).python_name} in a list"
             raise Unconvertible(f"{kind} does not convert to that type")
