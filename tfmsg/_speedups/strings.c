@@ -1,4 +1,4 @@
-/* Loops over many strings. Their Python twins are in tfmsg/tensors: that of `encode` in _text.py,
+/* Loops over many strings. Their twins are in tfmsg/tensors: that of `encode` in _strings.py,
  * and the others in _tstring/_bulk.py. */
 
 #define PY_SSIZE_T_CLEAN

@@ -1,8 +1,7 @@
 """Data types as the plain numbers in messages, where a file can hold any number."""
 
 from tfmsg.schema import DataType
-
-REF_OFFSET = DataType.DT_FLOAT_REF - DataType.DT_FLOAT
+from tfmsg.schema._data_type import REF_OFFSET as REF_OFFSET
 
 _MEMBERS: dict[int, DataType] = {int(member): member for member in DataType}
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
-from tfmsg.errors import InvalidArgumentError
+from tfmsg.errors import InvalidArgumentError, WrongTypeError
 
 if TYPE_CHECKING:
     import numpy as np
 
-_REF_OFFSET = 100
+REF_OFFSET = 100
 
 
 class _Traits(NamedTuple):
@@ -66,6 +66,15 @@ class DataTypeTraits(enum.IntEnum):
     A ref type has the size, kind and NumPy dtype of its base type.
     """
 
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        if not isinstance(value, int):
+            raise WrongTypeError(
+                f"DataType takes a number, not {type(value).__name__}; as_data_type takes more"
+            )
+        number = value if value.bit_length() <= 64 else "an integer of over 64 bits"
+        raise InvalidArgumentError(f"{number} is not the number of a data type")
+
     @cached_property
     def _traits(self) -> _Traits:
         return _TRAITS[self.base_dtype.name]
@@ -81,68 +90,68 @@ class DataTypeTraits(enum.IntEnum):
         name = self._traits.python_name
         return _CPP_NAMES.get(name, name) + "_ref" * self.is_ref
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Bytes an element; 0 for strings, resources and variants."""
         return self._traits.size
 
-    @property
+    @cached_property
     def is_ref(self) -> bool:
-        return self > _REF_OFFSET
+        return self > REF_OFFSET
 
     @cached_property
     def base_dtype(self) -> Self:
-        return type(self)(self % _REF_OFFSET)
+        return type(self)(self % REF_OFFSET)
 
     @cached_property
     def ref_dtype(self) -> Self:
         if not self:
             raise InvalidArgumentError("DT_INVALID has no ref type")
-        return type(self)(self.base_dtype + _REF_OFFSET)
+        return type(self)(self.base_dtype + REF_OFFSET)
 
-    @property
+    @cached_property
     def real_dtype(self) -> Self:
         """The type of a complex number's parts. Any other type is its own."""
         if not self.is_complex:
             return self
         return type(self)["DT_FLOAT" if self.size == 8 else "DT_DOUBLE"]
 
-    @property
+    @cached_property
     def is_bool(self) -> bool:
         return self._traits.kind == "bool"
 
-    @property
+    @cached_property
     def is_string(self) -> bool:
         return self._traits.kind == "string"
 
-    @property
+    @cached_property
     def is_floating(self) -> bool:
         return self._traits.kind == "floating"
 
-    @property
+    @cached_property
     def is_complex(self) -> bool:
         return self._traits.kind == "complex"
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         """False for quantized types, as is `is_unsigned`."""
         return self._traits.kind in ("signed", "unsigned")
 
-    @property
+    @cached_property
     def is_unsigned(self) -> bool:
         return self._traits.kind == "unsigned"
 
-    @property
+    @cached_property
     def is_quantized(self) -> bool:
         return self._traits.kind == "quantized"
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """TensorFlow's "number" types, which leave out the 8-bit floats and all narrower types."""
         is_narrow = self.size == 1 and not self._traits.is_builtin
         return self.size > 0 and not (self.is_bool or is_narrow)
 
-    @property
+    @cached_property
     def is_numpy_compatible(self) -> bool:
         return self._traits.kind != "opaque"
 

@@ -15,4 +15,5 @@ from ._type_traits import (
     EnumToDataType as EnumToDataType,
     IsValidDataType as IsValidDataType,
 )
-from ._types import DataTypeVector as DataTypeVector, as_data_type as as_data_type
+from ._type_vector import DataTypeVector as DataTypeVector
+from ._types import as_data_type as as_data_type

@@ -11,8 +11,8 @@ from tfmsg.messages._bridge import is_message, unwrap
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors._coerce import Array, coerce
 from tfmsg.tensors._encodings import read_values, write_numbers
-from tfmsg.tensors._shape import TensorShape, read_shape, write_shape
-from tfmsg.tensors._text import write_strings
+from tfmsg.tensors._shape import TensorShape, read_shape
+from tfmsg.tensors._strings import write_strings
 from tfmsg.tensors._types import as_data_type
 
 
@@ -41,7 +41,8 @@ def read_tensor(tensor: pb.TensorProto, *, writable: bool = True) -> Array:
         array = values.reshape(dims) if len(values) == count else np.broadcast_to(values, dims)
     except ValueError as error:
         raise ResourceExhaustedError(f"NumPy has no array of shape {dims}: {error}") from None
-    array.flags.writeable = writable
+    if not writable:
+        array.flags.writeable = False
     return array
 
 
@@ -72,7 +73,10 @@ def write_tensor(
     else:
         write_numbers(values, found, out, is_complete=count == math.prod(dims))
     out.dtype = found
-    write_shape(dims, out.tensor_shape)
+    shape_out = out.tensor_shape
+    shape_out.SetInParent()
+    for size in dims:
+        shape_out.dim.add(size=size)
 
 
 def _is_list_of_strings(value: object) -> bool:
@@ -80,14 +84,15 @@ def _is_list_of_strings(value: object) -> bool:
 
 
 def _full_dims(shape: TensorShape) -> tuple[int, ...]:
-    if not shape.is_fully_defined():
+    dims: Any = shape.dims
+    if dims is None or None in dims:
         raise InvalidArgumentError(f"a tensor needs a fully known shape, but has {shape}")
     # TensorFlow's bounds. The first also keeps the product quick to compute.
-    if len(shape) > 254 or (shape.num_elements() or 0) >= 2**63:
+    if len(dims) > 254 or math.prod(dims) >= 2**63:
         raise ResourceExhaustedError(
             f"a shape of rank {len(shape)} that starts {shape[:8]} is too large for any tensor"
         )
-    return tuple(dim or 0 for dim in shape)
+    return tuple(dims)
 
 
 def _check_count(count: int, dims: tuple[int, ...]) -> None:

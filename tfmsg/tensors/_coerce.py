@@ -1,10 +1,10 @@
 """Python values and arrays of any type, as arrays of one of TensorFlow's types.
 
 A float may be rounded to a narrower float. Every other conversion must keep the value.
+`np.count_nonzero` stands for `any`, which takes several times as long on a small array.
 """
 
 import numbers
-import reprlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +20,14 @@ from tfmsg.errors import (
     WrongTypeError,
 )
 from tfmsg.schema import DataType
-from tfmsg.tensors._types import as_data_type
+from tfmsg.tensors._given import brief, checked_length
+from tfmsg.tensors._types import as_data_type, type_of_dtype
 
 Array = NDArray[Any]
 
 _EXACT_IN_DOUBLE = 2**53
+_NUMBERS = (float, int, bool)
+_SEQUENCES = (list, tuple, bytes, str)
 
 
 def plain_dtype(dtype: DataType) -> np.dtype[Any]:
@@ -43,7 +46,7 @@ def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
             array = _from_python(array.tolist(), dtype)
     else:
         array = _from_python(value, dtype)
-    source = as_data_type(array.dtype)
+    source = type_of_dtype(array.dtype) or as_data_type(array.dtype)  # The second raises.
     dtype = dtype or source
     _check_size(array.size, dtype)
     if source.is_string != dtype.is_string:
@@ -56,7 +59,9 @@ def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
         array = np.asarray(array.view(np.uint8) != 0)
     if not array.dtype.isnative:
         array = array.byteswap().view(array.dtype.newbyteorder())
-    return cast(array.view(plain_dtype(source)), dtype), dtype
+    if source.is_quantized:
+        array = array.view(plain_dtype(source))
+    return cast(array, dtype), dtype
 
 
 def _check_size(count: int, dtype: DataType | None) -> None:
@@ -68,7 +73,7 @@ def _check_size(count: int, dtype: DataType | None) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    if isinstance(value, list | tuple | bytes | str):
+    if type(value) in _NUMBERS or isinstance(value, _SEQUENCES):
         return False
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         return True
@@ -86,12 +91,23 @@ def _first_leaf(value: Any, dtype: DataType | None) -> tuple[object, bool]:
         if not isinstance(leaf, Sequence) or isinstance(leaf, bytes | str) or not leaf:
             _check_size(count, dtype)
             return leaf, in_record
-        count *= len(leaf)
+        count *= checked_length(leaf)
         leaf, in_record = leaf[0], isinstance(leaf, tuple) and len(leaf) == 1
     raise ResourceExhaustedError("the lists nest too deeply for a tensor; does one hold itself?")
 
 
+def _usual_type(value: object) -> DataType | None:
+    """The type of a lone number that plainly fits it. NumPy's checks would take far longer."""
+    if type(value) is float and (1e-37 < abs(value) < 1e38 or not value):
+        return DataType.DT_FLOAT
+    if type(value) is int and -(2**31) <= value < 2**31:
+        return DataType.DT_INT32
+    return None
+
+
 def _from_python(value: Any, dtype: DataType | None) -> Array:
+    if (usual := _usual_type(value)) and dtype in (None, usual):
+        return np.array(value, usual.numpy_dtype)
     leaf, in_record = _first_leaf(value, dtype)
     # As objects, because NumPy's own string types drop trailing NULs.
     is_text = isinstance(leaf, bytes | str) or (
@@ -101,14 +117,14 @@ def _from_python(value: Any, dtype: DataType | None) -> Array:
         array = np.array(value, object if is_text else None)
     except ValueError:
         raise InvalidArgumentError(
-            f"the lists in {reprlib.repr(value)} differ in length or depth; pad them to one shape"
+            f"the lists in {brief(value)} differ in length or depth; pad them to one shape"
         ) from None
     if is_text:
         return array
     if in_record and dtype and dtype.is_quantized:  # What `tolist` makes of a quantized array.
         array = array[..., 0]
     if array.dtype.kind in "OSU" or (
-        array.dtype == np.float64 and (abs(array) >= _EXACT_IN_DOUBLE).any()
+        array.dtype == np.float64 and np.count_nonzero(abs(array) >= _EXACT_IN_DOUBLE)
     ):
         array = _from_wide_numbers(np.array(value, object), dtype)
     return array if dtype else _narrowed(array)
@@ -119,7 +135,7 @@ def _from_wide_numbers(leaves: Array, dtype: DataType | None) -> Array:
     for leaf in leaves.flat:
         if not isinstance(leaf, numbers.Real):
             raise WrongTypeError(
-                f"a tensor holds only numbers or only strings, but found {reprlib.repr(leaf)}"
+                f"a tensor holds only numbers or only strings, but found {brief(leaf)}"
             )
     integers = [int(leaf) for leaf in leaves.flat if isinstance(leaf, numbers.Integral)]
     if dtype is None:
@@ -143,7 +159,9 @@ def _narrowed(array: Array) -> Array:
     """TensorFlow's types for Python numbers: float32, and int32 where all the values fit."""
     if array.dtype == np.float64:
         return cast(array, DataType.DT_FLOAT)
-    if array.dtype == np.int64 and ((narrow := array.astype(np.int32)) == array).all():
+    if array.dtype == np.int64 and not np.count_nonzero(
+        (narrow := array.astype(np.int32)) != array
+    ):
         return narrow
     return array
 
@@ -157,10 +175,14 @@ def cast(array: Array, dtype: DataType) -> Array:
     with np.errstate(all="ignore"):
         result = (source if dtype.is_complex else source.real).astype(target)
         # Narrowing floats is by far the commonest case, and can go wrong only by overflow.
-        if source.dtype.kind == "f" and target == np.float32 and np.isfinite(result).all():
+        if (
+            source.dtype.kind == "f"
+            and target == np.float32
+            and not np.count_nonzero(np.isinf(result))
+        ):
             return result
         lost = _lost(source, _widened(result), dtype)
-    if lost.any():
+    if np.count_nonzero(lost):
         raise _lossy(source[lost][0].item(), dtype.python_name)
     return result
 
@@ -188,6 +210,6 @@ def _lost(source: Array, result: Array, dtype: DataType) -> Array:
 
 def _lossy(value: object, name: str) -> InvalidArgumentError:
     return InvalidArgumentError(
-        f"{name} cannot hold the value {reprlib.repr(value)}; "
+        f"{name} cannot hold the value {brief(value)}; "
         "choose another dtype, or convert with `astype` to accept the loss"
     )

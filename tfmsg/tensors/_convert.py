@@ -11,9 +11,6 @@ from tfmsg.schema import pb
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# The tensor_content of a constant whose weights are elsewhere. Without any, it would read as zeros.
-ABSENT = b"The weights of this constant are absent."
-
 
 def to_numpy(tensor: object, *, writable: bool = True) -> NDArray[Any]:
     """The elements of a TensorProto in a new array, as from `tf.make_ndarray`.
@@ -43,12 +40,3 @@ def from_numpy(value: object, dtype: object = None, shape: object = None) -> Ten
     message = pb.TensorProto()
     write_tensor(value, message, dtype, shape)
     return wrap(TensorProto, message)
-
-
-def marks_absence(content: bytes) -> bool:
-    return content.startswith(ABSENT) and content.rstrip(b" ") == ABSENT
-
-
-def lacks_weights(node: pb.NodeDef) -> bool:
-    is_constant = node.op == "Const" and "value" in node.attr
-    return is_constant and marks_absence(node.attr["value"].tensor.tensor_content)

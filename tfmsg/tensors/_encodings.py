@@ -7,9 +7,10 @@ import numpy as np
 
 from tfmsg.errors import DecodeError, InvalidArgumentError, NotFoundError
 from tfmsg.schema import DataType, pb
+from tfmsg.tensors._absent import marks_absence
 from tfmsg.tensors._coerce import Array, plain_dtype
-from tfmsg.tensors._convert import marks_absence
-from tfmsg.wire._scan import encode_varint, fields, read_varint
+from tfmsg.wire._parse import PURE_PYTHON_PROTOBUF
+from tfmsg.wire._scan import DELIMITED, delimited, encode_tag, encode_varint, fields, read_varint
 
 _LISTS = {
     DataType.DT_FLOAT: "float_val",
@@ -46,16 +47,15 @@ _NO_LIST = {
     DataType.DT_FLOAT8_E4M3B11FNUZ,
     DataType.DT_FLOAT8_E5M2FNUZ,
 }
-_LENGTH_DELIMITED = 2
+_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
+_TAGS = {name: encode_tag(number) for name, number in _NUMBERS.items()}
+_FEW = 32  # Up to this many values, a list of Python's numbers is the quickest way.
+_LARGE = 2**16  # From this many bytes on, a copy costs more than a call of NumPy.
 _HEADER_ROOM = 16  # Enough for a tag and a length, and keeps what follows aligned.
 
 
 def _list_name(dtype: DataType) -> str:
     return _LISTS.get(dtype) or ("float8_val" if dtype.is_floating else "int_val")
-
-
-def _number(name: str) -> int:
-    return int(pb.TensorProto.DESCRIPTOR.fields_by_name[name].number)
 
 
 def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) -> Array:
@@ -78,7 +78,11 @@ def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) 
 
 
 def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
-    data, wanted = tensor.SerializeToString(), (_number(name), _LENGTH_DELIMITED)
+    if name in ("float_val", "double_val") and len(stored := getattr(tensor, name)) <= _FEW:
+        values = stored[:]
+        if not any(map(math.isnan, values)):
+            return np.array(values, dtype.numpy_dtype)
+    data, wanted = tensor.SerializeToString(), (_NUMBERS[name], DELIMITED)
     start, end = next((field[3:] for field in fields(data) if field[:2] == wanted), (0, 0))
     if (end - start) % dtype.size:
         raise InvalidArgumentError(f"{name} must hold pairs, but has an odd number of values")
@@ -86,16 +90,20 @@ def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
 
 
 def _read_integers(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
-    values = np.array(getattr(tensor, name), np.uint64 if name == "uint64_val" else np.int64)
+    stored = getattr(tensor, name)
+    if len(stored) <= _FEW:
+        stored = stored[:]
+    if dtype.size >= 4 or dtype.is_bool:  # The list's own type, so that every value fits.
+        return np.array(stored, plain_dtype(dtype))
+    values = np.array(stored, np.int32)
     target = np.dtype(np.uint16) if name == "half_val" else plain_dtype(dtype)
-    if name in ("int_val", "half_val") and len(values):
-        low, high = _NARROW_RANGES.get(dtype) or (np.iinfo(target).min, np.iinfo(target).max)
-        if values.min() < low or values.max() > high:
-            raise InvalidArgumentError(
-                f"{name} holds {values[(values < low) | (values > high)][0]}, but for "
-                f"{dtype.python_name} its values run from {low} to {high}"
-            )
-    return values.astype(target, copy=False).view(plain_dtype(dtype))
+    low, high = _NARROW_RANGES.get(dtype) or (np.iinfo(target).min, np.iinfo(target).max)
+    if len(outside := values[(values < low) | (values > high)]):
+        raise InvalidArgumentError(
+            f"{name} holds {outside[0]}, but for {dtype.python_name} its values run from "
+            f"{low} to {high}"
+        )
+    return values.astype(target).view(plain_dtype(dtype))
 
 
 def _split(content: bytes, count: int) -> list[bytes]:
@@ -122,7 +130,7 @@ def write_numbers(array: Array, dtype: DataType, out: pb.TensorProto, *, is_comp
         _write_raw(array, "tensor_content", out)
     elif name in _RAW_LISTS or dtype.is_bool:
         _write_raw(array, name, out)
-        if is_complete and _lost_a_nan(array, dtype, out):
+        if PURE_PYTHON_PROTOBUF and is_complete and _lost_a_nan(array, dtype, out):
             del getattr(out, name)[:]
             _write_raw(array, "tensor_content", out)
     else:
@@ -138,13 +146,14 @@ def _lost_a_nan(array: Array, dtype: DataType, out: pb.TensorProto) -> bool:
 
 
 def _write_raw(array: Array, name: str, out: pb.TensorProto) -> None:
-    """Set a field by merging its wire form.
-
-    Assigning would need `bytes`. NumPy's memory comes in huge pages, and is far quicker to fill.
-    """
+    """Set a field by merging its wire form."""
     if not array.size:
         return
-    header = encode_varint(_number(name) << 3 | _LENGTH_DELIMITED) + encode_varint(array.nbytes)
+    if array.nbytes < _LARGE:
+        out.MergeFromString(delimited(_TAGS[name], array.tobytes()))
+        return
+    # Unlike `bytes`, NumPy's memory comes in huge pages, and is far quicker to fill.
+    header = _TAGS[name] + encode_varint(array.nbytes)
     frame = np.empty(_HEADER_ROOM + array.nbytes, np.uint8)
     frame[_HEADER_ROOM:].view(array.dtype).reshape(array.shape)[...] = array
     wire: Any = frame.data[_HEADER_ROOM - len(header) :]

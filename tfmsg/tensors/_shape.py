@@ -11,6 +11,7 @@ from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from tfmsg.messages import TensorShapeProto
 from tfmsg.messages._bridge import is_message, unwrap, wrap
 from tfmsg.schema import pb
+from tfmsg.tensors._given import brief, checked_slice, listed
 
 Dims = tuple[int | None, ...]
 
@@ -21,9 +22,13 @@ def _dim(value: Any) -> int | None:
     try:
         size = operator.index(value)
     except TypeError:
-        raise WrongTypeError(f"a dimension must be an integer or None, not {value!r}") from None
+        raise WrongTypeError(
+            f"a dimension must be an integer or None, not {brief(value)}"
+        ) from None
     if not -1 <= size < 2**63:
-        raise InvalidArgumentError(f"{size} is not a dimension; None or -1 means an unknown one")
+        raise InvalidArgumentError(
+            f"{brief(size)} is not a dimension; None or -1 means an unknown one"
+        )
     return None if size == -1 else size
 
 
@@ -39,9 +44,9 @@ def _dims(value: Any) -> Dims | None:
     if hasattr(value, "as_list"):  # TensorFlow's own class.
         return None if value.rank is None else _dims(value.as_list())
     if isinstance(value, str | bytes | Mapping | Set):
-        raise WrongTypeError(f"a shape must be a list of dimensions or None, not {value!r}")
+        raise WrongTypeError(f"a shape must be a list of dimensions or None, not {brief(value)}")
     try:
-        sizes = list(value)
+        sizes = listed(value)
     except TypeError:
         sizes = [value]
     return _dims(sizes)
@@ -134,13 +139,13 @@ class TensorShape:
     def __getitem__(self, index: slice) -> TensorShape: ...
     def __getitem__(self, index: int | slice) -> int | TensorShape | None:
         if isinstance(index, slice):
-            return TensorShape(self._dims and self._dims[index])
+            return TensorShape(self._dims and self._dims[checked_slice(index)])
         try:
             return None if self._dims is None else self._dims[index]
         except IndexError:
-            raise OutOfRangeError(f"the shape {self} has no dimension {index}") from None
+            raise OutOfRangeError(f"the shape {self} has no dimension {brief(index)}") from None
         except TypeError:
-            raise WrongTypeError(f"an index must be an integer, not {index!r}") from None
+            raise WrongTypeError(f"an index must be an integer, not {brief(index)}") from None
 
     def __iter__(self) -> Iterator[int | None]:
         return iter(self._known())
@@ -171,7 +176,7 @@ class TensorShape:
 
 
 def read_shape(message: pb.TensorShapeProto) -> TensorShape:
-    return TensorShape(None if message.unknown_rank else [dim.size for dim in message.dim])
+    return TensorShape(None if message.unknown_rank else [dim.size for dim in message.dim[:]])
 
 
 def write_shape(shape: object, out: pb.TensorShapeProto) -> None:

@@ -10,6 +10,7 @@ from tfmsg.messages import ResourceHandleProto, VariantTensorDataProto
 from tfmsg.messages._pointer import Pointer
 from tfmsg.schema import DataType
 from tfmsg.tensors._cpp_names import cpp_type, type_of_name
+from tfmsg.tensors._given import brief
 from tfmsg.tensors._tstring._string import TF_TString
 from tfmsg.tensors._types import as_data_type, type_of_class
 
@@ -27,9 +28,8 @@ def _find(value: object) -> DataType | None:
     if isinstance(value, DataType) or hasattr(value, "as_datatype_enum"):
         dtype = as_data_type(value)
         return dtype if dtype and not dtype.is_ref else None
-    return next((dtype for dtype, cls in _CLASSES.items() if cls is value), None) or type_of_class(
-        value
-    )
+    own = next((dtype for dtype, cls in _CLASSES.items() if cls is value), None)
+    return own or type_of_class(value)
 
 
 class _Template(type):
@@ -100,7 +100,7 @@ class DataTypeToEnum(metaclass=_Template):
     def _specialize(argument: object) -> Any:
         if not (dtype := _find(argument)):
             raise WrongTypeError(
-                f"TensorFlow has no data type for {argument!r}; ask IsValidDataType first"
+                f"TensorFlow has no data type for {brief(argument)}; ask IsValidDataType first"
             )
         return _subclass(DataTypeToEnum, cpp_type(dtype), value=dtype)
 

@@ -18,7 +18,7 @@ from tfmsg._wording import listing
 from tfmsg.errors import DataLossError, DecodeError, Error, UnimplementedError
 from tfmsg.messages._cell import copy_of
 from tfmsg.schema import pb
-from tfmsg.tensors._convert import ABSENT
+from tfmsg.tensors._absent import ABSENT
 
 _SIZES = {
     "float32": 4,

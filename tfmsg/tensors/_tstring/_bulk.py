@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tfmsg import _speedups
-from tfmsg.tensors._text import as_bytes
+from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
 from tfmsg.tensors._tstring._layout import (
     LARGE,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from tfmsg import limits
+from tfmsg._integers import checked_range
 from tfmsg.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -14,8 +15,9 @@ from tfmsg.errors import (
     OutOfRangeError,
     WrongTypeError,
 )
-from tfmsg.messages._pointer import Block, Cursor, Pointer, _checked
-from tfmsg.tensors._text import as_bytes
+from tfmsg.messages._pointer import Block, Cursor, Pointer
+from tfmsg.tensors._given import brief, checked_slice
+from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
 from tfmsg.tensors._tstring._layout import SIZE
 from tfmsg.tensors._tstring._memory import Memory
@@ -45,7 +47,9 @@ class RawPointer(Pointer[None]):
 
     def __init__(self, size: int | None = None, /) -> None:
         """One zeroed element, or an array of `size`."""
-        length = 1 if size is None else _checked("array size", size, 0, limits.MAX_ARRAY_LENGTH)
+        length = (
+            1 if size is None else checked_range("array size", size, 0, limits.MAX_ARRAY_LENGTH)
+        )
         region = _Region(Storage(_memory.zeroed(length * self._SIZE)), 0, length)
         self._point(Cursor(region, 0, length, is_array=size is not None, owns=True))
 
@@ -126,7 +130,7 @@ class RawPointer(Pointer[None]):
     def offsetof(cls, member: str) -> int:
         if not isinstance(member, str) or member not in cls._MEMBERS:
             known = ", ".join(cls._MEMBERS) or "none"
-            raise NotFoundError(f"{cls.__name__} has no member {member!r}; it has {known}")
+            raise NotFoundError(f"{cls.__name__} has no member {brief(member)}; it has {known}")
         return cls._MEMBERS[member]
 
     def asByteBuffer(self) -> memoryview:
@@ -156,12 +160,14 @@ class RawPointer(Pointer[None]):
     @staticmethod
     def malloc(size: int) -> BytePointer:
         """Bytes from C's allocator. They are freed by `free`, or when nothing refers to them."""
-        memory = _memory.malloc(_checked("size", size, 0, sys.maxsize))
+        memory = _memory.malloc(checked_range("size", size, 0, sys.maxsize))
         return BytePointer._over(Storage(memory), 0, memory.size, owns=True)
 
     @staticmethod
     def calloc(count: int, size: int) -> BytePointer:
-        total = _checked("count", count, 0, sys.maxsize) * _checked("size", size, 0, sys.maxsize)
+        total = checked_range("count", count, 0, sys.maxsize) * checked_range(
+            "size", size, 0, sys.maxsize
+        )
         return RawPointer.malloc(total).zero()
 
     @staticmethod
@@ -251,15 +257,15 @@ class BytePointer(RawPointer):
     def __getitem__(self, index: int | slice) -> Any:
         view = self._whole().asByteBuffer()
         if isinstance(index, slice):
-            return view[index].tobytes()
-        return view[_checked("index", index, -len(view), len(view) - 1)]
+            return view[checked_slice(index)].tobytes()
+        return view[checked_range("index", index, -len(view), len(view) - 1)]
 
     def __setitem__(self, index: int | slice, value: Any) -> None:
         whole, length = self._whole(), self.limit()
         if isinstance(index, slice):
-            indices, data = range(length)[index], memory_of(value).view
+            indices, data = range(length)[checked_slice(index)], memory_of(value).view
         else:
-            first = _checked("index", index, -length, length - 1) % length
+            first = checked_range("index", index, -length, length - 1) % length
             indices, data = range(first, first + 1), memoryview(as_byte(value))
         if indices.step != 1 or len(indices) != len(data):
             raise OutOfRangeError(f"cannot put {len(data)} bytes in the place of {indices}")
@@ -283,7 +289,7 @@ def as_byte(value: Any) -> bytes:
     """One byte, from itself or from a signed or unsigned number."""
     if isinstance(value, bytes) and len(value) == 1:
         return value
-    return bytes([_checked("a byte", value, -128, 255) & 255])
+    return bytes([checked_range("a byte", value, -128, 255) & 255])
 
 
 def memory_of(value: object) -> Memory:
@@ -296,6 +302,6 @@ def _place_of(value: object) -> tuple[Storage, int]:
 
 def _first(value: object, size: int, role: str) -> Memory:
     memory = memory_of(value)
-    if _checked("size", size, 0, sys.maxsize) > memory.size:
+    if checked_range("size", size, 0, sys.maxsize) > memory.size:
         raise OutOfRangeError(f"the {role} has {memory.size:,} bytes, not {size:,}")
     return memory.part(0, size)

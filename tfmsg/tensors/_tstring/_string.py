@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import reprlib
 import sys
 from collections.abc import Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from tfmsg import limits
+from tfmsg._integers import checked_range
 from tfmsg.errors import Error, WrongTypeError
 from tfmsg.messages import TensorProto
-from tfmsg.messages._pointer import _checked
 from tfmsg.schema import DataType
 from tfmsg.tensors import _convert
-from tfmsg.tensors._text import as_bytes
+from tfmsg.tensors._given import brief, listed
+from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
 from tfmsg.tensors._tstring._element import Element
 from tfmsg.tensors._tstring._layout import EMPTY, OFFSET, SIZE, VIEW, TF_TString_Type
@@ -112,15 +112,15 @@ class TF_TString(StringUnion):
     def Resize(self, size: int, fill: int | bytes = 0) -> None:
         """Cut the string, or pad it with the byte `fill`."""
         old, byte = self.GetSize(), as_byte(fill)
-        added = self._string().resize(_checked("size", size, 0, sys.maxsize)).view[old:]
+        added = self._string().resize(checked_range("size", size, 0, sys.maxsize)).view[old:]
         added[:] = byte * len(added)
 
     def Reserve(self, capacity: int) -> None:
-        self._string().reserve(_checked("capacity", capacity, 0, sys.maxsize))
+        self._string().reserve(checked_range("capacity", capacity, 0, sys.maxsize))
 
     def ReserveAmortized(self, capacity: int) -> None:
         """Reserve, and at least double the capacity if it must grow."""
-        self._string().reserve_amortized(_checked("capacity", capacity, 0, sys.maxsize))
+        self._string().reserve_amortized(checked_range("capacity", capacity, 0, sys.maxsize))
 
     def Assign(self, source: TF_TString) -> None:
         """Copy a SMALL or LARGE string, or become a view of a VIEW's or OFFSET's bytes."""
@@ -156,8 +156,8 @@ class TF_TString(StringUnion):
 
         `owner` is kept alive for as long as anything refers to the memory.
         """
-        length = 1 if count is None else _checked("count", count, 0, limits.MAX_ARRAY_LENGTH)
-        address = _checked("address", address, 1, 2**64 - 1)
+        length = 1 if count is None else checked_range("count", count, 0, limits.MAX_ARRAY_LENGTH)
+        address = checked_range("address", address, 1, 2**64 - 1)
         storage = Storage(_memory.at(address, length * SIZE, owner=owner), is_foreign=True)
         return cls._over(storage, 0, count, owns=True).adopt()
 
@@ -171,10 +171,10 @@ class TF_TString(StringUnion):
     def from_list(cls, strings: Iterable[bytes | str]) -> Self:
         """An array with a copy of each string. Text is stored as UTF-8."""
         if isinstance(strings, bytes | str) or not isinstance(strings, Iterable):
-            raise WrongTypeError(f"expected a list of strings, not {reprlib.repr(strings)}")
+            raise WrongTypeError(f"expected a list of strings, not {brief(strings)}")
         if isinstance(strings, TF_TString):
             return cls._packed(strings.to_list())
-        return cls._packed(strings if type(strings) is list else list(strings))
+        return cls._packed(strings if type(strings) is list else listed(strings))
 
     def to_list(self) -> list[bytes]:
         storage, indices = self._strings()
@@ -213,7 +213,7 @@ class TF_TString(StringUnion):
         from tfmsg.tensors._tstring._block import check_block
 
         if count is not None:
-            count = _checked("count", count, 0, limits.MAX_ARRAY_LENGTH)
+            count = checked_range("count", count, 0, limits.MAX_ARRAY_LENGTH)
         count, memory = check_block(block, count), _memory.of(block)
         storage = Storage(Memory(memory.address, memory.view.toreadonly()))
         return cls._over(storage, 0, count, owns=True)
@@ -246,7 +246,7 @@ class TF_TString(StringUnion):
             value = self._value()
         except Error as error:
             return f"<TF_TString: {error}>"
-        return f"TF_TString{'.from_list' * isinstance(value, list)}({reprlib.repr(value)})"
+        return f"TF_TString{'.from_list' * isinstance(value, list)}({brief(value)})"
 
 
 def _is_string_array(value: Any) -> bool:
@@ -266,7 +266,7 @@ def _source(data: object, size: int | None) -> Memory:
         memory = data._string().read()[1]
     else:
         memory = memory_of(as_bytes(data) if isinstance(data, str) else data)
-    return memory if size is None else memory.part(0, _checked("size", size, 0, memory.size))
+    return memory if size is None else memory.part(0, checked_range("size", size, 0, memory.size))
 
 
 def _pointer_to(data: Memory) -> BytePointer:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, ClassVar, Self, overload
 
-from tfmsg.messages._pointer import _checked
+from tfmsg._integers import checked_range
 from tfmsg.tensors._tstring._layout import SIZE
 from tfmsg.tensors._tstring._pointer import BytePointer, RawPointer, as_byte, memory_of
 
@@ -22,7 +22,9 @@ class _Struct(RawPointer):
         start += self._MEMBERS[name]
         if value is None:
             return int.from_bytes(storage.memory.view[start : start + width], "little")
-        storage.write(start, _checked(name, value, 0, 256**width - 1).to_bytes(width, "little"))
+        storage.write(
+            start, checked_range(name, value, 0, 256**width - 1).to_bytes(width, "little")
+        )
         return self
 
     def _pointer_field(self, value: Any) -> Any:
@@ -38,7 +40,7 @@ class _Struct(RawPointer):
         field = BytePointer._over(storage, start + offset, SIZE - offset, owns=False)
         if index is None:
             return field
-        index = _checked("index", index, 0, len(field) - 1)
+        index = checked_range("index", index, 0, len(field) - 1)
         if value is None:
             return field[index]
         field[index] = as_byte(value)

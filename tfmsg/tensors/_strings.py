@@ -1,12 +1,12 @@
 """The elements of string tensors."""
 
-import reprlib
 from typing import Any, SupportsBytes
 
 from tfmsg import _speedups, limits
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.messages._pointer import Pointer
 from tfmsg.schema import pb
+from tfmsg.tensors._given import brief
 
 _native: Any = _speedups.load("strings")
 _BATCH = 8192
@@ -21,7 +21,7 @@ def as_bytes(value: object) -> bytes:
             return value.encode()
         except UnicodeEncodeError as error:
             raise InvalidArgumentError(
-                f"{reprlib.repr(value)} has no UTF-8 form ({error.reason}); pass bytes"
+                f"{brief(value)} has no UTF-8 form ({error.reason}); pass bytes"
             ) from None
     if isinstance(value, Pointer) and isinstance(value, SupportsBytes):
         return bytes(value)  # A TF_TString or a BytePointer.
@@ -30,7 +30,7 @@ def as_bytes(value: object) -> bytes:
         advice = "; pad the lists to one shape"
     elif isinstance(value, int | float):
         advice = "; numbers cannot mix with strings, and in an array of objects need a dtype"
-    raise WrongTypeError(f"expected bytes or str, not {reprlib.repr(value)}{advice}")
+    raise WrongTypeError(f"expected bytes or str, not {brief(value)}{advice}")
 
 
 def write_strings(strings: Any, out: pb.TensorProto) -> None:
