@@ -40,7 +40,7 @@ from .graph import (
     prune as prune,
     walk as walk,
 )
-from .graph._drawing import Drawing as Drawing
+from .graph._draw._drawing import Drawing as Drawing
 from .messages import (
     Arena as Arena,
     AttrValue as AttrValue,

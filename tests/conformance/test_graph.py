@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 from click.testing import CliRunner
 from tensorflow.python.client import pywrap_tf_session as c_api
-from tensorflow.python.framework import c_api_util, function as legacy
+from tensorflow.python.framework import c_api_util, error_interpolation, function as legacy
+from tensorflow.python.util import tf_stack
 
 import tfmsg
 from tests.conformance import corpus, tf_oracle
@@ -360,3 +361,22 @@ def test_corpus(item):
     outputs += filter(None, [meta_graph.saver_def.filename_tensor_name])
     for result in flat, prune(flat, outputs or original.node[-1].name), doubled.graph:
         np.testing.assert_equal(_signature_results(result, item, expected), expected)
+
+
+def test_tensorflow_finds_the_stack_traces_of_merged_graphs():
+    def traces(graph_def):
+        found = tf_stack.LoadTracesFromDebugInfo(graph_def.debug_info.SerializeToString())
+        return {key: [(f.filename, f.lineno) for f in trace] for key, trace in found.items()}
+
+    with tf.Graph().as_default() as first:
+        tf.negative(tf1.placeholder(tf.float32, name="x"), name="y")
+    with tf.Graph().as_default() as second:
+        tf.tanh(tf1.placeholder(tf.float32, name="x"), name="y")
+    a, b = first.as_graph_def(), second.as_graph_def()
+    for graph, graph_def in (first, a), (second, b):
+        operations = [("", operation) for operation in graph.get_operations()]
+        graph_def.debug_info.CopyFrom(error_interpolation.create_graph_debug_info_def(operations))
+    assert len(traces(b)) == 2
+    assert traces(a) != traces(b)
+    merged = import_graph(a, b, prefix="b").graph.proto
+    assert traces(merged) == traces(a) | {f"b/{key}": trace for key, trace in traces(b).items()}

@@ -5,6 +5,7 @@ import pytest
 import tfmsg
 from tests.graph.graphs import function, functions_of, graph, lines, nodes_of, unary
 from tfmsg.graph import import_graph
+from tfmsg.wire._parse import copy_of
 
 FIRST = graph("x = Placeholder()", "y = f(x)", unary("f"))
 SECOND = graph(
@@ -113,3 +114,47 @@ def test_a_temporary_variable_is_still_found():
     source = graph("t = TemporaryVariable()", "y = DestroyTemporaryVariable(t) var_name=t")
     nodes = nodes_of(import_graph(source, source, prefix="b").graph)
     assert nodes["b/t"].attr["var_name"].s == nodes["b/y"].attr["var_name"].s == b"t_1"
+
+
+def with_traces(source, file, keys):
+    """Every graph made here uses the same ids, and a key's line is its position."""
+    result = copy_of(source)
+    info = result.debug_info
+    info.files.append(file)
+    for line, key in enumerate(keys, 1):
+        info.frames_by_id[line].line = line
+        info.traces_by_id[line].frame_id.append(line)
+        info.name_to_trace_id[key] = line
+        info.traces[key].file_line_cols.add(line=line)
+    return result
+
+
+def test_stack_traces_follow_their_nodes():
+    first = with_traces(FIRST, "a.py", ["x", "n@f"])
+    second = with_traces(SECOND, "b.py", ["n@f", "y@", "x", "gone"])
+    info = import_graph(first, second).graph.proto.debug_info
+    by_id = {
+        key: info.frames_by_id[info.traces_by_id[trace].frame_id[0]]
+        for key, trace in info.name_to_trace_id.items()
+    }
+    for frames in by_id, {key: trace.file_line_cols[0] for key, trace in info.traces.items()}:
+        assert {key: (info.files[f.file_index], f.line) for key, f in frames.items()} == {
+            "x": ("a.py", 1),
+            "n@f": ("a.py", 2),
+            "n@f_1": ("b.py", 1),
+            "y_2@": ("b.py", 2),
+            "x_1": ("b.py", 3),
+        }
+
+
+def test_a_shared_function_keeps_its_first_traces():
+    first, second = (with_traces(FIRST, file, ["n@f"]) for file in ("a.py", "b.py"))
+    info = import_graph(first, second).graph.proto.debug_info
+    assert info.files[info.traces["n@f"].file_line_cols[0].file_index] == "a.py"
+    assert not import_graph(FIRST, SECOND).graph.proto.HasField("debug_info")
+
+
+def test_unknown_fields_of_the_imported_graph_stay():
+    second, unknown = copy_of(SECOND), b"\xf8\x06\x01"
+    second.MergeFromString(unknown)
+    assert import_graph(FIRST, second).graph.SerializeToString().endswith(unknown)

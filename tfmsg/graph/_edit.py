@@ -1,16 +1,14 @@
 """Small readings and edits of nodes, which several passes need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tfmsg.functions._colocation import COLOCATION
 from tfmsg.ops import GraphInput
+from tfmsg.ops._node_types import arg_types
 from tfmsg.schema import pb
 
-ENTER_OPS = frozenset({"Enter", "RefEnter"})
-EXIT_OPS = frozenset({"Exit", "RefExit"})
-FLOW_OPS = ENTER_OPS | {"Switch", "RefSwitch", "_SwitchN"}
-"""With these, TensorFlow 1 puts nodes in the frame of a loop or on a branch that may be dead."""
+_FIRST_WITH_SCALAR_SHAPES = 22
 
 
 def producer(reference: str) -> str:
@@ -21,6 +19,36 @@ def producer(reference: str) -> str:
 def spellings(tensor: GraphInput) -> set[str]:
     """The ways in which an input may name it: `node` is also `node:0`."""
     return {str(tensor), f"{tensor.node}:0"} if tensor.port == 0 else {str(tensor)}
+
+
+def knows_scalars(graph: pb.GraphDef) -> bool:
+    """In the earliest GraphDef versions, an empty shape attr may mean an unknown shape."""
+    return graph.versions.producer >= _FIRST_WITH_SCALAR_SHAPES
+
+
+def arg_ports(
+    args: Iterable[pb.OpDef.ArgDef], attrs: Mapping[str, pb.AttrValue]
+) -> Iterator[tuple[pb.OpDef.ArgDef, range, list[int]]]:
+    """Each arg, the positions of its tensors, and their types, which repeat to fill those."""
+    start = 0
+    for arg in args:
+        found = arg_types(arg, attrs)
+        yield arg, range(start, start + found.size), found.types
+        start += found.size
+
+
+def nodes_by_name(nodes: Iterable[pb.NodeDef]) -> dict[str, pb.NodeDef]:
+    return {node.name: node for node in nodes}
+
+
+def take_upstream(nodes: dict[str, pb.NodeDef], references: list[str]) -> list[pb.NodeDef]:
+    """Remove and return the nodes that run for the references. Dangling inputs are passed over."""
+    found, queue = [], list(references)
+    for reference in queue:
+        if (node := nodes.pop(producer(reference), None)) is not None:
+            found.append(node)
+            queue += node.input
+    return found
 
 
 def set_inputs(node: pb.NodeDef, inputs: Iterable[str]) -> None:

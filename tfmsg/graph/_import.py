@@ -8,12 +8,8 @@ from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.functions import FunctionLibrary
 from tfmsg.functions._colocation import move_colocation
 from tfmsg.functions._import import OnConflict, merge_libraries, refuse_clashes
-from tfmsg.graph._edit import (
-    make_identity,
-    producer,
-    set_inputs,
-    spellings,
-)
+from tfmsg.graph._debug_info import merge_debug_info
+from tfmsg.graph._edit import make_identity, producer, set_inputs, spellings
 from tfmsg.graph._sharing import keep_apart
 from tfmsg.graph._source import as_names, copy_graph, ops_of
 from tfmsg.graph._tensors import Tensors
@@ -72,8 +68,8 @@ def import_into(
         )
     ours, theirs = Tensors(graph, ops), Tensors(other, ops, "the imported graph")
     mapped = _resolve(input_map, ours, theirs)
-    libraries = (FunctionLibrary(side.library, ops=ops)._contents for side in (graph, other))
-    merged = merge_libraries(next(libraries), next(libraries), on_conflict)
+    first, second = (FunctionLibrary(side.library, ops=ops)._contents for side in (graph, other))
+    merged = merge_libraries(first, second, on_conflict)
 
     wishes = {name: f"{prefix}/{name}" if prefix else name for name in theirs.nodes}
     if on_conflict == "error":
@@ -86,7 +82,11 @@ def import_into(
     merged.renames.apply(other.node)
     _rewire(theirs, names, mapped)
     _merge_versions(graph, other)
-    graph.node.extend(other.node)
+    if other.HasField("debug_info"):
+        merge_debug_info(graph.debug_info, other.debug_info, names, merged.renames.functions)
+    for field in "library", "versions", "version", "debug_info":
+        other.ClearField(field)
+    graph.MergeFrom(other)  # The nodes, and any fields that tfmsg does not know.
     if merged.contents.functions:
         graph.library.ParseFromString(merged.contents.to_bytes())
     return {old: new for old, new in names.items() if old != new}, merged.renames.functions

@@ -8,14 +8,8 @@ from typing import Any
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.functions._colocation import move_colocation
-from tfmsg.graph._edit import (
-    ENTER_OPS,
-    EXIT_OPS,
-    producer,
-    retain,
-    set_inputs,
-    spellings,
-)
+from tfmsg.graph._edit import producer, retain, set_inputs, spellings
+from tfmsg.graph._op_families import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS
 from tfmsg.graph._source import as_names, copy_graph, ops_of
 from tfmsg.graph._tensors import Tensors
 from tfmsg.graph._walk import bodies, keep_functions
@@ -185,5 +179,5 @@ def _loop_depth(nodes: Mapping[str, pb.NodeDef], node: pb.NodeDef) -> int:
         seen.add(node.name)
         depth += (node.op in ENTER_OPS) - (node.op in EXIT_OPS)
         sources = (nodes[name] for name in map(producer, node.input) if name in nodes)
-        node = next((source for source in sources if "NextIteration" not in source.op), node)
+        node = next((source for source in sources if source.op not in BACK_EDGE_OPS), node)
     return depth

@@ -9,7 +9,7 @@ from tfmsg.messages._bridge import is_message, unwrap
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
-from tfmsg.wire._parse import parse
+from tfmsg.wire._parse import copy_of, parse
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Called now and then with the work done and the work in all."""
@@ -44,9 +44,7 @@ def as_graph(source: Any) -> pb.GraphDef:
 
 
 def copy_graph(source: object) -> pb.GraphDef:
-    graph = pb.GraphDef()
-    graph.CopyFrom(as_graph(source))
-    return graph
+    return copy_of(as_graph(source))
 
 
 def ops_of(source: Any, ops: OpRegistry | None = None) -> OpRegistry:

@@ -166,7 +166,7 @@ class _Walker:
             yield (body := self.queue.popleft())
             leads = self._leads.of(body.nodes, body.function, self._unseen)
             for node, path, callee in leads if self._unseen else ():
-                self.enter(callee, body, Call(body.name, node, _via(path), callee))
+                self.enter(callee, body, Call(body.name, node, via_text(path), callee))
 
     def _by_interface(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
@@ -175,6 +175,7 @@ class _Walker:
         return groups
 
 
-def _via(path: tuple[str | int, ...]) -> str:
+def via_text(path: tuple[str | int, ...]) -> str:
+    """The path of a reference, as `Call.via` spells it."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).removeprefix(".") or "op"

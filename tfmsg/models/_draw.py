@@ -6,15 +6,16 @@ from typing import Any
 
 from tfmsg._suggest import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError, OutOfRangeError, WrongTypeError
-from tfmsg.graph._draw_calls import draw_calls
-from tfmsg.graph._draw_fold import fold, within
-from tfmsg.graph._draw_nodes import Nodes
-from tfmsg.graph._drawing import Drawing
+from tfmsg.graph._draw._calls import draw_calls
+from tfmsg.graph._draw._drawing import Drawing
+from tfmsg.graph._draw._fold import fold, in_scope
+from tfmsg.graph._draw._nodes import Nodes
 from tfmsg.graph._source import ops_of
 from tfmsg.models._as_model import as_model
-from tfmsg.models._functions import Function, Trace, find_function
+from tfmsg.models._functions import Function, Trace
 from tfmsg.models._model import Model
 from tfmsg.models._object_paths import ObjectPaths
+from tfmsg.models._resolve import find_function
 from tfmsg.schema import pb
 
 READABLE_SIZE = 50
@@ -52,7 +53,7 @@ def draw(
     title, body = ("Graph", None) if function is None else _body(model, whole.library, function)
     nodes = Nodes(whole, body, ops_of(model), _captures(model, body) if body else [])
     if scope:
-        return fold(f"{title}: {scope}", *within(nodes.items, nodes.arrows, scope), max_nodes)
+        return fold(f"{title}: {scope}", *in_scope(nodes.items, nodes.arrows, scope), max_nodes)
     return fold(title, nodes.items, nodes.arrows, max_nodes)
 
 

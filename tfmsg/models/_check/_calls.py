@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfmsg.functions._references import attr_references, funcs_in
-from tfmsg.models._check._coverage import missing_function
+from tfmsg.graph._op_families import CALL_OPS
+from tfmsg.models._check._cycles import cycle_text, cycles
 from tfmsg.models._check._definitions import Definitions
-from tfmsg.models._check._report import Finding, Findings, Place
-from tfmsg.models._check._uses import Census, Types, Use, joined
-from tfmsg.models._check._wiring import cycle_text, cycles, fits
+from tfmsg.models._check._report import Finding, Findings, Place, missing_function
+from tfmsg.models._check._uses import Census, Types, Use, fits, joined
 from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.ops._releases import history
 from tfmsg.schema import pb
 
+_CALLBACKS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+
 _CALL = {"f": ("Tin", "Tout")}
 _IF = {"then_branch": ("Tin", "Tout"), "else_branch": ("Tin", "Tout")}
 _CASE = {"branches": ("Tin", "Tout")}
 _WHILE = {"cond": ("T", ""), "body": ("T", "T")}
-_CALLBACKS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _CALLERS = {
-    "PartitionedCall": _CALL,
-    "StatefulPartitionedCall": _CALL,
+    **dict.fromkeys(CALL_OPS, _CALL),
     "If": _IF,
     "StatelessIf": _IF,
     "Case": _CASE,

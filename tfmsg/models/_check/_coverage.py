@@ -6,8 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tfmsg.models._check._definitions import Attrs, Definitions, Flaw, dtypes_in, flaws, lacks
-from tfmsg.models._check._report import Finding, Findings, Place
+from tfmsg.models._check._definitions import Definitions
+from tfmsg.models._check._flaws import Attrs, Flaw, dtypes_in, flaws, lacks
+from tfmsg.models._check._report import Finding, Findings, Place, missing_function
 from tfmsg.models._check._uses import Census, Use
 from tfmsg.ops._dtypes import is_value_type, type_name
 from tfmsg.ops._releases import Release, releases
@@ -173,10 +174,6 @@ def with_releases(finding: Finding, target: Release, having: list[Release]) -> F
         message = f"{finding.message} The last release that accepts it is {earlier[-1]}."
         return finding._replace(message=message)
     return finding
-
-
-def missing_function(name: str) -> str:
-    return f"the library has no function {name!r}."
 
 
 def _places(uses: Iterable[Use]) -> list[Place]:

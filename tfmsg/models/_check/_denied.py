@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tfmsg._suggest import suggestion
+from tfmsg.graph._edit import nodes_by_name, take_upstream
 from tfmsg.graph._walk import bodies
 from tfmsg.models._check._calls import named_by
 from tfmsg.models._check._definitions import Definitions
-from tfmsg.models._check._entries import nodes_by_name, take_upstream
 from tfmsg.models._check._report import Finding, Findings, Place
 from tfmsg.models._check._uses import Census
 from tfmsg.models._model import Model

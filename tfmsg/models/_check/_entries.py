@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tfmsg.errors import Error
-from tfmsg.graph._edit import producer
 from tfmsg.models._check._report import Findings, Place
-from tfmsg.models._check._uses import ANY
-from tfmsg.models._check._wiring import Wiring, fits
+from tfmsg.models._check._uses import ANY, fits
+from tfmsg.models._check._wiring import Wiring
 from tfmsg.models._signatures import _tensor_names
 from tfmsg.ops._dtypes import base_type, type_name
 from tfmsg.schema import pb
@@ -60,17 +59,3 @@ def _signature_tensors(meta_graph: pb.MetaGraphDef) -> Iterator[tuple[Place, pb.
         for side, tensors in ("input", signature.inputs), ("output", signature.outputs):
             for alias, info in tensors.items():
                 yield Place(item=f"{side} {alias!r} of signature {key!r}"), info
-
-
-def nodes_by_name(nodes: Iterable[pb.NodeDef]) -> dict[str, pb.NodeDef]:
-    return {node.name: node for node in nodes}
-
-
-def take_upstream(nodes: dict[str, pb.NodeDef], references: list[str]) -> list[pb.NodeDef]:
-    """Remove and return the nodes that run for the references. Dangling inputs are passed over."""
-    found, queue = [], list(references)
-    for reference in queue:
-        if (node := nodes.pop(producer(reference), None)) is not None:
-            found.append(node)
-            queue += node.input
-    return found

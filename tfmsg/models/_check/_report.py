@@ -120,12 +120,19 @@ class Findings:
     def warning(self, kind: str, message: str, *places: Place) -> None:
         self.add(Finding("warning", kind, message), places)
 
+    def places(self) -> set[Place]:
+        return set().union(*self._places.values())
+
     def in_order(self) -> list[Finding]:
         findings = [
             finding._replace(places=tuple(sorted(places, key=_place_order)))
             for finding, places in self._places.items()
         ]
         return sorted(findings, key=lambda f: (f.severity, KINDS.index(f.kind), f.message))
+
+
+def missing_function(name: str) -> str:
+    return f"the library has no function {name!r}."
 
 
 def _place_order(place: Place) -> tuple[object, ...]:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from tfmsg.models._check._assets import check_assets
 from tfmsg.models._check._calls import check_calls, check_library, check_recursion, index_functions
 from tfmsg.models._check._coverage import Coverage
 from tfmsg.models._check._definitions import Definitions
 from tfmsg.models._check._denied import check_denied
 from tfmsg.models._check._entries import check_entries
-from tfmsg.models._check._links import check_links, check_stored_types
-from tfmsg.models._check._objects import check_objects
+from tfmsg.models._check._links import check_links
+from tfmsg.models._check._python_values import check_python_values
 from tfmsg.models._check._report import Findings, Report
-from tfmsg.models._check._stored import check_assets, check_variables, check_weights
+from tfmsg.models._check._traces import check_traces
 from tfmsg.models._check._uses import Census
-from tfmsg.models._check._values import check_values
+from tfmsg.models._check._variables import check_stored_types, check_variables, check_weights
 from tfmsg.models._check._wiring import Wiring
 from tfmsg.models._model import Model
 from tfmsg.ops import OpRegistry
@@ -35,8 +36,8 @@ def run(model: Model, target: Release, ops: OpRegistry, deny: set[str], ignore: 
         Wiring(body, out).check()
     check_entries(meta_graph, graph, out)
     check_links(meta_graph, graph, out)
-    check_objects(model, census.functions, out)
-    check_values(model, target, out)
+    check_traces(model, census.functions, out)
+    check_python_values(model, target, out)
     if model.kind == "GraphDef":
         check_weights(model, out)
     if deny:

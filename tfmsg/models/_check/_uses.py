@@ -11,6 +11,7 @@ from tfmsg import limits
 from tfmsg.errors import Error, ResourceExhaustedError
 from tfmsg.models._check._report import Place
 from tfmsg.ops._attr_types import check_attr_type
+from tfmsg.ops._dtypes import base_type
 from tfmsg.ops._node_types import arg_types, flatten
 from tfmsg.schema import pb
 
@@ -69,6 +70,11 @@ class Use:
         if self.definition is None:
             return None
         return {arg.name: types_of(arg, self._typing_attrs) for arg in self.definition.output_arg}
+
+
+def fits(found: int, wanted: int) -> bool:
+    """A reference can be read as a value, and not the other way round."""
+    return wanted in (found, base_type(found), ANY) or found == ANY
 
 
 def types_of(arg: pb.OpDef.ArgDef, attrs: Mapping[str, pb.AttrValue]) -> Types:
@@ -141,8 +147,6 @@ def _key(node: pb.NodeDef) -> tuple[object, ...]:
         if name[:1] != "_":
             value = attrs[name]
             # Of a tensor, which can be huge, only the type matters.
-            key += (
-                name,
-                value.tensor.dtype if value.HasField("tensor") else value.SerializeToString(),
-            )
+            is_tensor = value.HasField("tensor")
+            key += name, value.tensor.dtype if is_tensor else value.SerializeToString()
     return tuple(key)

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
 
 from tfmsg.errors import Error, NotFoundError
+from tfmsg.functions._colocation import COLOCATION
 from tfmsg.graph._edit import producer
+from tfmsg.graph._op_families import BACK_EDGE_OPS
+from tfmsg.models._check._cycles import cycle_text, cycles
 from tfmsg.models._check._report import Findings, Place
-from tfmsg.models._check._uses import ANY, Body, Types, Use
+from tfmsg.models._check._uses import ANY, Body, Types, Use, fits
 from tfmsg.ops._context import count
-from tfmsg.ops._dtypes import base_type, type_name
+from tfmsg.ops._dtypes import type_name
 from tfmsg.ops._names import parse_function_input, parse_input
 from tfmsg.schema import pb
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][\w./-]*(?:>[A-Za-z0-9.][\w./-]*)*", re.ASCII)
 _MERGES = ("Merge", "RefMerge")
-_BACK_EDGES = ("NextIteration", "RefNextIteration")
-
-
-def fits(found: int, wanted: int) -> bool:
-    """A reference can be read as a value, and not the other way round."""
-    return wanted in (found, base_type(found), ANY) or found == ANY
 
 
 class Wiring:
@@ -166,17 +162,17 @@ class Wiring:
 
     def _check_colocation(self) -> None:
         for name, _, node in self._body.nodes:
-            for group in node.attr["_class"].list.s if "_class" in node.attr else ():
+            for group in node.attr[COLOCATION].list.s if COLOCATION in node.attr else ():
                 if group.startswith(b"loc:@"):
                     place = Place(None, name, "attr '_class'")
-                    self._find_node(group[5:].decode(errors="replace"), place)
+                    self._find_node(group.removeprefix(b"loc:@").decode(errors="replace"), place)
 
     def _without_back_edges(self, sources: dict[str, list[str]]) -> dict[str, list[str]]:
         nodes = self.nodes
         for name, found in sources.items():
             sources[name] = [source for source in found if source in nodes]
             if nodes[name].op in _MERGES:
-                sources[name] = [s for s in sources[name] if nodes[s].op not in _BACK_EDGES]
+                sources[name] = [s for s in sources[name] if nodes[s].op not in BACK_EDGE_OPS]
         return sources
 
 
@@ -186,32 +182,3 @@ def _element(types: Types, index: int | None, owner: str, noun: str) -> Types:
     if types is not None and not 0 <= index < len(types):
         raise NotFoundError(f"{owner} has {count(len(types), noun)}, so none is number {index}")
     return [ANY] if types is None else [types[index]]
-
-
-def cycle_text(cycle: list[str]) -> str:
-    return " -> ".join([*map(repr, cycle[:5]), *["..."] * (len(cycle) > 5), repr(cycle[0])])
-
-
-def cycles(sources: Mapping[str, list[str]]) -> Iterator[list[str]]:
-    """Cycles that share no node, each in the direction of the data. A depth-first search."""
-    entered: set[str] = set()
-    for start in sources:
-        if start in entered:
-            continue
-        entered.add(start)
-        trail, on_trail = [(start, iter(sources[start]))], {start}
-        while trail:
-            name = next(trail[-1][1], None)
-            if name is None:
-                on_trail.remove(trail.pop()[0])
-            elif name in on_trail:
-                cycle = []
-                while name in on_trail:
-                    cycle.append(trail.pop()[0])
-                    on_trail.remove(cycle[-1])
-                first = cycle.index(min(cycle))
-                yield cycle[first:] + cycle[:first]
-            elif name not in entered:
-                entered.add(name)
-                trail.append((name, iter(sources[name])))
-                on_trail.add(name)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from tfmsg.errors import InvalidArgumentError, UnimplementedError
 from tfmsg.functions._references import INTERFACE, Reference, funcs_in
+from tfmsg.graph._edit import arg_ports
+from tfmsg.graph._op_families import CALL_OPS
 from tfmsg.models._freeze._reads import Handle, forget_handles
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._defaults import attrs_with_defaults
-from tfmsg.ops._node_types import arg_types
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors._shape import write_shape
 
 _LOOPS = {"While", "StatelessWhile", "For", "XlaWhile"}
-_CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
 _BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase", "XlaIf"}
-_RUNNERS = _LOOPS | _CALLS | _BRANCHES | {"BatchFunction", "MapDefun"}
+_RUNNERS = _LOOPS | CALL_OPS | _BRANCHES | {"BatchFunction", "MapDefun"}
 
 # These pair a function with others, which still take handles.
 _PAIRINGS = INTERFACE, "api_preferred_device", "forward_function_name", "backward_function_name"
@@ -61,19 +61,18 @@ def calls_of(node: pb.NodeDef, functions: Container[str], ops: OpRegistry) -> li
         return [Call(*lists[n], named[f], [], None) for n, f in owners.items() if f in named]
     if node.op in _LOOPS:
         return [Call(passed, types, callees, named.get("body", []), types, is_loop=True)]
-    return [Call(passed, types, callees, callees if node.op in _CALLS | _BRANCHES else [], "Tout")]
+    return [
+        Call(passed, types, callees, callees if node.op in CALL_OPS | _BRANCHES else [], "Tout")
+    ]
 
 
 def _lists(node: pb.NodeDef, op: pb.OpDef) -> dict[str, tuple[range, str]]:
     """The positions and the type attr of each list among the inputs. Captures come last."""
-    attrs = attrs_with_defaults(node, op)
-    start, lists = 0, {}
-    for arg in op.input_arg:
-        size = arg_types(arg, attrs).size
-        if arg.type_list_attr:
-            lists[arg.name] = range(start, start + size), arg.type_list_attr
-        start += size
-    return lists
+    return {
+        arg.name: (ports, arg.type_list_attr)
+        for arg, ports, _ in arg_ports(op.input_arg, attrs_with_defaults(node, op))
+        if arg.type_list_attr
+    }
 
 
 def copy_for_values(

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph._edit import FLOW_OPS, producer, set_inputs
+from tfmsg.graph._edit import nodes_by_name, producer, set_inputs
+from tfmsg.graph._op_families import BACK_EDGE_OPS, FLOW_OPS
 from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
 
-_BACK_EDGES = "NextIteration", "RefNextIteration"
 _INERT = "Const", "Identity", "IdentityN", "NoOp", "Placeholder"
 
 
 def sorted_nodes(nodes: Iterable[pb.NodeDef]) -> list[pb.NodeDef]:
     """Each node after its inputs, loops' back edges aside. A sorted list stays as it is."""
-    by_name = {node.name: node for node in nodes}
-    sources = {name for name, node in by_name.items() if node.op not in _BACK_EDGES}
+    by_name = nodes_by_name(nodes)
+    sources = {name for name, node in by_name.items() if node.op not in BACK_EDGE_OPS}
     done: dict[str, pb.NodeDef] = {}
     waiting: set[str] = set()
     pending = list(reversed(by_name))

@@ -26,8 +26,6 @@ class Handle(NamedTuple):
 AddNode = Callable[[pb.NodeDef], str]
 """Adds a node under a name that is free, and gives the name of its output."""
 
-VARIABLE_OPS = {"VarHandleOp", "Variable", "VariableV2"}
-
 READERS = {
     "DisableCopyOnRead",
     "IsVariableInitialized",

@@ -11,7 +11,7 @@ from tfmsg import limits
 from tfmsg._paths import PathLike
 from tfmsg.checkpoint import Variables
 from tfmsg.errors import ResourceExhaustedError
-from tfmsg.graph._plan import KeptCall
+from tfmsg.graph._inline._plan import KeptCall
 from tfmsg.graph._source import Progress, as_progress
 from tfmsg.messages import GraphDef
 from tfmsg.messages._bridge import wrap

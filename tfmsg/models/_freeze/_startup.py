@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from tfmsg.errors import FailedPreconditionError, NotFoundError
 from tfmsg.functions._references import string_attr
-from tfmsg.graph._edit import producer
+from tfmsg.graph._edit import nodes_by_name, producer, take_upstream
 from tfmsg.graph._inline import inline_graph
+from tfmsg.graph._op_families import VARIABLE_OPS
 from tfmsg.graph._prune import prune_graph
 from tfmsg.graph._sharing import shared_name
-from tfmsg.graph._source import copy_graph
 from tfmsg.graph._walk import bodies
-from tfmsg.models._freeze._reads import READERS, VARIABLE_OPS, takes_reference
+from tfmsg.models._freeze._reads import READERS, takes_reference
 from tfmsg.ops import OpRegistry, parse_input
 from tfmsg.ops._context import describe_node
 from tfmsg.schema import DataType, pb
@@ -46,9 +46,11 @@ class Startup:
         self._resources: set[object] = set()
         self._runs_custom_op = False
         restore_op = meta_graph.saver_def.restore_op_name
-        self._sources = self._run([restore_op], True) if restore_op else self._saved_by_name()
+        self._sources = (
+            self._run([restore_op], is_restore=True) if restore_op else self._saved_by_name()
+        )
         if init_ops := _init_ops(meta_graph):
-            self._sources |= self._run(init_ops, False)
+            self._sources |= self._run(init_ops, is_restore=False)
 
     def source(self, variable: pb.NodeDef) -> Restored | pb.TensorProto:
         """What the variable holds after loading."""
@@ -88,8 +90,8 @@ class Startup:
             or any(arg.type == DataType.DT_RESOURCE for arg in op.output_arg)
         )
 
-    def _run(self, targets: list[str], is_restore: bool) -> dict[object, Source]:
-        graph = copy_graph(self._meta_graph)
+    def _run(self, targets: list[str], *, is_restore: bool) -> dict[object, Source]:
+        graph = _part_for(self._meta_graph.graph_def, targets)
         prune_graph(graph, list(map(producer, targets)), (), self._ops)
         inline_graph(graph, self._ops, force=True)
         for body in bodies(graph.node, graph.library, gradients=False):
@@ -97,7 +99,7 @@ class Startup:
                 self._runs_custom_op |= self._is_custom(node)
                 if self._holds_state(node):
                     self._resources.add(_identity(node))
-        nodes = {node.name: node for node in graph.node}
+        nodes = nodes_by_name(graph.node)
         sources: dict[object, Source] = {}
         for node, variable in self._writes(nodes):
             source = self._assigned(node, variable.name, nodes, is_restore)
@@ -140,7 +142,7 @@ class Startup:
 
     def _saved_by_name(self) -> dict[object, Source]:
         """Without a saver, as in a TensorFlow Hub module, a loader makes one from a collection."""
-        nodes = {node.name: node for node in self._meta_graph.graph_def.node}
+        nodes = nodes_by_name(self._meta_graph.graph_def.node)
         sources: dict[object, Source] = {}
         for data in _collection(self._meta_graph, "variables").bytes_list.value:
             saved = parse(pb.VariableDef, data)
@@ -150,6 +152,15 @@ class Startup:
             if name in nodes:
                 sources[_identity(nodes[name])] = Restored(part.full_name or name, spec)
         return sources
+
+
+def _part_for(graph: pb.GraphDef, targets: list[str]) -> pb.GraphDef:
+    """A copy with only the functions that the targets can run, which are few of a model's."""
+    part = pb.GraphDef(node=graph.node)
+    running = take_upstream(nodes_by_name(graph.node), targets)
+    found = bodies(running, graph.library, gradients=False)
+    part.library.function.extend(body.function for body in found if body.function)
+    return part
 
 
 def needs_asset(filename: str) -> str:

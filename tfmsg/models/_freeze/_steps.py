@@ -16,18 +16,19 @@ from tfmsg.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from tfmsg.graph._edit import retain
+from tfmsg.graph._edit import knows_scalars, retain
 from tfmsg.graph._inline import inline_graph
+from tfmsg.graph._op_families import VARIABLE_OPS
 from tfmsg.graph._prune import prune_graph
 from tfmsg.graph._source import Progress, as_progress, copy_graph, ops_of
 from tfmsg.graph._walk import bodies
 from tfmsg.models._freeze._ends import Ends
 from tfmsg.models._freeze._order import tidy
-from tfmsg.models._freeze._reads import VARIABLE_OPS, Handle
+from tfmsg.models._freeze._passing import pass_values
+from tfmsg.models._freeze._reads import Handle
 from tfmsg.models._freeze._result import FrozenGraph
 from tfmsg.models._freeze._startup import Restored, Startup, needs_asset
 from tfmsg.models._freeze._stored import locate
-from tfmsg.models._freeze._values import pass_values
 from tfmsg.models._model import Model, load
 from tfmsg.models._read._files import ModelSource
 from tfmsg.models._signatures import _NOT_SIGNATURES
@@ -36,11 +37,10 @@ from tfmsg.ops._context import within
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.tensors import TensorShape, as_data_type
-from tfmsg.tensors._convert import lacks_weights
+from tfmsg.tensors._absent import lacks_weights
 from tfmsg.tensors._shape import read_shape
 
 _DEFAULT_SIGNATURE = "serving_default"
-_FIRST_WITH_SCALAR_SHAPES = 22  # In earlier GraphDef versions, an empty shape may be unknown.
 
 
 def freeze(
@@ -145,7 +145,7 @@ def _handle(node: pb.NodeDef, graph: pb.GraphDef) -> Handle:
     if "dtype" not in node.attr or "shape" not in node.attr:
         raise InvalidArgumentError(f"the variable {node.name!r} has no dtype or no shape")
     shape = read_shape(node.attr["shape"].shape)
-    is_old = node.op == "Variable" or graph.versions.producer < _FIRST_WITH_SCALAR_SHAPES
+    is_old = node.op == "Variable" or not knows_scalars(graph)
     return Handle(
         node.name,
         as_data_type(node.attr["dtype"].type),

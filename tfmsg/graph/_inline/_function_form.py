@@ -1,15 +1,15 @@
 """Preparing a function for inlining. Its inputs name output args, and one may stand for a list."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Container, Mapping
 
 from tfmsg.errors import Error
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph._edit import make_identity, producer
-from tfmsg.graph._template import Template
+from tfmsg.graph._edit import arg_ports, make_identity, producer
+from tfmsg.graph._inline._template import Template
 from tfmsg.ops import parse_function_input
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._names import UniqueNames
-from tfmsg.ops._node_types import arg_types
 from tfmsg.schema import pb
 
 
@@ -39,19 +39,15 @@ class FunctionForm:
 
     def _span(self, name: str, output: str) -> range | None:
         """The ports of one output arg of a node."""
-        try:
+        with contextlib.suppress(Error, KeyError):
             node = self._nodes[name]
-            op, first = self._library.lookup(node.op), 0
+            op = self._library.lookup(node.op)
             attrs = attrs_with_defaults(node, op)
-            for arg in op.output_arg:
+            for arg, ports, _ in arg_ports(op.output_arg, attrs):
                 if arg.type_list_attr in attrs and attrs[arg.type_list_attr].placeholder:
                     return None
-                size = arg_types(arg, attrs).size
                 if arg.name == output:
-                    return range(first, first + size)
-                first += size
-        except (Error, KeyError):
-            pass
+                    return ports
         return None
 
     def redirect(self, calls: Mapping[str, Template]) -> None:
@@ -72,7 +68,7 @@ class FunctionForm:
                 moved = [f"{node.name}:output"]
             self._function.ret[key] = moved[0] if moved else old
 
-    def _moved(self, reference: str, direct: Iterable[str]) -> list[str]:
+    def _moved(self, reference: str, direct: Container[str]) -> list[str]:
         name, output, element, _ = parse_function_input(reference)
         if name not in direct or output is None or (span := self._span(name, output)) is None:
             return [reference]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph._expand import Expander
-from tfmsg.graph._function_form import FunctionForm
-from tfmsg.graph._plan import KeptCall, Planner, check_size, place_of
+from tfmsg.graph._inline._expand import Expander
+from tfmsg.graph._inline._function_form import FunctionForm
+from tfmsg.graph._inline._plan import KeptCall, Planner, check_size, place_of
+from tfmsg.graph._inline._template import Template
 from tfmsg.graph._source import Progress, as_names, as_progress, copy_graph, ops_of
-from tfmsg.graph._template import Template
 from tfmsg.graph._walk import Body, bodies, keep_functions
 from tfmsg.messages import GraphDef
 from tfmsg.messages._bridge import wrap

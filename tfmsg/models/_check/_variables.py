@@ -1,30 +1,24 @@
-"""The files beside a SavedModel: its checkpoint and its assets. No variable's data is read."""
+"""That a model's weights are there, and are its own. No variable's data is read."""
 
 from __future__ import annotations
 
-import re
+import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
-from tfmsg._paths import _place
 from tfmsg.checkpoint import Variables
 from tfmsg.errors import Error
-from tfmsg.graph._edit import producer
+from tfmsg.graph._edit import nodes_by_name, producer, take_upstream
 from tfmsg.graph._walk import bodies
-from tfmsg.models._check._entries import nodes_by_name, take_upstream
 from tfmsg.models._check._report import Findings, Place
 from tfmsg.models._model import Model
-from tfmsg.models._object_paths import OBJECT_GRAPH_KEY
+from tfmsg.models._object_paths import OBJECT_GRAPH_KEY, edges, savers_objects
 from tfmsg.ops._dtypes import type_name
-from tfmsg.ops._releases import history
 from tfmsg.schema import pb
-from tfmsg.tensors._convert import lacks_weights
-from tfmsg.wire._parse import parse
-
-_READS_FILES = re.compile(
-    "TextFile|ReadFile|Reader|Remap|FixedUnigram|ImmutableConst|PyFunc|MatchingFiles"
-    "|(TextLine|Record|CSV|Sql|Load|LMDB)Dataset"
-)
+from tfmsg.specs._describe import tensor_text
+from tfmsg.tensors import TensorShape
+from tfmsg.tensors._absent import lacks_weights
+from tfmsg.tensors._shape import read_shape
+from tfmsg.wire._parse import try_parse
 
 
 def check_variables(model: Model, out: Findings) -> bool:
@@ -55,9 +49,8 @@ def check_weights(model: Model, out: Findings) -> None:
     """A TensorFlow.js model, or a graph made from one, can be without its shards."""
     for body in bodies(model._graph.node, model._library, unused=True):
         for node in filter(lacks_weights, body.nodes):
-            out.error(
-                "variable", "the weights of a constant are absent.", Place(body.name, node.name)
-            )
+            place = Place(body.name, node.name)
+            out.error("variable", "the weights of a constant are absent.", place)
 
 
 def _variable(key: str) -> Place:
@@ -96,27 +89,37 @@ def _restored(model: Model) -> Iterator[tuple[str, int]]:
                     yield from zip(texts, node.attr["dtypes"].list.type, strict=False)
 
 
-def check_assets(
-    meta_graph: pb.MetaGraphDef, folder: _place.Place, ops: set[str], out: Findings
-) -> None:
-    """Loaders pass an asset's path on without opening it. Any custom op might open it."""
-    reads_files = any(_READS_FILES.search(op) or not any(history(op)) for op in ops)
-    assets = meta_graph.asset_file_def[:]
-    if not assets and "saved_model_assets" in meta_graph.collection_def:
-        for packed in meta_graph.collection_def["saved_model_assets"].any_list.value:
-            try:
-                assets.append(parse(pb.AssetFileDef, packed.value))
-            except Error as error:
-                out.error("asset", f"the list of assets is damaged: {error}.")
-    for asset in assets:
-        name = Path(asset.filename)
-        place = Place(item=f"asset {asset.filename!r}")
-        absent = "the folder assets/ lacks a file that the model names"
-        if name.is_absolute() or ".." in name.parts:
-            out.error("asset", "an asset's name leads out of the folder assets/.", place)
-        elif _place.exists(folder / "assets" / name):
+def check_stored_types(model: Model, out: Findings) -> None:
+    """Finds the checkpoint of another model. What `check_variables` told is not told again."""
+    told = out.places()
+    with contextlib.suppress(Error):
+        for key, variable in _stored_variables(model):
+            info, shape = model.variables.info(key), read_shape(variable.shape)
+            stored = TensorShape(info.shape)
+            if info.dtype != variable.dtype or not shape.is_compatible_with(stored):
+                message = (
+                    f"the checkpoint has {tensor_text(info.dtype, stored)} for a variable of "
+                    f"{tensor_text(variable.dtype, shape)}."
+                )
+                if (place := _variable(key)) not in told:
+                    out.error("variable", message, place)
+
+
+def _stored_variables(model: Model) -> Iterator[tuple[str, pb.SavedVariable]]:
+    """Objects find their values as in a restore: by taking the same steps in both graphs."""
+    found = savers_objects(model._meta_graph)
+    if not (found and (objects := try_parse(pb.TrackableObjectGraph, found[1]))):
+        return
+    ours, theirs = model._meta_graph.object_graph_def.nodes[:], objects.nodes[:]
+    queue, seen = [(0, 0)], set()
+    for index, other in queue:
+        if index in seen or not (0 <= index < len(ours) and 0 <= other < len(theirs)):
             continue
-        elif reads_files:
-            out.error("asset", f"{absent}.", place)
-        else:
-            out.warning("asset", f"{absent}, though none of its ops reads files.", place)
+        seen.add(index)
+        node, stored = ours[index], theirs[other]
+        steps = dict(edges(stored))
+        queue += [(child, steps[name]) for name, child in edges(node) if name in steps]
+        if node.HasField("variable"):
+            for tensor in stored.attributes:
+                if tensor.name == "VARIABLE_VALUE" and tensor.checkpoint_key in model.variables:
+                    yield tensor.checkpoint_key, node.variable

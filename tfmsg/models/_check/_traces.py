@@ -1,4 +1,4 @@
-"""The object graph: that each trace is in the library and fits both it and its function's spec."""
+"""That each trace is in the library, and fits both its body and its function's spec."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from inspect import Signature
 from typing import Any, NamedTuple
 
 from tfmsg.errors import Error
-from tfmsg.models._check._coverage import missing_function
-from tfmsg.models._check._report import Findings, Place
-from tfmsg.models._check._uses import ANY, Body, Types, joined
-from tfmsg.models._check._wiring import fits
+from tfmsg.models._check._report import Findings, Place, missing_function
+from tfmsg.models._check._uses import ANY, Body, Types, fits, joined
 from tfmsg.models._functions import Function, Trace
 from tfmsg.models._model import Model
 from tfmsg.ops._context import count
@@ -23,7 +21,7 @@ from tfmsg.specs._type_spec import leaves
 _MOST_COMPONENTS = 1000  # A TypeSpec that claims more is not counted, which would take memory.
 
 
-def check_objects(model: Model, functions: Mapping[str, Body], out: Findings) -> None:
+def check_traces(model: Model, functions: Mapping[str, Body], out: Findings) -> None:
     objects = model._meta_graph.object_graph_def
     used = {trace.name for function in model.functions.values() for trace in function.traces}
     for name in set(objects.concrete_functions) - used - functions.keys():

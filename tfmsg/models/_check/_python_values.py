@@ -16,7 +16,7 @@ _FIELDS = pb.StructuredValue.DESCRIPTOR.fields_by_name
 _CLASS_NAMES = {int(member): member.name for member in TypeSpecClass}
 
 
-def check_values(model: Model, target: Release, out: Findings) -> None:
+def check_python_values(model: Model, target: Release, out: Findings) -> None:
     places: dict[str | int, set[Place]] = defaultdict(set)
     seen: dict[bytes, set[str | int]] = {}
     for path, function in model.functions.items():

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tfmsg.errors import Error
 from tfmsg.functions._references import node_references
-from tfmsg.graph._drawing import Arrow, Box
+from tfmsg.graph._draw._drawing import Arrow, Box
+from tfmsg.graph._edit import arg_ports, knows_scalars
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._defaults import attrs_with_defaults
-from tfmsg.ops._node_types import arg_types
 from tfmsg.schema import DataType, pb
 from tfmsg.specs._describe import tensor_text
 from tfmsg.specs._values import dtype_name
@@ -49,7 +49,7 @@ class Nodes:
         self._function, self._ops = function, ops
         self._signatures = {f.signature.name: f.signature for f in graph.library.function}
         self._nodes = (graph.node if function is None else function.node_def)[:]
-        self._scalars_are_known = function is not None or graph.versions.producer > 21
+        self._scalars_are_known = function is not None or knows_scalars(graph)
         self.items = [self._item(node) for node in self._nodes]
         self._index = {node.name: index for index, node in enumerate(self._nodes)}
         self._argument_labels: dict[int, str] = {}
@@ -108,17 +108,14 @@ class Nodes:
     def _output(self, node: pb.NodeDef, parts: list[str]) -> tuple[int | None, int]:
         """The output's position and type, as far as the op and the attrs tell."""
         number = parts[-1] if parts and parts[-1].isdecimal() and len(parts[-1]) < 10 else "0"
-        element, start = int(number), 0
+        element = int(number)
         wanted = parts[0] if parts and self._function is not None else None
         with contextlib.suppress(Error):
             op = self._signatures.get(node.op) or self._ops.lookup(node.op)
-            attrs = attrs_with_defaults(node, op)
-            for arg in op.output_arg:
-                types = arg_types(arg, attrs)
-                offset = element - start if wanted is None else element
-                if wanted in (None, arg.name) and offset < types.size:
-                    return start + offset, types.types[offset % len(types.types)]
-                start += types.size
+            for arg, ports, types in arg_ports(op.output_arg, attrs_with_defaults(node, op)):
+                offset = element - ports.start if wanted is None else element
+                if wanted in (None, arg.name) and offset < len(ports):
+                    return ports[offset], types[offset % len(types)]
         return element if wanted is None else None, 0
 
     def _shape(self, node: pb.NodeDef, position: int | None) -> pb.TensorShapeProto | None:

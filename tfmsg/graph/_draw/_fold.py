@@ -9,13 +9,14 @@ from __future__ import annotations
 import collections
 import heapq
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfmsg._suggest import suggestion
 from tfmsg.errors import NotFoundError
-from tfmsg.graph._draw_nodes import Item
-from tfmsg.graph._drawing import Arrow, Box, Drawing
+from tfmsg.graph._draw._drawing import Arrow, Box, Drawing
+from tfmsg.graph._draw._nodes import Item
 
 _FEWEST_RUNS = 4
 _MOST_WAITS = 4
@@ -30,9 +31,11 @@ class _Part(NamedTuple):
     name: str
     members: list[int]
     is_scope: bool
+    last_name: str | None = None
+    """For a run of neighbouring parts, of which `name` is the first."""
 
 
-def within(
+def in_scope(
     items: Sequence[Item], arrows: Sequence[Arrow], scope: str
 ) -> tuple[list[Item], list[Arrow]]:
     """What lies in one name scope, with its direct neighbours."""
@@ -133,9 +136,8 @@ def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) 
     for index in members:
         inner = boxes[index].scope[len(scope) :]
         name = inner[0] if inner else boxes[index].lines[0]
-        part = parts.pop(key := name if inner else index, None) or _Part(
-            scope, name, [], bool(inner)
-        )
+        key = name if inner else index
+        part = parts.pop(key, None) or _Part(scope, name, [], is_scope=bool(inner))
         part.members.append(index)
         parts[key] = part  # A part stands where it ends, which is after all that it depends on.
     return list(parts.values())
@@ -146,12 +148,12 @@ def _runs(parts: list[_Part], boxes: Sequence[Box], room: int) -> list[_Part]:
     is_end = [not p.is_scope and boxes[p.members[0]].kind in _LANDMARKS for p in parts]
     ends = list(itertools.compress(parts, is_end)) if sum(is_end) <= room // 2 else []
     rest = [part for part, end in zip(parts, is_end, strict=True) if not (end and ends)]
-    size = -(-len(rest) // (room - len(ends)))
+    size = math.ceil(len(rest) / (room - len(ends)))
     for start in range(0, len(rest), size):
         first, *others = run = rest[start : start + size]
         members = [member for part in run for member in part.members]
-        name = f"{first.name}\0to {run[-1].name}"
-        ends.append(_Part(first.scope, name, members, is_scope=False) if others else first)
+        whole = _Part(first.scope, first.name, members, is_scope=False, last_name=run[-1].name)
+        ends.append(whole if others else first)
     return ends
 
 
@@ -186,4 +188,5 @@ def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Part]:
 def _box(part: _Part, boxes: Sequence[Box]) -> Box:
     if len(part.members) == 1:
         return boxes[part.members[0]]
-    return Box((*part.name.split("\0", 1), f"{len(part.members):,} nodes"), "folded", part.scope)
+    names = [part.name] if part.last_name is None else [part.name, f"to {part.last_name}"]
+    return Box((*names, f"{len(part.members):,} nodes"), "folded", part.scope)

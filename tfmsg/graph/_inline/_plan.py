@@ -10,14 +10,12 @@ from tfmsg import limits
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.functions import FunctionLibrary
 from tfmsg.functions._references import funcs_in
-from tfmsg.graph._effects import has_effect
-from tfmsg.graph._template import Template
+from tfmsg.graph._inline._template import Template
+from tfmsg.graph._op_families import CALL_OPS, has_effect
 from tfmsg.messages._bridge import unwrap
 from tfmsg.ops._context import within
 from tfmsg.schema import pb
 from tfmsg.wire._parse import serialize
-
-CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 
 _Key = tuple[str, bytes]
 
@@ -157,10 +155,8 @@ def _callee(node: pb.NodeDef, functions: set[str]) -> tuple[str, dict[str, pb.At
     name, attrs = node.op, node.attr
     if name not in functions:
         value = attrs.get("f") or pb.AttrValue()
-        name, attrs = (
-            f"${value.placeholder}" if value.placeholder else value.func.name,
-            value.func.attr,
-        )
+        name = f"${value.placeholder}" if value.placeholder else value.func.name
+        attrs = value.func.attr
     return name, {key: attrs[key] for key in attrs if not key.startswith("_")}
 
 

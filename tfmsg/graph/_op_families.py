@@ -1,10 +1,17 @@
-"""Which ops change something, so that it matters whether and when they run."""
+"""The families of ops that passes treat specially, and which ops change something."""
 
 from tfmsg.ops import OpRegistry
 
-HANDLE_OPS = frozenset(
-    {"Const", "Placeholder", "VarHandleOp", "Variable", "VariableV2", "HashTable", "HashTableV2"}
-)
+CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+VARIABLE_OPS = frozenset({"VarHandleOp", "Variable", "VariableV2"})
+
+BACK_EDGE_OPS = frozenset({"NextIteration", "RefNextIteration"})
+ENTER_OPS = frozenset({"Enter", "RefEnter"})
+EXIT_OPS = frozenset({"Exit", "RefExit"})
+FLOW_OPS = ENTER_OPS | {"Switch", "RefSwitch", "_SwitchN"}
+"""With these, TensorFlow 1 puts nodes in the frame of a loop or on a branch that may be dead."""
+
+HANDLE_OPS = VARIABLE_OPS | {"Const", "Placeholder", "HashTable", "HashTableV2"}
 """Without inputs, these give the same whenever they run."""
 
 # Stateful, but no other op can tell that they ran.

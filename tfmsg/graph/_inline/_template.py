@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from tfmsg.functions import FunctionLibrary
 from tfmsg.functions._graph_index import GraphIndex
-from tfmsg.graph._edit import ENTER_OPS, FLOW_OPS
+from tfmsg.graph._op_families import ENTER_OPS, FLOW_OPS
 from tfmsg.graph._sharing import shared_name
 from tfmsg.ops import GraphInput
 from tfmsg.schema import pb

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfmsg.functions._references import function_references, node_references
-from tfmsg.graph._draw_fold import merged
-from tfmsg.graph._drawing import Arrow, Box, Drawing
-from tfmsg.graph._walk import _via
+from tfmsg.graph._draw._drawing import Arrow, Box, Drawing
+from tfmsg.graph._draw._fold import merged
+from tfmsg.graph._walk import via_text
 from tfmsg.schema import pb
 
 _COUNTER = re.compile(r"(?:_[0-9]+)+$")
@@ -23,9 +23,12 @@ _PLAIN_CALLS = ("op", "f")
 def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -> Drawing:
     """`entry_points` gives the attribute paths of some functions, the most important first."""
     functions = {function.signature.name: function for function in graph.library.function}
-    names = [*functions, *["graph"] * bool(graph.node)]
     index = {name: position for position, name in enumerate(functions)}
-    bodies = [*(function.node_def for function in functions.values()), graph.node][: len(names)]
+    names = list(functions)
+    bodies = [function.node_def for function in functions.values()]
+    if graph.node:
+        names.append("graph")
+        bodies.append(graph.node)
     arrows = list(_arrows(graph.library, functions, bodies, index))
     called = {arrow.target for arrow in arrows}
     starts = [*range(len(functions), len(names)), *(index[n] for n in entry_points if n in index)]
@@ -51,10 +54,9 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
         count = len(bodies[members[0]])
         return Box((*paths, first, f"{count:,} node{'s' * (count != 1)}"), kind)
 
-    boxes = [
-        *map(box, shown),
-        *[Box((f"{len(hidden):,} more functions",), "folded")] * bool(hidden),
-    ]
+    boxes = [box(members) for members in shown]
+    if hidden:
+        boxes.append(Box((f"{len(hidden):,} more functions",), "folded"))
     place = {member: at for at, group in enumerate([*shown, list(hidden)]) for member in group}
     return Drawing("Calls", tuple(boxes), merged(arrows, place, "calls"), across=True)
 
@@ -69,12 +71,12 @@ def _arrows(
         for node in nodes:
             for reference in node_references(node):
                 if reference.name in index:
-                    via = _via(reference.path)
+                    via = via_text(reference.path)
                     yield Arrow(caller, index[reference.name], "" if via in _PLAIN_CALLS else via)
     for name, function in functions.items():
         for reference in function_references(function):
             if reference.name in index:
-                label = _via(reference.path).removesuffix("_function_name")
+                label = via_text(reference.path).removesuffix("_function_name")
                 yield Arrow(index[name], index[reference.name], label, dashed=True)
     for entry in library.gradient:
         if entry.function_name in index and entry.gradient_func in index:

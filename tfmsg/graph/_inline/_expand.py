@@ -11,17 +11,11 @@ from typing import Any, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.functions._colocation import move_colocation
-from tfmsg.graph._edit import (
-    ENTER_OPS,
-    FLOW_OPS,
-    make_identity,
-    producer,
-    set_inputs,
-)
-from tfmsg.graph._effects import HANDLE_OPS
-from tfmsg.graph._plan import place_of
+from tfmsg.graph._edit import make_identity, producer, set_inputs
+from tfmsg.graph._inline._plan import place_of
+from tfmsg.graph._inline._template import Template
+from tfmsg.graph._op_families import ENTER_OPS, FLOW_OPS, HANDLE_OPS
 from tfmsg.graph._sharing import frame_name
-from tfmsg.graph._template import Template
 from tfmsg.ops import GraphInput
 from tfmsg.ops._context import count
 from tfmsg.ops._names import UniqueNames
@@ -155,14 +149,15 @@ def _is_timeless(node: pb.NodeDef) -> bool:
 
 def _device(own: str, callers: str) -> str:
     """A node's device is relative to its call's: what it leaves open comes from there."""
-    ours, theirs = (
-        {
-            kind if (kind := part.partition(":")[0]) in _TASK_PARTS else "device": part
-            for part in device.split("/")
-            if part
-        }
-        for device in (own, callers)
-    )
-    parts = theirs | ours
-    merged = "".join(f"/{parts[kind]}" for kind in (*_TASK_PARTS, "device") if kind in parts)
-    return merged if own else callers
+    if not own:
+        return callers
+    parts = _device_parts(callers) | _device_parts(own)
+    return "".join(f"/{parts[kind]}" for kind in (*_TASK_PARTS, "device") if kind in parts)
+
+
+def _device_parts(device: str) -> dict[str, str]:
+    parts = {}
+    for part in filter(None, device.split("/")):
+        kind = part.partition(":")[0]
+        parts[kind if kind in _TASK_PARTS else "device"] = part
+    return parts

@@ -10,20 +10,27 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tfmsg.errors import UnavailableError
+from tfmsg.graph._draw._graphviz import render
 from tfmsg.specs._describe import visible
 
 _LONGEST_LINE = 48
-_LAYOUT_SECONDS = 120
 
-# For each kind of box: its fill, its border, and its shape in DOT and in Mermaid.
+
+class _Style(NamedTuple):
+    fill: str
+    border: str
+    dot_shape: str
+    mermaid_shape: str
+
+
 _STYLES = {
-    "op": ("#ffffff", "#57606a", 'style="filled,rounded"', "({})"),
-    "input": ("#dafbe1", "#1a7f37", 'style="filled,rounded"', "([{}])"),
-    "output": ("#ffe2d1", "#bc4c00", 'style="filled,rounded"', "([{}])"),
-    "value": ("#fff8c5", "#9a6700", "style=filled", "[{}]"),
-    "function": ("#ddf4ff", "#0969da", "style=filled", "[[{}]]"),
-    "folded": ("#eaeef2", "#57606a", "style=filled, shape=box3d", "[/{}/]"),
-    "outside": ("#ffffff", "#8c959f", 'style="filled,dashed"', "[{}]"),
+    "op": _Style("#ffffff", "#57606a", 'style="filled,rounded"', "({})"),
+    "input": _Style("#dafbe1", "#1a7f37", 'style="filled,rounded"', "([{}])"),
+    "output": _Style("#ffe2d1", "#bc4c00", 'style="filled,rounded"', "([{}])"),
+    "value": _Style("#fff8c5", "#9a6700", "style=filled", "[{}]"),
+    "function": _Style("#ddf4ff", "#0969da", "style=filled", "[[{}]]"),
+    "folded": _Style("#eaeef2", "#57606a", "style=filled, shape=box3d", "[/{}/]"),
+    "outside": _Style("#ffffff", "#8c959f", 'style="filled,dashed"', "[{}]"),
 }
 
 
@@ -83,25 +90,25 @@ class Drawing(NamedTuple):
         """A Mermaid flowchart, which many Markdown viewers draw."""
 
         def box(index: int, box: Box) -> str:
-            return f"n{index}{_STYLES[box.kind][3].format(_mermaid_text(*box.lines))}:::{box.kind}"
+            shape = _STYLES[box.kind].mermaid_shape.format(_mermaid_text(*box.lines))
+            return f"n{index}{shape}:::{box.kind}"
 
         lines = [*self._nested(box, lambda i, name: f"subgraph s{i}[{_mermaid_text(name)}]", "end")]
         for source, target, label, dashed in self.arrows:
             text = f"|{_mermaid_text(label)}|" if label else ""
             lines.append(f"n{source} {'-.->' if dashed else '-->'}{text} n{target}")
         for kind in sorted({each.kind for each in self.boxes}):
-            lines.append(
-                f"classDef {kind} fill:{_STYLES[kind][0]},stroke:{_STYLES[kind][1]},color:#000"
-            )
+            style = _STYLES[kind]
+            lines.append(f"classDef {kind} fill:{style.fill},stroke:{style.border},color:#000")
         return "".join([f"flowchart {self._direction}\n", *(f"  {line}\n" for line in lines)])
 
     def svg(self) -> str:
         """Needs Graphviz."""
-        return _graphviz(self.dot(), "-Tsvg").decode()
+        return render(self.dot(), "-Tsvg").decode()
 
     def png(self) -> bytes:
         """Needs Graphviz."""
-        return _graphviz(self.dot(), "-Tpng", "-Gdpi=110")
+        return render(self.dot(), "-Tpng", "-Gdpi=110")
 
     @property
     def _direction(self) -> str:
@@ -151,28 +158,3 @@ def _mermaid_text(*lines: str) -> str:
     special = r"[^\w ,./?\[\]]|(?<![^\W_])_|_(?![^\W_])|^[0-9](?=[0-9]*\. )"
     escaped = [re.sub(special, lambda found: f"#{ord(found[0])};", _line(line)) for line in lines]
     return f'"{"<br>".join(escaped) or " "}"'
-
-
-def _graphviz(dot: str, *options: str) -> bytes:
-    import shutil
-    import subprocess
-
-    program = shutil.which("dot")
-    if program is None:
-        raise UnavailableError(
-            "SVG and PNG need Graphviz, and its program `dot` is not on the PATH. Install it "
-            "(apt install graphviz, brew install graphviz), or ask for DOT or Mermaid instead"
-        )
-    try:
-        done = subprocess.run(
-            [program, *options], input=dot.encode(), capture_output=True, timeout=_LAYOUT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise UnavailableError(
-            f"Graphviz took over {_LAYOUT_SECONDS} seconds; draw fewer nodes, or ask for DOT"
-        ) from None
-    except OSError as error:
-        raise UnavailableError(f"cannot run {program}: {error.strerror}") from None
-    if done.returncode:
-        raise UnavailableError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout

@@ -141,9 +141,8 @@ class _Body:
             if handle.is_ref or not any(position in call.passed for call in calls):
                 raise self._unsupported(node, handle)
         for call in calls:
-            if passed := {
-                at - call.passed.start: h for at, h in given.items() if at in call.passed
-            }:
+            start = call.passed.start
+            if passed := {at - start: h for at, h in given.items() if at in call.passed}:
                 yield from self._call(node, call, passed)
 
     def _use(self, node: pb.NodeDef, given: _Handles) -> None:
@@ -202,8 +201,10 @@ class _Body:
                 write_shape(handle.shape, shapes[port])
 
     def _retype(self, node: pb.NodeDef, attr: str | None, handles: _Handles) -> None:
-        for position, handle in handles.items() if attr else ():
-            if position >= len(types := node.attr[attr or ""].list.type):
+        if attr is None:
+            return
+        for position, handle in handles.items():
+            if position >= len(types := node.attr[attr].list.type):
                 raise InvalidArgumentError(f"{self._describe(node)} has too few types in {attr!r}")
             types[position] = handle.dtype
 

@@ -1,0 +1,1 @@
+"""Pictures of graphs. `_calls` and `_nodes` make boxes, and `_fold` makes them few."""
