@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -133,3 +134,28 @@ def test_a_graph_has_no_signatures(model):
 
 def test_a_path_will_do():
     assert "a" in rename_signature(EXAMPLE, signature_keys={"count": "a"}).signatures
+
+
+def test_renaming_again_adds_no_more_functions(model):
+    once = rename_signature(model, input_keys={"batch": "z"})
+    assert len(once.library) == len(model.library) + 1
+    again = rename_signature(once, input_keys={"z": "a"}, output_keys={"lengths": "z"})
+    assert list(again.library) == list(once.library)
+    inputs, outputs = bound(model, "count")
+    expected = renamed(inputs, {"batch": "a"}), renamed(outputs, {"lengths": "z"})
+    assert bound(again, "count") == expected
+
+
+def test_a_tensorflow_js_model_is_refused(tmp_path):
+    tensor = {"name": "x:0", "dtype": "DT_FLOAT"}
+    document = {
+        "format": "graph-model",
+        "modelTopology": {"node": [{"name": "x", "op": "Placeholder"}]},
+        "weightsManifest": [],
+        "signature": {"inputs": {"x": tensor}, "outputs": {"y": tensor}},
+    }
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    model = tfmsg.load(tmp_path / "model.json")
+    assert list(model.signatures["serving_default"].inputs) == ["x"]
+    with pytest.raises(tfmsg.UnimplementedError, match=r"TensorFlow\.js .* holds no signature"):
+        rename_signature(model, input_keys={"x": "image"})

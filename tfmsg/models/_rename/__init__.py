@@ -11,11 +11,17 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfmsg._suggest import suggestion
-from tfmsg.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, WrongTypeError
+from tfmsg.errors import (
+    AlreadyExistsError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+    WrongTypeError,
+)
 from tfmsg.messages._cell import copy_of
 from tfmsg.models._as_model import as_model
 from tfmsg.models._model import Model
-from tfmsg.models._rename_function import parameter_name, rename_function, rename_keys
+from tfmsg.models._rename._function import parameter_name, rename_function, rename_keys
 from tfmsg.models._signatures import _NOT_SIGNATURES
 from tfmsg.schema import pb
 
@@ -35,6 +41,12 @@ def rename_signature(
     has them. All renames happen at once, so two keys can be swapped.
     """
     source = as_model(model)
+    if source._signatures_apart is not None:
+        raise UnimplementedError(
+            "cannot rename the signature of a TensorFlow.js model: tfmsg saves such a model as a "
+            'GraphDef, which holds no signature. Edit the keys under "signature" in its '
+            "model.json, or rename the SavedModel and convert that again"
+        )
     result = source._with_message(copy_of(source.message.proto))
     meta_graph = result._meta_graph
     keys = sorted(key for key in meta_graph.signature_def if key not in _NOT_SIGNATURES)

@@ -2,18 +2,20 @@
 
 The loader binds keys to the function's arguments and results in sorted order. Where the new keys
 sort otherwise, the signature gets a copy of the function with those in the new order. The original
-stays, because the graph that sessions run calls it.
+stays if anything else needs it, as the graph that sessions run does.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tfmsg.errors import UnimplementedError
+from tfmsg.graph._walk import bodies
 from tfmsg.messages._cell import copy_of
+from tfmsg.models._object_paths import trace_names
 from tfmsg.models._signatures import _tensor_names
+from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
 
 _Edge: TypeAlias = pb.TrackableObjectGraph.TrackableObject.ObjectReference
@@ -52,14 +54,14 @@ def rename_function(
     if outputs:
         _rename_outputs(key, function, trace, meta_graph.signature_def[key], outputs)
 
-    is_shared = sum(name in _traces(node) for node in objects.nodes) > 1
-    if function.signature == original.signature and not is_shared:
+    is_shared = sum(name in trace_names(node) for node in objects.nodes) > 1
+    is_alike = function.signature == original.signature
+    if not is_shared and (is_alike or not _is_needed(meta_graph.graph_def, name)):
         original.CopyFrom(function)
     else:
         if not is_shared:
             del objects.concrete_functions[name]
-        taken = {other.signature.name for other in library.function}
-        name = next(new for n in itertools.count(1) if (new := f"{name}_{n}") not in taken)
+        name = UniqueNames(other.signature.name for other in library.function).take(name)
         function.signature.name = bare.concrete_function_name = name
         library.function.append(function)
     objects.concrete_functions[name].CopyFrom(trace)
@@ -72,8 +74,13 @@ def _unusual(key: str, problem: str) -> UnimplementedError:
     )
 
 
-def _traces(node: pb.SavedObject) -> list[str]:
-    return [node.bare_concrete_function.concrete_function_name, *node.function.concrete_functions]
+def _is_needed(graph: pb.GraphDef, name: str) -> bool:
+    """Whether the graph, another function or a gradient entry relies on the function."""
+    library = graph.library
+    if any(entry.function_name == name for entry in library.gradient):
+        return True
+    others = {function.signature.name for function in library.function} - {name}
+    return any(body.name == name for body in bodies(graph.node, library, others))
 
 
 def _own_node(objects: pb.SavedObjectGraph, edge: _Edge) -> pb.SavedObject:
