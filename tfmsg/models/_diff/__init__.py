@@ -12,7 +12,7 @@ from tfmsg.errors import FailedPreconditionError
 from tfmsg.models._as_model import as_model
 from tfmsg.models._diff._change import Change, importance, without_echoes
 from tfmsg.models._diff._compare import Comparison
-from tfmsg.models._diff._form import Form, forms_to_compare
+from tfmsg.models._diff._form import forms_to_compare, whole_form
 
 __all__ = ["Change", "diff", "digest"]
 
@@ -22,7 +22,7 @@ def digest(model: Any, *, variables: bool = True) -> str:
 
     `model` is a Model, a message, or anything that `load` takes.
     """
-    return Form(as_model(model), variables=variables).digest()
+    return whole_form(as_model(model), variables=variables).digest()
 
 
 def diff(a: Any, b: Any, *, variables: bool = True) -> list[Change]:

@@ -3,48 +3,77 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tfmsg.models._diff._counters import stem
 from tfmsg.models._diff._entries import Entry, Part
 from tfmsg.models._diff._hashes import exact_bytes, hash_of, hash_text
 from tfmsg.models._diff._text import Writer
+from tfmsg.models._model import Model
 from tfmsg.models._object_paths import AnyObject, ObjectPaths, join, trace_names
 from tfmsg.schema import pb
 from tfmsg.wire._parse import copy_of, try_parse
 
 _LINKS = ("children", "dependencies", "slot_variables", "saveable_objects")
-_WITH_FUNCTIONS = ("function", "bare_concrete_function", "captured_tensor")
+_WITH_SPECS = ("function", "bare_concrete_function")
+_WITH_FUNCTIONS = (*_WITH_SPECS, "captured_tensor")
 _NAMING = ("concrete_functions", "concrete_function_name", "concrete_function")
 _WORDS = {"canonicalized_input_signature": "arguments", "output_signature": "result"}
 _UNORDERED = "_all_variables"  # Keras fills this list from a set, in another order each time.
 
 
-class ObjectWriter:
-    """Object graphs that differ only in the names of their traces are written once."""
+class Objects:
+    """A model's object graph. `numbered` is that with numbers for the names of its traces."""
 
-    def __init__(self) -> None:
-        self._written: dict[bytes, list[tuple[Part, list[str]]]] = {}
+    def __init__(self, model: Model) -> None:
+        root, inner = model._root, model._meta_graph.object_graph_def
+        self._graph = root if isinstance(root, pb.SavedObjectGraph) else inner
+        self.numbered, self._names = _with_numbered_traces(self._graph)
 
-    def parts(self, objects: pb.SavedObjectGraph, writer: Writer) -> Iterator[Part]:
-        """Their kind is "spec" for a tf.function, and else "object"."""
-        numbered, names = _with_numbered_traces(objects)
-        if (key := exact_bytes(numbered)) not in self._written:
-            self._written[key] = list(_objects(numbered, writer))
-        for part, traces in self._written[key]:
-            if traces:
-                part = part._replace(entry=Entry(dict(part.entry.fields), {}))
-                for position, number in enumerate(traces, 1):
-                    writer.put_call(part.entry, f"trace {position}", names[number])
-            yield part
-        if unused := set(objects.concrete_functions) - set(names.values()):
-            paths = ObjectPaths(objects)
-            for name in unused:
-                entry = Entry(_trace("trace", objects.concrete_functions[name], paths, writer), {})
-                writer.put_call(entry, "trace", name)
-                yield Part("object", f"<trace {stem(name)}>", entry)
-        rest = writer.entry(objects, skip=["nodes", "concrete_functions"])
+    def parts(self, writer: Writer, shared_paths: ObjectPaths | None) -> Iterator[Part]:
+        """`shared_paths` means that the other model's `numbered` is the same, and gives its paths.
+
+        Only the functions behind the traces can differ then, so nothing else is written.
+        """
+        paths = ObjectPaths(self.numbered) if shared_paths is None else shared_paths
+        # Keras repeats a few specs for every layer.
+        spec = functools.cache(lambda data: writer.entry(pb.FunctionSpec.FromString(data)).fields)
+        for index, node in enumerate(self.numbered.nodes[:]):
+            member = node.WhichOneof("kind")
+            entry = Entry({}, {})
+            if shared_paths is None:
+                entry.fields.update(_object(node, index, paths, writer))
+                entry.fields.update(self._function(node, paths, writer, spec))
+            elif member not in _WITH_FUNCTIONS:
+                continue
+            for position, number in enumerate(trace_names(node), 1):
+                writer.put_call(entry, f"trace {position}", self._names[number])
+            yield Part("spec" if member in _WITH_SPECS else "object", paths[index], entry)
+        for name in set(self._graph.concrete_functions).difference(self._names.values()):
+            entry = Entry(_trace("trace", self._graph.concrete_functions[name], paths, writer), {})
+            writer.put_call(entry, "trace", name)
+            yield Part("object", f"<trace {stem(name)}>", entry)
+        rest = writer.entry(self._graph, skip=["nodes", "concrete_functions"])
         yield Part("metadata", "object graph", rest)
+
+    def _function(
+        self,
+        node: pb.SavedObject,
+        paths: ObjectPaths,
+        writer: Writer,
+        spec: Callable[[bytes], dict[str, str]],
+    ) -> dict[str, str]:
+        """The fields of an object that has traces, apart from their names."""
+        if (member := node.WhichOneof("kind")) not in _WITH_FUNCTIONS:
+            return {}
+        saved, traces = getattr(node, member), self.numbered.concrete_functions
+        fields = writer.entry(saved, skip=[*_NAMING, "function_spec"]).fields
+        if member in _WITH_SPECS:
+            fields |= spec(saved.function_spec.SerializePartialToString())
+        for position, number in enumerate(trace_names(node), 1):
+            if number in traces:
+                fields |= _trace(f"trace {position}", traces[number], paths, writer)
+        return fields
 
 
 def _with_numbered_traces(
@@ -75,31 +104,11 @@ def _with_numbered_traces(
     return numbered, {key: name for name, key in numbers.items()}
 
 
-def _objects(objects: pb.SavedObjectGraph, writer: Writer) -> Iterator[tuple[Part, list[str]]]:
-    """Each object with the names of its traces, which are not yet among its fields."""
-    paths = ObjectPaths(objects)
-
-    @functools.cache  # Keras repeats a few specs for every layer.
-    def spec_fields(data: bytes) -> dict[str, str]:
-        return writer.entry(pb.FunctionSpec.FromString(data)).fields
-
-    for index, node in enumerate(objects.nodes[:]):
-        fields = writer.entry(node, skip=_LINKS + _WITH_FUNCTIONS).fields
-        fields |= _links(node, index, paths)
-        for dependency in node.dependencies[:]:
-            fields[f"dependency {dependency.local_name}"] = paths[dependency.node_id]
-        kind, traces = "object", []
-        if (member := node.WhichOneof("kind")) in _WITH_FUNCTIONS:
-            saved, traces = getattr(node, member), trace_names(node)
-            fields |= writer.entry(saved, skip=[*_NAMING, "function_spec"]).fields
-            if member != "captured_tensor":
-                kind = "spec"
-                fields |= spec_fields(saved.function_spec.SerializePartialToString())
-        for position, name in enumerate(traces, 1):
-            if name in objects.concrete_functions:
-                trace = objects.concrete_functions[name]
-                fields |= _trace(f"trace {position}", trace, paths, writer)
-        yield Part(kind, paths[index], Entry(fields, {})), traces
+def _object(node: pb.SavedObject, index: int, paths: ObjectPaths, writer: Writer) -> dict[str, str]:
+    fields = writer.entry(node, skip=_LINKS + _WITH_FUNCTIONS).fields | _links(node, index, paths)
+    for dependency in node.dependencies[:]:
+        fields[f"dependency {dependency.local_name}"] = paths[dependency.node_id]
+    return fields
 
 
 def _trace(
