@@ -51,6 +51,7 @@ def rows() -> Iterator[Row]:
 
     spec = tfmsg.function_spec(lambda x: x)
     names = {"spec": spec, "generated": spec.to_proto(pb.FunctionSpec)}
+    graph, plain_graph = facade.meta_graphs(0).graph_def(), generated.meta_graphs[0].graph_def
     for job, statement, plain, target in [
         ("Read a scalar", "spec.is_method()", "generated.is_method", 3),
         ("Write a scalar", "spec.set_is_method(True)", "generated.is_method = True", 3),
@@ -64,5 +65,17 @@ def rows() -> Iterator[Row]:
     ]:
         ours, peer = _per_call(statement, plain, **names)
         yield Row(job, ours, peer, within=target)
+    ours, peer = best_of(
+        lambda: [node.op() for node in graph.node()],
+        lambda: [node.op for node in plain_graph.node],
+        rounds=100,
+    )
+    yield Row(f"Read the op of each of {graph.node_size():,} nodes", ours, peer)
+    ours, peer = best_of(
+        lambda: [node.attr().get("dtype") for node in graph.node()],
+        lambda: [node.attr.get("dtype") for node in plain_graph.node],
+        rounds=100,
+    )
+    yield Row("Look up an attr in each of them", ours, peer)
     job = "Memory added by 1,000 rounds of `Clear` and parsing 1 MB"
     yield Row(job, _growth("facade"), _growth("generated"), "MiB", gain=50)

@@ -276,3 +276,16 @@ def test_containers_and_arrays_copy_whole(clone):
     assert node.mutable_attr().pop("k") == AttrValue(i=1)
     del node.mutable_input()[:]
     assert (inputs, attrs, node) == (["a"], {"k": AttrValue(i=1)}, NodeDef())
+
+
+def test_unsafe_moves_of_elements_stay_within_one_arena():
+    with tfmsg.Arena() as arena, tfmsg.Arena() as other:
+        source, target = tfmsg.GraphDef.New(arena), tfmsg.GraphDef.New(arena)
+        node = source.add_node()
+        assert source.mutable_node().UnsafeArenaReleaseLast() is node
+        assert (node.GetArena(), source.node_size()) == (arena, 0)
+        with pytest.raises(tfmsg.FailedPreconditionError, match="another Arena"):
+            tfmsg.GraphDef.New(other).mutable_node().UnsafeArenaAddAllocated(node)
+        target.mutable_node().UnsafeArenaAddAllocated(node)
+        node.set_name("moved")
+        assert target.node(0).name() == "moved"

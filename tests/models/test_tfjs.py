@@ -150,6 +150,14 @@ def test_bytes_as_arrays_of_numbers():
     assert tfmsg.load(data).graph.node(0) == tfmsg.NodeDef(attr=expected)
 
 
+@pytest.mark.parametrize("field", ['"op"', '"outputs"'])
+def test_an_error_gives_its_place_in_the_file(field):
+    before, _, after = json.dumps(document(), indent=1).rpartition(field)
+    line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
+    with pytest.raises(tfmsg.DecodeError, match=f"line {line}, column {column}: .*typo"):
+        tfmsg.load(f'{before}"typo"{after}'.encode())
+
+
 def test_a_layers_model_is_named():
     data = json.dumps({"modelTopology": {"model_config": {"class_name": "Sequential"}}}).encode()
     with pytest.raises(tfmsg.DecodeError, match=r"layers model.*tfjs_graph_model"):

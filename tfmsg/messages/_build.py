@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
@@ -88,9 +89,21 @@ def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -
         field = Field(name, label, descriptor, classes.get(descriptor.message_type))
         singular = message_accessors if field.is_message else scalar_accessors
         accessors = (repeated_accessors if is_repeated(descriptor) else singular)(field)
+    field.assign = _assigner(field, accessors)
     cls._fields[name] = field
     setattr(cls, f"k{camel_case(name)}FieldNumber", descriptor.number)
     _add_accessors(cls, name, accessors)
+
+
+def _assigner(field: Field, accessors: Accessors) -> Callable[[Any, Any], object]:
+    if "mutable_{}" not in accessors:
+        return accessors["set_{}"]
+    mutable = accessors["mutable_{}"]
+    if isinstance(field, MapField):
+        return lambda message, value: mutable(message).update(value)
+    if "add_{}" in accessors:
+        return lambda message, value: mutable(message).CopyFrom(value)
+    return lambda message, value: mutable(message)._target.replace(field.check(value))
 
 
 def _add_oneof(cls: Any, oneof: OneofDescriptor) -> None:

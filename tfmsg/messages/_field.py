@@ -39,6 +39,9 @@ class _Members(dict[int, int]):
 class Field:
     """`name` is the field's; the type is that of its values, which in a map are the entries'."""
 
+    assign: Callable[[Any, Any], object]
+    """How a constructor's keyword gives a message this field."""
+
     def __init__(self, name: str, label: str, values: FieldDescriptor, cls: Any = None) -> None:
         self.name = name
         self.label = label
@@ -85,6 +88,8 @@ class Field:
         return bytes(value)
 
     def _string(self, value: Any) -> str:
+        if type(value) is str and value.isascii():
+            return value
         if not isinstance(value, str | bytes):
             raise self.wrong_type("str", value)
         try:

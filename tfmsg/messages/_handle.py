@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar
 from weakref import ref
 
 from tfmsg.errors import ReadOnlyError
-from tfmsg.messages._cell import Cell, Key
+from tfmsg.messages._cell import FEW_CHILDREN, Cell, Key
 from tfmsg.messages._pointer import Block, Cursor, Pointer, Unusable, set_slot
 from tfmsg.schema._pool import local_name, top_level_messages, with_nested
 
@@ -106,11 +106,20 @@ def new_handle(cls: type[H], cell: Cell, writable: bool) -> H:
 
 def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: bool) -> H:
     """A handle to `message`, the sub-message at `key`. The writable one is always the same."""
-    cell = parent.child(key, message)
-    if not writable:
-        return new_handle(cls, cell, False)
-    handle: H | None = cell.handle() if cell.handle else None
-    if handle is None or handle._target is not cell:  # The last one may have been closed.
-        handle = new_handle(cls, cell, True)
+    children = parent.room()
+    cell = children[key]() if key in children else None
+    if cell is None:  # Cell.child() and new_handle(), unrolled: loops over nodes come through here.
+        cell = Cell()
+        cell.message, cell.parent, cell.key, cell.sweep_at = message, parent, key, FEW_CHILDREN
+        cell.children = cell.handle = cell.cached_size = cell.owner = None
+        children[key] = ref(cell)
+    elif writable and cell.handle:
+        known: H | None = cell.handle()
+        if known is not None and known._target is cell:  # It may have been closed.
+            return known
+    handle: Any = Blank()
+    handle._target, handle._writable = cell, writable
+    handle.__class__ = cls
+    if writable:
         cell.handle = ref(handle)
-    return handle
+    return handle  # type: ignore[no-any-return]

@@ -43,22 +43,22 @@ def _parse(cls: type[M], source: str) -> M:
     return within_limits(message)
 
 
-def _with_place(cause: str, cls: type[M], source: str) -> str:
-    def accepts(value: object) -> bool:
-        try:
-            _parse(cls, json.dumps(value))
-        except _REFUSALS:
-            return False
-        return True
+def parse_json_value(cls: type[M], value: object) -> M:
+    """From what `json.loads` gave. An error has no line, for there is no text."""
+    try:
+        return _parse(cls, json.dumps(value))
+    except _REFUSALS as error:
+        raise not_a(cls, "JSON", describe_failure(error)) from None
 
+
+def _with_place(cause: str, cls: type[M], source: str) -> str:
     try:
         json.loads(source)
-        place = place_of_fault(source, accepts)
+        return place_of_fault(source, lambda value: parse_json_value(cls, value)) + cause
     except json.JSONDecodeError as error:
-        place, cause = (error.lineno, error.colno), error.msg
+        return f"line {error.lineno}, column {error.colno}: {error.msg}"
     except (RecursionError, ValueError):  # Nesting or a number that Python itself cannot take.
-        place = None
-    return f"line {place[0]}, column {place[1]}: {cause}" if place else cause
+        return cause
 
 
 def _with_largest_floats_exact(source: str) -> str:

@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from tfmsg.errors import DecodeError
+
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -22,12 +24,24 @@ class _Item(NamedTuple):
     end: int
 
 
-def place_of_fault(source: str, accepts: Callable[[Any], bool]) -> tuple[int, int] | None:
-    """The line and column, if one member is to blame. `source` is an object in valid JSON."""
+def place_of_fault(source: str, read: Callable[[Any], object]) -> str:
+    """Such as "line 3, column 5: " if one member is to blame, or else "".
+
+    `source` is an object in valid JSON, on whose value `read` raises a DecodeError.
+    """
+
+    def accepts(value: Any) -> bool:
+        try:
+            read(value)
+        except DecodeError:
+            return False
+        return True
+
     offset = _search(source, source.index("{"), accepts, len(source))
     if offset is None:
-        return None
-    return source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)
+        return ""
+    line, column = source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)
+    return f"line {line}, column {column}: "
 
 
 def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) -> int | None:

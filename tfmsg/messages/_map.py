@@ -10,6 +10,7 @@ from tfmsg._suggest import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError
 from tfmsg.messages._container import Container
 from tfmsg.messages._field import Field
+from tfmsg.messages._handle import child_handle
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -31,18 +32,29 @@ class Map(Container, Mapping[K, V]):
 
     def at(self, key: K) -> V:
         """The value of a key that must be there."""
-        checked = self._field.keys.check(key)
-        if checked not in self._stored():
-            near = suggestion(checked, self._stored()) if isinstance(checked, str) else ""
+        value = self._found(self._field.keys.check(key))
+        if value is None:
+            near = suggestion(key, self._stored()) if isinstance(key, str) else ""
             raise NotFoundError(f"{self._field.label} has no key {key!r}.{near}")
-        return self._element(checked, self._writable)  # type: ignore[no-any-return]
+        return value  # type: ignore[no-any-return]
+
+    def _found(self, checked: Any) -> Any:
+        cell, field = self._cell, self._field
+        stored = getattr(cell.message, field.name).get(checked)
+        if stored is None or not field.is_message:
+            return stored if stored is None else field.read(stored)
+        return child_handle(field.cls, cell, (field.name, checked), stored, self._writable)
 
     def get(self, key: K, default: Any = None) -> Any:
-        return self.at(key) if key in self else default
+        try:
+            value = self._found(self._field.keys.check(key))
+        except InvalidArgumentError:  # No such key could be there.
+            value = None
+        return default if value is None else value
 
     def find(self, key: K) -> V | None:
         """The value, or None where C++ gives `end()`."""
-        return self.at(key) if key in self else None
+        return self.get(key)  # type: ignore[no-any-return]
 
     def contains(self, key: K) -> bool:
         return key in self

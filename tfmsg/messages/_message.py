@@ -16,7 +16,6 @@ from tfmsg.messages._bridge import is_message, unwrap, wrap
 from tfmsg.messages._cell import Cell, copy_of
 from tfmsg.messages._field import Field
 from tfmsg.messages._handle import living
-from tfmsg.messages._map import Map
 from tfmsg.messages._ownership import swap
 from tfmsg.messages._pointer import set_slot
 from tfmsg.messages._reflection import Reflection
@@ -71,16 +70,7 @@ class MessageLite(Serializable, Generic[P]):
             raise InvalidArgumentError(
                 f"{type(self).__qualname__} holds only one of {other} and {name}"
             )
-        if not hasattr(self, f"mutable_{name}"):
-            getattr(self, f"set_{name}")(value)
-            return
-        target = getattr(self, f"mutable_{name}")()
-        if isinstance(target, Map):
-            target.update(value)
-        elif isinstance(target, MessageLite):
-            target._target.replace(self._fields[name].check(value))
-        else:
-            target.CopyFrom(value)
+        self._fields[name].assign(self, value)
 
     @classmethod
     def New(cls, arena: Arena | None = None) -> Self:

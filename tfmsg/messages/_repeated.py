@@ -60,9 +60,11 @@ class RepeatedField(Container, Sequence[T]):
         return self._element(len(self) - 1, True)  # type: ignore[no-any-return]
 
     def _checked(self, values: Iterable[T]) -> list[Any]:
-        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        if type(values) is not list and (
+            isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)
+        ):
             raise self._field.wrong_type("a list", values)
-        return [self._field.check(value) for value in values]
+        return list(map(self._field.check, values))
 
     def _extend(self, checked: list[Any]) -> None:
         stored = self._edit()
@@ -78,7 +80,8 @@ class RepeatedField(Container, Sequence[T]):
 
     def CopyFrom(self, values: Iterable[T]) -> None:
         checked = self._checked(values)
-        self.clear()
+        if self._edit():
+            self.clear()
         self._extend(checked)
 
     def DeleteSubrange(self, start: int, count: int) -> None:
@@ -191,9 +194,9 @@ class RepeatedField(Container, Sequence[T]):
         if not self._field.is_message:
             yield from map(self._field.read, self._stored()[:])
             return
-        index = 0
-        while index < len(self):  # The loop's body may edit the field.
-            yield self._element(index, self._writable)
+        cell, name, cls, index = self._cell, self._field.name, self._field.cls, 0
+        while index < len(stored := getattr(cell.message, name)):  # The loop's body may edit it.
+            yield child_handle(cls, cell, (name, index), stored[index], self._writable)  # type: ignore[misc]
             index += 1
 
     def __eq__(self, other: object) -> bool:
@@ -210,40 +213,46 @@ class RepeatedField(Container, Sequence[T]):
 
 
 def repeated_accessors(field: Field) -> Accessors:
-    accessors = container_accessors(field, RepeatedField)
-    name, get_all, mutable_all = field.name, accessors["{}"], accessors["mutable_{}"]
+    """An index within the field takes a short way, which makes no container."""
+    whole = container_accessors(field, RepeatedField)
+    return whole | (_message_elements if field.is_message else _value_elements)(field, whole)
 
-    cls, read = field.cls, field.read
+
+def _message_elements(field: Field, whole: Accessors) -> Accessors:
+    name, cls, get_all, mutable_all = field.name, field.cls, whole["{}"], whole["mutable_{}"]
 
     def get(self: Handle, index: int | None = None, /) -> Any:
-        if index is None:
-            return get_all(self)
         stored = getattr(self._target.message, name)
-        if type(index) is not int or not 0 <= index < len(stored):
-            return get_all(self).Get(index)  # The usual case below needs no container.
-        element = stored[index]
-        return (
-            child_handle(cls, self._target, (name, index), element, False)
-            if field.is_message
-            else read(element)
-        )
+        if type(index) is int and 0 <= index < len(stored):
+            return child_handle(cls, self._target, (name, index), stored[index], False)
+        return get_all(self) if index is None else get_all(self).Get(index)
 
     def mutable(self: Handle, index: int | None = None, /) -> Any:
+        stored = getattr(self._edit().message, name)
+        if type(index) is int and 0 <= index < len(stored):
+            return child_handle(cls, self._target, (name, index), stored[index], True)
         return mutable_all(self) if index is None else mutable_all(self).Mutable(index)
 
-    def add_message(self: Handle) -> Any:
-        return mutable_all(self).Add()
+    def add(self: Handle) -> Any:
+        stored = getattr(self._edit().message, name)
+        return child_handle(cls, self._target, (name, len(stored)), stored.add(), True)
 
-    def add_value(self: Handle, value: Any, /) -> None:
+    return {"{}": get, "mutable_{}": mutable, "add_{}": add}
+
+
+def _value_elements(field: Field, whole: Accessors) -> Accessors:
+    name, get_all, mutable_all = field.name, whole["{}"], whole["mutable_{}"]
+
+    def get(self: Handle, index: int | None = None, /) -> Any:
+        stored = getattr(self._target.message, name)
+        if type(index) is int and 0 <= index < len(stored):
+            return field.read(stored[index])
+        return get_all(self) if index is None else get_all(self).Get(index)
+
+    def add(self: Handle, value: Any, /) -> None:
         getattr(self._edit().message, name).append(field.check(value))
 
     def set_value(self: Handle, index: int, value: Any, /) -> None:
         mutable_all(self).Set(index, value)
 
-    if field.is_message:
-        return accessors | {"{}": get, "mutable_{}": mutable, "add_{}": add_message}
-    return accessors | {
-        "{}": get,
-        "add_{}": add_value,
-        "set_{}": set_value,
-    }
+    return {"{}": get, "add_{}": add, "set_{}": set_value}

@@ -95,7 +95,7 @@ def _string_ownership(field: Field, set_value: Callable[[Handle, Any], None]) ->
 def _step(field: Field, set_field: Callable[[Cell], object] | None) -> Callable[[Handle], Any]:
     """`x()`, or `mutable_x()` if there is a way to set the field.
 
-    This is child_handle(), unrolled: its calls would double the cost of a step.
+    The usual case of child_handle() is repeated here: a call would add a fifth to a step.
     """
     name, cls, default, writable = field.name, field.cls, field.cls._default, bool(set_field)
 

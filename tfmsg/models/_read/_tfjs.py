@@ -10,7 +10,8 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from tfmsg._paths._place import Place
 from tfmsg.errors import DecodeError, Error
-from tfmsg.messages._json import parse_json
+from tfmsg.messages._json import parse_json_value
+from tfmsg.messages._json_place import place_of_fault
 from tfmsg.models._read._foreign import LAYERS_MODEL
 from tfmsg.models._read._tfjs_weights import Shards
 from tfmsg.schema import pb
@@ -28,15 +29,14 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel:
     """Errors end the sentence "<file> is ..."."""
     try:
         document = json.loads(text)
-        topology = document["modelTopology"]
-        if "node" not in topology:
+        if "node" not in document["modelTopology"]:
             raise DecodeError(LAYERS_MODEL)
-        graph = _message(pb.GraphDef, topology)
+        try:
+            graph, signatures = _messages(document)
+        except DecodeError as error:
+            place = place_of_fault(text, _messages)
+            raise DecodeError(f"a damaged TensorFlow.js model: {place}{error}") from None
         weights = Shards(document.get("weightsManifest") or [], file)
-        signatures = pb.MetaGraphDef()
-        extras = document.get("userDefinedMetadata") or {}
-        if saved := document.get("signature") or extras.get("signature"):
-            signatures.signature_def["serving_default"].CopyFrom(_message(pb.SignatureDef, saved))
     except Error:
         raise
     except json.JSONDecodeError as error:
@@ -51,8 +51,14 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel:
     return GraphModel(graph, signatures, weights, notes)
 
 
-def _message(cls: Any, value: Any) -> Any:
-    return parse_json(cls, json.dumps(_standard(cls.DESCRIPTOR, value)))
+def _messages(document: dict[str, Any]) -> tuple[pb.GraphDef, pb.MetaGraphDef]:
+    def read(cls: Any, value: Any) -> Any:
+        return parse_json_value(cls, _standard(cls.DESCRIPTOR, value))
+
+    signatures, extras = pb.MetaGraphDef(), document.get("userDefinedMetadata") or {}
+    if saved := document.get("signature") or extras.get("signature"):
+        signatures.signature_def["serving_default"].CopyFrom(read(pb.SignatureDef, saved))
+    return read(pb.GraphDef, document.get("modelTopology", {})), signatures
 
 
 def _standard(descriptor: Any, value: Any) -> Any:
