@@ -3,10 +3,15 @@
 from google.protobuf.descriptor import FieldDescriptor
 
 from tfmsg.schema._pool import is_map, is_map_entry, is_repeated
+from tfmsg.wire import _scan
 from tfmsg.wire._scan import DELIMITED, FIXED32, FIXED64, VARINT, encode_varint, fields, read_varint
 
 _WIDTHS = {FieldDescriptor.TYPE_FLOAT: (4, FIXED32), FieldDescriptor.TYPE_DOUBLE: (8, FIXED64)}
 _STRINGS = FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES
+
+
+def delimited(number, payload):
+    return _scan.delimited(_scan.encode_tag(number), payload)
 
 
 def _varint(rng, value):

@@ -20,7 +20,8 @@ from tests.functions.encodings import damaged, scrambled
 from tests.functions.engines import outcome, python_engine
 from tests.functions.random_functions import random_case
 from tfmsg import limits
-from tfmsg.functions import _engine, _index
+from tfmsg.functions import _index
+from tfmsg.functions._engine import _twin
 
 ROOT = Path(__file__).parents[2]
 SANITIZED = ROOT / "build" / "fuzz" / "engine.so"
@@ -37,7 +38,7 @@ def compare(seed):
         with python_engine():
             expected = outcome(data, attrs)
         # A valid encoding is the native engine's own work, never handed to the twin.
-        alone = mock.patch.object(_engine, "instantiate", None)
+        alone = mock.patch.object(_twin, "instantiate", None)
         with alone if data in valid else contextlib.nullcontext():
             found = outcome(data, attrs)
         assert found == expected, f"seed {seed}: the engines differ on {data.hex()}"

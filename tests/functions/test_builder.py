@@ -148,3 +148,9 @@ def test_a_mistake_is_named_and_changes_nothing(f, message):
         MISTAKES[message](f, x, xs, i)
     f.constant(0)
     assert listing(f.build(x)) == {"Const": []}
+
+
+@pytest.mark.parametrize("value", [1e300, [1, -1e300], 1e-300, 2**70])
+def test_a_constant_of_an_open_type_keeps_all_of_a_double(f, value):
+    attrs = attrs_of(f.build(f.constant(value, "$T")), "Const")
+    assert (attrs["dtype"], attrs["value"].tolist()) == (DataType.DT_DOUBLE, value)

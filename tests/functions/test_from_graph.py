@@ -2,7 +2,7 @@ import pytest
 
 from tfmsg import errors
 from tfmsg.functions import FunctionBuilder, FunctionLibrary, graph_to_function
-from tfmsg.ops import NodeDefBuilder
+from tfmsg.ops import NodeDefBuilder, OpRegistry
 from tfmsg.schema import pb
 
 
@@ -141,3 +141,15 @@ def test_broken_graphs(graph, extra, code, message):
     with pytest.raises(errors.Error, match=f"^function 'F': .*{message}") as raised:
         graph_to_function(graph, "F", control_outputs=broken.name)
     assert raised.value.code == code
+
+
+@pytest.mark.parametrize("name", ["Add", "Custom"])
+def test_no_new_function_takes_the_name_of_an_op(name):
+    ops = OpRegistry()
+    ops.define("Custom")
+    for source in ops, FunctionLibrary(ops=ops):
+        with pytest.raises(errors.AlreadyExistsError, match="is an op"):
+            graph_to_function([], name, outputs=[], ops=source)
+        with pytest.raises(errors.AlreadyExistsError, match="is an op"):
+            FunctionBuilder(name, ops=source)
+    assert graph_to_function([], "Custom", outputs=[]).signature().name() == "Custom"

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tfmsg
+from tests.functions.encodings import delimited
 from tests.functions.samples import SUM, function, library_of, no_op, sum_function
 from tfmsg import FunctionDef, FunctionLibrary, InstantiateFunction, OpRegistry, limits
-from tfmsg.functions._index import delimited
 from tfmsg.schema import pb
 
 pytestmark = pytest.mark.usefixtures("engine")

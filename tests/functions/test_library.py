@@ -81,7 +81,7 @@ def test_add_replace_and_remove():
     library = FunctionLibrary()
     for fdef in function("a"), function("b").SerializeToString(), function("a").proto:
         library.add(fdef)
-    for fdef, text in (calling("a", "b"), "a different function"), (function("Neg"), "of an op"):
+    for fdef, text in (calling("a", "b"), "a different function"), (function("Neg"), "is an op"):
         with pytest.raises(tfmsg.AlreadyExistsError, match=text):
             library.add(fdef)
     with pytest.raises(tfmsg.InvalidArgumentError, match="has no name"):

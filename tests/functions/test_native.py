@@ -8,10 +8,11 @@ import tracemalloc
 import pytest
 
 import tfmsg
+from tests.functions.encodings import delimited
 from tests.functions.random_functions import random_case
 from tests.functions.samples import sum_function
 from tfmsg.functions import _index
-from tfmsg.functions._layout import function_layout
+from tfmsg.functions._engine._layout import function_layout
 
 pytestmark = pytest.mark.skipif(not tfmsg.NATIVE, reason="the extension is not in use")
 
@@ -53,7 +54,7 @@ def test_neither_results_nor_errors_leak():
 @pytest.mark.parametrize("padding", [b"", b"12345678", b"123456789012"])
 def test_text_is_judged_as_python_judges_it(text, padding):
     for name in padding + text, text + padding:
-        library = _index.delimited(1, _index.delimited(1, _index.delimited(1, name)))
+        library = delimited(1, delimited(1, delimited(1, name)))
         is_text = name.decode(errors="ignore").encode() == name
         assert (_index.native.index_library(library) is not None) == is_text
 

@@ -1,7 +1,9 @@
 """Arrays of strings. `make test` runs this with the C loops and with their Python twins."""
 
+import collections
 import mmap
 import os
+import random
 
 import numpy as np
 import pytest
@@ -132,3 +134,24 @@ def test_overlapping_strings_cannot_multiply_a_block(monkeypatch):
     monkeypatch.setattr(limits, "MAX_TENSOR_FILL_BYTES", 10)
     with pytest.raises(errors.ResourceExhaustedError, match="overlap"):
         TF_TString.from_block(block)
+
+
+def test_mutated_blocks_give_their_own_bytes_or_an_error():
+    rng, outcomes = random.Random(0), collections.Counter()
+    for _ in range(3000):
+        strings = [rng.randbytes(rng.choice([0, 3, 30])) for _ in range(rng.randint(1, 4))]
+        block = bytearray(TF_TString.from_list(strings).to_block())
+        for _ in range(rng.randint(1, 3)):
+            word = rng.choice([rng.randrange(200), rng.getrandbits(32), 2**31, 2**32 - 2])
+            at = rng.randrange(len(strings)) * 24 + rng.choice([0, 4, 8, rng.randrange(20)])
+            block[at : at + 4] = word.to_bytes(4, "little")
+        data = bytes(block[: rng.choice([None, None, rng.randrange(len(block))])])
+        try:
+            array = TF_TString.from_block(data, rng.choice([None, len(strings), rng.randrange(9)]))
+        except errors.Error:
+            outcomes["refused"] += 1
+        else:
+            assert array.to_list() == [bytes(string) for string in array]
+            assert all(string in data for string in array.to_list())
+            outcomes["read"] += 1
+    assert min(outcomes["read"], outcomes["refused"]) > 100

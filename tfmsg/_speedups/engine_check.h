@@ -6,7 +6,7 @@
 #include "engine_wire.h"
 
 /* A layout has a row for each message and a column for each field number. A cell holds the row of
- * the field's message, or one of the kinds below. tfmsg/functions/_layout.py makes it. */
+ * the field's message, or one of the kinds below. functions/_engine/_layout.py makes it. */
 enum { LAYOUT_SIDE = 32 };
 enum { KIND_OPAQUE = LAYOUT_SIDE, KIND_TEXT, KIND_VARINTS, KIND_FIXED32S, KIND_FIXED64S };
 

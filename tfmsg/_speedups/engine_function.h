@@ -1,4 +1,4 @@
-/* Instantiation proper. tfmsg/functions/_engine.py is its twin, and the one to read first. */
+/* Instantiation proper. functions/_engine/_twin.py is its twin, and the one to read first. */
 
 #ifndef TFMSG_ENGINE_FUNCTION_H
 #define TFMSG_ENGINE_FUNCTION_H

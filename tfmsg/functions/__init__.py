@@ -1,7 +1,7 @@
 """Function libraries, the references between functions, building and instantiation."""
 
-from tfmsg.functions._body_values import BodyOutputs, BodyValue
 from tfmsg.functions._builder import FunctionBuilder
+from tfmsg.functions._builder._values import BodyOutputs, BodyValue
 from tfmsg.functions._from_graph import graph_to_function
 from tfmsg.functions._instantiate import InstantiateFunction
 from tfmsg.functions._library import FunctionLibrary

@@ -5,15 +5,16 @@ from itertools import chain
 
 from google.protobuf.message import Message
 
-from tfmsg.errors import InvalidArgumentError
+from tfmsg.errors import AlreadyExistsError, InvalidArgumentError
 from tfmsg.messages._bridge import is_message, unwrap
 from tfmsg.messages._pointer import Pointer
+from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse, serialize
 from tfmsg.wire._scan import Buffer, byte_view
 
 
-def as_bytes(cls: type[Message], source: object, what: str) -> bytes:
+def message_bytes(cls: type[Message], source: object, what: str) -> bytes:
     """A message or its bytes, as bytes that nobody can change."""
     if isinstance(source, Buffer):
         return source if type(source) is bytes else bytes(byte_view(source))
@@ -21,10 +22,17 @@ def as_bytes(cls: type[Message], source: object, what: str) -> bytes:
 
 
 def named_function(function: object) -> tuple[str, pb.FunctionDef]:
-    message = parse(pb.FunctionDef, as_bytes(pb.FunctionDef, function, "the function"))
+    message = parse(pb.FunctionDef, message_bytes(pb.FunctionDef, function, "the function"))
     if not message.signature.name:
         raise InvalidArgumentError("the function has no name; set its signature's name")
     return message.signature.name, message
+
+
+def refuse_op_name(name: str, ops: object) -> None:
+    """`ops` is where the function's nodes find theirs: a registry or a library may have more."""
+    registry = getattr(ops, "ops", ops)
+    if name in (registry if isinstance(registry, OpRegistry) else OpRegistry()):
+        raise AlreadyExistsError(f"{name!r} is an op, so no function can have that name")
 
 
 def one_or_many(value: object) -> Iterable[object]:

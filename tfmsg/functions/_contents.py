@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmsg._suggest import suggestion
 from tfmsg.errors import DecodeError, NotFoundError, WrongTypeError
-from tfmsg.functions._index import Encoded, delimited, index_library, signature_bytes
+from tfmsg.functions._index import Encoded, concatenated, index_library, signature_bytes
 from tfmsg.functions._leads import Leads
 from tfmsg.functions._references import (
     INTERFACE,
@@ -19,7 +19,7 @@ from tfmsg.functions._references import (
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._context import within
 from tfmsg.schema import pb
-from tfmsg.wire._parse import M, parse, serialize
+from tfmsg.wire._parse import M, copy_of, parse, serialize
 
 
 class Contents:
@@ -53,6 +53,10 @@ class Contents:
             raise NotFoundError(f"the library has no function named {name!r}.{advice}")
         return self.functions[name]
 
+    def require(self, *names: str) -> None:
+        for name in names:
+            self.encoded(name)
+
     def function(self, name: str) -> pb.FunctionDef:
         return _parse_part(pb.FunctionDef, self.encoded(name), name)
 
@@ -67,14 +71,13 @@ class Contents:
         """The OpDef that a node with this op has. As in TensorFlow, functions hide ops."""
         if name in self.functions:
             return serialize(self.signature(name))
-        return self.ops.lookup_bytes(name) if name in self.ops else None
+        return self.ops._encoded(name) if name in self.ops else None
 
     def op_names(self) -> Iterator[str]:
         return chain(self.ops, self.functions)
 
     def to_bytes(self) -> bytes:
-        functions = (delimited(1, function) for function in self.functions.values())
-        return b"".join(functions) + serialize(self.rest)
+        return concatenated(self.functions.values()) + serialize(self.rest)
 
     def callees(self, name: str) -> list[str]:
         function = self.function(name)
@@ -88,7 +91,7 @@ class Contents:
         self, names: Iterable[str], nodes: Iterable[pb.NodeDef], gradients: bool
     ) -> set[str]:
         """The named functions, and all that they or the nodes could make TensorFlow run."""
-        leads = Leads(self.rest if gradients else None, self._by_interface)
+        leads = Leads(self.rest if gradients else None, self.by_interface)
         found: set[str] = set()
         pending = [*names, *(lead.callee for lead in leads.of(nodes, None, self.functions))]
         while pending:
@@ -99,7 +102,7 @@ class Contents:
                 pending += [lead.callee for lead in onward]
         return found
 
-    def _by_interface(self) -> dict[str, list[str]]:
+    def by_interface(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name, encoded in self.functions.items():
             if re.search(INTERFACE.encode(), encoded):  # Spares decoding most functions.
@@ -108,8 +111,7 @@ class Contents:
 
     def subset(self, names: set[str]) -> "Contents":
         """Only these functions, and the gradient entries among them."""
-        rest = pb.FunctionDefLibrary()
-        rest.CopyFrom(self.rest)
+        rest = copy_of(self.rest)
         del rest.gradient[:], rest.registered_gradients[:]
         rest.gradient.extend(
             g for g in self.rest.gradient if {g.function_name, g.gradient_func} <= names

@@ -12,7 +12,9 @@ from tfmsg.functions._contents import Contents
 from tfmsg.functions._references import (
     GRADIENT_OP_TYPE,
     function_references,
+    gradients_of,
     node_references,
+    registered_gradients_of,
     string_attr,
 )
 from tfmsg.wire._parse import serialize
@@ -31,11 +33,8 @@ class _Reading(NamedTuple):
 class _Side(dict[str, _Reading]):
     def __init__(self, contents: Contents, all_names: set[str]) -> None:
         self._contents, self._all_names = contents, all_names
-        rest = contents.rest
-        self._gradients = {g.function_name: g.gradient_func for g in rest.gradient}
-        self._registered = {
-            g.registered_op_type: g.gradient_func for g in rest.registered_gradients
-        }
+        self._gradients = gradients_of(contents.rest)
+        self._registered = registered_gradients_of(contents.rest)
 
     def __missing__(self, name: str) -> _Reading:
         function = self._contents.function(name)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
+from tfmsg.functions._arguments import refuse_op_name
+from tfmsg.functions._attr_uses import INTS_ON_DEVICE
 from tfmsg.functions._graph_index import GraphIndex
 from tfmsg.messages import FunctionDef
 from tfmsg.messages._bridge import wrap
@@ -20,8 +22,8 @@ from tfmsg.schema import pb
 
 Tensors: TypeAlias = str | Iterable[str] | Mapping[str, str]
 
-_ARGS = ("_Arg", "_DeviceArg")
-_RETVALS = ("_Retval", "_DeviceRetval")
+ARG_OPS = ("_Arg", "_DeviceArg")
+RETURN_OPS = ("_Retval", "_DeviceRetval")
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
@@ -50,9 +52,22 @@ def graph_to_function(
     nodes, or else to the Placeholders that are needed, and the outputs to the `_Retval` nodes.
     An instantiated function keeps every node if both are left out.
     """
-    function = pb.FunctionDef(signature=pb.OpDef(name=as_text("a function's name", name)))
-    if not function.signature.name:
+    if not (name := as_text("a function's name", name)):
         raise InvalidArgumentError("a function needs a name")
+    refuse_op_name(name, ops)
+    return wrap(FunctionDef, cut_function(graph, name, inputs, outputs, control_outputs, ops))
+
+
+def cut_function(
+    graph: object,
+    name: str,
+    inputs: Tensors | None,
+    outputs: Tensors | None,
+    control_outputs: str | Iterable[str],
+    ops: Ops,
+) -> pb.FunctionDef:
+    """Under any name: a function that came from a file may hide an op."""
+    function = pb.FunctionDef(signature=pb.OpDef(name=name))
     try:
         index = GraphIndex(graph, ops)
         args = _marked_inputs(index) if inputs is None else _ports(index, inputs)
@@ -60,12 +75,12 @@ def graph_to_function(
         targets = list(dict.fromkeys(n.removeprefix("^") for n in _names(control_outputs)))
         # An InstantiationResult can well have neither inputs nor outputs.
         was_function = hasattr(graph, "ret_types") or any(
-            node.op in _ARGS + _RETVALS for node in index.nodes
+            node.op in ARG_OPS + RETURN_OPS for node in index.nodes
         )
         if outputs is None and not (was_function or targets):
             raise InvalidArgumentError("the graph has no _Retval nodes, so name its outputs")
         if was_function and inputs is None and outputs is None:
-            body = [node for node in index.nodes if node.op not in _ARGS + _RETVALS]
+            body = [node for node in index.nodes if node.op not in ARG_OPS + RETURN_OPS]
         else:
             args, body = _cut(index, args if args or inputs is not None else None, results, targets)
         sources = _write_inputs(function, index, args, body)
@@ -74,7 +89,7 @@ def graph_to_function(
         _write_control_outputs(function, index, targets)
     except Error as error:
         raise within(f"function {name!r}", error) from None
-    return wrap(FunctionDef, function)
+    return function
 
 
 def _names(names: str | Iterable[str]) -> list[str]:
@@ -108,12 +123,12 @@ def _markers(graph: GraphIndex, ops: Sequence[str]) -> list[pb.NodeDef]:
 
 
 def _marked_inputs(graph: GraphIndex) -> list[_Port]:
-    return [_Port(GraphInput(node.name), node.name) for node in _markers(graph, _ARGS)]
+    return [_Port(GraphInput(node.name), node.name) for node in _markers(graph, ARG_OPS)]
 
 
 def _marked_outputs(graph: GraphIndex) -> list[_Port]:
     ports = []
-    for node in _markers(graph, _RETVALS):
+    for node in _markers(graph, RETURN_OPS):
         tensors = [source for source in graph.inputs(node) if not source.is_control]
         if len(tensors) != 1:
             raise InvalidArgumentError(f"{describe_node(node.name, node.op)} must have one input")
@@ -127,7 +142,7 @@ def _cut(
     """The inputs, which default to the Placeholders that are met, and the nodes in between."""
     wanted = [port.tensor for port in results] + [GraphInput(name, -1) for name in targets]
     needed = graph.needed(wanted, [port.tensor for port in args or ()])
-    unfed = [node.name for node in needed if node.op in _PLACEHOLDERS + _ARGS]
+    unfed = [node.name for node in needed if node.op in _PLACEHOLDERS + ARG_OPS]
     if args is None:
         args = [_Port(GraphInput(name), name) for name in unfed]
     elif unfed:
@@ -160,7 +175,7 @@ def _write_inputs(
             raise InvalidArgumentError(f"'{port.tensor}' is among the inputs twice")
         node, dtype = graph.node(port.tensor.node), graph.output(port.tensor).dtype
         arg = function.signature.input_arg.add(name=name, type=base_type(dtype))
-        arg.is_ref = is_ref(dtype) and node.op in _ARGS
+        arg.is_ref = is_ref(dtype) and node.op in ARG_OPS
         _write_arg_attrs(function, position, node)
         sources[port.tensor] = name
         if node.name not in in_body:
@@ -169,7 +184,7 @@ def _write_inputs(
 
 
 def _write_arg_attrs(function: pb.FunctionDef, position: int, node: pb.NodeDef) -> None:
-    if node.op not in _ARGS + _PLACEHOLDERS:
+    if node.op not in ARG_OPS + _PLACEHOLDERS:
         return
     for name, value in node.attr.items():
         if name == "_resource_arg_unique_id":
@@ -198,7 +213,7 @@ def _write_body(
         copy.input[:] = sorted(names, key=lambda name: name.startswith("^"))
         function.signature.is_stateful |= graph.signature(node).is_stateful
     if any(node.op in ("_DeviceArg", "_DeviceRetval") for node in graph.nodes):
-        function.attr["experimental_ints_on_device"].b = True
+        function.attr[INTS_ON_DEVICE].b = True
 
 
 def _function_form(graph: GraphIndex, source: GraphInput, sources: Mapping[GraphInput, str]) -> str:
@@ -215,9 +230,8 @@ def _write_outputs(
 ) -> None:
     names = _arg_names(results, [arg.name for arg in function.signature.input_arg])
     for port, name in zip(results, names, strict=True):
-        function.signature.output_arg.add(
-            name=name, type=base_type(graph.output(port.tensor).dtype)
-        )
+        dtype = base_type(graph.output(port.tensor).dtype)
+        function.signature.output_arg.add(name=name, type=dtype)
         function.ret[name] = _function_form(graph, port.tensor, sources)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tfmsg._suggest import suggestion
+from tfmsg._wording import count
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.messages import MessageLite, NodeDef
 from tfmsg.messages._bridge import is_message, unwrap
 from tfmsg.ops import GraphInput, parse_input
-from tfmsg.ops._context import count, describe_node, within
+from tfmsg.ops._context import describe_node, within
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._lookup import Ops, find_node_op
 from tfmsg.ops._node_types import ArgTypes, arg_types
@@ -35,11 +36,8 @@ class GraphIndex:
             nodes = graph.nodes() if callable(getattr(graph, "nodes", None)) else graph
             # Every facade is iterable, as it can be an array.
             is_other_message = isinstance(nodes, MessageLite) and not isinstance(nodes, NodeDef)
-            if (
-                is_other_message
-                or isinstance(nodes, str | bytes)
-                or not isinstance(nodes, Iterable)
-            ):
+            is_list = isinstance(nodes, Iterable) and not isinstance(nodes, str | bytes)
+            if is_other_message or not is_list:
                 raise WrongTypeError(
                     "expected a GraphDef, an InstantiationResult or a list of nodes, "
                     f"not {type(graph).__name__}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, count, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
+from tfmsg._wording import listing
 from tfmsg.errors import AlreadyExistsError, InvalidArgumentError
 from tfmsg.functions._contents import Contents
 from tfmsg.functions._deep_equality import equal_pairs
@@ -12,11 +13,14 @@ from tfmsg.functions._references import (
     INTERFACE,
     Reference,
     function_references,
+    gradients_of,
     node_references,
+    registered_gradients_of,
     string_attr,
 )
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
+from tfmsg.tensors._given import brief
 from tfmsg.wire._parse import serialize
 
 OnConflict: TypeAlias = Literal["rename", "error"]
@@ -50,9 +54,11 @@ class Merged(NamedTuple):
 
 def merge_libraries(ours: Contents, theirs: Contents, on_conflict: OnConflict) -> Merged:
     """Neither is changed. Our functions keep their names and their bytes."""
-    if on_conflict not in ("rename", "error"):
-        raise InvalidArgumentError(f"on_conflict must be 'rename' or 'error', not {on_conflict!r}")
-    our_types, their_types = _registered(ours), _registered(theirs)
+    if not isinstance(on_conflict, str) or on_conflict not in ("rename", "error"):
+        raise InvalidArgumentError(
+            f"on_conflict must be 'rename' or 'error', not {brief(on_conflict)}"
+        )
+    our_types, their_types = (registered_gradients_of(side.rest) for side in (ours, theirs))
     shared_types = {t: (our_types[t], their_types[t]) for t in their_types if t in our_types}
     twins = [(twin, name) for name in theirs.functions for twin in _namesakes(name, ours)]
     equal = equal_pairs(ours, theirs, [*twins, *shared_types.values()])
@@ -70,24 +76,17 @@ def merge_libraries(ours: Contents, theirs: Contents, on_conflict: OnConflict) -
 
     merged = ours.copy()
     added = [name for name in theirs.functions if name not in present]
-    for name, data in _renamed(theirs, added, renames, ours):
-        merged.functions[name] = data
+    merged.functions.update(_renamed(theirs, added, renames, ours))
     _merge_rest(merged.rest, theirs.rest, renames)
     return Merged(merged, renames)
 
 
 def refuse_clashes(what: str, names: list[str]) -> None:
     if names:
-        shown = ", ".join(map(repr, names[:5]))
-        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
         raise AlreadyExistsError(
-            f"there is already {what} named {shown}{more}; "
+            f"there is already {what} named {listing(list(map(repr, names)), 5)}; "
             "on_conflict='rename' (--on-conflict rename) keeps both"
         )
-
-
-def _registered(contents: Contents) -> dict[str, str]:
-    return {g.registered_op_type: g.gradient_func for g in contents.rest.registered_gradients}
 
 
 def _namesakes(name: str, ours: Contents) -> Iterator[str]:
@@ -103,7 +102,7 @@ def _renamed(
         yield from ((name, theirs.encoded(name)) for name in names)
         return
     # TensorFlow swaps functions that implement one interface, which is wrong across a clash.
-    our_groups, their_groups = ours._by_interface(), theirs._by_interface()
+    our_groups, their_groups = ours.by_interface(), theirs.by_interface()
     unique = UniqueNames(chain(our_groups, their_groups))
     interfaces = {
         interface: unique.take(interface)
@@ -124,11 +123,11 @@ def _merge_rest(
     ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary, renames: Renames
 ) -> None:
     """Where both have an entry by now, the two are equal."""
-    differentiated = {entry.function_name for entry in ours.gradient}
+    differentiated = gradients_of(ours)
     for entry in theirs.gradient:
         if (name := renames.of(entry.function_name)) not in differentiated:
             ours.gradient.add(function_name=name, gradient_func=renames.of(entry.gradient_func))
-    known = {registered.registered_op_type for registered in ours.registered_gradients}
+    known = registered_gradients_of(ours)
     for registered in theirs.registered_gradients:
         old = registered.registered_op_type
         if (op_type := renames.gradient_types.get(old, old)) not in known:

@@ -1,12 +1,13 @@
 """Finding the functions in a library's bytes, and a signature in a function's, without decoding."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from tfmsg import _speedups
 from tfmsg.errors import DecodeError
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse
-from tfmsg.wire._scan import DELIMITED, START_GROUP, encode_varint, fields, read_varint
+from tfmsg.wire._scan import DELIMITED, START_GROUP, delimited, encode_tag, fields, read_varint
 
 native = _speedups.load("engine")
 
@@ -15,6 +16,7 @@ Encoded: TypeAlias = bytes | memoryview
 
 # A library's functions, a function's signature and a signature's name all have this number.
 _FIRST = 1
+_FIRST_TAG = encode_tag(_FIRST)
 
 
 def index_library(library: bytes) -> tuple[dict[str, Encoded], bytes]:
@@ -63,6 +65,6 @@ def _split(library: memoryview) -> tuple[list[memoryview], bytes]:
     return functions, b"".join(others)
 
 
-def delimited(number: int, payload: Encoded) -> bytes:
-    """A field that holds a string or a message."""
-    return encode_varint(number << 3 | DELIMITED) + encode_varint(len(payload)) + payload
+def concatenated(parts: Iterable[Encoded]) -> bytes:
+    """Functions as a FunctionDefLibrary, or nodes as a GraphDef."""
+    return b"".join(delimited(_FIRST_TAG, bytes(part)) for part in parts)

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 
 from tfmsg.errors import Error, WrongTypeError
-from tfmsg.functions._arguments import as_bytes
+from tfmsg.functions._arguments import message_bytes
 from tfmsg.functions._contents import Contents
-from tfmsg.functions._instantiator import Finder, Instantiator
+from tfmsg.functions._engine import Finder, Instantiator
 from tfmsg.functions._library import FunctionLibrary
 from tfmsg.functions._result import InstantiationResult, new_result
 from tfmsg.ops import OpRegistry
@@ -30,7 +30,7 @@ def InstantiateFunction(
     """
     if result is not None and not isinstance(result, InstantiationResult):
         raise WrongTypeError(f"result must be an InstantiationResult, not {type(result).__name__}")
-    function = as_bytes(pb.FunctionDef, fdef, "the function")
+    function = message_bytes(pb.FunctionDef, fdef, "the function")
     instantiator = _instantiator_for(get_function)
     made = new_result(instantiator.run(function, attrs), function, instantiator.contents)
     return made if result is None else result.put(made)

@@ -8,7 +8,9 @@ from tfmsg.functions._references import (
     GRADIENT_OP_TYPE,
     INTERFACE,
     function_references,
+    gradients_of,
     node_references,
+    registered_gradients_of,
     string_attr,
 )
 from tfmsg.schema import pb
@@ -35,10 +37,8 @@ class Leads:
         implementations: Callable[[], dict[str, list[str]]],
     ) -> None:
         entries = gradients or pb.FunctionDefLibrary()
-        self._gradients = {g.function_name: g.gradient_func for g in entries.gradient}
-        self._registered = {
-            g.registered_op_type: g.gradient_func for g in entries.registered_gradients
-        }
+        self._gradients = gradients_of(entries)
+        self._registered = registered_gradients_of(entries)
         self._implementations = cache(implementations)
 
     def of(

@@ -5,17 +5,24 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
+from tfmsg._wording import count
 from tfmsg.errors import AlreadyExistsError, NotFoundError, WrongTypeError
-from tfmsg.functions._arguments import as_bytes, named_function, names_and_nodes
+from tfmsg.functions._arguments import (
+    message_bytes,
+    named_function,
+    names_and_nodes,
+    refuse_op_name,
+)
 from tfmsg.functions._contents import Contents
+from tfmsg.functions._engine import Instantiator
 from tfmsg.functions._import import OnConflict, merge_libraries
-from tfmsg.functions._instantiator import Instantiator
+from tfmsg.functions._references import gradients_of, registered_gradients_of
 from tfmsg.functions._result import InstantiationResult, new_result
 from tfmsg.messages import FunctionDef, FunctionDefLibrary, OpDef
 from tfmsg.messages._bridge import is_message, view, wrap
 from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import count
 from tfmsg.schema import pb
+from tfmsg.tensors._given import brief
 from tfmsg.wire._parse import parse, serialize
 
 
@@ -38,23 +45,23 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
                 f"the source must be a FunctionDefLibrary, not {type(source).__name__}; "
                 "see graph.library() and tfmsg.load(path).library"
             )
-        data = b"" if source is None else as_bytes(pb.FunctionDefLibrary, source, "the source")
+        data = b"" if source is None else message_bytes(pb.FunctionDefLibrary, source, "the source")
         self._start(Contents.of(data, OpRegistry() if ops is None else ops))
 
     def _start(self, contents: Contents) -> None:
         self._contents = contents
-        self._engine: Instantiator | None = None
+        self._cached: Instantiator | None = None
         self._callers: dict[str, list[str]] | None = None
 
     def _edit(self) -> Contents:
         """The contents, no longer shared with any result, and with nothing derived from them."""
-        self._start(self._contents.copy() if self._engine else self._contents)
+        self._start(self._contents.copy() if self._cached else self._contents)
         return self._contents
 
     def _instantiator(self) -> Instantiator:
-        if self._engine is None or self._engine.revision != self._contents.ops.revision:
-            self._engine = Instantiator(self._contents)
-        return self._engine
+        if self._cached is None or self._cached.revision != self._contents.ops._revision:
+            self._cached = Instantiator(self._contents)
+        return self._cached
 
     def instantiate(
         self, name: str, attrs: Mapping[str, object] | None = None
@@ -103,19 +110,18 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
                 f"the library has a different function named {name!r}; rename it or call replace()"
             )
         if name not in self:
-            if name in self.ops:
-                raise AlreadyExistsError(f"{name!r} is the name of an op; rename the function")
+            refuse_op_name(name, self.ops)
             self._edit().functions[name] = serialize(message)
 
     def replace(self, function: object) -> None:
         """Put a FunctionDef in the place of the one that has its name."""
         name, message = named_function(function)
-        self._contents.encoded(name)
+        self._contents.require(name)
         self._edit().functions[name] = serialize(message)
 
     def remove(self, name: str) -> None:
         """Remove a function and the gradient entries that mention it. Its callers stay."""
-        self._contents.encoded(name)
+        self._contents.require(name)
         rest = self._edit().rest
         del self._contents.functions[name]
         _delete(rest.gradient, lambda entry: name in (entry.function_name, entry.gradient_func))
@@ -138,21 +144,16 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
     @property
     def gradients(self) -> Mapping[str, str]:
         """For each function that has a gradient function, the name of that."""
-        entries = self._contents.rest.gradient
-        return MappingProxyType({entry.function_name: entry.gradient_func for entry in entries})
+        return MappingProxyType(gradients_of(self._contents.rest))
 
     @property
     def registered_gradients(self) -> Mapping[str, str]:
         """For each value of the node attr `_gradient_op_type`, the name of a gradient function."""
-        entries = self._contents.rest.registered_gradients
-        return MappingProxyType(
-            {entry.registered_op_type: entry.gradient_func for entry in entries}
-        )
+        return MappingProxyType(registered_gradients_of(self._contents.rest))
 
     def add_gradient(self, name: str, gradient: str) -> None:
         """Make one of the library's functions the gradient of another."""
-        self._contents.encoded(name)
-        self._contents.encoded(gradient)
+        self._contents.require(name, gradient)
         if (old := self.gradients.get(name)) is None:
             self._edit().rest.gradient.add(function_name=name, gradient_func=gradient)
         elif old != gradient:
@@ -161,15 +162,14 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
             )
 
     def replace_gradient(self, name: str, gradient: str) -> None:
-        self._contents.encoded(name)
-        self._contents.encoded(gradient)
+        self._contents.require(name, gradient)
         self.remove_gradient(name)
         self.add_gradient(name, gradient)
 
     def remove_gradient(self, name: str) -> None:
         """Remove the entry. The gradient function itself stays."""
         if not isinstance(name, str) or name not in self.gradients:
-            raise NotFoundError(f"the library has no gradient for {name!r}")
+            raise NotFoundError(f"the library has no gradient for {brief(name)}")
         _delete(self._edit().rest.gradient, lambda entry: entry.function_name == name)
 
     def callees(self, name: str) -> list[str]:
@@ -178,7 +178,7 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
 
     def callers(self, name: str) -> list[str]:
         """The functions that have this one among their callees."""
-        self._contents.encoded(name)
+        self._contents.require(name)
         if self._callers is None:
             callers: dict[str, list[str]] = {function: [] for function in self}
             for caller in self:

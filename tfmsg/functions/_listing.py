@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tfmsg._wording import count
 from tfmsg.errors import Error
 from tfmsg.ops._attr_types import filled_fields
-from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.schema import pb
 
@@ -15,10 +15,10 @@ _MOST_CHARACTERS = 60
 
 
 def listing(graph: pb.GraphDef) -> str:
-    return "\n".join(map(node_line, graph.node))
+    return "\n".join(map(_line, graph.node))
 
 
-def node_line(node: pb.NodeDef) -> str:
+def _line(node: pb.NodeDef) -> str:
     """Attrs that start with an underscore are notes for TensorFlow's runtime, and are left out."""
     call = f"{_name(node.name)} = {_name(node.op)}({', '.join(map(_name, node.input))})"
     attrs = {name: value for name, value in node.attr.items() if not name.startswith("_")}

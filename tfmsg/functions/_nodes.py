@@ -2,7 +2,7 @@
 
 import functools
 
-from tfmsg.functions._index import delimited
+from tfmsg.functions._index import concatenated
 from tfmsg.messages import NodeDef
 from tfmsg.messages._bridge import wrap
 from tfmsg.messages._cell import Cell
@@ -41,8 +41,8 @@ class NodeArray:
         }
         if not edited:
             return self._graph
-        return b"".join(
-            delimited(1, edited.get(index, self._graph[start:end]))
+        return concatenated(
+            edited.get(index, self._graph[start:end])
             for index, (start, end) in enumerate(self._spans)
         )
 

@@ -1,4 +1,4 @@
-"""Every place where a node or a function names a function.
+"""Every place where a node, a function or a library names a function.
 
 A place is a field of a generated message, so one search serves both reading and renaming. Names
 are not checked here: most ops are no functions, and a `func` attr may name an op.
@@ -69,6 +69,16 @@ def attr_references(
             here = (*path, name) if value.HasField("func") else (*path, name, position)
             yield Reference(func, "name", here)
             yield from attr_references(func.attr, here)
+
+
+def gradients_of(library: pb.FunctionDefLibrary) -> dict[str, str]:
+    """Gradient functions, by the function that each differentiates."""
+    return {entry.function_name: entry.gradient_func for entry in library.gradient}
+
+
+def registered_gradients_of(library: pb.FunctionDefLibrary) -> dict[str, str]:
+    """Gradient functions, by the value of GRADIENT_OP_TYPE that picks each."""
+    return {entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients}
 
 
 def string_attr(attrs: Mapping[str, pb.AttrValue], name: str) -> str:

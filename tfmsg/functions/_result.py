@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from tfmsg._wording import count
 from tfmsg.errors import FailedPreconditionError, WrongTypeError
 from tfmsg.functions._arguments import one_or_many
 from tfmsg.functions._contents import Contents
-from tfmsg.functions._engine import Outcome
-from tfmsg.functions._index import Encoded, delimited
+from tfmsg.functions._engine._twin import Outcome
+from tfmsg.functions._index import Encoded, concatenated
 from tfmsg.functions._listing import listing
 from tfmsg.functions._nodes import NodeArray
 from tfmsg.functions._to_graph import make_runnable
@@ -17,7 +18,6 @@ from tfmsg.messages import GraphDef, NodeDef
 from tfmsg.messages._bridge import unwrap, wrap
 from tfmsg.messages._pointer import Block, Pointer
 from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.schema import pb
 from tfmsg.tensors import DataTypeVector
@@ -148,7 +148,7 @@ class InstantiationResult(Pointer[_State]):
                 state.array = NodeArray(state.graph)
             return state.array.pointer()
         nodes = (unwrap(pb.NodeDef, node, "a node") for node in one_or_many(setter))
-        state.set_graph(b"".join(delimited(1, serialize(node, True)) for node in nodes))
+        state.set_graph(concatenated(serialize(node, deterministic=True) for node in nodes))
         return self
 
     @overload

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from tfmsg import limits
 from tfmsg.errors import Error, ResourceExhaustedError
 from tfmsg.functions._contents import Contents
-from tfmsg.functions._from_graph import graph_to_function
-from tfmsg.functions._instantiator import Instantiator
-from tfmsg.functions._references import funcs_in
+from tfmsg.functions._engine import Instantiator
+from tfmsg.functions._from_graph import cut_function
+from tfmsg.functions._references import funcs_in, gradients_of
 from tfmsg.ops._context import within
 from tfmsg.ops._dtypes import base_type, type_name
 from tfmsg.ops._names import UniqueNames
@@ -56,7 +56,7 @@ class _Specializer:
         self._instantiator = Instantiator(contents)
         self._names = UniqueNames(contents.op_names())
         self._by_call: dict[bytes, str] = {}
-        self._gradients = {g.function_name: g.gradient_func for g in contents.rest.gradient}
+        self._gradients = gradients_of(contents.rest)
 
     def redirect(self, nodes: Iterable[pb.NodeDef]) -> None:
         for node in nodes:
@@ -128,13 +128,10 @@ class _Specializer:
     def _to_function(self, instance: _Instance, find: Callable[[str], pb.OpDef]) -> pb.FunctionDef:
         original = self._contents.function(instance.call.name)
         has_ends = original.signature.input_arg or original.signature.output_arg
-        function: pb.FunctionDef = graph_to_function(
-            instance.graph,
-            instance.signature.name,
-            outputs=None if has_ends else [],
-            control_outputs=sorted(original.control_ret.values()),
-            ops=find,
-        ).proto
+        targets = sorted(original.control_ret.values())
+        function = cut_function(
+            instance.graph, instance.signature.name, None, None if has_ends else [], targets, find
+        )
         sources = [function.ret.pop(arg.name) for arg in function.signature.output_arg]
         del function.signature.output_arg[:]
         for arg, source in zip(instance.signature.output_arg, sources, strict=True):

@@ -6,15 +6,13 @@ from itertools import chain
 from tfmsg.errors import NotFoundError
 from tfmsg.functions._colocation import move_colocation
 from tfmsg.functions._contents import Contents
+from tfmsg.functions._from_graph import ARG_OPS, RETURN_OPS
 from tfmsg.functions._references import node_references
 from tfmsg.functions._specialize import specialize
 from tfmsg.ops._dtypes import base_type, is_ref
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import DataType, pb
 from tfmsg.wire._parse import parse
-
-_ARG_OPS = ("_Arg", "_DeviceArg")
-_RETURN_OPS = ("_Retval", "_DeviceRetval")
 
 _PRODUCER = 2474  # The GraphDef version of the TensorFlow whose ops are built in.
 _FIRST_WITH_FUNCTIONS = 12
@@ -27,10 +25,10 @@ def make_runnable(graph: pb.GraphDef, function: pb.FunctionDef, contents: Conten
     shapes = function.attr["_input_shapes"].list.shape if "_input_shapes" in function.attr else []
     kept = {name: name for name in names}
     for node in graph.node:
-        if node.op in _ARG_OPS:
+        if node.op in ARG_OPS:
             index = node.attr["index"].i
             _make_source(node, shapes[index] if 0 <= index < len(shapes) else None)
-        elif node.op in _RETURN_OPS:
+        elif node.op in RETURN_OPS:
             _make_sink(node, effects)
         move_colocation(node, kept)  # It may name a node of the caller, which the import refuses.
     _require_functions(graph.node, contents, function.signature.name)

@@ -3,7 +3,7 @@
 from tfmsg.ops._attr_values import AttrPlaceholder, FunctionRef
 from tfmsg.ops._attrs import from_attr_value, to_attr_value
 from tfmsg.ops._defaults import node_attrs, with_default_attrs, without_default_attrs
-from tfmsg.ops._names import FunctionInput, GraphInput, parse_function_input, parse_input
+from tfmsg.ops._inputs import FunctionInput, GraphInput, parse_function_input, parse_input
 from tfmsg.ops._node_builder import NodeDefBuilder
 from tfmsg.ops._node_types import NodeTypes, node_types
 from tfmsg.ops._registry import OpRegistry

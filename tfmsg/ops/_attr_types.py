@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfmsg._suggest import suggestion
-from tfmsg.errors import InvalidArgumentError, UnimplementedError
+from tfmsg.errors import InvalidArgumentError, UnimplementedError, WrongTypeError
 from tfmsg.ops._dtypes import is_value_type, type_name
 from tfmsg.schema import pb
 
@@ -26,8 +26,10 @@ _TYPES = {kind: (kind, False) for kind in FIELDS} | {f"list({k})": (k, True) for
 
 def split_type(declared: str) -> tuple[str, bool]:
     """The kind, and whether the attr is a list of it."""
-    if not isinstance(declared, str) or declared not in _TYPES:
-        hint = suggestion(str(declared), list(_TYPES))
+    if not isinstance(declared, str):
+        raise WrongTypeError(f"an attr type is a str such as 'int', not {type(declared).__name__}")
+    if declared not in _TYPES:
+        hint = suggestion(declared, _TYPES)
         raise InvalidArgumentError(f"{declared!r} is not an attr type.{hint}")
     return _TYPES[declared]
 
@@ -43,7 +45,7 @@ def check_attr_type(attr: pb.AttrValue, declared: str) -> None:
         held = [f"list({_KINDS[name]})" for name in filled_fields(attr.list)]
     else:
         held = [] if field is None else [_KINDS.get(field, field)]
-    if held != [declared] and (held or not str(declared).startswith("list(")):
+    if held != [declared] and (held or not declared.startswith("list(")):
         found = " and ".join(held) or ("an empty list" if field else "no value")
         raise InvalidArgumentError(f"expected {declared}, got {found}")
     if declared in ("type", "list(type)"):

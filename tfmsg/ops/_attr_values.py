@@ -11,6 +11,7 @@ from tfmsg.messages._bridge import is_message
 from tfmsg.ops._names import Bytes, as_text
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import BytePointer, TensorShape, as_data_type
+from tfmsg.tensors._given import brief, listed
 
 
 class FunctionRef(NamedTuple):
@@ -34,26 +35,24 @@ def attrs_of(function: FunctionRef) -> Mapping[str, Any]:
             if not isinstance(ref.attrs, Mapping):
                 raise mismatch("a dict of the function's attrs", ref.attrs)
         values = [value for ref in level for value in ref.attrs.values()]
-        values += [each for value in values if type(value) in (list, tuple) for each in value]
-        level = [value for value in values if isinstance(value, FunctionRef)]
+        values += [each for value in values if isinstance(value, list | tuple) for each in value]
+        level = list({id(v): v for v in values if isinstance(v, FunctionRef)}.values())
         if not level:
             return function.attrs
-    raise ResourceExhaustedError(f"the attrs of function {function.name!r} nest too deeply")
+    raise ResourceExhaustedError(f"the attrs of function {brief(function.name)} nest too deeply")
 
 
 def elements(value: Any, declared_type: str) -> Iterable[object]:
     if not isinstance(value, str | Bytes | Mapping | Set | FunctionRef):
         try:
-            return list(value)
+            return listed(value)
         except TypeError:
             pass
     raise mismatch(f"a list for the type {declared_type}", value)
 
 
 def mismatch(expected: str, value: object) -> WrongTypeError:
-    import reprlib
-
-    return WrongTypeError(f"expected {expected}, got {type(value).__name__} {reprlib.repr(value)}")
+    return WrongTypeError(f"expected {expected}, got {type(value).__name__} {brief(value)}")
 
 
 def _string(value: object) -> bytes:

@@ -29,6 +29,7 @@ from tfmsg.ops._dtypes import known_type
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.tensors import DataTypeVector, TensorShape
+from tfmsg.tensors._given import brief, checked_length
 from tfmsg.tensors._shape import read_shape, write_shape
 
 _LISTS = (list, tuple, range, DataTypeVector)
@@ -46,6 +47,7 @@ def to_attr_value(value: object, declared_type: str | None = None) -> AttrValue:
     write_attr(value, attr, declared_type)
     is_copied = is_message(pb.AttrValue, value) or is_message(pb.AttrValue.ListValue, value)
     if declared_type is not None and is_copied and not attr.placeholder:
+        split_type(declared_type)
         check_attr_type(attr, declared_type)
     return wrap(AttrValue, attr)
 
@@ -60,6 +62,7 @@ def from_attr_value(attr: object, declared_type: str | None = None) -> Any:
     """
     message = unwrap(pb.AttrValue, attr)
     if declared_type is not None and not message.placeholder:
+        split_type(declared_type)
         check_attr_type(message, declared_type)
         if message.WhichOneof("value") is None:
             return []  # How the oldest graphs write an empty list.
@@ -131,6 +134,7 @@ def write_attr(value: object, out: pb.AttrValue, declared_type: str | None = Non
         else:
             _write_single(kind, value, out)
     elif isinstance(value, _LISTS) and not isinstance(value, FunctionRef):
+        checked_length(value)
         _write_list(common_kind(value), value, out.list)
     elif value is not None:
         _write_single(kind_of(value), value, out)
@@ -183,7 +187,7 @@ def _func(value: object, out: pb.NameAttrList) -> None:
             try:
                 write_attr(attr, out.attr[as_text("an attr's name", name)])
             except Error as error:
-                raise within(f"attr {name!r} of function {out.name!r}", error) from None
+                raise within(f"attr {brief(name)} of function {out.name!r}", error) from None
     elif is_message(pb.FunctionDef, value):
         out.name = unwrap(pb.FunctionDef, value).signature.name
     elif is_message(pb.NameAttrList, value):

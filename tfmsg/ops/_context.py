@@ -14,10 +14,6 @@ def describe_node(name: str, op: str) -> str:
     return f"node {name!r} ({op if op.isidentifier() else repr(op)})"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def describe_attr(attr: pb.AttrValue) -> str:
     """A few words, however large the value."""
     field = attr.WhichOneof("value")

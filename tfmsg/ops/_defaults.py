@@ -10,6 +10,7 @@ from tfmsg.ops._context import describe_node, within
 from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_node_op
 from tfmsg.schema import pb
+from tfmsg.wire._parse import copy_of
 
 
 def with_default_attrs(node: object, ops: Ops = None) -> NodeDef:
@@ -68,9 +69,3 @@ def strip_defaults(node: pb.NodeDef, op: pb.OpDef) -> None:
         has_both = attr.name in attrs and attr.HasField("default_value")
         if has_both and attrs_equal(attrs[attr.name], attr.default_value):
             del attrs[attr.name]
-
-
-def copy_of(node: pb.NodeDef) -> pb.NodeDef:
-    result = pb.NodeDef()
-    result.CopyFrom(node)
-    return result

@@ -1,84 +1,12 @@
-"""Names: checking those that callers give, making new ones, and taking apart a node's inputs."""
+"""Names: checking those that callers give, and making new ones."""
 
-import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.tensors import BytePointer
+from tfmsg.tensors._given import brief
 
 Bytes = bytes | bytearray | memoryview | BytePointer
-
-MAX_INDEX = 2**31 - 1
-"""TensorFlow holds output indices and list lengths in 32 bits."""
-
-_GRAPH_INPUT = re.compile(r"([^^:][^:]*)(?::([0-9]{1,10}))?")
-_FUNCTION_INPUT = re.compile(r"([^^:][^:]*)(?::([A-Za-z_][^:]*))?(?::([0-9]{1,10}))?")
-_CONTROL_INPUT = re.compile(r"\^([^^:][^:]*)")
-
-
-class GraphInput(NamedTuple):
-    """An input of a node in a graph. A control input has the port -1, as in TensorFlow."""
-
-    node: str
-    port: int = 0
-
-    @property
-    def is_control(self) -> bool:
-        return self.port < 0
-
-    def __str__(self) -> str:
-        if self.is_control:
-            return f"^{self.node}"
-        return f"{self.node}:{self.port}" if self.port else self.node
-
-
-class FunctionInput(NamedTuple):
-    """An input of a node in a function.
-
-    `output` names one of the node's output args, and is None if `node` is an argument of the
-    function. `element` is a position within that arg, and None for all of it.
-    """
-
-    node: str
-    output: str | None = None
-    element: int | None = None
-    is_control: bool = False
-
-    def __str__(self) -> str:
-        if self.is_control:
-            return f"^{self.node}"
-        return ":".join(str(part) for part in self[:3] if part is not None)
-
-
-def parse_input(name: str | bytes) -> GraphInput:
-    """Take apart `node`, `node:1` or `^node`.
-
-    >>> parse_input("split:1")
-    GraphInput(node='split', port=1)
-    """
-    text = as_text("an input's name", name)
-    if (match := _GRAPH_INPUT.fullmatch(text)) and int(match[2] or 0) <= MAX_INDEX:
-        return GraphInput(match[1], int(match[2] or 0))
-    if match := _CONTROL_INPUT.fullmatch(text):
-        return GraphInput(match[1], -1)
-    raise InvalidArgumentError(f"input {text!r} is none of 'node', 'node:1' and '^node'")
-
-
-def parse_function_input(name: str | bytes) -> FunctionInput:
-    """Take apart `arg`, `arg:1`, `node:output`, `node:output:1` or `^node`.
-
-    >>> parse_function_input("split:output:1")
-    FunctionInput(node='split', output='output', element=1, is_control=False)
-    """
-    text = as_text("an input's name", name)
-    if (match := _FUNCTION_INPUT.fullmatch(text)) and int(match[3] or 0) <= MAX_INDEX:
-        return FunctionInput(match[1], match[2], None if match[3] is None else int(match[3]))
-    if match := _CONTROL_INPUT.fullmatch(text):
-        return FunctionInput(match[1], is_control=True)
-    raise InvalidArgumentError(
-        f"input {text!r} is none of 'arg', 'arg:1', 'node:output', 'node:output:1' and '^node'"
-    )
 
 
 def as_text(what: str, value: object) -> str:
@@ -91,7 +19,7 @@ def as_text(what: str, value: object) -> str:
         if isinstance(value, Bytes):
             return bytes(value).decode()
     except UnicodeError:
-        raise InvalidArgumentError(f"{what} must be valid UTF-8, unlike {value!r}") from None
+        raise InvalidArgumentError(f"{what} must be valid UTF-8, unlike {brief(value)}") from None
     raise WrongTypeError(f"{what} must be a str or bytes, not {type(value).__name__}")
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
+from tfmsg._wording import count
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError, OutOfRangeError, WrongTypeError
 from tfmsg.messages import NodeDef, OpDef
 from tfmsg.messages._bridge import is_message, unwrap, view, wrap
 from tfmsg.ops import _node_out
 from tfmsg.ops._attr_values import AttrPlaceholder
 from tfmsg.ops._attrs import write_attr
-from tfmsg.ops._context import count, describe_attr, describe_node
-from tfmsg.ops._defaults import add_defaults, copy_of
+from tfmsg.ops._context import describe_attr, describe_node
+from tfmsg.ops._defaults import add_defaults
 from tfmsg.ops._dtypes import REF_OFFSET, base_type, is_ref, type_name
 from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_op, is_signature, signature_of
@@ -21,6 +22,7 @@ from tfmsg.ops._node_out import Source, checked_index, make_source
 from tfmsg.ops._node_types import node_types
 from tfmsg.ops._validate import validate as validate_node
 from tfmsg.schema import pb
+from tfmsg.wire._parse import copy_of
 
 
 class NodeDefBuilder:
@@ -45,8 +47,7 @@ class NodeDefBuilder:
         self._control_inputs: list[str] = []
         self._errors: list[str] = []
         if not isinstance(op, str) and is_signature(op):
-            self._op = pb.OpDef()
-            self._op.CopyFrom(signature_of(op))
+            self._op = copy_of(signature_of(op))
             self._node.op = self._op.name
             return
         self._node.op = as_text("an op's name", op)
@@ -77,16 +78,14 @@ class NodeDefBuilder:
         if isinstance(source, self.NodeOut) and _takes_list(arg) and source._is_array():
             source = list(source)
         is_list = not _is_tensor(source)
-        sources = (
-            [self._source(each) for each in _each(source)] if is_list else [self._source(source)]
-        )
+        sources = [self._source(each) for each in (_each(source) if is_list else [source])]
         self._inputs_given += 1
         if arg is not None:
             self._connect(arg, sources, is_list)
         return self
 
     def ControlInput(self, node: object) -> Self:
-        """Run after another node, given by name or as a NodeDef."""
+        """Run after another node, given as a NodeDef or by its name without "^", as in C++."""
         if is_message(pb.NodeDef, node):
             node = unwrap(pb.NodeDef, node).name
         self._control_inputs.append("^" + as_text("a control input's name", node))
@@ -106,12 +105,9 @@ class NodeDefBuilder:
         declarations = () if self._op is None else self._op.attr
         declared = next((attr.type for attr in declarations if attr.name == name), None)
         attr = pb.AttrValue()
+        is_constant = name == "value" and self._node.op in ("Const", "HostConst")
         try:
-            if (
-                name == "value"
-                and self._node.op in ("Const", "HostConst")
-                and _is_array_like(value)
-            ):
+            if is_constant and _is_array_like(value):
                 self._write_constant(value, attr.tensor)
             else:
                 write_attr(value, attr, declared)
@@ -199,9 +195,8 @@ class NodeDefBuilder:
     def _infer_types(self, arg: pb.OpDef.ArgDef, given: list[int]) -> list[int]:
         """Set the arg's type attr, and return the type that each tensor must have."""
         if arg.type_list_attr and not arg.number_attr:
-            self._set(
-                arg.type_list_attr, pb.AttrValue(list=pb.AttrValue.ListValue(type=given)), arg
-            )
+            types = pb.AttrValue.ListValue(type=given)
+            self._set(arg.type_list_attr, pb.AttrValue(list=types), arg)
             return given
         if given and not arg.type:
             self._set(arg.type_attr, pb.AttrValue(type=given[0]), arg)

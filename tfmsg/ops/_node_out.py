@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self, overload
 
 from tfmsg.errors import FailedPreconditionError, OutOfRangeError, WrongTypeError
 from tfmsg.messages._pointer import Block, Pointer
-from tfmsg.ops._names import MAX_INDEX, Bytes, as_text
+from tfmsg.ops._inputs import MAX_INDEX
+from tfmsg.ops._names import Bytes, as_text
 from tfmsg.schema import DataType
 from tfmsg.tensors import as_data_type
 

@@ -10,8 +10,8 @@ from tfmsg.ops._attr_types import check_attr_type
 from tfmsg.ops._context import describe_node, within
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._dtypes import REF_OFFSET, is_ref, known_type, type_name
+from tfmsg.ops._inputs import MAX_INDEX
 from tfmsg.ops._lookup import Ops, find_node_op
-from tfmsg.ops._names import MAX_INDEX
 from tfmsg.schema import pb
 
 

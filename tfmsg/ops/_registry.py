@@ -39,8 +39,7 @@ class OpRegistry:
         self._custom: dict[str, bytes] = {} if parent is None else dict(parent._custom)
         self._added_here: set[str] = set()
         self._decoded: dict[str, pb.OpDef] = {}
-        self.revision = 0
-        """Grows with each addition, so that a cache can tell that it is stale."""
+        self._revision = 0  # Grows with each addition, so that a cache can tell that it is stale.
 
     @classmethod
     def from_model_ops(cls, op_list: object, parent: OpRegistry | None = None) -> Self:
@@ -106,9 +105,9 @@ class OpRegistry:
         self._custom |= new
         self._added_here.update(new)
         self._decoded.clear()
-        self.revision += 1
+        self._revision += 1
 
-    def lookup_bytes(self, name: str) -> bytes:
+    def _encoded(self, name: str) -> bytes:
         """The op's serialized OpDef."""
         if not isinstance(name, str):
             raise WrongTypeError(f"an op's name is a str, not {type(name).__name__}")
@@ -124,7 +123,7 @@ class OpRegistry:
             return self._decoded[name]
         except (KeyError, TypeError):
             pass
-        op = self._decoded[name] = parse(pb.OpDef, self.lookup_bytes(name))
+        op = self._decoded[name] = parse(pb.OpDef, self._encoded(name))
         return op
 
     def to_message(self, names: Iterable[str] | None = None) -> OpList:
@@ -136,13 +135,11 @@ class OpRegistry:
 
     def get(self, name: str) -> OpDef | None:
         """The op's signature, or None if there is no such op."""
-        if name not in self:
-            return None
-        return self[name]
+        return self[name] if name in self else None  # noqa: SIM401 - this is `get`.
 
     def __getitem__(self, name: str) -> OpDef:
         # Decoded afresh, so that not even `.proto` can reach what the registry holds.
-        return view(OpDef, parse(pb.OpDef, self.lookup_bytes(name)))
+        return view(OpDef, parse(pb.OpDef, self._encoded(name)))
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and (name in self._custom or name in _builtin.encoded_ops())

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 from tfmsg.errors import (
     DecodeError,
     FailedPreconditionError,
-    MissingFileError,
-    UnavailableError,
     WrongTypeError,
 )
 from tfmsg.messages._bridge import is_message, unwrap
@@ -33,16 +31,10 @@ def op_defs(source: object) -> Sequence[pb.OpDef]:
 
 
 def read_file(path: str | os.PathLike[str]) -> pb.OpList:
-    from pathlib import Path
+    from tfmsg._paths import as_path, reading
 
-    if not isinstance(path, str | os.PathLike):
-        raise WrongTypeError(f"expected the path of an OpList file, not {type(path).__name__}")
-    try:
-        data = Path(path).read_bytes()
-    except FileNotFoundError:
-        raise MissingFileError(f"{path}: no such file") from None
-    except (OSError, ValueError) as error:
-        raise UnavailableError(f"{path}: cannot read it: {error}") from error
+    with reading(path):
+        data = as_path(path).read_bytes()
     try:
         ops = parse_text(pb.OpList, data) if _is_text(data) else parse(pb.OpList, data)
     except DecodeError as error:

@@ -72,8 +72,7 @@ class DataTypeTraits(enum.IntEnum):
             raise WrongTypeError(
                 f"DataType takes a number, not {type(value).__name__}; as_data_type takes more"
             )
-        number = value if value.bit_length() <= 64 else "an integer of over 64 bits"
-        raise InvalidArgumentError(f"{number} is not the number of a data type")
+        raise InvalidArgumentError(f"{value} is not the number of a data type")
 
     @cached_property
     def _traits(self) -> _Traits:

@@ -145,7 +145,10 @@ def _from_wide_numbers(leaves: Array, dtype: DataType | None) -> Array:
     for leaf in integers if wide == "float64" else leaves.ravel().tolist():
         if not _fits(leaf, wide):
             raise _lossy(leaf, dtype.python_name if dtype else wide)
-    return leaves.astype(wide)
+    try:
+        return leaves.astype(wide)
+    except OverflowError:  # A Fraction, say.
+        raise _lossy(max(leaves.flat, key=abs), wide) from None
 
 
 def _fits(number: Any, wide: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
 from typing import Any
@@ -68,8 +67,12 @@ def as_data_type(value: object) -> DataType:
         return names[value]
     number: Any = getattr(value, "as_datatype_enum", value)
     if hasattr(type(number), "__index__") and not isinstance(number, bool):
-        with contextlib.suppress(TypeError):  # Every array has `__index__`.
+        try:
             return DataType(operator.index(number))
+        except (TypeError, ValueError):
+            raise InvalidArgumentError(
+                f"{brief(number)} is not the number of a data type"
+            ) from None
     found = type_of_class(value)
     if found is None:
         raise WrongTypeError(

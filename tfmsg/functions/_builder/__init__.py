@@ -4,15 +4,17 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tfmsg.errors import AlreadyExistsError, Error, InvalidArgumentError
-from tfmsg.functions._body import Body
-from tfmsg.functions._body_inference import attr_dict
-from tfmsg.functions._body_values import BodyValue, value_of_arg
+from tfmsg._wording import count
+from tfmsg.errors import Error, InvalidArgumentError
+from tfmsg.functions._arguments import refuse_op_name
+from tfmsg.functions._builder._body import Body
+from tfmsg.functions._builder._inference import attr_dict
+from tfmsg.functions._builder._values import BodyValue, value_of_arg
 from tfmsg.messages import FunctionDef
 from tfmsg.messages._bridge import wrap
-from tfmsg.ops import AttrPlaceholder, OpRegistry
+from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._attrs import write_attr
-from tfmsg.ops._context import count, describe_node, within
+from tfmsg.ops._context import describe_node, within
 from tfmsg.ops._lookup import Ops, find_op, is_signature, signature_of
 from tfmsg.ops._names import as_text
 from tfmsg.ops._op_spec import parse_signature
@@ -39,8 +41,7 @@ class FunctionBuilder:
         ops: Ops = None,
     ) -> None:
         self._signature = parse_signature(name, inputs, outputs, attrs)
-        if self._signature.name in OpRegistry():
-            raise AlreadyExistsError(f"{name!r} is an op, so no function can have that name")
+        refuse_op_name(self._signature.name, ops)
         self._ops = ops
         self._body = Body(self._signature)
         self.inputs = tuple(map(self._declared_value, self._signature.input_arg))
@@ -65,6 +66,7 @@ class FunctionBuilder:
         """
         with self._step():
             signature = self._find(op)
+            name = _optional_name(name)
         with self._step(describe_node(name or signature.name, signature.name)):
             all_attrs = attr_dict(attrs) | more_attrs
             result = self._body.add(signature, inputs, all_attrs, name, device, after)
@@ -75,6 +77,8 @@ class FunctionBuilder:
         self, value: object, dtype: object = None, *, name: str | None = None
     ) -> BodyValue:
         """Add a constant. With a `dtype` such as `"$T"`, a Cast follows it."""
+        with self._step():
+            name = _optional_name(name)
         with self._step("constant" if name is None else f"constant {name!r}"):
             return self._body.constant(value, dtype, name)
 
@@ -109,13 +113,12 @@ class FunctionBuilder:
                 function.ret[arg.name] = value.name
         for name, attr in attr_dict(attrs).items():
             with self._step(f"attr {name!r}"):
-                write_attr(attr, function.attr[as_text("an attr's name", name)])
+                write_attr(attr, function.attr[name])
         return wrap(FunctionDef, function)
 
     def __repr__(self) -> str:
-        return (
-            f"<FunctionBuilder of {self._signature.name!r}, {count(len(self._body.nodes), 'node')}>"
-        )
+        nodes = count(len(self._body.nodes), "node")
+        return f"<FunctionBuilder of {self._signature.name!r}, {nodes}>"
 
     def _find(self, op: object) -> pb.OpDef:
         if is_signature(op):
@@ -137,3 +140,7 @@ class FunctionBuilder:
             self._body.truncate(size)
             where = ", ".join([f"function {self._signature.name!r}", *place])
             raise within(where, error) from None
+
+
+def _optional_name(name: object) -> str | None:
+    return None if name is None else as_text("a node's name", name)

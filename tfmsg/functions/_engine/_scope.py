@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from tfmsg import limits
-from tfmsg.functions._faults import Fault
+from tfmsg.functions._engine._faults import Fault
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse
 
@@ -106,9 +106,8 @@ class Scope:
             if arg.number_attr and not 0 <= length <= limits.MAX_LIST_LENGTH:
                 self.fail("bad_length", arg.number_attr, length)
             is_fixed = arg.type or not arg.type_attr
-            types = [
-                arg.type if is_fixed else self._needed(arg, attrs, arg.type_attr).type
-            ] * length
+            dtype = arg.type if is_fixed else self._needed(arg, attrs, arg.type_attr).type
+            types = [dtype] * length
         self.spend(len(types) or 1, 0)
         return types
 

@@ -8,15 +8,19 @@ from typing import TypeAlias
 
 from tfmsg.errors import DecodeError
 from tfmsg.functions._attr_uses import INTS_ON_DEVICE
-from tfmsg.functions._index import Encoded, delimited
+from tfmsg.functions._engine._scope import Arg, Attrs, Scope, Signature, Tensors
+from tfmsg.functions._index import Encoded, concatenated
 from tfmsg.functions._references import funcs_in
-from tfmsg.functions._scope import Arg, Attrs, Scope, Signature, Tensors
 from tfmsg.ops._dtypes import REF_OFFSET
 from tfmsg.schema import DataType, pb
 from tfmsg.wire._parse import parse, serialize
+from tfmsg.wire._scan import delimited, encode_tag
 
 Outcome: TypeAlias = tuple[bytes, list[int], list[int]]
 """The nodes as a GraphDef, the argument types and the return types."""
+
+_KEY, _VALUE, _ATTR = encode_tag(1), encode_tag(2), encode_tag(5)
+_ANNOTATIONS = {"experimental_debug_info": encode_tag(6), "experimental_type": encode_tag(7)}
 
 
 def instantiate(
@@ -32,7 +36,7 @@ def instantiate(
     arg_types = job.write_arguments()
     job.write_body(signatures)
     ret_types = job.write_returns()
-    return b"".join(job.nodes), arg_types, ret_types
+    return concatenated(job.nodes), arg_types, ret_types
 
 
 class _Instantiation:
@@ -159,16 +163,16 @@ def _numbered(name: str, count: int) -> list[str]:
 
 def _annotations(node: pb.NodeDef) -> bytes:
     return b"".join(
-        delimited(number, getattr(node, field).SerializeToString())
-        for number, field in ((6, "experimental_debug_info"), (7, "experimental_type"))
+        delimited(tag, getattr(node, field).SerializeToString())
+        for field, tag in _ANNOTATIONS.items()
         if node.HasField(field)
     )
 
 
 def _encode(head: pb.NodeDef, attrs: Attrs, tail: bytes = b"") -> bytes:
-    """A GraphDef of one node. Attrs are written here, since protobuf would not keep C++'s order."""
+    """A NodeDef. Attrs are written here, since protobuf would not keep C++'s order."""
     parts = [head.SerializeToString()]
     for name in sorted(attrs):
         value = serialize(attrs[name], deterministic=any(f.attr for f in funcs_in(attrs[name])))
-        parts.append(delimited(5, delimited(1, name.encode()) + delimited(2, value)))
-    return delimited(1, b"".join(parts) + tail)
+        parts.append(delimited(_ATTR, delimited(_KEY, name.encode()) + delimited(_VALUE, value)))
+    return b"".join(parts) + tail

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmsg._suggest import suggestion
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
-from tfmsg.functions._body_values import BodyValue, Open, describe
+from tfmsg.functions._builder._values import BodyValue, Open, describe
 from tfmsg.ops import AttrPlaceholder, FunctionRef
 from tfmsg.ops._attr_values import attrs_of
 from tfmsg.ops._attrs import read_attr, write_attr
@@ -28,7 +28,6 @@ class NodeAttrs:
 
     def give(self, attrs: Mapping[str, object]) -> None:
         for name, value in attrs.items():
-            name = as_text("an attr's name", name)
             if name not in self._declared and not name.startswith("_"):
                 hint = suggestion(name, list(self._declared))
                 raise InvalidArgumentError(f"the op has no attr {name!r}.{hint}")
@@ -100,7 +99,7 @@ def resolve_placeholders(value: Any, function: pb.OpDef, declared: str | None = 
         value = AttrPlaceholder(value[1:])
     if isinstance(value, AttrPlaceholder):
         types = {attr.name: attr.type for attr in function.attr}
-        if value.name not in types:
+        if as_text("a placeholder's name", value.name) not in types:
             hint = suggestion(value.name, types)
             raise InvalidArgumentError(f"the function has no attr {value.name!r}.{hint}")
         if declared not in (None, types[value.name]):
@@ -110,14 +109,19 @@ def resolve_placeholders(value: Any, function: pb.OpDef, declared: str | None = 
     elif isinstance(value, FunctionRef):
         attrs = attrs_of(value).items()
         return FunctionRef(value.name, {k: resolve_placeholders(v, function) for k, v in attrs})
-    elif isinstance(value, list | tuple):
-        value = [resolve_placeholders(element, function) for element in value]
+    elif _is_list(value):
+        # A list within a list is a shape or a tensor, and has no placeholders.
+        value = [each if _is_list(each) else resolve_placeholders(each, function) for each in value]
         if any(isinstance(element, AttrPlaceholder) for element in value):
             raise InvalidArgumentError("a placeholder can stand for a list, but not be in one")
     return value
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple) and not isinstance(value, FunctionRef | AttrPlaceholder)
+
+
 def attr_dict(attrs: Mapping[str, object] | None) -> dict[str, object]:
     if attrs is not None and not isinstance(attrs, Mapping):
         raise WrongTypeError(f"attrs must be a dict, not {type(attrs).__name__}")
-    return dict(attrs or {})
+    return {as_text("an attr's name", name): value for name, value in (attrs or {}).items()}

@@ -1,16 +1,18 @@
 """The nodes of a function that is being built."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tfmsg import limits
+from tfmsg._wording import count
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
-from tfmsg.functions._body_inference import NodeAttrs, resolve_placeholders
-from tfmsg.functions._body_values import BodyOutputs, BodyValue, Open, describe, value_of_arg
+from tfmsg.functions._builder._inference import NodeAttrs, resolve_placeholders
+from tfmsg.functions._builder._values import BodyOutputs, BodyValue, Open, describe, value_of_arg
 from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._attrs import read_attr
-from tfmsg.ops._context import count, within
+from tfmsg.ops._context import within
 from tfmsg.ops._defaults import add_defaults
 from tfmsg.ops._lookup import find_op
 from tfmsg.ops._names import UniqueNames, as_text
@@ -63,8 +65,9 @@ class Body:
             write_tensor(value, tensor, dtype)
             return self._add_single("Const", [], {"value": tensor, "dtype": tensor.dtype}, name)
         # Python's numbers are kept whole, since the placeholder may turn out to be float64.
-        write_tensor(value, tensor)
-        if tensor.dtype == DataType.DT_FLOAT:
+        with contextlib.suppress(InvalidArgumentError):  # They may be too large for 32 bits.
+            write_tensor(value, tensor)
+        if tensor.dtype in (DataType.DT_INVALID, DataType.DT_FLOAT):
             tensor.Clear()
             write_tensor(value, tensor, DataType.DT_DOUBLE)
         source = self._add_single("Const", [], {"value": tensor, "dtype": tensor.dtype}, None)
@@ -143,7 +146,6 @@ class Body:
     def _take_name(self, name: str | None, op_name: str) -> str:
         if name is None:
             return self._names.take(re.sub(r"[^\w./>-]", "_", op_name, flags=re.ASCII).lstrip("_"))
-        name = as_text("a node's name", name)
         if not re.fullmatch(_NODE_NAME, name):
             raise InvalidArgumentError(f"a node's name must match {_NODE_NAME}")
         if name in self._names:

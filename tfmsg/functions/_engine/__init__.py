@@ -5,13 +5,14 @@ from typing import Any
 
 from tfmsg import limits
 from tfmsg.errors import Error, WrongTypeError
-from tfmsg.functions import _engine, _index
+from tfmsg.functions import _index
 from tfmsg.functions._attr_uses import signature_attr_types
 from tfmsg.functions._contents import Contents
-from tfmsg.functions._faults import Fault, explain
+from tfmsg.functions._engine import _twin
+from tfmsg.functions._engine._faults import Fault, explain
+from tfmsg.functions._engine._layout import function_layout
+from tfmsg.functions._engine._scope import compile_signature
 from tfmsg.functions._index import Encoded
-from tfmsg.functions._layout import function_layout
-from tfmsg.functions._scope import compile_signature
 from tfmsg.ops._attr_types import check_attr_type
 from tfmsg.ops._attrs import write_attr
 from tfmsg.ops._context import within
@@ -37,7 +38,7 @@ class Instantiator:
     """Instantiates functions against one set of ops, which `find` gives if `contents` does not."""
 
     def __init__(self, contents: Contents, find: Finder | None = None) -> None:
-        self.revision = contents.ops.revision
+        self.revision = contents.ops._revision
         self.contents = contents
         self._find = find or contents.find_op
         self._native = _index.native
@@ -45,10 +46,10 @@ class Instantiator:
         if self._native:
             self._compiled = _Signatures(self._find, self._native.compile_signature)
 
-    def run(self, function: Encoded, attrs: Mapping[str, object] | None) -> _engine.Outcome:
+    def run(self, function: Encoded, attrs: Mapping[str, object] | None) -> _twin.Outcome:
         try:
             call = b"" if attrs is None else _encode_call(function, attrs)
-            outcome: _engine.Outcome | None = None
+            outcome: _twin.Outcome | None = None
             if self._native:
                 outcome = self._native.instantiate(
                     function,
@@ -63,7 +64,7 @@ class Instantiator:
                 )
             # The native engine leaves damaged and freakish bytes to protobuf's own judgement.
             if outcome is None:
-                outcome = _engine.instantiate(function, call, self._plain)
+                outcome = _twin.instantiate(function, call, self._plain)
             if len(outcome[0]) > limits.MAX_MESSAGE_BYTES:
                 raise Fault("too_large", "function", "", ())
         except Fault as fault:

@@ -11,6 +11,7 @@ from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._dtypes import known_type, type_name
 from tfmsg.ops._node_out import checked_index
 from tfmsg.schema import pb
+from tfmsg.tensors._given import brief
 
 Open: TypeAlias = int | AttrPlaceholder
 """A data type or a length, or the attr of the function that will give it."""
@@ -102,7 +103,7 @@ class BodyOutputs:
                 raise NotFoundError(f"{self!r} has no output {key!r}.{hint}")
             return self._values[key]
         if not isinstance(key, int) or not -len(self) <= key < len(self):
-            raise OutOfRangeError(f"{self!r} has no output {key!r}")
+            raise OutOfRangeError(f"{self!r} has no output {brief(key)}")
         return list(self)[key]
 
     def __iter__(self) -> Iterator[BodyValue]:

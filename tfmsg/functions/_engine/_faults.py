@@ -5,6 +5,7 @@ from itertools import islice
 
 from tfmsg import limits
 from tfmsg._suggest import suggestion
+from tfmsg._wording import count
 from tfmsg.errors import (
     DecodeError,
     Error,
@@ -14,7 +15,6 @@ from tfmsg.errors import (
     ResourceExhaustedError,
 )
 from tfmsg.functions._index import Encoded, function_name
-from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse
