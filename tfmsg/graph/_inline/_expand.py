@@ -9,6 +9,7 @@ for it, and the first nodes of the body wait for that.
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from tfmsg._wording import count
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.functions._colocation import move_colocation
 from tfmsg.graph._edit import make_identity, producer, set_inputs
@@ -17,7 +18,6 @@ from tfmsg.graph._inline._template import Template
 from tfmsg.graph._op_families import ENTER_OPS, FLOW_OPS, HANDLE_OPS
 from tfmsg.graph._sharing import frame_name
 from tfmsg.ops import GraphInput
-from tfmsg.ops._context import count
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tfmsg._wording import count
 from tfmsg.functions._references import attr_references, funcs_in
 from tfmsg.graph._op_families import CALL_OPS
 from tfmsg.models._check._cycles import cycle_text, cycles
 from tfmsg.models._check._definitions import Definitions
 from tfmsg.models._check._report import Finding, Findings, Place, missing_function
 from tfmsg.models._check._uses import Census, Types, Use, fits, joined
-from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.ops._releases import history
 from tfmsg.schema import pb

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from inspect import Signature
 from typing import Any, NamedTuple
 
+from tfmsg._wording import count
 from tfmsg.errors import Error
 from tfmsg.models._check._report import Findings, Place, missing_function
 from tfmsg.models._check._uses import ANY, Body, Types, fits, joined
 from tfmsg.models._functions import Function, Trace
 from tfmsg.models._model import Model
-from tfmsg.ops._context import count
 from tfmsg.ops._dtypes import type_name
 from tfmsg.schema import pb
 from tfmsg.schema._enums import TypeSpecClass

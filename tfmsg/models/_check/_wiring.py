@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from tfmsg._wording import count
 from tfmsg.errors import Error, NotFoundError
 from tfmsg.functions._colocation import COLOCATION
 from tfmsg.graph._edit import producer
@@ -11,9 +12,8 @@ from tfmsg.graph._op_families import BACK_EDGE_OPS
 from tfmsg.models._check._cycles import cycle_text, cycles
 from tfmsg.models._check._report import Findings, Place
 from tfmsg.models._check._uses import ANY, Body, Types, Use, fits
-from tfmsg.ops._context import count
+from tfmsg.ops import parse_function_input, parse_input
 from tfmsg.ops._dtypes import type_name
-from tfmsg.ops._names import parse_function_input, parse_input
 from tfmsg.schema import pb
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][\w./-]*(?:>[A-Za-z0-9.][\w./-]*)*", re.ASCII)
