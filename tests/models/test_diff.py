@@ -305,3 +305,18 @@ def test_equal_checksums_do_not_make_equal_variables(tmp_path):
         data[start + offset] ^= byte
     shard.write_bytes(data)
     assert [(change.name, change.field) for change in changes(EXAMPLE, copy)] == [(name, "values")]
+
+
+def test_a_call_is_read_by_its_own_models_defaults():
+    a, b = (calls("g_1", g_1="f_2", f_2="Relu") for _ in "ab")
+    for model, default in (a, 1), (b, 2):
+        caller, callee = model.library.function
+        caller.node_def[0].attr["k"].i = 1
+        callee.signature.attr.add(name="k", type="int", default_value={"i": default})
+    plain = copy_of(a)
+    del plain.library.function[0].node_def[0].attr["k"]
+    assert changes(a, plain) == []
+    assert [(c.kind, c.action) for c in changes(a, b)] == [
+        ("function", "changed"),
+        ("attr", "added"),
+    ]

@@ -30,12 +30,10 @@ class FunctionWriter:
             self._gradient_of[function].add(GRADIENT_COUNTER.sub("", op_type))
 
     def learn_from(self, other: FunctionWriter) -> None:
-        """Take over what reads the same in both models, which is what names no function.
-
-        Two exports by one script have most of that in common, whatever their counters.
-        """
-        if self._writer.learn_from(other._writer):
-            self._bodies |= {key: body for key, body in other._bodies.items() if not body.calls}
+        """Two exports by one script have most bodies in common, whatever their counters."""
+        if (alike := self._writer.learn_from(other._writer)) is not None:
+            bodies = other._bodies.items()
+            self._bodies |= {key: body for key, body in bodies if alike.issuperset(body.calls)}
 
     def function(self, function: pb.FunctionDef) -> Function:
         name, nameless = function.signature.name, copy_of(function)

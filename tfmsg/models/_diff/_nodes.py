@@ -45,15 +45,30 @@ class NodeWriter(Writer):
             peers[string_attr(function_def.attr, INTERFACE)].add(stem(function_def.signature.name))
         self._peers = {interface: ", ".join(sorted(names)) for interface, names in peers.items()}
 
-    def learn_from(self, other: NodeWriter) -> bool:
-        """Whether what names no function reads the same to both. If so, it is taken over."""
+    def learn_from(self, other: NodeWriter) -> set[str] | None:
+        """Take over the text that reads the same to both writers.
+
+        Returns the functions that such text may name, or None if no text is sure to.
+        """
         if self._context() != other._context() or other._plain_names & self._signatures.keys():
-            return False
+            return None
+        alike: set[str] = set()
+        if self.registered_gradients == other.registered_gradients:
+            both = self._signatures.keys() & other._signatures.keys()
+            alike = {name for name in both if self._attrs_of(name) == other._attrs_of(name)}
         self.tensors |= other.tensors
         self._plain_names |= other._plain_names
-        self._texts |= {key: found for key, found in other._texts.items() if not found[1]}
-        self._nodes |= {key: entry for key, entry in other._nodes.items() if not entry.calls}
-        return True
+        for key, (text, calls) in other._texts.items():
+            if alike.issuperset(calls):
+                self._texts[key] = text, calls
+        for data, entry in other._nodes.items():
+            if all(map(alike.issuperset, entry.calls.values())):
+                self._nodes[data] = entry
+        return alike
+
+    def _attrs_of(self, function: str) -> list[bytes]:
+        """Its callers leave out the attrs that have their defaults."""
+        return [exact_bytes(attr) for attr in self._signatures[function].attr]
 
     def _context(self) -> list[object]:
         """What a node's text depends on, apart from the node and the names of functions."""
