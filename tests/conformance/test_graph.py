@@ -365,7 +365,7 @@ def test_corpus(item):
 
 def test_tensorflow_finds_the_stack_traces_of_merged_graphs():
     def traces(graph_def):
-        found = tf_stack.LoadTracesFromDebugInfo(graph_def.debug_info.SerializeToString())
+        found = tf_stack.LoadTracesFromDebugInfo(graph_def.debug_info)
         return {key: [(f.filename, f.lineno) for f in trace] for key, trace in found.items()}
 
     with tf.Graph().as_default() as first:

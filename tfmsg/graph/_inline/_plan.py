@@ -15,7 +15,6 @@ from tfmsg.graph._op_families import CALL_OPS, has_effect
 from tfmsg.messages._bridge import unwrap
 from tfmsg.ops._context import within
 from tfmsg.schema import pb
-from tfmsg.wire._parse import serialize
 
 _Key = tuple[str, bytes]
 
@@ -78,7 +77,7 @@ class Planner:
             if node.op not in self._names and node.op not in CALL_OPS:
                 continue
             callee, attrs = _callee(node, self._names)
-            key = callee, serialize(pb.NameAttrList(attr=attrs), True) if attrs else b""
+            key = callee, pb.NameAttrList(attr=attrs).SerializeToString(deterministic=True)
             obstacle = self._requested(node.attr) or _unbound(callee, attrs)
             if obstacle is None and key not in self._outcomes:
                 try:
