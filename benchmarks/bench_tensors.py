@@ -42,9 +42,15 @@ def _floats() -> Iterator[Row]:
 
 
 def _small() -> Iterator[Row]:
-    arrays = [np.ones((2, 3), np.float32)] * 1000
+    yield _round_trip("Six floats", np.ones((2, 3), np.float32))
+    yield _round_trip("Six floats in nested lists", [[0.5, 1.5, 2.5], [3.5, 4.5, 5.5]])
+    yield _round_trip("One Python float", 1.5)
+
+
+def _round_trip(title: str, value: object) -> Row:
+    values = [value] * 1000
     ours, peer = best_of(
-        lambda: [to_numpy(from_numpy(array)) for array in arrays],
-        lambda: [tf.make_ndarray(tf.make_tensor_proto(array)) for array in arrays],
+        lambda: [to_numpy(from_numpy(each)) for each in values],
+        lambda: [tf.make_ndarray(tf.make_tensor_proto(each)) for each in values],
     )
-    yield Row("Six floats to TensorProto and back", ours / len(arrays), peer / len(arrays))
+    return Row(f"{title} to TensorProto and back", ours / len(values), peer / len(values))

@@ -46,7 +46,7 @@ def test_built_in_ops_are_tensorflows():
     assert list(registry) == sorted(op.name for op in expected)
     for op in expected:
         extract_ops.remove_prose(op)
-        assert registry.lookup_bytes(op.name) == serialize(op, deterministic=True)
+        assert registry._encoded(op.name) == serialize(op, deterministic=True)
 
 
 def test_the_shipped_file_is_what_the_tool_writes():

@@ -2,7 +2,7 @@ import pytest
 
 from tfmsg import errors
 from tfmsg.functions import FunctionBuilder, FunctionLibrary, graph_to_function
-from tfmsg.ops import NodeDefBuilder, OpRegistry
+from tfmsg.ops import NodeDefBuilder
 from tfmsg.schema import pb
 
 
@@ -143,13 +143,8 @@ def test_broken_graphs(graph, extra, code, message):
     assert raised.value.code == code
 
 
-@pytest.mark.parametrize("name", ["Add", "Custom"])
-def test_no_new_function_takes_the_name_of_an_op(name):
-    ops = OpRegistry()
-    ops.define("Custom")
-    for source in ops, FunctionLibrary(ops=ops):
-        with pytest.raises(errors.AlreadyExistsError, match="is an op"):
-            graph_to_function([], name, outputs=[], ops=source)
-        with pytest.raises(errors.AlreadyExistsError, match="is an op"):
-            FunctionBuilder(name, ops=source)
-    assert graph_to_function([], "Custom", outputs=[]).signature().name() == "Custom"
+def test_no_new_function_takes_the_name_of_a_built_in_op():
+    with pytest.raises(errors.AlreadyExistsError, match="'Add' is an op"):
+        graph_to_function([], "Add", outputs=[])
+    with pytest.raises(errors.AlreadyExistsError, match="'Add' is an op"):
+        FunctionBuilder("Add")

@@ -28,10 +28,9 @@ def named_function(function: object) -> tuple[str, pb.FunctionDef]:
     return message.signature.name, message
 
 
-def refuse_op_name(name: str, ops: object) -> None:
-    """`ops` is where the function's nodes find theirs: a registry or a library may have more."""
-    registry = getattr(ops, "ops", ops)
-    if name in (registry if isinstance(registry, OpRegistry) else OpRegistry()):
+def refuse_op_name(name: str, ops: OpRegistry | None = None) -> None:
+    """By default that of a built-in op: a caller's registry may list functions among its ops."""
+    if name in (OpRegistry() if ops is None else ops):
         raise AlreadyExistsError(f"{name!r} is an op, so no function can have that name")
 
 

@@ -54,7 +54,7 @@ def graph_to_function(
     """
     if not (name := as_text("a function's name", name)):
         raise InvalidArgumentError("a function needs a name")
-    refuse_op_name(name, ops)
+    refuse_op_name(name)
     return wrap(FunctionDef, cut_function(graph, name, inputs, outputs, control_outputs, ops))
 
 

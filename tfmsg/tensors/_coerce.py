@@ -25,7 +25,11 @@ from tfmsg.tensors._types import as_data_type, type_of_dtype
 
 Array = NDArray[Any]
 
+FEW = 32
+"""Up to this many numbers, a list of Python's is quicker to work on than an array."""
+
 _EXACT_IN_DOUBLE = 2**53
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _NUMBERS = (float, int, bool)
 _SEQUENCES = (list, tuple, bytes, str)
 
@@ -84,11 +88,16 @@ def _is_array(value: Any) -> bool:
     return True
 
 
+def _is_sequence(value: object) -> bool:
+    is_leaf = type(value) in _NUMBERS or isinstance(value, bytes | str)
+    return not is_leaf and isinstance(value, Sequence)
+
+
 def _first_leaf(value: Any, dtype: DataType | None) -> tuple[object, bool]:
     """The first element, and whether it is alone in a tuple. Refuses what NumPy would choke on."""
     leaf, in_record, count = value, False, 1
     for _ in range(limits.MAX_NESTING):
-        if not isinstance(leaf, Sequence) or isinstance(leaf, bytes | str) or not leaf:
+        if not _is_sequence(leaf) or not leaf:
             _check_size(count, dtype)
             return leaf, in_record
         count *= checked_length(leaf)
@@ -96,18 +105,18 @@ def _first_leaf(value: Any, dtype: DataType | None) -> tuple[object, bool]:
     raise ResourceExhaustedError("the lists nest too deeply for a tensor; does one hold itself?")
 
 
-def _usual_type(value: object) -> DataType | None:
-    """The type of a lone number that plainly fits it. NumPy's checks would take far longer."""
-    if type(value) is float and (1e-37 < abs(value) < 1e38 or not value):
-        return DataType.DT_FLOAT
-    if type(value) is int and -(2**31) <= value < 2**31:
+def _usual_type(array: Array) -> DataType | None:
+    """The type for a few of Python's numbers that plainly fit it. NumPy would take far longer."""
+    values = array.ravel().tolist() if array.size <= FEW else None
+    if values and array.dtype == _FLOAT64:
+        fits = all(1e-37 < abs(value) < _EXACT_IN_DOUBLE or not value for value in values)
+        return DataType.DT_FLOAT if fits else None
+    if values and array.dtype == _INT64 and min(values) >= -(2**31) and max(values) < 2**31:
         return DataType.DT_INT32
     return None
 
 
 def _from_python(value: Any, dtype: DataType | None) -> Array:
-    if (usual := _usual_type(value)) and dtype in (None, usual):
-        return np.array(value, usual.numpy_dtype)
     leaf, in_record = _first_leaf(value, dtype)
     # As objects, because NumPy's own string types drop trailing NULs.
     is_text = isinstance(leaf, bytes | str) or (
@@ -121,6 +130,8 @@ def _from_python(value: Any, dtype: DataType | None) -> Array:
         ) from None
     if is_text:
         return array
+    if (usual := _usual_type(array)) and dtype in (None, usual):
+        return array.astype(usual.numpy_dtype)
     if in_record and dtype and dtype.is_quantized:  # What `tolist` makes of a quantized array.
         array = array[..., 0]
     if array.dtype.kind in "OSU" or (

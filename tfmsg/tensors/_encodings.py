@@ -8,7 +8,7 @@ import numpy as np
 from tfmsg.errors import DecodeError, InvalidArgumentError, NotFoundError
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors._absent import marks_absence
-from tfmsg.tensors._coerce import Array, plain_dtype
+from tfmsg.tensors._coerce import FEW, Array, plain_dtype
 from tfmsg.wire._parse import PURE_PYTHON_PROTOBUF
 from tfmsg.wire._scan import DELIMITED, delimited, encode_tag, encode_varint, fields, read_varint
 
@@ -49,7 +49,6 @@ _NO_LIST = {
 }
 _NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 _TAGS = {name: encode_tag(number) for name, number in _NUMBERS.items()}
-_FEW = 32  # Up to this many values, a list of Python's numbers is the quickest way.
 _LARGE = 2**16  # From this many bytes on, a copy costs more than a call of NumPy.
 _HEADER_ROOM = 16  # Enough for a tag and a length, and keeps what follows aligned.
 
@@ -78,7 +77,7 @@ def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) 
 
 
 def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
-    if name in ("float_val", "double_val") and len(stored := getattr(tensor, name)) <= _FEW:
+    if name in ("float_val", "double_val") and len(stored := getattr(tensor, name)) <= FEW:
         values = stored[:]
         if not any(map(math.isnan, values)):
             return np.array(values, dtype.numpy_dtype)
@@ -91,7 +90,7 @@ def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
 
 def _read_integers(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
     stored = getattr(tensor, name)
-    if len(stored) <= _FEW:
+    if len(stored) <= FEW:
         stored = stored[:]
     if dtype.size >= 4 or dtype.is_bool:  # The list's own type, so that every value fits.
         return np.array(stored, plain_dtype(dtype))

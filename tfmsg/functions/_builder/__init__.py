@@ -41,7 +41,7 @@ class FunctionBuilder:
         ops: Ops = None,
     ) -> None:
         self._signature = parse_signature(name, inputs, outputs, attrs)
-        refuse_op_name(self._signature.name, ops)
+        refuse_op_name(self._signature.name)
         self._ops = ops
         self._body = Body(self._signature)
         self.inputs = tuple(map(self._declared_value, self._signature.input_arg))
