@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import struct
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,9 +10,9 @@ import numpy as np
 from tfmsg.checkpoint._checksum import verify
 from tfmsg.checkpoint._index import Part, VariableInfo
 from tfmsg.checkpoint._slices import Region, dims_of
+from tfmsg.checkpoint._strings import read_strings
 from tfmsg.errors import DataLossError, ResourceExhaustedError, UnimplementedError
 from tfmsg.schema import DataType
-from tfmsg.wire._scan import read_varint
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -22,9 +20,9 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 def read_part(data: memoryview, part: Part, dtype: DataType, *, is_big_endian: bool) -> Array:
     """The part's elements, verified. Numbers are a view of `data` if their byte order allows."""
     dims = dims_of(part.region)
-    order = ">" if is_big_endian else "<"
     if dtype.is_string:
-        return _shaped(_strings(data, math.prod(dims), part.checksum, order), dims)
+        strings = read_strings(data, part, is_big_endian=is_big_endian)
+        return _shaped(np.fromiter(strings, object, math.prod(dims)), dims)
     if not dtype.is_numpy_compatible:
         raise UnimplementedError(
             f"a {dtype.python_name} is an object of TensorFlow's runtime and has no array form"
@@ -33,23 +31,6 @@ def read_part(data: memoryview, part: Part, dtype: DataType, *, is_big_endian: b
     if dtype.size > 1 and is_big_endian == np.little_endian:
         data = np.frombuffer(data, f"u{dtype.real_dtype.size}").byteswap().data
     return _shaped(np.frombuffer(data, dtype.numpy_dtype), dims)
-
-
-def _strings(data: memoryview, count: int, stored: int, order: str) -> Array:
-    """The layout is a varint for each length, a checksum of the lengths, then the characters."""
-    lengths, start = [], 0
-    for _ in range(count):
-        length, start = read_varint(data, start)
-        lengths.append(length)
-    if start + 4 + sum(lengths) != len(data):
-        raise DataLossError("the lengths of its strings do not add up to its size")
-    # The checksums cover each length as a fixed-width number, not as it is stored.
-    widths = "".join("I" if length < 2**32 else "Q" for length in lengths)
-    fixed = struct.pack(order + widths, *lengths)
-    verify(stored, fixed, data[start:])
-    verify(struct.unpack_from(order + "I", data, start)[0], fixed)
-    ends = itertools.accumulate(lengths, initial=start + 4)
-    return np.fromiter((bytes(data[a:b]) for a, b in itertools.pairwise(ends)), object, count)
 
 
 def assemble(info: VariableInfo, pieces: list[tuple[Region, Array]]) -> Array:

@@ -14,6 +14,7 @@ from tfmsg._suggest import suggestion
 from tfmsg.checkpoint._checksum import verify
 from tfmsg.checkpoint._index import Index, Part, VariableInfo
 from tfmsg.checkpoint._shards import Shards
+from tfmsg.checkpoint._strings import read_strings
 from tfmsg.errors import (
     DataLossError,
     Error,
@@ -51,6 +52,8 @@ class Variables(Mapping[str, "Array"]):
     Each look-up verifies the checksum and gives a read-only array. Numbers are not copied: the
     array is a view of the mapped file, which is read as the array is used.
     """
+
+    path: Place | None
 
     def __init__(self, path: Place | None = None, main_file: Place | None = None) -> None:
         self.path = path and path.absolute()
@@ -104,6 +107,15 @@ class Variables(Mapping[str, "Array"]):
             data = self._shards.view(parts[0])
             verify(parts[0].checksum, data)
         return data
+
+    def _strings(self, name: str) -> list[bytes]:
+        """The elements of a variable of strings. NumPy is imported only if it is sliced."""
+        parts = self._describe(name)[1]
+        if len(parts) > 1:
+            return list(self[name].flat)
+        with self._reading(name, parts[0]):
+            data = self._shards.view(parts[0])
+            return list(read_strings(data, parts[0], is_big_endian=self._index.is_big_endian))
 
     def release(self, name: str) -> None:
         """Give back the memory that reading a variable took. Its arrays and views stay valid."""

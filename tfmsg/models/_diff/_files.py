@@ -38,7 +38,7 @@ def variable_parts(
                 continue
             info = variables.info(name)
             if (name, info.dtype, info.shape) == (OBJECT_GRAPH_KEY, DataType.DT_STRING, ()):
-                values = objects_text(variables[name].item())
+                values = objects_text(variables._strings(name)[0])
             else:
                 values = hash_text(_stored(variables, name, info))
             variables.release(name)
@@ -62,6 +62,8 @@ def equal_variables(a: Model, b: Model) -> set[str]:
 
 
 def _stored(variables: Variables, name: str, info: VariableInfo) -> memoryview:
+    if info.dtype.is_string:
+        return memoryview(flat_bytes(variables._strings(name)))
     return variables.raw(name) if info.dtype.size else memoryview(flat_bytes(variables[name]))
 
 
