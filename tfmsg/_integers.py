@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from tfmsg._wording import brief
 from tfmsg.errors import OutOfRangeError, WrongTypeError
 
 
@@ -16,14 +17,14 @@ def checked_integer(what: str, value: Any) -> int:
 def checked_count(what: str, count: int, most: int | None = None) -> int:
     count = checked_integer(what, count)
     if count < 0:
-        raise OutOfRangeError(f"{what} must not be negative, and is {count}")
+        raise OutOfRangeError(f"{what} must not be negative, and is {brief(count)}")
     if most is not None and count > most:
-        raise OutOfRangeError(f"{what} is {count}, but there are only {most} bytes")
+        raise OutOfRangeError(f"{what} is {brief(count)}, but there are only {most} bytes")
     return count
 
 
 def checked_range(what: str, value: int, lowest: int, highest: int) -> int:
     value = checked_integer(what, value)
     if not lowest <= value <= highest:
-        raise OutOfRangeError(f"{what} {value} is outside the range {lowest} to {highest}")
+        raise OutOfRangeError(f"{what} {brief(value)} is outside the range {lowest} to {highest}")
     return value

@@ -1,6 +1,9 @@
 """Pieces of the sentences that errors and reports are made of."""
 
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Iterable, Sequence
+
+from tfmsg.errors import Error
 
 
 def a(noun: str) -> str:
@@ -22,3 +25,30 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the names nearest to `name`; or ""."""
+    import difflib
+
+    near = difflib.get_close_matches(name, list(candidates), n=3)
+    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        if x.bit_length() > 128:  # Python refuses to print thousands of digits.
+            return f"<an integer of {x.bit_length():,} bits>"
+        return super().repr_int(x, level)
+
+
+def brief(value: object) -> str:
+    """A short `repr` for an error's message."""
+    printer = _Brief()
+    printer.maxstring = printer.maxother = 80
+    return printer.repr(value)
+
+
+def within(place: str, error: Error) -> Error:
+    """An error of the same class, whose message starts with `place`."""
+    return type(error)(f"{place}: {error}")

@@ -109,7 +109,7 @@ def test_nothing_is_imported_before_it_is_needed():
         "main(['show', '--all', sys.argv[1]], standalone_mode=False); print(*sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, EXAMPLE], text=True)
-    layers = "ops", "functions", "graph", "checkpoint", "models._save"
+    layers = "ops", "functions", "graph", "checkpoint", "models._save", "messages._classes"
     heavy = ("numpy", "fsspec", "tarfile", *(f"tfmsg.{layer}" for layer in layers))
     assert [name for name in output.splitlines()[-1].split() if name.startswith(heavy)] == []
 

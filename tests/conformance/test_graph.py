@@ -194,7 +194,7 @@ def test_calls_that_only_a_data_edge_orders():
         return read(write(x))
 
     original = build(compute)
-    expected, flat = run(original), inline(original, force=True)
+    expected, flat = run(original), inline(original, ignore_noinline=True)
     assert not calls_in(flat)
     assert not np.array_equal(expected, X)
     np.testing.assert_array_equal(run(flat), expected)
@@ -345,7 +345,7 @@ def test_corpus(item):
     model, original = tfmsg.load(item.path), item.meta_graph().graph_def
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        flat = inline(model, force=True)
+        flat = inline(model, ignore_noinline=True)
     assert bool(calls_in(flat)) == any("still calls" in str(w.message) for w in caught)
     every_node = len(original.node) + sum(len(f.node_def) for f in original.library.function)
     assert sum(1 for _ in walk(model, unused=True)) == every_node

@@ -158,7 +158,7 @@ def test_marks_are_respected_unless_forced(mark):
     source = graph(X, "a = f(x)", f"b = g(x) {mark}=true", marked, unary("g"))
     assert lines(inline(source)) == lines(source.node)
     assert body(inline(source), "f")[0] == "n/n = Neg(x)"
-    assert not functions_of(inline(source, force=True))
+    assert not functions_of(inline(source, ignore_noinline=True))
 
 
 def test_an_unknown_op_keeps_the_call_until_it_is_declared():

@@ -10,7 +10,7 @@ from tfmsg._paths import PathLike, reading
 from tfmsg._paths._content import content, refuse_lfs_pointer
 from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import Place, children, locate
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.checkpoint._checksum import verify
 from tfmsg.checkpoint._index import Index, Part, VariableInfo
 from tfmsg.checkpoint._shards import Shards

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.functions._attr_uses import attr_types
 from tfmsg.messages import AttrValue

@@ -67,7 +67,7 @@ def inline(
         graph = copy_graph(model)
     before = size_text(graph)
     with progress_bar("Inlining", " nodes") as report:
-        kept = inline_graph(graph, ops, force=ignore_noinline, keep=keep, progress=report)
+        kept = inline_graph(graph, ops, ignore_noinline=ignore_noinline, keep=keep, progress=report)
     if stays_whole:
         write_model(model, output, force, file_format)
     else:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import click
 
-from tfmsg._wording import count, listing
+from tfmsg._wording import count, listing, within
 from tfmsg.cli._graphs import ops_for, size_text, sizes, write_graph
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import json_option, ops_option, output_options, pairs, reading_options
@@ -17,7 +17,6 @@ from tfmsg.errors import Error
 from tfmsg.functions._import import OnConflict
 from tfmsg.graph._import import import_into
 from tfmsg.graph._source import copy_graph
-from tfmsg.ops._context import within
 
 _RENAMES_SHOWN = 3
 

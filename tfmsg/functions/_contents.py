@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion, within
 from tfmsg.errors import DecodeError, NotFoundError, WrongTypeError
 from tfmsg.functions._index import Encoded, concatenated, index_library, signature_bytes
 from tfmsg.functions._leads import Leads
@@ -17,7 +17,6 @@ from tfmsg.functions._references import (
     string_attr,
 )
 from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import within
 from tfmsg.schema import pb
 from tfmsg.wire._parse import M, copy_of, parse, serialize
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.functions._arguments import refuse_op_name
 from tfmsg.functions._attr_uses import INTS_ON_DEVICE
@@ -14,7 +15,7 @@ from tfmsg.functions._graph_index import GraphIndex
 from tfmsg.messages import FunctionDef
 from tfmsg.messages._bridge import wrap
 from tfmsg.ops import GraphInput, parse_input
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._dtypes import base_type, is_ref
 from tfmsg.ops._lookup import Ops
 from tfmsg.ops._names import UniqueNames, as_text

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, count, takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
-from tfmsg._wording import listing
+from tfmsg._wording import brief, listing
 from tfmsg.errors import AlreadyExistsError, InvalidArgumentError
 from tfmsg.functions._contents import Contents
 from tfmsg.functions._deep_equality import equal_pairs
@@ -20,7 +20,6 @@ from tfmsg.functions._references import (
 )
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
-from tfmsg.tensors._given import brief
 from tfmsg.wire._parse import serialize
 
 OnConflict: TypeAlias = Literal["rename", "error"]

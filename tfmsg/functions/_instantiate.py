@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 
+from tfmsg._wording import within
 from tfmsg.errors import Error, WrongTypeError
 from tfmsg.functions._arguments import message_bytes
 from tfmsg.functions._contents import Contents
@@ -10,7 +11,6 @@ from tfmsg.functions._engine import Finder, Instantiator
 from tfmsg.functions._library import FunctionLibrary
 from tfmsg.functions._result import InstantiationResult, new_result
 from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import within
 from tfmsg.ops._lookup import signature_of
 from tfmsg.schema import pb
 from tfmsg.wire._parse import serialize

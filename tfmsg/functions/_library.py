@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-from tfmsg._wording import count
+from tfmsg._wording import brief, count
 from tfmsg.errors import AlreadyExistsError, NotFoundError, WrongTypeError
 from tfmsg.functions._arguments import (
     message_bytes,
@@ -22,7 +22,6 @@ from tfmsg.messages import FunctionDef, FunctionDefLibrary, OpDef
 from tfmsg.messages._bridge import is_message, view, wrap
 from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
-from tfmsg.tensors._given import brief
 from tfmsg.wire._parse import parse, serialize
 
 

@@ -13,7 +13,7 @@ from tfmsg.schema import pb
 
 # String attrs that hold a function's name: the first on old TensorRT nodes, the others on the
 # forward and backward halves of a function that was differentiated.
-_NAMING_STRINGS = {"segment_funcdef_name", "forward_function_name", "backward_function_name"}
+NAMING_STRINGS = {"segment_funcdef_name", "forward_function_name", "backward_function_name"}
 
 GRADIENT_OP_TYPE = "_gradient_op_type"
 """A node's attr that picks one of the library's registered gradients."""
@@ -63,7 +63,7 @@ def attr_references(
     """In a fixed order. The recursion is as deep as the message, which parsing has bounded."""
     for name in sorted(attrs):
         value = attrs[name]
-        if name in _NAMING_STRINGS and value.s:
+        if name in NAMING_STRINGS and value.s:
             yield Reference(value, "s", (*path, name))
         for position, func in enumerate(funcs_in(value)):
             here = (*path, name) if value.HasField("func") else (*path, name, position)

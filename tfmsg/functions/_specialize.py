@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, MutableMapping
 from typing import NamedTuple
 
 from tfmsg import limits
+from tfmsg._wording import within
 from tfmsg.errors import Error, ResourceExhaustedError
 from tfmsg.functions._contents import Contents
 from tfmsg.functions._engine import Instantiator
 from tfmsg.functions._from_graph import cut_function
 from tfmsg.functions._references import funcs_in, gradients_of
-from tfmsg.ops._context import within
 from tfmsg.ops._dtypes import base_type, type_name
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb

@@ -1,7 +1,7 @@
 """The arguments that all passes share."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 from tfmsg.errors import WrongTypeError
 from tfmsg.functions import FunctionLibrary
@@ -10,15 +10,6 @@ from tfmsg.ops import OpRegistry
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.wire._parse import copy_of, parse
-
-Progress: TypeAlias = Callable[[int, int], None]
-"""Called now and then with the work done and the work in all."""
-
-
-def as_progress(progress: Progress | None) -> Progress:
-    if progress is not None and not callable(progress):
-        raise WrongTypeError(f"progress must be a function of (done, total), not {progress!r}")
-    return (lambda done, total: None) if progress is None else progress
 
 
 def as_graph(source: Any) -> pb.GraphDef:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import NotFoundError
 from tfmsg.functions._leads import Leads
 from tfmsg.functions._references import INTERFACE, string_attr

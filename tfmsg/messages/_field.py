@@ -12,11 +12,12 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.messages._bridge import unwrap
-from tfmsg.messages._cell import copy_of
 from tfmsg.messages._handle import Handle
 from tfmsg.schema import _enums
+from tfmsg.wire._parse import copy_of
 
 _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -121,7 +122,7 @@ class Field:
         allowed = _INTEGER_RANGES[self.descriptor.cpp_type]
         if number not in allowed:
             bounds = f"{allowed.start} to {allowed.stop - 1}"
-            raise InvalidArgumentError(f"{self.label} takes {bounds}, not {number}")
+            raise InvalidArgumentError(f"{self.label} takes {bounds}, not {brief(number)}")
         return number
 
     def _enum_number(self, value: Any) -> int:

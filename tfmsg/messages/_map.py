@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError
 from tfmsg.messages._container import Container
 from tfmsg.messages._field import Field

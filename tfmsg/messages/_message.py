@@ -8,19 +8,19 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from google.protobuf import message as protobuf
 from google.protobuf.descriptor import Descriptor
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.messages import _printer, _text
 from tfmsg.messages._arena import Arena
 from tfmsg.messages._bridge import is_message, unwrap, wrap
-from tfmsg.messages._cell import Cell, copy_of
+from tfmsg.messages._cell import Cell
 from tfmsg.messages._field import Field
 from tfmsg.messages._handle import living
 from tfmsg.messages._ownership import swap
 from tfmsg.messages._pointer import set_slot
 from tfmsg.messages._reflection import Reflection
 from tfmsg.messages._serialization import Serializable
-from tfmsg.wire._parse import M, parse, serialize
+from tfmsg.wire._parse import M, copy_of, parse, serialize
 
 P = TypeVar("P", bound=protobuf.Message)
 

@@ -261,6 +261,3 @@ class Pointer(Generic[T]):
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
-
-
-_checked = checked_range

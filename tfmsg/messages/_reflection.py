@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.descriptor import FieldDescriptor, OneofDescriptor
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.messages._handle import Handle
 from tfmsg.schema._pool import is_map, is_repeated

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from tfmsg._integers import checked_count, checked_integer
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from tfmsg.messages._cell import Key
 from tfmsg.messages._container import Container, container_accessors
@@ -31,7 +32,9 @@ class RepeatedField(Container, Sequence[T]):
     def _index(self, index: int, *, from_end: bool = False) -> int:
         index, size = checked_integer("an index", index), len(self)
         if not (-size if from_end else 0) <= index < size:
-            raise OutOfRangeError(f"{self._field.label} has {size} elements and no index {index}")
+            raise OutOfRangeError(
+                f"{self._field.label} has {size} elements and no index {brief(index)}"
+            )
         return index % size
 
     def _need_messages(self, method: str) -> None:

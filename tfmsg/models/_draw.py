@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError, OutOfRangeError, WrongTypeError
 from tfmsg.graph._draw._calls import draw_calls
 from tfmsg.graph._draw._drawing import Drawing

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import NotFoundError
 from tfmsg.models._functions import Function
 from tfmsg.schema import pb

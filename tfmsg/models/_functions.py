@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tfmsg import messages
+from tfmsg._wording import visible
 from tfmsg.messages._bridge import view
 from tfmsg.schema import pb
 from tfmsg.schema._enums import JitCompile
 from tfmsg.specs import decode_structure, python_signature
-from tfmsg.specs._describe import visible
 from tfmsg.specs._signature import signature_of
 
 _JIT_SETTINGS: dict[int, bool] = {JitCompile.ON: True, JitCompile.OFF: False}
@@ -27,6 +27,8 @@ class Trace:
 
     `name` is its name in the model's library.
     """
+
+    name: str
 
     def __init__(self, name: str, objects: pb.SavedObjectGraph) -> None:
         self.name = name
@@ -103,9 +105,12 @@ class Function:
     `path` is its shortest attribute path, and `aliases` are other names that it has.
     """
 
+    path: str
+    aliases: list[str]
+
     def __init__(self, path: str, node: pb.SavedObject, objects: pb.SavedObjectGraph) -> None:
         self.path = path
-        self.aliases: list[str] = []
+        self.aliases = []
         self._objects = objects
         self._saved = node.function if node.HasField("function") else node.bare_concrete_function
 

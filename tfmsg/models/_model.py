@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from tfmsg import messages
 from tfmsg._paths import PathLike
 from tfmsg._paths._place import Place
+from tfmsg._progress import Progress, as_progress
 from tfmsg.messages._bridge import view, wrap
 from tfmsg.models._function_index import Functions
 from tfmsg.models._functions import Function
@@ -27,7 +28,6 @@ from tfmsg.wire._parse import parse, serialize
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Variables
     from tfmsg.functions import FunctionLibrary
-    from tfmsg.graph._source import Progress
 
 T = TypeVar("T")
 
@@ -88,6 +88,11 @@ class Model:
     `message` is the whole file, and the only thing to edit. The rest is read-only, and is worked
     out from it when asked for.
     """
+
+    kind: str
+    format: str
+    notes: tuple[str, ...]
+    path: Place | None
 
     def __init__(self, reading: Reading, choice: Choice, path: Place | None) -> None:
         self.kind = kind_name(type(reading.message))
@@ -237,7 +242,6 @@ class Model:
         binary. A SavedModel becomes a folder with its variables, assets and other files, unless
         the path is named as a file. `progress(done, total)` is told of the bytes copied.
         """
-        from tfmsg.graph._source import as_progress
         from tfmsg.models._save._model import prepared, save_model
 
         root = prepared(self._root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)

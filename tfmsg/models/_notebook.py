@@ -6,12 +6,13 @@ import base64
 import html
 from collections.abc import Sequence
 
+from tfmsg._wording import visible
 from tfmsg.errors import Error
 from tfmsg.models._describe import arguments_text, message_text, signature_text
 from tfmsg.models._draw import draw
 from tfmsg.models._functions import Function
 from tfmsg.models._model import Model
-from tfmsg.specs._describe import structure_text, tensor_text, visible
+from tfmsg.specs._describe import structure_text, tensor_text
 
 _MOST_ROWS = 20
 _LONGEST_CELL = 400

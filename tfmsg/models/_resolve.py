@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from tfmsg._suggest import suggestion
-from tfmsg._wording import listing
+from tfmsg._wording import listing, suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.models._functions import Function
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import Error, NotFoundError
 from tfmsg.models._functions import Function, Trace
 from tfmsg.schema import DataType, pb
@@ -17,7 +17,7 @@ from tfmsg.tensors import TensorShape
 from tfmsg.tensors._shape import read_shape
 
 # TensorFlow stores two ops among the signatures; neither can be served.
-_NOT_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
+NOT_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
 
 
 class SignatureTensor(NamedTuple):
@@ -59,7 +59,7 @@ class Signatures(dict[str, Signature]):
 def read_signatures(
     meta_graph: pb.MetaGraphDef, functions: Mapping[str, Function], label: str
 ) -> Signatures:
-    keys = sorted(key for key in meta_graph.signature_def if key not in _NOT_SIGNATURES)
+    keys = sorted(key for key in meta_graph.signature_def if key not in NOT_SIGNATURES)
     origins = _Origins(meta_graph, functions)
     return Signatures(
         (key, _signature(key, meta_graph.signature_def[key], origins, label)) for key in keys
@@ -83,12 +83,12 @@ def _signature(key: str, saved: pb.SignatureDef, origins: _Origins, label: str) 
     return Signature(key, saved.method_name, inputs, outputs, function, arguments)
 
 
-def _tensor_names(info: pb.TensorInfo) -> tuple[str, ...]:
+def tensor_names(info: pb.TensorInfo) -> tuple[str, ...]:
     if info.HasField("coo_sparse"):
         parts = info.coo_sparse
         return parts.indices_tensor_name, parts.values_tensor_name, parts.dense_shape_tensor_name
     if info.HasField("composite_tensor"):
-        return tuple(itertools.chain(*map(_tensor_names, info.composite_tensor.components)))
+        return tuple(itertools.chain(*map(tensor_names, info.composite_tensor.components)))
     return (info.name,) if info.name else ()
 
 
@@ -96,10 +96,10 @@ def _tensor(info: pb.TensorInfo) -> SignatureTensor:
     if info.HasField("composite_tensor"):
         spec = decode_structure(pb.StructuredValue(type_spec_value=info.composite_tensor.type_spec))
         dtype, shape = getattr(spec, "dtype", None), getattr(spec, "shape", TensorShape(None))
-        return SignatureTensor("composite", dtype, shape, _tensor_names(info), spec)
+        return SignatureTensor("composite", dtype, shape, tensor_names(info), spec)
     kind = "sparse" if info.HasField("coo_sparse") else "dense"
     dtype = stored_dtype(info.dtype) or None
-    return SignatureTensor(kind, dtype, read_shape(info.tensor_shape), _tensor_names(info))
+    return SignatureTensor(kind, dtype, read_shape(info.tensor_shape), tensor_names(info))
 
 
 def named_arguments(function: Function, trace: Trace) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, UnimplementedError, WrongTypeError
 from tfmsg.ops._dtypes import is_value_type, type_name
 from tfmsg.schema import pb

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 from tfmsg import limits
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.messages._bridge import is_message
 from tfmsg.ops._names import Bytes, as_text
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import BytePointer, TensorShape, as_data_type
-from tfmsg.tensors._given import brief, listed
+from tfmsg.tensors._given import listed
 
 
 class FunctionRef(NamedTuple):

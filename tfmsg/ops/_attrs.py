@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tfmsg import limits
+from tfmsg._wording import brief, within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.messages import AttrValue
 from tfmsg.messages._bridge import is_message, unwrap, wrap
@@ -24,12 +25,11 @@ from tfmsg.ops._attr_values import (
     kind_of,
     mismatch,
 )
-from tfmsg.ops._context import within
 from tfmsg.ops._dtypes import known_type
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.tensors import DataTypeVector, TensorShape
-from tfmsg.tensors._given import brief, checked_length
+from tfmsg.tensors._given import checked_length
 from tfmsg.tensors._shape import read_shape, write_shape
 
 _LISTS = (list, tuple, range, DataTypeVector)

@@ -1,13 +1,7 @@
-"""The wording of errors: where one happened, and with what."""
+"""Nodes and attr values, as errors name them."""
 
-from tfmsg.errors import Error
 from tfmsg.ops._dtypes import type_name
 from tfmsg.schema import pb
-
-
-def within(place: str, error: Error) -> Error:
-    """An error of the same class, whose message starts with `place`."""
-    return type(error)(f"{place}: {error}")
 
 
 def describe_node(name: str, op: str) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from tfmsg._wording import within
 from tfmsg.errors import Error
 from tfmsg.messages import NodeDef
 from tfmsg.messages._bridge import unwrap, wrap
 from tfmsg.ops._attrs import AttrReader
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_node_op
 from tfmsg.schema import pb

@@ -6,10 +6,11 @@ from typing import Protocol, TypeAlias
 
 from google.protobuf.message import Message
 
+from tfmsg._wording import within
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.messages import OpDef
 from tfmsg.messages._bridge import is_message, unwrap
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._registry import OpRegistry
 from tfmsg.schema import pb
 

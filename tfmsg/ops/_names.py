@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.tensors import BytePointer
-from tfmsg.tensors._given import brief
 
 Bytes = bytes | bytearray | memoryview | BytePointer
 

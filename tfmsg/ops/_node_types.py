@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tfmsg import limits
+from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError, ResourceExhaustedError
 from tfmsg.messages._bridge import unwrap
 from tfmsg.ops._attr_types import check_attr_type
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._dtypes import REF_OFFSET, is_ref, known_type, type_name
 from tfmsg.ops._inputs import MAX_INDEX

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.messages import OpDef, OpList
 from tfmsg.messages._bridge import view, wrap

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from tfmsg._suggest import suggestion
-from tfmsg._wording import count
+from tfmsg._wording import count, suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.messages._bridge import unwrap
 from tfmsg.ops._attr_types import check_attr
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._lookup import Ops, find_node_op
 from tfmsg.ops._node_types import signature_types

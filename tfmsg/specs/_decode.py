@@ -7,9 +7,9 @@ from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfmsg import limits, messages
+from tfmsg import limits
 from tfmsg.errors import Error, ResourceExhaustedError
-from tfmsg.messages._bridge import unwrap, view
+from tfmsg.messages._bridge import unwrap
 from tfmsg.schema import DataType, pb
 from tfmsg.specs._encode import encode_bytes
 from tfmsg.specs._type_spec import TypeSpec
@@ -59,7 +59,7 @@ def _decode(message: Any, levels_left: int) -> Any:
     if kind == "type_spec_value":
         spec = message.type_spec_value
         state = _decode(spec.type_state, levels_left - 2) if spec.HasField("type_state") else None
-        return TypeSpec._restored(encoded, view(messages.TypeSpecProto, spec), state)
+        return TypeSpec._restored(encoded, spec, state)
     if kind == "numpy_value":
         return _array(encoded)
     return _shared_leaf(encoded) if len(encoded) <= _LARGEST_SHARED else _leaf(encoded)

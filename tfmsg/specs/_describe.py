@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tfmsg._wording import visible as visible
 from tfmsg.schema import DataType
 from tfmsg.specs._encode import is_named_tuple
 from tfmsg.specs._values import TensorSpec, dtype_name

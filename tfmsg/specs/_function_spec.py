@@ -116,7 +116,7 @@ def _constrain(
     # Defaults that are tensors lengthen the signature, up to the first that is not.
     for parameter in fixed[len(specs) :]:
         default = _message(parameter.default, f"the default of {parameter.name}")
-        spec = _spec_of(decode_structure(default))
+        spec = spec_of(decode_structure(default))
         if not all(isinstance(leaf, TensorSpec | TypeSpec) for _, leaf in leaves(spec)):
             break
         specs.append(spec)
@@ -132,12 +132,12 @@ def _require_default(parameter: Parameter, *, has_spec: bool) -> None:
         raise _Misfit(f"it has no spec for {parameter.name}")
 
 
-def _spec_of(value: Any) -> Any:
+def spec_of(value: Any) -> Any:
     """`value` with each tensor and array replaced by its spec."""
     if isinstance(value, Mapping):
-        return {key: _spec_of(item) for key, item in value.items()}
+        return {key: spec_of(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = map(_spec_of, value)
+        items = map(spec_of, value)
         return type(value)(*items) if is_named_tuple(value) else type(value)(items)
     if isinstance(value, TensorValue) or hasattr(value, "__array_interface__"):
         return TensorSpec(value.shape, as_data_type(value.dtype))

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.specs._built_in_specs import VariableSpec
-from tfmsg.specs._function_spec import _spec_of
+from tfmsg.specs._function_spec import spec_of
 from tfmsg.specs._match_fit import Misfit, Rule, misfits, value_text
 from tfmsg.specs._match_values import given
 from tfmsg.specs._type_spec import leaves
@@ -173,7 +173,7 @@ def _constrained(slots: list[Slot], specs: Sequence[Any], call: Call) -> Call:
         fixed = [slot._replace(kind=Parameter.POSITIONAL_ONLY) for slot in fixed + rest]
     count = len(fixed)
     fixed += [slot for slot in slots if slot.kind is Parameter.KEYWORD_ONLY]
-    expected = {slot.name: _spec_of(slot.default) for slot in fixed}
+    expected = {slot.name: spec_of(slot.default) for slot in fixed}
     expected.update(zip(expected, specs, strict=False))
     _cast(fixed, expected, _bind(fixed, call))
     items = list(expected.items())

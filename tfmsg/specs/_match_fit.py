@@ -6,6 +6,7 @@ import enum
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfmsg._wording import listing
 from tfmsg.errors import Error
 from tfmsg.schema import DataType
 from tfmsg.specs._built_in_specs import SparseTensorSpec, VariableSpec
@@ -110,7 +111,7 @@ def _structure_fault(expected: Any, value: Any, rule: Rule) -> str:
 def _key_fault(expected: Any, keys: Any) -> str:
     faults = [f"{key!r} is missing" for key in expected if key not in keys]
     faults += [f"{key!r} is not expected" for key in keys if key not in expected]
-    return ", ".join(faults[:4]) + (", ..." if faults[4:] else "")
+    return listing(faults, 4)
 
 
 def _pairs(expected: Any, value: Any) -> list[tuple[str, Any, Any]]:

@@ -16,6 +16,8 @@ from tfmsg.wire._parse import parse, serialize
 
 BUILT_IN: dict[int, type[TypeSpec]] = {}
 
+_KINDS: dict[int, int] = {kind.value: kind for kind in TypeSpecClass}
+
 
 def leaves(structure: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf with its path, in TensorFlow's order: a dict's keys are sorted."""
@@ -94,16 +96,17 @@ class TypeSpec(Value):
         TypeSpec.__init__(self, name, state, kind=self._KIND, num_flat_components=count)
 
     @staticmethod
-    def _restored(encoded: bytes, message: messages.TypeSpecProto, state: Any) -> TypeSpec:
-        cls = BUILT_IN.get(message.type_spec_class())
+    def _restored(encoded: bytes, message: pb.TypeSpecProto, state: Any) -> TypeSpec:
+        number = message.type_spec_class
+        cls = BUILT_IN.get(number)
         if cls is None or not cls._fits(state):
             cls = TypeSpec
         return cls._decoded(
             encoded,
-            name=message.type_spec_class_name(),
+            name=message.type_spec_class_name,
             _state=state,
-            kind=message.type_spec_class(),
-            num_flat_components=message.num_flat_components(),
+            kind=_KINDS.get(number, number),
+            num_flat_components=message.num_flat_components,
             **cls._attributes(state),
         )
 

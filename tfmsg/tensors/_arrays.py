@@ -26,7 +26,7 @@ def read_tensor(tensor: pb.TensorProto, *, writable: bool = True) -> Array:
             f"a {dtype.python_name} tensor refers to objects of TensorFlow's runtime and has no "
             "array form; read its resource_handle_val or variant_val field instead"
         )
-    dims = _full_dims(read_shape(tensor.tensor_shape))
+    dims = full_dims(read_shape(tensor.tensor_shape))
     count = math.prod(dims)
     values = read_values(tensor, dtype, dims)
     _check_count(len(values), dims)
@@ -66,7 +66,7 @@ def write_tensor(
         dims = values.shape
     count = math.prod(dims)
     if shape is not None:
-        dims = _full_dims(TensorShape(shape))
+        dims = full_dims(TensorShape(shape))
         _check_count(count, dims)
     if found.is_string:
         write_strings(values if isinstance(values, list) else values.ravel(), out)
@@ -83,7 +83,7 @@ def _is_list_of_strings(value: object) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], bytes | str)
 
 
-def _full_dims(shape: TensorShape) -> tuple[int, ...]:
+def full_dims(shape: TensorShape) -> tuple[int, ...]:
     dims: Any = shape.dims
     if dims is None or None in dims:
         raise InvalidArgumentError(f"a tensor needs a fully known shape, but has {shape}")

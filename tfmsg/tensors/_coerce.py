@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmsg import limits
+from tfmsg._wording import brief
 from tfmsg.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
@@ -20,7 +21,7 @@ from tfmsg.errors import (
     WrongTypeError,
 )
 from tfmsg.schema import DataType
-from tfmsg.tensors._given import brief, checked_length
+from tfmsg.tensors._given import checked_length
 from tfmsg.tensors._types import as_data_type, type_of_dtype
 
 Array = NDArray[Any]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tfmsg.messages import TensorProto
+from tfmsg import messages
 from tfmsg.messages._bridge import unwrap, wrap
 from tfmsg.schema import pb
 
@@ -26,7 +26,7 @@ def to_numpy(tensor: object, *, writable: bool = True) -> NDArray[Any]:
     return read_tensor(unwrap(pb.TensorProto, tensor), writable=writable)
 
 
-def from_numpy(value: object, dtype: object = None, shape: object = None) -> TensorProto:
+def from_numpy(value: object, dtype: object = None, shape: object = None) -> messages.TensorProto:
     """A TensorProto of an array, a Python value or nested lists, as from `tf.make_tensor_proto`.
 
     Converting to `dtype` may round a float, but raises if it would change a value in any other
@@ -39,4 +39,4 @@ def from_numpy(value: object, dtype: object = None, shape: object = None) -> Ten
 
     message = pb.TensorProto()
     write_tensor(value, message, dtype, shape)
-    return wrap(TensorProto, message)
+    return wrap(messages.TensorProto, message)

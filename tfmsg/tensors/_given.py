@@ -1,7 +1,6 @@
-"""Values that callers give, which can be too large to print or to list, or make no sense."""
+"""Values that callers give, which can be too large to list, or make no sense."""
 
 import operator
-import reprlib
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,20 +8,6 @@ from tfmsg import limits
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError
 
 T = TypeVar("T")
-
-
-class _Brief(reprlib.Repr):
-    def repr_int(self, x: int, level: int) -> str:
-        if x.bit_length() > 128:  # Python refuses to print thousands of digits.
-            return f"<an integer of {x.bit_length():,} bits>"
-        return super().repr_int(x, level)
-
-
-def brief(value: object) -> str:
-    """A short `repr` for an error's message."""
-    printer = _Brief()
-    printer.maxstring = printer.maxother = 80
-    return printer.repr(value)
 
 
 def checked_length(values: object) -> int:

@@ -7,11 +7,12 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, overload
 
+from tfmsg import messages
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
-from tfmsg.messages import TensorShapeProto
 from tfmsg.messages._bridge import is_message, unwrap, wrap
 from tfmsg.schema import pb
-from tfmsg.tensors._given import brief, checked_slice, listed
+from tfmsg.tensors._given import checked_slice, listed
 
 Dims = tuple[int | None, ...]
 
@@ -83,10 +84,10 @@ class TensorShape:
     def as_list(self) -> list[int | None]:
         return list(self._known())
 
-    def as_proto(self) -> TensorShapeProto:
+    def as_proto(self) -> messages.TensorShapeProto:
         message = pb.TensorShapeProto()
         write_shape(self, message)
-        return wrap(TensorShapeProto, message)
+        return wrap(messages.TensorShapeProto, message)
 
     def is_fully_defined(self) -> bool:
         return self._dims is not None and None not in self._dims

@@ -3,10 +3,10 @@
 from typing import Any, SupportsBytes
 
 from tfmsg import _speedups, limits
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.messages._pointer import Pointer
 from tfmsg.schema import pb
-from tfmsg.tensors._given import brief
 
 _native: Any = _speedups.load("strings")
 _BATCH = 8192

@@ -7,9 +7,10 @@ from typing import Any, Self, overload
 
 from tfmsg import limits
 from tfmsg._integers import checked_integer, checked_range
+from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.schema import DataType
-from tfmsg.tensors._given import brief, checked_slice, listed
+from tfmsg.tensors._given import checked_slice, listed
 from tfmsg.tensors._types import as_data_type
 
 

@@ -6,10 +6,9 @@ import functools
 import operator
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import brief, suggestion
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.schema import DataType
-from tfmsg.tensors._given import brief
 
 _PYTHON_TYPES = {
     bool: DataType.DT_BOOL,

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tfmsg._wording import count
+from tfmsg._wording import count, within
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.functions._arguments import refuse_op_name
 from tfmsg.functions._builder._body import Body
@@ -14,7 +14,7 @@ from tfmsg.messages import FunctionDef
 from tfmsg.messages._bridge import wrap
 from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._attrs import write_attr
-from tfmsg.ops._context import describe_node, within
+from tfmsg.ops._context import describe_node
 from tfmsg.ops._lookup import Ops, find_op, is_signature, signature_of
 from tfmsg.ops._names import as_text
 from tfmsg.ops._op_spec import parse_signature

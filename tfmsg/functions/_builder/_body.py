@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tfmsg import limits
-from tfmsg._wording import count
+from tfmsg._wording import count, within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.functions._builder._inference import NodeAttrs, resolve_placeholders
 from tfmsg.functions._builder._values import BodyOutputs, BodyValue, Open, describe, value_of_arg
 from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._attrs import read_attr
-from tfmsg.ops._context import within
 from tfmsg.ops._defaults import add_defaults
 from tfmsg.ops._lookup import find_op
 from tfmsg.ops._names import UniqueNames, as_text

@@ -6,13 +6,13 @@ This is NodeDefBuilder's inference, for inputs whose types and lengths can be pl
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.functions._builder._values import BodyValue, Open, describe
 from tfmsg.ops import AttrPlaceholder, FunctionRef
 from tfmsg.ops._attr_values import attrs_of
 from tfmsg.ops._attrs import read_attr, write_attr
-from tfmsg.ops._context import describe_attr, within
+from tfmsg.ops._context import describe_attr
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 

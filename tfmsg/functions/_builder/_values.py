@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import brief, suggestion
 from tfmsg.errors import NotFoundError, OutOfRangeError, WrongTypeError
 from tfmsg.ops import AttrPlaceholder
 from tfmsg.ops._dtypes import known_type, type_name
 from tfmsg.ops._node_out import checked_index
 from tfmsg.schema import pb
-from tfmsg.tensors._given import brief
 
 Open: TypeAlias = int | AttrPlaceholder
 """A data type or a length, or the attr of the function that will give it."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfmsg import limits
+from tfmsg._wording import within
 from tfmsg.errors import Error, WrongTypeError
 from tfmsg.functions import _index
 from tfmsg.functions._attr_uses import signature_attr_types
@@ -15,7 +16,6 @@ from tfmsg.functions._engine._scope import compile_signature
 from tfmsg.functions._index import Encoded
 from tfmsg.ops._attr_types import check_attr_type
 from tfmsg.ops._attrs import write_attr
-from tfmsg.ops._context import within
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.wire._parse import parse, serialize

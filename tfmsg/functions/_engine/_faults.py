@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from tfmsg import limits
-from tfmsg._suggest import suggestion
-from tfmsg._wording import count
+from tfmsg._wording import count, suggestion
 from tfmsg.errors import (
     DecodeError,
     Error,

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from tfmsg._wording import count
 from tfmsg.functions._references import function_references, node_references
 from tfmsg.graph._draw._drawing import Arrow, Box, Drawing
 from tfmsg.graph._draw._fold import merged
@@ -51,8 +52,7 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
                 (*paths[:1], _COUNTER.sub("_*", first), f"{len(members)} functions"), "folded"
             )
         kind = "op" if members[0] == len(functions) else "input" if paths else "function"
-        count = len(bodies[members[0]])
-        return Box((*paths, first, f"{count:,} node{'s' * (count != 1)}"), kind)
+        return Box((*paths, first, count(len(bodies[members[0]]), "node")), kind)
 
     boxes = [box(members) for members in shown]
     if hidden:

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tfmsg._wording import visible
 from tfmsg.errors import UnavailableError
 from tfmsg.graph._draw._graphviz import render
-from tfmsg.specs._describe import visible
 
 _LONGEST_LINE = 48
 

@@ -13,7 +13,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import NotFoundError
 from tfmsg.graph._draw._drawing import Arrow, Box, Drawing
 from tfmsg.graph._draw._nodes import Item

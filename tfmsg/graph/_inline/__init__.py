@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfmsg._progress import Progress, as_progress
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.functions import FunctionLibrary
 from tfmsg.graph._inline._expand import Expander
 from tfmsg.graph._inline._function_form import FunctionForm
 from tfmsg.graph._inline._plan import KeptCall, Planner, check_size, place_of
 from tfmsg.graph._inline._template import Template
-from tfmsg.graph._source import Progress, as_names, as_progress, copy_graph, ops_of
+from tfmsg.graph._source import as_names, copy_graph, ops_of
 from tfmsg.graph._walk import Body, bodies, keep_functions
 from tfmsg.messages import GraphDef
 from tfmsg.messages._bridge import wrap
@@ -28,7 +29,7 @@ class _Job(NamedTuple):
 def inline(
     graph: object,
     *,
-    force: bool = False,
+    ignore_noinline: bool = False,
     keep: str | Iterable[str] = (),
     ops: OpRegistry | None = None,
     progress: Progress | None = None,
@@ -36,13 +37,17 @@ def inline(
     """A new graph in which each call is replaced by its function's body, in functions too.
 
     Every name can still be fetched. The functions that remain are those that the graph still needs,
-    such as loop bodies, and those in `keep`; or all, if `graph` is only a library. `force` inlines
-    even what is marked `_noinline` or `_XlaMustCompile`. A call that cannot be inlined stays, with
-    a warning.
+    such as loop bodies, and those in `keep`; or all, if `graph` is only a library. What is marked
+    `_noinline` or `_XlaMustCompile` stays a call, unless `ignore_noinline`. A call that cannot be
+    inlined stays, with a warning.
     """
     result = copy_graph(graph)
     kept = inline_graph(
-        result, ops_of(graph, ops), force=force, keep=as_names(keep, "keep"), progress=progress
+        result,
+        ops_of(graph, ops),
+        ignore_noinline=ignore_noinline,
+        keep=as_names(keep, "keep"),
+        progress=progress,
     )
     if unasked := [call for call in kept if not call.requested]:
         import warnings
@@ -56,13 +61,13 @@ def inline_graph(
     graph: pb.GraphDef,
     ops: OpRegistry,
     *,
-    force: bool = False,
+    ignore_noinline: bool = False,
     keep: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> list[KeptCall]:
     """`inline` in place, which a failure may leave half done. Returns the calls that stay."""
     report = as_progress(progress)
-    planner = Planner(FunctionLibrary(graph.library, ops=ops), force)
+    planner = Planner(FunctionLibrary(graph.library, ops=ops), ignore_noinline)
     jobs = []
     seen: set[Template] = set()
     for body in bodies(graph.node, graph.library, keep, unused=not graph.node):

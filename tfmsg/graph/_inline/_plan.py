@@ -7,20 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmsg import limits
+from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.functions import FunctionLibrary
 from tfmsg.functions._references import funcs_in
 from tfmsg.graph._inline._template import Template
 from tfmsg.graph._op_families import CALL_OPS, has_effect
 from tfmsg.messages._bridge import unwrap
-from tfmsg.ops._context import within
 from tfmsg.schema import pb
 
 _Key = tuple[str, bytes]
 
 
 class KeptCall(NamedTuple):
-    """A call that stays. `requested` is whether the graph asks for that, and `force` overrides."""
+    """A call that stays. `requested` is whether a mark in the graph asks for that."""
 
     caller: str | None
     node: str
@@ -42,8 +42,8 @@ def place_of(function: str | None, node: str) -> str:
 
 
 class Planner:
-    def __init__(self, library: FunctionLibrary, force: bool) -> None:
-        self.library, self._force = library, force
+    def __init__(self, library: FunctionLibrary, ignore_noinline: bool) -> None:
+        self.library, self._ignores_marks = library, ignore_noinline
         self.kept: dict[KeptCall, None] = {}
         self._names = set(library)
         self._outcomes: dict[_Key, Template | _Obstacle] = {}
@@ -94,7 +94,7 @@ class Planner:
                 self.kept[KeptCall(caller, node.name, callee, *outcome)] = None
 
     def _requested(self, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
-        for name in () if self._force else ("_noinline", "_XlaMustCompile"):
+        for name in () if self._ignores_marks else ("_noinline", "_XlaMustCompile"):
             if name in attrs and attrs[name].b:
                 return _Obstacle(f"it is marked {name}", requested=True)
         return None
@@ -173,5 +173,5 @@ def _recursion(stack: list[str]) -> InvalidArgumentError:
     shown = cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-3:]]
     return InvalidArgumentError(
         f"function {cycle[0]!r} calls itself ({' -> '.join(shown)}), so inlining would never end; "
-        "mark it _noinline, and do not force"
+        "mark it _noinline, and do not ignore the mark"
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.models._as_model import as_model
 from tfmsg.models._check._report import KINDS, Finding, Place, Report

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.graph._edit import nodes_by_name, take_upstream
 from tfmsg.graph._walk import bodies
 from tfmsg.models._check._calls import named_by
@@ -12,7 +12,7 @@ from tfmsg.models._check._definitions import Definitions
 from tfmsg.models._check._report import Finding, Findings, Place
 from tfmsg.models._check._uses import Census
 from tfmsg.models._model import Model
-from tfmsg.models._signatures import _tensor_names
+from tfmsg.models._signatures import tensor_names
 from tfmsg.ops._releases import op_names
 from tfmsg.schema import pb
 
@@ -48,7 +48,7 @@ class _CallPaths:
         served: list[pb.NodeDef] = []
         for key in sorted(signatures, key=lambda key: (key != "serving_default", key)):
             outputs = signatures[key].outputs.values()
-            found = take_upstream(unreached, [n for info in outputs for n in _tensor_names(info)])
+            found = take_upstream(unreached, [n for info in outputs for n in tensor_names(info)])
             self._entry_of_node |= {node.name: f"signature {key!r}" for node in found}
             served += found
         defined = {function.signature.name for function in library.function}

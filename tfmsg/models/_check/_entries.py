@@ -8,7 +8,7 @@ from tfmsg.errors import Error
 from tfmsg.models._check._report import Findings, Place
 from tfmsg.models._check._uses import ANY, fits
 from tfmsg.models._check._wiring import Wiring
-from tfmsg.models._signatures import _tensor_names
+from tfmsg.models._signatures import tensor_names
 from tfmsg.ops._dtypes import base_type, type_name
 from tfmsg.schema import pb
 from tfmsg.wire._parse import try_parse
@@ -27,7 +27,7 @@ def check_entries(meta_graph: pb.MetaGraphDef, graph: Wiring, out: Findings) -> 
         return types[0] if types else ANY
 
     for place, info in _signature_tensors(meta_graph):
-        found = [find("signature", name, place) for name in _tensor_names(info)]
+        found = [find("signature", name, place) for name in tensor_names(info)]
         if not found:
             out.error("signature", "no tensor is named.", place)
         elif info.name and not fits(found[0], base_type(info.dtype)):

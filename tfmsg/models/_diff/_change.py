@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from tfmsg.specs._describe import visible
+from tfmsg._wording import visible
 
 KINDS = (
     *("signature", "spec", "function", "node", "attr", "constant"),

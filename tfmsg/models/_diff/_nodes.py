@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Mapping
 
-from tfmsg.functions._references import _NAMING_STRINGS, GRADIENT_OP_TYPE, INTERFACE, string_attr
+from tfmsg.functions._references import GRADIENT_OP_TYPE, INTERFACE, NAMING_STRINGS, string_attr
 from tfmsg.models._diff._counters import (
     CALLBACK_TOKEN,
     CAPTURE_COUNTER,
@@ -22,7 +22,7 @@ from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
 from tfmsg.wire._parse import copy_of
 
-_MENDED = {*_NAMING_STRINGS, "_class", "shared_name", "token", GRADIENT_OP_TYPE, INTERFACE}
+_MENDED = {*NAMING_STRINGS, "_class", "shared_name", "token", GRADIENT_OP_TYPE, INTERFACE}
 
 
 class NodeWriter(Writer):
@@ -130,7 +130,7 @@ class NodeWriter(Writer):
             self._mend_counters(entry, attrs)
 
     def _mend_function_names(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
-        for name in _NAMING_STRINGS:
+        for name in NAMING_STRINGS:
             if name in attrs and self.is_function(string_attr(attrs, name)):
                 self.put_call(entry, f"attr {name}", string_attr(attrs, name))
         if op_type := string_attr(attrs, GRADIENT_OP_TYPE):

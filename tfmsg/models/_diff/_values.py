@@ -72,10 +72,10 @@ def _plain_values(tensor: pb.TensorProto, dtype: DataType, shape: TensorShape) -
 
 def _stored_values(tensor: pb.TensorProto, dtype: DataType, shape: TensorShape) -> Any:
     """Flat, and without the repeats that a short list stands for, which can be billions."""
-    from tfmsg.tensors._arrays import _full_dims, read_tensor
+    from tfmsg.tensors._arrays import full_dims, read_tensor
     from tfmsg.tensors._encodings import read_values
 
-    dims = _full_dims(shape)
+    dims = full_dims(shape)
     values = read_values(tensor, dtype, dims)
     if len(values) or not math.prod(dims):
         return _with_one_nan(values)

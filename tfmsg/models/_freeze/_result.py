@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from tfmsg import limits
 from tfmsg._paths import PathLike
+from tfmsg._progress import Progress, as_progress
 from tfmsg.checkpoint import Variables
 from tfmsg.errors import ResourceExhaustedError
 from tfmsg.graph._inline._plan import KeptCall
-from tfmsg.graph._source import Progress, as_progress
 from tfmsg.messages import GraphDef
 from tfmsg.messages._bridge import wrap
 from tfmsg.models._freeze._stored import Stored

@@ -93,7 +93,7 @@ class Startup:
     def _run(self, targets: list[str], *, is_restore: bool) -> dict[object, Source]:
         graph = _part_for(self._meta_graph.graph_def, targets)
         prune_graph(graph, list(map(producer, targets)), (), self._ops)
-        inline_graph(graph, self._ops, force=True)
+        inline_graph(graph, self._ops, ignore_noinline=True)
         for body in bodies(graph.node, graph.library, gradients=False):
             for node in body.nodes:
                 self._runs_custom_op |= self._is_custom(node)

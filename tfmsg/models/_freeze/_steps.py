@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tfmsg._suggest import suggestion
+from tfmsg._progress import Progress, as_progress
+from tfmsg._wording import suggestion, within
 from tfmsg.checkpoint import Variables
 from tfmsg.errors import (
     Error,
@@ -20,7 +21,7 @@ from tfmsg.graph._edit import knows_scalars, retain
 from tfmsg.graph._inline import inline_graph
 from tfmsg.graph._op_families import VARIABLE_OPS
 from tfmsg.graph._prune import prune_graph
-from tfmsg.graph._source import Progress, as_progress, copy_graph, ops_of
+from tfmsg.graph._source import copy_graph, ops_of
 from tfmsg.graph._walk import bodies
 from tfmsg.models._freeze._ends import Ends
 from tfmsg.models._freeze._order import tidy
@@ -31,9 +32,8 @@ from tfmsg.models._freeze._startup import Restored, Startup, needs_asset
 from tfmsg.models._freeze._stored import locate
 from tfmsg.models._model import Model, load
 from tfmsg.models._read._files import ModelSource
-from tfmsg.models._signatures import _NOT_SIGNATURES
+from tfmsg.models._signatures import NOT_SIGNATURES
 from tfmsg.ops import OpRegistry
-from tfmsg.ops._context import within
 from tfmsg.ops._names import as_text
 from tfmsg.schema import pb
 from tfmsg.tensors import TensorShape, as_data_type
@@ -72,7 +72,7 @@ def freeze(
 def _choose(model: Model, key: str | None) -> str:
     key = None if key is None else as_text("the signature's key", key)
     label = model.path or "the model"
-    keys = sorted(set(model._meta_graph.signature_def).difference(_NOT_SIGNATURES))
+    keys = sorted(set(model._meta_graph.signature_def).difference(NOT_SIGNATURES))
     if not keys:
         advice = (
             "Save it again with signatures"
@@ -100,7 +100,7 @@ def _freeze(
     graph.ClearField("debug_info")
     ends = Ends(graph, model._meta_graph.signature_def[key], ops)
     roots = [*ends.inputs.values(), *ends.outputs.values()]
-    kept_calls = inline_graph(graph, ops, force=ignore_noinline, progress=progress)
+    kept_calls = inline_graph(graph, ops, ignore_noinline=ignore_noinline, progress=progress)
     prune_graph(graph, roots, (), ops)
     if model.kind == "GraphDef":  # From TensorFlow.js, whose shards can be missing.
         for body in bodies(graph.node, graph.library):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message_factory import GetMessageClass
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.schema import pb
 from tfmsg.schema._generated import CLASSES

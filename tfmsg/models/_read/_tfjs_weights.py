@@ -16,9 +16,9 @@ from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import Place, exists
 from tfmsg._wording import listing
 from tfmsg.errors import DataLossError, DecodeError, Error, UnimplementedError
-from tfmsg.messages._cell import copy_of
 from tfmsg.schema import pb
 from tfmsg.tensors._absent import ABSENT
+from tfmsg.wire._parse import copy_of
 
 _SIZES = {
     "float32": 4,

@@ -10,7 +10,7 @@ import keyword
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tfmsg._suggest import suggestion
+from tfmsg._wording import suggestion
 from tfmsg.errors import (
     AlreadyExistsError,
     InvalidArgumentError,
@@ -18,12 +18,12 @@ from tfmsg.errors import (
     UnimplementedError,
     WrongTypeError,
 )
-from tfmsg.messages._cell import copy_of
 from tfmsg.models._as_model import as_model
 from tfmsg.models._model import Model
 from tfmsg.models._rename._function import parameter_name, rename_function, rename_keys
-from tfmsg.models._signatures import _NOT_SIGNATURES
+from tfmsg.models._signatures import NOT_SIGNATURES
 from tfmsg.schema import pb
+from tfmsg.wire._parse import copy_of
 
 
 def rename_signature(
@@ -49,7 +49,7 @@ def rename_signature(
         )
     result = source._with_message(copy_of(source.message.proto))
     meta_graph = result._meta_graph
-    keys = sorted(key for key in meta_graph.signature_def if key not in _NOT_SIGNATURES)
+    keys = sorted(key for key in meta_graph.signature_def if key not in NOT_SIGNATURES)
     if not keys:
         raise NotFoundError(f"this {source.kind} has no signatures to rename")
     _check_present([] if signature is None else [signature], keys, "signature", "the model")
@@ -133,7 +133,7 @@ def _rename_tensors(
 
 def _rename_signatures(meta_graph: pb.MetaGraphDef, renames: Mapping[str, str]) -> None:
     for new in renames.values():
-        if new in _NOT_SIGNATURES:
+        if new in NOT_SIGNATURES:
             raise InvalidArgumentError(f"the signature key {new!r} is reserved by TensorFlow")
     _check_distinct(meta_graph.signature_def, renames, "signatures")
     rename_keys(meta_graph.signature_def, renames)

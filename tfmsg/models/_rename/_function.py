@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 
 from tfmsg.errors import UnimplementedError
 from tfmsg.graph._walk import bodies
-from tfmsg.messages._cell import copy_of
 from tfmsg.models._object_paths import trace_names
-from tfmsg.models._signatures import _tensor_names
+from tfmsg.models._signatures import tensor_names
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
+from tfmsg.wire._parse import copy_of
 
 _Edge: TypeAlias = pb.TrackableObjectGraph.TrackableObject.ObjectReference
 
@@ -150,7 +150,7 @@ def _rename_outputs(
 ) -> None:
     specs, results = trace.output_signature.dict_value.fields, function.signature.output_arg
     # A sparse or ragged output is several results in a row.
-    owners = [old for old, info in sorted(signature.outputs.items()) for _ in _tensor_names(info)]
+    owners = [old for old, info in sorted(signature.outputs.items()) for _ in tensor_names(info)]
     if set(specs) != set(signature.outputs) or len(owners) != len(results):
         raise _unusual(key, "outputs are not those of the SignatureDef")
     for old, new in renames.items():

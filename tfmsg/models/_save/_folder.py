@@ -5,18 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
 from tfmsg._paths import PathLike, real
 from tfmsg._paths._content import chunks
 from tfmsg._paths._links import tree
 from tfmsg._paths._place import Place, children, on_disk, size_of
+from tfmsg._progress import Progress
 from tfmsg.errors import FailedPreconditionError, InvalidArgumentError
 from tfmsg.models._read._folders import GRAPH_FILES, SAVED_MODEL_FILES
 from tfmsg.models._save._atomic import check_free, new_folder, write_atomically, write_new, writing
-
-if TYPE_CHECKING:
-    from tfmsg.graph._source import Progress
 
 # These describe the old graph. The fingerprint's hashes depend on TensorFlow's own serializer.
 _FINGERPRINT = "fingerprint.pb"

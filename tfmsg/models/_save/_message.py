@@ -9,14 +9,13 @@ from google.protobuf.message_factory import GetMessageClass
 
 from tfmsg._paths import PathLike, as_path
 from tfmsg.errors import DataLossError, InvalidArgumentError
-from tfmsg.messages._cell import copy_of
 from tfmsg.messages._handle import Handle
 from tfmsg.messages._json import format_json
 from tfmsg.messages._text import format_text
 from tfmsg.models._save._atomic import check_file_output, write_atomically
 from tfmsg.schema import pb
 from tfmsg.schema._pool import POOL
-from tfmsg.wire._parse import serialize, try_parse
+from tfmsg.wire._parse import copy_of, serialize, try_parse
 
 FORMATS = ("binary", "text", "json")
 

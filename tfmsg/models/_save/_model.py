@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfmsg._paths import PathLike, as_path, names_folder
 from tfmsg._paths._place import Place
+from tfmsg._progress import Progress
 from tfmsg.errors import FailedPreconditionError
-from tfmsg.messages._cell import copy_of
 from tfmsg.models._checkpoint import has_variables
 from tfmsg.models._read._folders import SAVED_MODEL_FILES
 from tfmsg.models._save._atomic import check_not_archive, writing
@@ -16,9 +16,7 @@ from tfmsg.models._save._folder import check_folder_output, superseding, write_f
 from tfmsg.models._save._message import encode, format_of, lossy_payloads, save_message
 from tfmsg.models._save._strip import strip_default_attrs
 from tfmsg.schema import pb
-
-if TYPE_CHECKING:
-    from tfmsg.graph._source import Progress
+from tfmsg.wire._parse import copy_of
 
 
 def prepared(root: Any, *, strip: bool, drop_unknown: bool) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from tfmsg import limits
 from tfmsg._integers import checked_range
+from tfmsg._wording import brief
 from tfmsg.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -16,7 +17,7 @@ from tfmsg.errors import (
     WrongTypeError,
 )
 from tfmsg.messages._pointer import Block, Cursor, Pointer
-from tfmsg.tensors._given import brief, checked_slice
+from tfmsg.tensors._given import checked_slice
 from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
 from tfmsg.tensors._tstring._layout import SIZE

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from tfmsg import limits
 from tfmsg._integers import checked_range
+from tfmsg._wording import brief
 from tfmsg.errors import Error, WrongTypeError
 from tfmsg.messages import TensorProto
 from tfmsg.schema import DataType
 from tfmsg.tensors import _convert
-from tfmsg.tensors._given import brief, listed
+from tfmsg.tensors._given import listed
 from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
 from tfmsg.tensors._tstring._element import Element
