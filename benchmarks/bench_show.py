@@ -12,8 +12,8 @@ BIN = Path(sys.executable).parent
 def rows() -> Iterator[Row]:
     ours = [BIN / "tfmsg", "show", resnet50(), "--all"]
     theirs = [BIN / "saved_model_cli", "show", "--dir", resnet50(), "--all"]
-    # The best of several runs, so both have their bytecode and the file cached.
-    our_time, our_memory = min(run_process(ours) for _ in range(9))
-    peer_time, peer_memory = min(run_process(theirs) for _ in range(2))
+    # They take turns, to meet the same noise. The best runs have bytecode and the file cached.
+    rounds = [(min(run_process(ours) for _ in range(5)), run_process(theirs)) for _ in range(4)]
+    (our_time, our_memory), (peer_time, peer_memory) = map(min, zip(*rounds, strict=True))
     yield Row("`show --all`, ResNet50", our_time, peer_time, gain=50)
     yield Row("`show --all`, ResNet50: memory", our_memory, peer_memory, "MiB", gain=10)

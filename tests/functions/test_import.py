@@ -116,3 +116,10 @@ def test_recursive_libraries_keep_their_meaning(ours, theirs):
         assert merged[name] == ours[name]
         assert unrolled(merged, renames.get(name, name)) == unrolled(theirs, name)
         assert (name in renames) == (unrolled(ours, name) != unrolled(theirs, name))
+
+
+def test_unknown_fields_of_the_other_library_come_along_once():
+    unknown, ours = b"\xf8\x7f\x01", tfmsg.FunctionLibrary()
+    for _ in range(2):
+        ours.import_library(unknown)
+        assert ours.SerializeToString() == unknown

@@ -20,7 +20,7 @@ from tfmsg.functions._references import (
 )
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
-from tfmsg.wire._parse import serialize
+from tfmsg.wire._parse import copy_of, serialize
 
 OnConflict: TypeAlias = Literal["rename", "error"]
 
@@ -132,3 +132,7 @@ def _merge_rest(
         if (op_type := renames.gradient_types.get(old, old)) not in known:
             function = renames.of(registered.gradient_func)
             ours.registered_gradients.add(registered_op_type=op_type, gradient_func=function)
+    unknown = copy_of(theirs)
+    del unknown.gradient[:], unknown.registered_gradients[:]
+    if not ours.SerializeToString().endswith(unknown.SerializeToString()):
+        ours.MergeFrom(unknown)  # Fields from a newer schema, which are written last.
