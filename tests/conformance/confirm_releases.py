@@ -125,7 +125,9 @@ def install(release, python, envs):
         subprocess.run([python, "-m", "venv", folder], check=True)
     is_old = [*map(int, release.split("."))] < [2, 9]  # Those set no upper bound on protobuf.
     wanted = [f"tensorflow-cpu=={release}.*", *["protobuf<3.21"] * is_old]
-    subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *wanted], check=True)
+    pip = [folder / "bin" / "python", "-m", "pip", "install", "-q"]
+    subprocess.run([*pip, "pip==24.0"], check=True)  # Python 3.7's own cannot resolve old versions.
+    subprocess.run([*pip, *wanted], check=True)
     return folder / "bin" / "python"
 
 
