@@ -35,6 +35,12 @@ def test_an_incomplete_folder_is_told(tmp_path, pattern, fault):
     assert fault in result.stderr
 
 
+def test_a_graph_file_that_loaders_pass_over_is_told(tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "model")
+    result = run("convert", str(folder), "-o", str(folder / "saved_model.pbtxt"))
+    assert "takes saved_model.pb, which is unchanged" in result.stderr
+
+
 def test_one_file_says_what_it_lacks(tmp_path):
     assert "graph alone" in run("convert", EXAMPLE, "-o", str(tmp_path / "m.json")).stderr
     assert run("convert", str(tmp_path / "m.json"), "-o", str(tmp_path / "m.pb")).stderr == ""

@@ -48,3 +48,14 @@ def test_a_graph_without_its_folder_is_not_said_to_lack_variables():
     with pytest.raises(tfmsg.FailedPreconditionError, match="variables=False"):
         tfmsg.diff(EXAMPLE, data)
     assert tfmsg.diff(EXAMPLE, data, variables=False) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"],
+)
+def test_no_part_of_a_saved_model_is_replaced_by_a_graph(tmp_path, name):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "model")
+    with pytest.raises(tfmsg.InvalidArgumentError, match="not replaced even by force"):
+        tfmsg.freeze(folder).save(folder / name, force=True)
+    assert (folder / name).read_bytes() == (EXAMPLE / name).read_bytes()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import tfmsg
+from tests.models.test_sources import LFS_POINTER
 from tfmsg.models import check
 from tfmsg.schema import pb
 
@@ -175,6 +176,13 @@ def test_an_absent_asset_is_an_error_if_an_op_may_read_it(model, meta_graph, fol
     (folder / "assets").mkdir()
     (folder / "assets" / "words.txt").touch()
     assert not check(model).findings
+
+
+def test_an_asset_that_is_a_git_lfs_pointer(model, meta_graph, folder):
+    meta_graph.asset_file_def.add(filename="words.txt")
+    (folder / "assets").mkdir()
+    (folder / "assets" / "words.txt").write_text(LFS_POINTER)
+    assert "git lfs pull" in only(model, "asset", "warning")
 
 
 def test_an_asset_of_tensorflow_1_leads_out_of_the_folder(model, meta_graph):

@@ -140,6 +140,27 @@ def test_a_misnamed_graph_file_is_found_and_mended_by_saving(folder, tmp_path, n
     }
 
 
+@pytest.mark.parametrize("stray", ["saved_model_cli.txt", "saved_model_old.pb", "saved_model.bak"])
+def test_a_real_model_wins_over_a_similar_name(stray):
+    model = tfmsg.load(zipped({stray: GRAPH.SerializeToString(), "export/saved_model.pb": DATA}))
+    assert model.path.parts == ("export", "saved_model.pb")
+
+
+def test_a_numbered_folder_without_a_model_hides_no_misnamed_file():
+    assert tfmsg.load(zipped({"SAVED_MODEL.PB": DATA, "2024/log": b""})).kind == "SavedModel"
+
+
+def test_a_packed_model_among_other_files(tmp_path):
+    members = {"model.tar.gz": PACKINGS["tar.gz"], "README": b"text"}
+    assert tfmsg.load(zipped(members)).kind == "SavedModel"
+    (path := tmp_path / "all.zip").write_bytes(zipped(members | {"graph.pbtxt": b"node {}"}))
+    with pytest.raises(tfmsg.MissingFileError, match=r"inside: graph\.pbtxt, model\.tar\.gz"):
+        tfmsg.load(path)
+    inner = str(tfmsg.load(path / "model.tar.gz").path)
+    assert tfmsg.load(inner).kind == "SavedModel"
+    assert tfmsg.load(gzip.compress(PACKINGS["zip"])).kind == "SavedModel"
+
+
 def test_two_misnamed_graph_files_are_not_chosen_between(folder):
     (folder / "saved_model.pb").rename(folder / "saved_model.old")
     (folder / "saved_model.new").write_bytes(DATA)
@@ -294,7 +315,7 @@ def test_the_highest_version_is_taken_and_named(tmp_path):
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("text", [GRAPH.to_text(), GRAPH.to_json()], ids=["text", "json"])
 def test_text_as_editors_save_it(encoding, mark, newline, text):
-    text = mark + f"\n# A comment.\n\n{text}\n".replace("\n", newline)
+    text = mark + f"\n# 模型, a comment.\n\n{text}\n".replace("\n", newline)
     assert tfmsg.load(text.encode(encoding)).message == GRAPH
 
 
@@ -308,6 +329,7 @@ def test_lines_are_counted_with_any_ending():
     [
         ('{"name": "b", "nme": 1}', 15),
         ('{"name": 3}', 2),
+        ('{"name": "b", "name": "c"}', 15),
         ('{"input": ["a", null]}', 17),
         ('{"attr": {"T": {"type": "DT_X"}}}', 17),
         ('{"attr": {"T": {"i": 1, "b": true}}}', 11),
@@ -319,6 +341,15 @@ def test_a_json_error_gives_line_and_column(node, column, others):
     text = '{"node": [\n' + '{"name": "a"},\n' * others + node + "]}"
     with pytest.raises(tfmsg.DecodeError, match=f"line {others + 2}, column {column}: "):
         tfmsg.load(text.encode())
+
+
+def test_a_byte_that_is_no_text_gives_line_and_column():
+    with pytest.raises(tfmsg.DecodeError, match="line 2, column 6"):
+        tfmsg.load("node {}\n# café\n".encode("latin-1"))
+
+
+def test_a_node_can_have_the_name_of_a_tensorflow_js_key():
+    assert tfmsg.load(b'{"node": [{"name": "modelTopology"}]}').format == "json"
 
 
 def test_a_url_without_fsspec(monkeypatch):

@@ -155,3 +155,8 @@ def test_other_schemes():
     assert tfmsg.load("memory://example").variables == tfmsg.load(EXAMPLE).variables
     with pytest.raises(tfmsg.UnavailableError, match="nonesuch"):
         tfmsg.load("nonesuch://models/plain")
+
+
+def test_a_chain_of_urls(tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "zip", EXAMPLE.parent, EXAMPLE.name)
+    assert tfmsg.load(f"zip://model::file://{archive}").variables == tfmsg.load(EXAMPLE).variables

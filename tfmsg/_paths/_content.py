@@ -25,6 +25,7 @@ _MOST_IN_MEMORY = 2**25
 LFS_POINTER = b"version https://git-lfs"
 _LFS_POINTER_SIZES = range(120, 200)
 
+PACKED_SUFFIXES = (".gz", ".tar", ".tgz", ".zip")
 # An empty or a filled zip, gzip, or tar.
 _PACKED = re.compile(rb"PK\x05\x06|PK\x03\x04|\x1f\x8b\x08|.{257}ustar(\x0000|  \x00)", re.DOTALL)
 _HEAD_SIZE = 265
@@ -49,9 +50,13 @@ def is_packed(data: Content) -> bool:
     return bool(_PACKED.match(data[:_HEAD_SIZE]))
 
 
+def is_lfs_pointer(file: Place) -> bool:
+    return size_of(file) in _LFS_POINTER_SIZES and head(file).startswith(LFS_POINTER)
+
+
 def refuse_lfs_pointer(file: Place) -> None:
     """For a file of raw data, which would otherwise pass for one that is cut short."""
-    if size_of(file) in _LFS_POINTER_SIZES and head(file).startswith(LFS_POINTER):
+    if is_lfs_pointer(file):
         raise FailedPreconditionError(f"{file.name} is a Git LFS pointer: run `git lfs pull`")
 
 

@@ -13,8 +13,9 @@ from tfmsg.errors import Error, MissingFileError, UnavailableError, Unimplemente
 
 def locate_url(url: str) -> Place:
     scheme, _, rest = url.partition("://")
-    store = Remote(f"{scheme}://")
-    parts = tuple(rest.rstrip("/").split("/"))
+    path, chain, outer = rest.partition("::")  # As in zip://model::s3://bucket/all.zip.
+    store = Remote(f"{scheme}://", chain + outer)
+    parts = tuple(path.rstrip("/").split("/"))
     with store.reach(parts) as (files, path):
         if type(files).__name__ == "LocalFileSystem":
             return Path(path)
@@ -27,8 +28,8 @@ class Remote:
 
     origin: Path | None = None
 
-    def __init__(self, prefix: str) -> None:
-        self._prefix = prefix
+    def __init__(self, prefix: str, suffix: str) -> None:
+        self._prefix, self._suffix = prefix, suffix
         self._sizes: dict[Parts, int | None] = {}
 
     @contextlib.contextmanager
@@ -53,7 +54,7 @@ class Remote:
             raise UnavailableError(f"cannot read {url}: {error or type(error).__name__}") from error
 
     def label(self, parts: Parts) -> str:
-        return self._prefix + "/".join(parts)
+        return self._prefix + "/".join(parts) + self._suffix
 
     def size(self, parts: Parts) -> int | None:
         if parts not in self._sizes:

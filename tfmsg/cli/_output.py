@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from tfmsg.cli._progress import progress_bar
 from tfmsg.models import Model
 from tfmsg.models._checkpoint import checkpoint_fault
 from tfmsg.models._save._atomic import check_file_output
-from tfmsg.models._save._folder import leaves_files_behind
+from tfmsg.models._save._folder import leaves_files_behind, preferred_to
 from tfmsg.models._save._message import encode, save_message
 from tfmsg.models._save._model import folder_for
 
@@ -52,6 +53,10 @@ def write_model(model: Model, output: str, force: bool, file_format: str | None 
     if folder is not None:
         if fault := checkpoint_fault(model._file, model._root):
             note(f"Note: {output} is as incomplete as its source: {fault}.")
+    elif other := preferred_to(Path(output)):
+        note(
+            f"Note: whatever loads the folder takes {other}, which is unchanged, and not {output}."
+        )
     elif model.format == "tfjs" and model.signatures:
         note(f"Note: {output} is a GraphDef, which has no place for the signature.")
     elif model.kind == "SavedModel" and leaves_files_behind(model.path, output):

@@ -11,9 +11,10 @@ import click
 from tfmsg._wording import count
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import json_option, reading_options
-from tfmsg.cli._printing import echo_json, echo_lines
+from tfmsg.cli._printing import echo_json, echo_lines, note
 from tfmsg.models import _diff
 from tfmsg.models._diff._change import MARKS, Change
+from tfmsg.models._diff._files import unread_files
 
 _MOST_LISTED = 20
 _TITLES = {"spec": "Function specs", "metadata": "Metadata"}
@@ -60,8 +61,11 @@ def diff(
         changes = _diff.diff(*models, variables=not no_variables)
         report = {"equal": not changes, "changes": [change._asdict() for change in changes]}
         lines = list(_report(changes, None if everything else _MOST_LISTED))
+    notes = list(unread_files(*models, variables=not no_variables))
+    for text in notes:
+        note(f"Note: {text}.")
     if as_json:
-        echo_json(report)
+        echo_json(report | {"notes": notes})
     else:
         echo_lines(lines)
     if not report["equal"]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tfmsg.errors import DecodeError
+from tfmsg.messages._text import line_and_column
 
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
@@ -37,11 +38,9 @@ def place_of_fault(source: str, read: Callable[[Any], object]) -> str:
             return False
         return True
 
-    offset = _search(source, source.index("{"), accepts, len(source))
-    if offset is None:
-        return ""
-    line, column = source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)
-    return f"line {line}, column {column}: "
+    start = source.index("{")
+    offset = _search(source, start, accepts, len(source)) or _repeated_key(source, start)
+    return "" if offset is None else f"{line_and_column(source, offset)}: "
 
 
 def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) -> int | None:
@@ -62,6 +61,19 @@ def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) 
                 return item.start
         elif not accepts_here(value):
             return (is_open and _search(source, item.value_start, accepts_here, span)) or item.start
+    return None
+
+
+def _repeated_key(source: str, start: int) -> int | None:
+    """Values do not show one, for they keep only the last."""
+    keys = set()
+    for item in _items(source, start):
+        if item.key is not None and item.key in keys:
+            return item.start
+        keys.add(item.key)
+        is_open = isinstance(item.value, dict | list)
+        if is_open and (found := _repeated_key(source, item.value_start)):
+            return found
     return None
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import ItemsView, Iterator, Mapping
+from typing import Any, TypeVar, overload
 
 from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError
@@ -14,6 +14,7 @@ from tfmsg.messages._handle import child_handle
 
 K = TypeVar("K")
 V = TypeVar("V")
+T = TypeVar("T")
 
 
 class MapField(Field):
@@ -45,6 +46,10 @@ class Map(Container, Mapping[K, V]):
             return stored if stored is None else field.read(stored)
         return child_handle(field.cls, cell, (field.name, checked), stored, self._writable)
 
+    @overload
+    def get(self, key: K) -> V | None: ...
+    @overload
+    def get(self, key: K, default: T) -> V | T: ...
     def get(self, key: K, default: Any = None) -> Any:
         try:
             value = self._found(self._field.keys.check(key))
@@ -54,7 +59,7 @@ class Map(Container, Mapping[K, V]):
 
     def find(self, key: K) -> V | None:
         """The value, or None where C++ gives `end()`."""
-        return self.get(key)  # type: ignore[no-any-return]
+        return self.get(key)
 
     def contains(self, key: K) -> bool:
         return key in self
@@ -116,11 +121,11 @@ class Map(Container, Mapping[K, V]):
     def __iter__(self) -> Iterator[K]:
         return iter(sorted(self._stored()))
 
-    def items(self) -> Iterable[tuple[K, V]]:  # type: ignore[override]
+    def items(self) -> ItemsView[K, V]:
         # Mapping's own views look keys up with [], which could bring back an erased one.
         return {key: self.at(key) for key in self}.items()
 
-    def values(self) -> Iterable[V]:  # type: ignore[override]
+    def values(self) -> list[V]:  # type: ignore[override]
         return [self.at(key) for key in self]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -32,7 +32,14 @@ def decode_text(text: str | bytes) -> str:
     try:
         return text.decode(json.detect_encoding(text))
     except UnicodeDecodeError as error:
-        raise DecodeError(f"the text is not {error.encoding} at byte {error.start}") from None
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        place = f"{line_and_column(before, len(before))} (byte {error.start})"
+        raise DecodeError(f"the text is not {error.encoding} at {place}") from None
+
+
+def line_and_column(source: str, offset: int) -> str:
+    line, column = source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)
+    return f"line {line}, column {column}"
 
 
 def parse_text(cls: type[M], text: str | bytes) -> M:
@@ -63,7 +70,7 @@ def within_limits(message: M) -> M:
 def describe_failure(error: Exception) -> str:
     if isinstance(error, RecursionError) or "too deep" in str(error):
         return _too_deep()
-    cause = str(error).partition("\n")[0].rstrip(".")
+    cause = str(error).partition("\n")[0].rstrip(".").replace("Failed to load JSON: ", "")
     return re.sub(r"Failed to parse (\w+) field: ", r"\1: ", cause)
 
 

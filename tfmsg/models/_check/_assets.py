@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from tfmsg._paths import _place
+from tfmsg._paths._content import is_lfs_pointer
 from tfmsg.errors import Error
 from tfmsg.models._check._report import Findings, Place
 from tfmsg.ops._releases import history
@@ -33,12 +34,19 @@ def check_assets(
     for asset in assets:
         name = Path(asset.filename)
         place = Place(item=f"asset {asset.filename!r}")
-        absent = "the folder assets/ lacks a file that the model names"
         if name.is_absolute() or ".." in name.parts:
             out.error("asset", "an asset's name leads out of the folder assets/.", place)
-        elif _place.exists(folder / "assets" / name):
+        elif not (fault := _fault(folder / "assets" / name)):
             continue
         elif reads_files:
-            out.error("asset", f"{absent}.", place)
+            out.error("asset", f"{fault}.", place)
         else:
-            out.warning("asset", f"{absent}, though none of its ops reads files.", place)
+            out.warning("asset", f"{fault}, though none of its ops reads files.", place)
+
+
+def _fault(file: _place.Place) -> str | None:
+    if not _place.exists(file):
+        return "the folder assets/ lacks a file that the model names"
+    if file.is_file() and is_lfs_pointer(file):
+        return "a file that the model names is a Git LFS pointer (run `git lfs pull`)"
+    return None

@@ -12,6 +12,7 @@ from tfmsg.errors import FailedPreconditionError
 from tfmsg.models._as_model import as_model
 from tfmsg.models._diff._change import Change, importance, without_echoes
 from tfmsg.models._diff._compare import Comparison
+from tfmsg.models._diff._files import only_one_has_files
 from tfmsg.models._diff._form import forms_to_compare, whole_form
 
 __all__ = ["Change", "diff", "digest"]
@@ -32,8 +33,7 @@ def diff(a: Any, b: Any, *, variables: bool = True) -> list[Change]:
     `variables`, checkpoints are not read.
     """
     models = as_model(a), as_model(b)
-    has_files = {model._file is not None for model in models if model.kind == "SavedModel"}
-    if variables and len(has_files) > 1:
+    if variables and only_one_has_files(*models):
         raise FailedPreconditionError(
             "one SavedModel came from bytes or a stream, so its checkpoint cannot be compared. "
             "Load it by its path, or pass variables=False (--no-variables)"

@@ -12,6 +12,7 @@ from tfmsg._paths._content import content
 from tfmsg._paths._links import check_inside
 from tfmsg._paths._place import children
 from tfmsg.errors import Error
+from tfmsg.models._checkpoint import has_variables
 from tfmsg.models._diff._entries import Entry, Part
 from tfmsg.models._diff._hashes import hash_text
 from tfmsg.models._diff._values import flat_bytes
@@ -26,6 +27,24 @@ if TYPE_CHECKING:
 
 _ASSET_FOLDERS = ("assets", "assets.extra")
 _CHUNK = 2**16
+
+
+def only_one_has_files(a: Model, b: Model) -> bool:
+    """Of two SavedModels, one came from bytes or a stream."""
+    return a.kind == b.kind == "SavedModel" and (a._file is None) != (b._file is None)
+
+
+def unread_files(a: Model, b: Model, *, variables: bool) -> Iterator[str]:
+    """What an empty diff says nothing about, though the caller may expect it to."""
+    if only_one_has_files(a, b):
+        yield "one model has no folder, so its assets could not be read"
+    elif variables and all(_lacks_checkpoint(model) for model in (a, b)):
+        yield "neither model has its checkpoint, so no variables were compared"
+
+
+def _lacks_checkpoint(model: Model) -> bool:
+    root = model._root
+    return isinstance(root, pb.SavedModel) and not model.variables.path and has_variables(root)
 
 
 def variable_parts(

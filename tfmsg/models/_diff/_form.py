@@ -7,7 +7,12 @@ from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from tfmsg.models._diff._entries import Entry, Part, by_name
-from tfmsg.models._diff._files import asset_parts, equal_variables, variable_parts
+from tfmsg.models._diff._files import (
+    asset_parts,
+    equal_variables,
+    only_one_has_files,
+    variable_parts,
+)
 from tfmsg.models._diff._functions import FunctionWriter
 from tfmsg.models._diff._hashes import deep_hashes, exact_bytes, hash_of
 from tfmsg.models._diff._nodes import NodeWriter
@@ -40,6 +45,7 @@ class Form:
         common: Common,
         *,
         variables: bool,
+        assets: bool = True,
         like: Form | None = None,
     ) -> None:
         self.model, meta_graph, library = model, model._meta_graph, model._library
@@ -64,7 +70,8 @@ class Form:
         )
 
         parts = [*objects.parts(writer, common.object_paths), *message_parts(model, writer)]
-        parts += asset_parts(model)
+        if assets:
+            parts += asset_parts(model)
         if variables:
             parts += variable_parts(model, objects_text, common.variables)
         self.parts = _by_kind(parts)
@@ -93,8 +100,9 @@ def forms_to_compare(a: Model, b: Model, *, variables: bool) -> tuple[Form, Form
         saver=savers_objects(a._meta_graph) == savers_objects(b._meta_graph),
         object_paths=ObjectPaths(ours.numbered) if is_same else None,
     )
-    first = Form(a, ours, common, variables=variables)
-    return first, Form(b, theirs, common, variables=variables, like=first)
+    assets = not only_one_has_files(a, b)
+    first = Form(a, ours, common, variables=variables, assets=assets)
+    return first, Form(b, theirs, common, variables=variables, assets=assets, like=first)
 
 
 def _by_kind(parts: Iterable[Part]) -> dict[str, dict[str, Entry]]:

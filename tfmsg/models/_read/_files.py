@@ -40,9 +40,12 @@ def read_file(source: ModelSource) -> File:
         if not isinstance(source, Entry) and (not os.fspath(source) or "\0" in str(source)):
             raise InvalidArgumentError(f"{source!r:.60} is not a path; content is passed as bytes")
         with reading(source):
-            place = locate(source)
-            inner = None if place.exists() else _in_archive(place)
-            return _read_place(inner or place, [], packings=1 if inner else 0)
+            place, packings = locate(source), 0
+            while (
+                packings < _MOST_PACKINGS and not place.exists() and (inner := _in_archive(place))
+            ):
+                place, packings = inner, packings + 1
+            return _read_place(place, [], packings=packings)
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
         label = name if isinstance(name, str) else "the file"
@@ -94,8 +97,10 @@ def _unpacked(source: Place | Content, label: str, notes: list[str], *, packings
 
     if archive := unpack(source, label):
         return _read_place(Entry(archive), notes, packings=packings)
-    path = source if isinstance(source, Place) else None
-    return File(gunzip(source, label, could_begin_message), label, path, tuple(notes))
+    data = gunzip(source, label, could_begin_message)
+    if is_packed(data) and packings < _MOST_PACKINGS:
+        return _unpacked(data, label, notes, packings=packings + 1)
+    return File(data, label, source if isinstance(source, Place) else None, tuple(notes))
 
 
 def _in_archive(place: Place) -> Place | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+from tfmsg._paths._content import PACKED_SUFFIXES
 from tfmsg._paths._place import Place, children
 from tfmsg._wording import listing
 from tfmsg.errors import DecodeError, MissingFileError, UnimplementedError
@@ -17,7 +20,7 @@ SAVED_MODEL_FILES = {
 GRAPH_FILES = (*SAVED_MODEL_FILES.values(), "saved_model.pb.gz", "saved_model.pbtxt.gz")
 
 _MAIN_FILES = (*GRAPH_FILES, "model.json", "model.json.gz")
-_GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta")
+_MODEL_SUFFIXES = (".pb", ".pbtxt", ".meta", *PACKED_SUFFIXES)
 _MOST_NAMES_SHOWN = 5
 
 
@@ -31,36 +34,42 @@ def main_file(
     _refuse_other_formats(folder, {entry.name for entry in entries})
     files = [entry for entry in entries if entry.is_file()]
     folders = [entry for entry in entries if entry.is_dir()]
+    if len(entries) == len(files) == 1:
+        return files[0]
     versions = [entry for entry in folders if entry.name.isascii() and entry.name.isdigit()]
     if versions and not is_version:  # Only once, or a link to its own folder would never end.
         newest = max(versions, key=lambda entry: int(entry.name[:100]))
-        notes.append(f"version {newest.name} is the highest of {len(versions)} in {folder}")
-        return main_file(newest, notes, is_packed=is_packed, is_version=True)
-    if len(entries) == len(files) == 1:
-        return files[0]
-    if len(misnamed := [file for file in files if _is_misnamed(file.name)]) == 1:
-        notes.append(f"{misnamed[0]} was opened, though TensorFlow would not find it by that name")
-        return misnamed[0]
+        if _named_file(newest) or not _misnamed(files):
+            notes.append(f"version {newest.name} is the highest of {len(versions)} in {folder}")
+            return main_file(newest, notes, is_packed=is_packed, is_version=True)
     models = [entry for entry in folders if _named_file(entry)]
     models = models or [entry for entry in folders if is_packed and _holds_model(entry)]
-    graphs = [file for file in files if file.suffix.lower() in _GRAPH_SUFFIXES]
-    if is_packed and len(choices := models or graphs or folders) == 1:
+    if not models and len(misnamed := _misnamed(files)) == 1:
+        notes.append(f"{misnamed[0]} was opened, though TensorFlow would not find it by that name")
+        return misnamed[0]
+    loose = [file for file in files if is_packed and file.suffix.lower() in _MODEL_SUFFIXES]
+    if is_packed and len(choices := models or loose or folders) == 1:
         (choice,) = choices
-        if others := [graph.name for graph in graphs if graph is not choice]:
+        if others := [file.name for file in loose if file is not choice]:
             notes.append(f"{choice.name} was opened, and not {', '.join(others)} beside it")
         if choice.is_dir():
             return main_file(choice, notes, is_packed=True, is_version=is_version)
         return choice
-    shown = listing([entry.name for entry in models or entries], _MOST_NAMES_SHOWN)
-    found = (
-        f"Name one of the models inside: {shown}" if models else f"It holds {shown or 'nothing'}"
+    raise _no_model(folder, models or loose, entries)
+
+
+def _no_model(folder: Place, candidates: list[Place], entries: list[Place]) -> MissingFileError:
+    names = listing([entry.name for entry in candidates or entries], _MOST_NAMES_SHOWN)
+    found = "Name one of the models inside:" if candidates else "It holds"
+    return MissingFileError(
+        f"{folder} has no saved_model.pb or saved_model.pbtxt. {found} {names or 'nothing'}"
     )
-    raise MissingFileError(f"{folder} has no saved_model.pb or saved_model.pbtxt. {found}")
 
 
-def _is_misnamed(name: str) -> bool:
-    """Such as `SAVED_MODEL.PB`, `saved_model` or `saved_model (1).pb`."""
-    return name.lower().startswith("saved_model") or name.lower() in _MAIN_FILES
+def _misnamed(files: list[Place]) -> list[Place]:
+    """Such as `SAVED_MODEL.PB`, `saved_model`, `saved_model.bin` or `saved_model (1).pb`."""
+    pattern = r"saved_model( \(\d+\))?(\..*)?|model\.json"
+    return [file for file in files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
 
 
 def _named_file(folder: Place) -> Place | None:

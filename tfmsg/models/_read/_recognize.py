@@ -75,8 +75,8 @@ def _read_text(file: File, kind: Kind | None) -> Reading:
         if '"modelTopology"' in text and kind in (None, pb.GraphDef):
             from tfmsg.models._read._tfjs import read_graph_model
 
-            graph, signatures, weights, notes = read_graph_model(text, file.path)
-            return Reading(graph, "tfjs", weights, signatures, tuple(notes))
+            if web := read_graph_model(text, file.path):
+                return Reading(web.graph, "tfjs", web.weights, web.signatures, tuple(web.notes))
     if kind is None:
         first = (_FIRST_JSON_FIELD if is_json else _FIRST_TEXT_FIELD).match(text)
         kind = _kind_with_field(first[1] if first else "", text, "JSON" if is_json else "text")

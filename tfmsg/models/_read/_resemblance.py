@@ -23,8 +23,11 @@ _FIELDS_A_MESSAGE, _FIELDS_IN_ALL, _DEEPEST = 8, 150, 12
 _PAST_ANY_END = 2**32
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-# UTF-16 or UTF-32: a byte order mark, or four characters of ASCII, each with its zeros.
-_WIDE_TEXT = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|(\0{1,3}[\t-~]){4}|([\t-~]\0{1,3}){4}")
+# UTF-16 or UTF-32: a byte order mark, four characters of ASCII with their zeros, or the start of a
+# comment or an object, with which no binary message begins.
+_WIDE_TEXT = re.compile(
+    rb"\xff\xfe|\0{0,2}\xfe\xff|(\0{1,3}[\t-~]){4}|([\t-~]\0{1,3}){4}|(?=(?s:.)?\0)[\s\0]*[#/{]"
+)
 
 _WIRE_TYPES = {
     FieldDescriptor.TYPE_MESSAGE: DELIMITED,

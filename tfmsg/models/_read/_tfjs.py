@@ -25,10 +25,12 @@ class GraphModel(NamedTuple):
     notes: list[str]
 
 
-def read_graph_model(text: str, file: Place | None) -> GraphModel:
-    """Errors end the sentence "<file> is ..."."""
+def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
+    """None for other JSON. Errors end the sentence "<file> is ..."."""
     try:
         document = json.loads(text)
+        if "modelTopology" not in document:
+            return None
         if "node" not in document["modelTopology"]:
             raise DecodeError(LAYERS_MODEL)
         try:

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
 from tfmsg._paths import PathLike, as_path, names_folder, real
-from tfmsg._paths._content import head, is_packed
+from tfmsg._paths._content import PACKED_SUFFIXES, head, is_packed
 from tfmsg.errors import (
     AlreadyExistsError,
     Error,
@@ -21,17 +22,21 @@ from tfmsg.errors import (
     MissingFileError,
     UnavailableError,
 )
+from tfmsg.models._read._folders import GRAPH_FILES
 
 Chunks: TypeAlias = Iterable[bytes | memoryview]
 
-_ARCHIVE_SUFFIXES = (".gz", ".tar", ".tgz", ".zip")
-
 
 def write_atomically(
-    path: PathLike, chunks: Chunks, *, force: bool, follow_link: bool = True
+    path: PathLike,
+    chunks: Chunks,
+    *,
+    force: bool,
+    is_saved_model: bool = False,
+    follow_link: bool = True,
 ) -> None:
     """Write a file. If anything fails, `chunks` included, what was at `path` stays as it was."""
-    check_file_output(path, force=force)
+    check_file_output(path, force=force, is_saved_model=is_saved_model)
     path = as_path(path)
     with writing(path):
         if _is_stream(path):
@@ -43,7 +48,7 @@ def write_atomically(
         try:
             mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
             write_new(partial, chunks, sync=mode is not None, mode=mode)
-            check_file_output(path, force=force)
+            check_file_output(path, force=force, is_saved_model=is_saved_model)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
@@ -82,7 +87,7 @@ def write_new(path: Path, chunks: Chunks, *, sync: bool, mode: int | None = None
             os.fsync(file.fileno())
 
 
-def check_file_output(path: PathLike, *, force: bool) -> None:
+def check_file_output(path: PathLike, *, force: bool, is_saved_model: bool = False) -> None:
     """Raise now if `write_atomically` would refuse the path, so that no work is wasted."""
     file = as_path(path)
     with writing(file):
@@ -91,23 +96,30 @@ def check_file_output(path: PathLike, *, force: bool) -> None:
         check_not_archive(file)
         if not _is_stream(file):
             check_free(file, force=force)
-            _check_replaceable(file)
+            _check_replaceable(file, is_saved_model)
 
 
 def check_not_archive(path: Path) -> None:
-    if path.suffix.lower() in _ARCHIVE_SUFFIXES:
+    if path.suffix.lower() in PACKED_SUFFIXES:
         raise InvalidArgumentError(f"cannot write {path}: tfmsg packs nothing; name a plain output")
 
 
-def _check_replaceable(file: Path) -> None:
-    """What tfmsg reads but cannot write holds more than the one message that would replace it."""
+def _check_replaceable(file: Path, is_saved_model: bool) -> None:
+    """These hold, or are the key to, more than the one message that would replace them."""
+    name = file.name.lower()
     if not file.is_file():
         return
-    is_archive = is_packed(head(file))
-    is_tfjs = file.name.lower() == "model.json" and b'"weightsManifest"' in file.read_bytes()
-    if is_archive or is_tfjs:
-        what = "an archive" if is_archive else "a TensorFlow.js model"
-        raise InvalidArgumentError(f"{file} is {what}, and is not replaced even by force")
+    if is_packed(head(file)):
+        what = "an archive"
+    elif name == "model.json" and b'"weightsManifest"' in file.read_bytes():
+        what = "a TensorFlow.js model"
+    elif re.search(r"\.(index|data-\d{5}-of-\d{5})$", name):
+        what = "part of a checkpoint"
+    elif name in GRAPH_FILES and (file.parent / "variables").is_dir() and not is_saved_model:
+        what = "a SavedModel, unlike the result"
+    else:
+        return
+    raise InvalidArgumentError(f"{file} is {what}, and is not replaced even by force")
 
 
 def check_free(path: Path, *, force: bool) -> None:

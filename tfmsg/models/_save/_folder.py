@@ -73,10 +73,14 @@ def write_folder(
 def superseding(file: Path) -> contextlib.AbstractContextManager[None]:
     """Drop the fingerprint beside a file that loaders will take for their folder's graph."""
     with writing(file):
-        names = (
-            name for name in _GRAPH_FILES if name == file.name or (file.parent / name).exists()
-        )
-        return _dropping([_FINGERPRINT] if next(names, None) == file.name else [], file)
+        is_graph = file.name in _GRAPH_FILES and not preferred_to(file)
+        return _dropping([_FINGERPRINT] if is_graph else [], file)
+
+
+def preferred_to(file: Path) -> str | None:
+    """The name of another graph file in the folder, which loaders take before this one."""
+    earlier = _GRAPH_FILES[: _GRAPH_FILES.index(file.name)] if file.name in _GRAPH_FILES else ()
+    return next((name for name in earlier if (file.parent / name).exists()), None)
 
 
 def leaves_files_behind(source: Place | None, file: PathLike) -> bool:
@@ -96,7 +100,7 @@ def _replace_graph(folder: Path, name: str, graph: bytes) -> None:
         [other for other in (_FINGERPRINT, *_GRAPH_FILES) if other != name], folder / name
     ):
         # A link's target may be a cache's file, which other models share.
-        write_atomically(folder / name, [graph], force=True, follow_link=False)
+        write_atomically(folder / name, [graph], force=True, is_saved_model=True, follow_link=False)
 
 
 @contextlib.contextmanager

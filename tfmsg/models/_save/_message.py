@@ -9,6 +9,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from tfmsg._paths import PathLike, as_path
 from tfmsg.errors import DataLossError, InvalidArgumentError
+from tfmsg.messages._bridge import is_message
 from tfmsg.messages._handle import Handle
 from tfmsg.messages._json import format_json
 from tfmsg.messages._text import format_text
@@ -77,5 +78,7 @@ def save_message(
     message: Any, path: PathLike, *, format: str | None = None, force: bool = False
 ) -> None:
     """Write a message in `format`, or else as the file's suffix says, or else in binary."""
-    check_file_output(path, force=force)
-    write_atomically(path, [encode(message, format or format_of(path) or "binary")], force=force)
+    is_saved_model = is_message(pb.SavedModel, message)
+    check_file_output(path, force=force, is_saved_model=is_saved_model)
+    data = encode(message, format or format_of(path) or "binary")
+    write_atomically(path, [data], force=force, is_saved_model=is_saved_model)
