@@ -33,7 +33,8 @@ def _growth(flavour: str) -> float:
 
 def rows() -> Iterator[Row]:
     data = (resnet50() / "saved_model.pb").read_bytes()
-    facade, generated = tfmsg.SavedModel.FromString(data), pb.SavedModel.FromString(data)
+    facade = tfmsg.SavedModel.FromString(data)
+    generated = facade.proto  # Two copies would lie differently in memory, and differ for that.
     size = f"{len(data) / 1e6:.1f} MB"
     ours, peer = best_of(
         lambda: tfmsg.SavedModel().ParseFromString(data),
