@@ -12,6 +12,10 @@ from tfmsg.errors import ResourceExhaustedError
 from tfmsg.schema._pool import is_map
 from tfmsg.wire._scan import DELIMITED, FIXED64, VARINT, fields
 
+Key = bytes | int
+
+_LARGEST_SHARED = 256  # Bytes. Graphs repeat a few small attrs thousands of times.
+
 
 def sort_maps(descriptor: Descriptor, data: bytes) -> bytes:
     """`data` with every map sorted by key. Refuses nesting that could not be parsed back."""
@@ -34,16 +38,21 @@ def _sort(descriptor: Descriptor, data: bytearray, start: int, end: int, levels_
     message_fields = _message_fields(descriptor)
     if not message_fields:
         return
-    maps: dict[int, list[tuple[bytes | int, int, int]]] = {}
+    maps: dict[int, list[tuple[Key, int, int]]] = {}
     for number, wire_type, _, payload, stop in fields(data, start, end):
         if wire_type == DELIMITED and number in message_fields:
             child, is_entry = message_fields[number]
-            _sort(child, data, payload, stop, levels_left - 1)
+            if is_entry and stop - payload <= _LARGEST_SHARED:
+                entry = bytes(data[payload:stop])
+                key, data[payload:stop] = _shared_entry(child, entry, levels_left - 1)
+            else:
+                _sort(child, data, payload, stop, levels_left - 1)
+                key = _key(data, payload, stop) if is_entry else 0
             if is_entry:
                 entries = maps.setdefault(number, [])
                 # upb moves an entry with unknown fields to the end, apart from the others.
                 if not entries or entries[-1][2] == start:
-                    entries.append((_key(data, payload, stop), start, stop))
+                    entries.append((key, start, stop))
         start = stop
     for entries in maps.values():
         if len(entries) > 1:
@@ -51,7 +60,15 @@ def _sort(descriptor: Descriptor, data: bytearray, start: int, end: int, levels_
             data[entries[0][1] : entries[-1][2]] = b"".join(ordered)
 
 
-def _key(data: bytearray, start: int, end: int) -> bytes | int:
+@functools.lru_cache(maxsize=4096)
+def _shared_entry(descriptor: Descriptor, entry: bytes, levels_left: int) -> tuple[Key, bytes]:
+    """An entry's key, and its bytes with the maps inside it sorted."""
+    buffer = bytearray(entry)
+    _sort(descriptor, buffer, 0, len(buffer), levels_left)
+    return _key(buffer, 0, len(buffer)), bytes(buffer)
+
+
+def _key(data: bytearray, start: int, end: int) -> Key:
     """Every runtime writes the key first. The schema has only string and unsigned keys."""
     _, wire_type, value, payload, stop = next(fields(data, start, end))
     if wire_type == FIXED64:
