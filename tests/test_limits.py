@@ -8,7 +8,7 @@ import pytest
 pytest.importorskip("resource")
 
 CAPPED = """
-import resource, numpy, tfmsg
+import gzip, resource, tarfile, numpy, tfmsg
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 try:
@@ -31,6 +31,9 @@ CASES = {
     "list length": """tfmsg.node_types(
         tfmsg.NodeDef(op="AddN", attr={"N": {"i": 2**30}, "T": {"type": 1}}))""",
     "inlining": DOUBLING_CALLS,
+    "gzip of 64 GiB": "tfmsg.load(gzip.compress(bytes(2**24)) * 2**12)",
+    "tar of 64 GiB": """(info := tarfile.TarInfo("saved_model.pb")).size = 2**36
+    tfmsg.load(gzip.compress(info.tobuf()) + gzip.compress(bytes(2**24)) * 2**12)""",
 }
 
 
