@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import Any
 
@@ -25,6 +24,8 @@ _LONGEST_CAUSE = 300
 
 def decode_text(text: str | bytes) -> str:
     """Bytes are UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    import json  # Not at the top: every use of the facade imports this module.
+
     if isinstance(text, str):
         return text.removeprefix("\ufeff")
     if not isinstance(text, bytes | bytearray):

@@ -112,8 +112,11 @@ class Model:
     @property
     def message(self) -> Any:
         """The whole file. Fetching it drops what was worked out, in case an edit follows."""
-        self._read_weights()
         self._results = {}
+        return self._facade()
+
+    def _facade(self) -> Any:
+        self._read_weights()
         if isinstance(self._content, Message):
             self._content = wrap(operator.attrgetter(self.kind)(messages), self._content)
         return self._content
@@ -255,7 +258,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Facades pickle, and generated messages of a private pool do not."""
-        message = self.message
+        message = self._facade()
         return vars(self) | {"_content": message, "_results": {}}
 
     def _repr_html_(self) -> str:

@@ -16,6 +16,7 @@ from tfmsg.specs._built_in_specs import VariableSpec
 from tfmsg.specs._function_spec import spec_of
 from tfmsg.specs._match_fit import Misfit, Rule, misfits, value_text
 from tfmsg.specs._match_values import given
+from tfmsg.specs._signature import parameter_name
 from tfmsg.specs._type_spec import leaves
 from tfmsg.specs._values import TensorSpec
 
@@ -72,7 +73,7 @@ def lone_misfit(
     is_named = bool(signature) and all(slot.kind is not Parameter.VAR_POSITIONAL for slot in slots)
     kind = Parameter.POSITIONAL_OR_KEYWORD if is_named else Parameter.POSITIONAL_ONLY
     kinds = {slot.name: slot.kind for slot in slots if slot.kind not in _VARIADIC}
-    trace = Call(trace.args, {_identifier(key): value for key, value in trace.kwargs.items()})
+    trace = Call(trace.args, {parameter_name(key): value for key, value in trace.kwargs.items()})
     expected = dict(zip(names, trace.args, strict=True)) | trace.kwargs
     own = [Slot(name, kind) for name in names]
     own += [Slot(name, kinds.get(name, Parameter.KEYWORD_ONLY)) for name in trace.kwargs]
@@ -87,8 +88,8 @@ def lone_misfit(
 
 def _fits_flat(keywords: Sequence[str], positional: int, expected: Any, call: Call) -> bool:
     """This way takes only real tensors, and does not look at their shapes."""
-    slots = [Slot(_identifier(name)) for name in keywords[:positional]]
-    slots += [Slot(_identifier(name), Parameter.KEYWORD_ONLY) for name in keywords[positional:]]
+    slots = [Slot(parameter_name(name)) for name in keywords[:positional]]
+    slots += [Slot(parameter_name(name), Parameter.KEYWORD_ONLY) for name in keywords[positional:]]
     try:
         values = _by_name(slots, _bind(slots, call))
     except _Refusal:
@@ -110,14 +111,8 @@ def _takes(spec: Any, value: Any) -> bool:
     return spec is None or not any(misfits(spec, tensor, "", Rule.CAST))
 
 
-def _identifier(name: str) -> str:
-    """TensorFlow compares keywords in this form, so `image:0` and `image_0` are one."""
-    name = "".join(char if char.isalnum() else "_" for char in name)
-    return name if name[:1].isalpha() else f"arg_{name}"
-
-
 def _slots(signature: Signature) -> list[Slot]:
-    return [Slot(_identifier(p.name), p.kind, p.default) for p in signature.parameters.values()]
+    return [Slot(parameter_name(p.name), p.kind, p.default) for p in signature.parameters.values()]
 
 
 def _positional_names(slots: list[Slot], count: int) -> list[str]:
@@ -129,7 +124,7 @@ def _positional_names(slots: list[Slot], count: int) -> list[str]:
 def _bind(slots: list[Slot], call: Call) -> Call:
     """The call with its defaults, and with every argument positional that can be."""
     kinds = {slot.kind for slot in slots}
-    keywords = {_identifier(key): value for key, value in call.kwargs.items()}
+    keywords = {parameter_name(key): value for key, value in call.kwargs.items()}
     if len(keywords) < len(call.kwargs):
         raise _Refusal(Misfit("", "two keywords differ only in their punctuation"))
     count = sum(slot.kind in _POSITIONAL for slot in slots)

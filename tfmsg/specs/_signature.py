@@ -70,6 +70,12 @@ def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:
     return signature_of(parameters)
 
 
+def parameter_name(key: str) -> str:
+    """The parameter that TensorFlow makes of an input's key, so `image:0` and `image_0` are one."""
+    name = "".join(char if char.isalnum() else "_" for char in key)
+    return name if name[:1].isalpha() else f"arg_{name}"
+
+
 def signature_of(parameters: Iterable[tuple[str, Any, Any]]) -> Signature:
     """From (name, kind, default). Serving keys such as "image:0" become names that Python takes."""
     named: dict[str, Parameter] = {}

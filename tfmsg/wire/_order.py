@@ -42,13 +42,10 @@ def _sort(descriptor: Descriptor, data: bytearray, start: int, end: int, levels_
     for number, wire_type, _, payload, stop in fields(data, start, end):
         if wire_type == DELIMITED and number in message_fields:
             child, is_entry = message_fields[number]
-            if is_entry and stop - payload <= _LARGEST_SHARED:
-                entry = bytes(data[payload:stop])
-                key, data[payload:stop] = _shared_entry(child, entry, levels_left - 1)
-            else:
+            if not is_entry:
                 _sort(child, data, payload, stop, levels_left - 1)
-                key = _key(data, payload, stop) if is_entry else 0
-            if is_entry:
+            else:
+                key = _sort_entry(child, data, payload, stop, levels_left - 1)
                 entries = maps.setdefault(number, [])
                 # upb moves an entry with unknown fields to the end, apart from the others.
                 if not entries or entries[-1][2] == start:
@@ -58,6 +55,17 @@ def _sort(descriptor: Descriptor, data: bytearray, start: int, end: int, levels_
         if len(entries) > 1:
             ordered = [data[first:last] for _, first, last in sorted(entries)]
             data[entries[0][1] : entries[-1][2]] = b"".join(ordered)
+
+
+def _sort_entry(
+    descriptor: Descriptor, data: bytearray, start: int, end: int, levels_left: int
+) -> Key:
+    """Sort the maps inside one entry, and return its key."""
+    if end - start <= _LARGEST_SHARED:
+        key, data[start:end] = _shared_entry(descriptor, bytes(data[start:end]), levels_left)
+        return key
+    _sort(descriptor, data, start, end, levels_left)
+    return _key(data, start, end)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -21,7 +21,7 @@ from tfmsg.models._save._message import encode, format_of
 from tfmsg.schema import pb
 from tfmsg.tensors._shape import write_shape
 from tfmsg.wire._parse import parse, serialize
-from tfmsg.wire._scan import DELIMITED, encode_varint
+from tfmsg.wire._scan import encode_tag, encode_varint
 
 _LARGEST_NAMED = 3
 _CHUNK_BYTES = 2**24  # So that progress shows within a large variable too.
@@ -117,7 +117,7 @@ class FrozenGraph:
         head = b""
         for before, number in levels:
             length = len(head) + size
-            field = encode_varint(number << 3 | DELIMITED) + encode_varint(length)
+            field = encode_tag(number) + encode_varint(length)
             head = before + field + head if length else before
         return _Constant(name, head, size, stored)
 

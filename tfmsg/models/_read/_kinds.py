@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any, TypeAlias
 
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from tfmsg._wording import suggestion
@@ -31,10 +33,16 @@ def resolve_kind(kind: object) -> Kind:
     name = descriptor.full_name if descriptor else kind
     if not isinstance(name, str):
         raise WrongTypeError(f"kind must be a message class or its name, not {kind!r}")
-    messages = [each for each in with_nested(top_level_messages()) if not is_map_entry(each)]
-    known = {local_name(message.full_name): message for message in messages}
-    spellings = {known_name.lower(): known_name for known_name in known} | _SHORT_NAMES
+    known, spellings = _names()
     found = spellings.get(re.sub("[-_]", "", local_name(name)).lower())
     if found is None:
         raise InvalidArgumentError(f"no message is called {name!r}.{suggestion(name, known)}")
     return GetMessageClass(known[found])
+
+
+@functools.cache
+def _names() -> tuple[dict[str, Descriptor], dict[str, str]]:
+    """Every message by its name, and that name by each of its spellings in lower case."""
+    messages = [each for each in with_nested(top_level_messages()) if not is_map_entry(each)]
+    known = {local_name(message.full_name): message for message in messages}
+    return known, {name.lower(): name for name in known} | _SHORT_NAMES

@@ -20,9 +20,10 @@ from tfmsg.errors import (
 )
 from tfmsg.models._as_model import as_model
 from tfmsg.models._model import Model
-from tfmsg.models._rename._function import parameter_name, rename_function, rename_keys
+from tfmsg.models._rename._function import rename_function, rename_keys
 from tfmsg.models._signatures import NOT_SIGNATURES
 from tfmsg.schema import pb
+from tfmsg.specs._signature import parameter_name
 from tfmsg.wire._parse import copy_of
 
 
@@ -47,7 +48,7 @@ def rename_signature(
             'GraphDef, which holds no signature. Edit the keys under "signature" in its '
             "model.json, or rename the SavedModel and convert that again"
         )
-    result = source._with_message(copy_of(source.message.proto))
+    result = source._with_message(copy_of(source._root))
     meta_graph = result._meta_graph
     keys = sorted(key for key in meta_graph.signature_def if key not in NOT_SIGNATURES)
     if not keys:

@@ -16,15 +16,10 @@ from tfmsg.models._object_paths import trace_names
 from tfmsg.models._signatures import tensor_names
 from tfmsg.ops._names import UniqueNames
 from tfmsg.schema import pb
+from tfmsg.specs._signature import parameter_name
 from tfmsg.wire._parse import copy_of
 
 _Edge: TypeAlias = pb.TrackableObjectGraph.TrackableObject.ObjectReference
-
-
-def parameter_name(key: str) -> str:
-    """The Python parameter that TensorFlow makes of an input's key."""
-    name = "".join(char if char.isalnum() else "_" for char in key)
-    return name if name[:1].isalpha() else f"arg_{name}"
 
 
 def rename_keys(messages: Any, renames: Mapping[Any, Any]) -> None:
