@@ -28,12 +28,13 @@ if TYPE_CHECKING:
 VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def load_checkpoint(path: PathLike) -> Variables:
+def load_checkpoint(path: PathLike, *, follow_links: bool = False) -> Variables:
     """Open a checkpoint, as `tf.train.load_checkpoint` does. Only its index is read.
 
     Args:
         path: A path or a URL: a prefix such as `training/ckpt-7`, one of its files, or a folder.
             A folder means its only checkpoint, or the latest that a CheckpointManager recorded.
+        follow_links: Whether symbolic links may lead out of the checkpoint's folder.
 
     Returns:
         A mapping from names to arrays.
@@ -43,7 +44,7 @@ def load_checkpoint(path: PathLike) -> Variables:
         InvalidArgumentError: A folder has several checkpoints, and no record of the latest.
         DataLossError: The index is damaged.
     """
-    place = locate(path)
+    place = locate(path, follow_links=follow_links)
     index = find_index(place)
     # Links may lead anywhere within the folder that the caller named.
     return Variables(index, place / index.name if place == index.parent.parent else None)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from tfmsg.cli._options import STANDARD_STREAM
+from tfmsg.cli._options import STANDARD_STREAM, follows_links
 from tfmsg.cli._printing import echo_json, note
 from tfmsg.cli._progress import progress_bar
 from tfmsg.errors import Error
@@ -26,7 +26,10 @@ def open_model(path: str, tags: str | None, kind: str | None, *, whole: bool = F
     """Open a model, and note what `load` chose or missed. `whole` keeps all of a file's graphs."""
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bar("Reading"):
-        model = load_whole(source, kind) if whole else load(source, tags=tags, kind=kind)
+        if whole:
+            model = load_whole(source, kind, follow_links=follows_links())
+        else:
+            model = load(source, tags=tags, kind=kind, follow_links=follows_links())
     for text in model.notes:
         note(f"Note: {text}.")
     return model
@@ -39,9 +42,14 @@ def open_model_or_checkpoint(path: str, tags: str | None, kind: str | None) -> M
     except Error:
         if not names_checkpoint(path):
             raise
+    return open_checkpoint(path)
+
+
+def open_checkpoint(path: str) -> Variables:
+    """Open a checkpoint's prefix, file or folder."""
     from tfmsg.checkpoint import load_checkpoint
 
-    return load_checkpoint(path)
+    return load_checkpoint(path, follow_links=follows_links())
 
 
 def read_ops(op_files: Iterable[str]) -> OpRegistry:

@@ -10,13 +10,14 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 STANDARD_STREAM = "-"
+_FOLLOW_LINKS = "tfmsg.follow_links"  # Its key in click's `Context.meta`.
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 json_lines_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one line of JSON for each PATH."
 )
-kind_option = click.option(
+_kind_option = click.option(
     "--kind", metavar="MESSAGE", help="What a file holds, if its content does not tell."
 )
 _tags_option = click.option(
@@ -52,13 +53,34 @@ def signatures_option(help: str) -> Callable[[F], F]:
     )
 
 
+def file_options(command: F) -> F:
+    """Add --kind and --follow-links. The command gets no argument for the latter."""
+
+    def remember(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
+        ctx.meta[_FOLLOW_LINKS] = is_given
+
+    follow_links_option = click.option(
+        "--follow-links",
+        is_flag=True,
+        callback=remember,
+        expose_value=False,
+        help="Follow links out of the model's folder, as for DVC or Bazel.",
+    )
+    return _kind_option(follow_links_option(command))
+
+
+def follows_links() -> bool:
+    """Return whether the running command was given --follow-links."""
+    return bool(click.get_current_context().meta.get(_FOLLOW_LINKS))
+
+
 def reading_options(command: F) -> F:
-    """Add --tags and --kind."""
-    return _tags_option(kind_option(command))
+    """Add --tags, --kind and --follow-links."""
+    return _tags_option(file_options(command))
 
 
 def model_options(command: F) -> F:
-    """Add PATH, --tags and --kind: the arguments of `open_model`."""
+    """Add PATH and the reading options: all that `open_model` needs."""
     return click.argument("path")(reading_options(command))
 
 

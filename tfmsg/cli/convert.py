@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from tfmsg.cli._input import open_model
-from tfmsg.cli._options import kind_option, output_options
+from tfmsg.cli._options import file_options, output_options
 from tfmsg.cli._output import write_model
 from tfmsg.cli._printing import note
 from tfmsg.cli._progress import progress_bar
@@ -25,7 +25,7 @@ Examples:
 @click.command(epilog=_EXAMPLES)
 @click.argument("path")
 @output_options
-@kind_option
+@file_options
 @click.option(
     "--target",
     metavar="RELEASE",

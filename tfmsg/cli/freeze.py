@@ -7,7 +7,7 @@ import click
 from tfmsg import jobs
 from tfmsg._wording import count
 from tfmsg.cli._graphs import note_kept
-from tfmsg.cli._input import open_model, read_ops
+from tfmsg.cli._input import open_checkpoint, open_model, read_ops
 from tfmsg.cli._options import (
     STANDARD_STREAM,
     json_option,
@@ -85,7 +85,7 @@ def freeze(
             outputs=outputs,
             inputs=inputs,
             values=values,
-            checkpoint=checkpoint,
+            checkpoint=None if checkpoint is None else open_checkpoint(checkpoint),
             clear_devices=clear_devices,
             simplify=simplify,
             skip=skip,

@@ -1,13 +1,27 @@
-"""Going through a model's files without following a link out of its folder."""
+"""Which symbolic links in a model's folder are followed, and the walk that keeps to them."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.files._paths import reading, real
 from tfmsg.files._place import Entry, Place, children
+
+if sys.platform == "win32":
+    from pathlib import WindowsPath as _LocalPath
+else:
+    from pathlib import PosixPath as _LocalPath
+
+
+class TrustedPath(_LocalPath):
+    """A path that was opened with `follow_links=True`, so links around it may lead anywhere.
+
+    pathlib keeps the class in `parent`, `/`, `absolute()` and pickles. The caller's choice thus
+    reaches every file that is found from this one, however much later it is read.
+    """
 
 
 def check_inside(place: Place, main_file: Place) -> None:
@@ -16,13 +30,13 @@ def check_inside(place: Place, main_file: Place) -> None:
     Download caches and build tools make every file a link into one store, so the folder where
     `main_file` really lies counts as well.
     """
-    if isinstance(place, Entry) or isinstance(main_file, Entry):
+    if isinstance(place, Entry) or isinstance(main_file, Entry | TrustedPath):
         return
     target = real(place)
     if not any(map(target.is_relative_to, [real(main_file.parent), real(main_file).parent])):
         raise FailedPreconditionError(
             f"{place} leads out of its folder, to {target}, and is not followed. If you trust the "
-            "link, replace it with a copy of what it names (cp -RL)"
+            "link, load with follow_links=True (--follow-links)"
         )
 
 
@@ -40,9 +54,20 @@ def tree(
                 raise FailedPreconditionError(f"{place} is no file or folder; take it out")
             is_link = place.is_symlink() and place.is_dir()
         if is_link and is_behind_link:
-            raise FailedPreconditionError(
-                f"{place} is a link to a folder inside another such link, which could go on "
-                "for ever; replace it with a copy of what it names"
-            )
+            _check_nested_link(place)
         yield place, name
         pending += [(c, name / c.name, is_link or is_behind_link) for c in children(place)]
+
+
+def _check_nested_link(link: Place) -> None:
+    """Refuse a link to a folder inside another such link, unless it is trusted and no circle.
+
+    Even without a circle, a few nested links can multiply into billions of files.
+    """
+    if not isinstance(link, TrustedPath):
+        raise FailedPreconditionError(
+            f"{link} is a link to a folder inside another such link, which could go on for ever. "
+            "If you trust the links, load with follow_links=True (--follow-links)"
+        )
+    if real(link) in map(real, link.parents):
+        raise FailedPreconditionError(f"{link} is a link that leads in a circle; take it out")

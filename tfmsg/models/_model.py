@@ -41,6 +41,7 @@ def load(
     *,
     kind: type[Any] | str | None = None,
     tags: str | Iterable[str] | None = None,
+    follow_links: bool = False,
 ) -> Model:
     """Open a SavedModel, MetaGraphDef, GraphDef, FunctionDefLibrary or any single message.
 
@@ -49,6 +50,8 @@ def load(
             and may be in an archive.
         kind: A message class or its name, for when the content does not tell.
         tags: Chooses among a SavedModel's graphs: a list, or a string with commas.
+        follow_links: Whether symbolic links may lead out of the model's folder, as those of DVC
+            and Bazel do. The model keeps this choice for every job, and for saving.
 
     Returns:
         The model. Large weights and variables stay in their files until they are asked for.
@@ -58,12 +61,14 @@ def load(
         DecodeError: The content is damaged, or is no TensorFlow message.
         InvalidArgumentError: `kind` or `tags` is needed, and was not given.
     """
-    return Model(read_parts(source, kind, tags))
+    return Model(read_parts(source, kind, tags, follow_links=follow_links))
 
 
-def load_whole(source: ModelSource, kind: type[Any] | str | None = None) -> Model:
+def load_whole(
+    source: ModelSource, kind: type[Any] | str | None = None, *, follow_links: bool = False
+) -> Model:
     """Open a file for work on all of its graphs, where there is no need to choose one by tags."""
-    return Model(read_parts(source, kind, any_graph=True))
+    return Model(read_parts(source, kind, any_graph=True, follow_links=follow_links))
 
 
 def as_model(source: Source, tags: str | Iterable[str] | None = None) -> Model:

@@ -56,10 +56,11 @@ def read_parts(
     tags: str | Iterable[str] | None = None,
     *,
     any_graph: bool = False,
+    follow_links: bool = False,
 ) -> ModelParts:
     """Read a file. With `any_graph`, take a SavedModel's first graph instead of asking for tags."""
     wanted, cls = as_tags(tags), None if kind is None else resolve_kind(kind)
-    file = read_file(source)
+    file = read_file(source, follow_links=follow_links)
     reading = read_message(file, cls)
     root = reading.message
     if any_graph and isinstance(root, pb.SavedModel) and root.meta_graphs:

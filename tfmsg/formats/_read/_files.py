@@ -45,7 +45,7 @@ class File(NamedTuple):
     notes: tuple[str, ...] = ()  # What was chosen on the caller's behalf.
 
 
-def read_file(source: ModelSource) -> File:
+def read_file(source: ModelSource, *, follow_links: bool = False) -> File:
     """Find a source's main file, unpack it if need be, and return its content."""
     if isinstance(source, bytes | bytearray | memoryview):
         return _read_content(bytes(source), "the data")
@@ -53,7 +53,7 @@ def read_file(source: ModelSource) -> File:
         if not isinstance(source, Entry) and (not os.fspath(source) or "\0" in str(source)):
             raise InvalidArgumentError(f"{source!r:.60} is not a path; content is passed as bytes")
         with reading(source):
-            place, nesting = file_behind_url(locate(source)), 0
+            place, nesting = file_behind_url(locate(source, follow_links=follow_links)), 0
             while (
                 nesting < limits.MAX_ARCHIVE_NESTING
                 and not place.exists()
