@@ -104,8 +104,8 @@ def test_a_meta_graph_gets_its_checkpoint_beside_it(tmp_path):
     assert tfmsg.load(tmp_path / "m.ckpt-1.meta").variables["a"] == 7
 
 
-def test_the_graph_alone_warns_of_what_it_lacks(folder, tmp_path):
-    with pytest.warns(UserWarning, match="without the changes to assets"):
+def test_the_graph_alone_is_refused_if_it_would_lose_changes(folder, tmp_path):
+    with pytest.raises(tfmsg.FailedPreconditionError, match="without the changes to assets"):
         edited(tfmsg.load(folder))[0].save(tmp_path / "graph.pb")
 
 

@@ -135,7 +135,7 @@ def test_show_takes_a_checkpoint(named):
     assert run("show", named.parent).exit_code == 2
 
 
-def test_a_key_that_objects_cannot_have_is_read_by_name(tmp_path):
-    with pytest.warns(UserWarning, match="will not restore"):
+def test_a_key_that_objects_cannot_have_is_refused(tmp_path):
+    with pytest.raises(tfmsg.InvalidArgumentError, match="would not restore"):
         save_variables(EXAMPLE, tmp_path / "c", rename={KEYS[0]: "b"})
-    assert [row.key for row in list_variables(tmp_path / "c")].count("b") == 1
+    assert not list(tmp_path.iterdir())

@@ -1,11 +1,11 @@
-"""A change is either saved, or refused, or warned of."""
+"""A change is either saved or refused."""
 
 import copy
 import pickle
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfmsg
@@ -14,33 +14,50 @@ from tests.racing import racing_threads
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"
 
 
-def edit_library(model):
-    library = model.library
-    function = tfmsg.FunctionDef(library[model.functions["predict"].traces[0].name])
-    next(n for n in function.mutable_node_def() if n.op() == "Softmax").set_op("LogSoftmax")
-    library.replace(function)
-    return library
-
-
-def test_saving_warns_of_an_edit_to_the_copy_of_the_library(tmp_path):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda library, name: library.add(tfmsg.FunctionBuilder("New", ["x: float"], []).build()),
+        lambda library, name: library.replace(library[name]),
+        lambda library, name: library.remove(name),
+        lambda library, name: library.add_gradient(name, name),
+        lambda library, name: library.import_library(tfmsg.FunctionLibrary()),
+    ],
+)
+def test_the_library_refuses_changes_and_its_copies_take_them(change):
     model = tfmsg.load(EXAMPLE)
-    edit_library(model)
-    assert model.message is not None  # This drops the copy,
-    assert len(model.library) == 9  # and this makes another.
-    with pytest.warns(UserWarning, match="model.library is a copy"):
-        model.save(tmp_path / "out")
+    library, name = model.library, next(iter(model.library))
+    with pytest.raises(tfmsg.ReadOnlyError, match=r"FunctionLibrary\(model.library.*model.edit"):
+        change(library, name)
+    for duplicate in tfmsg.FunctionLibrary(library), copy.copy(library), library.subset(name):
+        change(duplicate, name)
+    assert model.library == tfmsg.load(EXAMPLE).library
 
 
-def test_a_library_that_was_only_read_or_was_put_back_gives_no_warning(tmp_path):
+@pytest.mark.parametrize("name", ["graph.pb", "graph.pbtxt", "other/saved_model.pb"])
+def test_edited_variables_are_not_left_behind(name, tmp_path):
     model = tfmsg.load(EXAMPLE)
-    with warnings.catch_warnings(action="error"):
-        model.library.instantiate(next(iter(model.library)))
-        graph = model.message.mutable_meta_graphs(0).mutable_graph_def()
-        graph.mutable_library().mutable_function(0).mutable_signature().set_summary("changed")
-        model.save(tmp_path / "read")
-        graph.mutable_library().CopyFrom(edit_library(model).to_message())
-        model.save(tmp_path / "put_back")
-    assert "LogSoftmax" in tfmsg.load(tmp_path / "put_back").ops
+    model.save(tmp_path / "other")
+    with model.edit() as edit:
+        edit.variables["bias"] = [1, 2]
+    with pytest.raises(tfmsg.FailedPreconditionError, match="without the changes to variables"):
+        model.save(tmp_path / name, force=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["other"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["../../x"], ["/y"], ["a/../../x"], ["..\\x"], ["C:/x"], ["é" * 33_000], ["a", "a.npy"]],
+    ids=lambda names: ascii(names[-1][:10]),
+)
+def test_names_that_an_npz_cannot_hold(names, tmp_path):
+    tfmsg.save_checkpoint(tmp_path / "ckpt", dict.fromkeys(names, 1.0))
+    with pytest.raises(tfmsg.InvalidArgumentError, match="--rename"):
+        tfmsg.save_variables(tmp_path / "ckpt", tmp_path / "out.npz")
+    assert not (tmp_path / "out.npz").exists()
+    tfmsg.save_variables(tmp_path / "ckpt", tmp_path / "out.npz", rename={names[-1]: "w:0"})
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert arrays["w:0"] == 1
 
 
 def test_an_edit_to_a_frozen_graph_is_saved(tmp_path):

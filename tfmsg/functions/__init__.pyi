@@ -7,5 +7,9 @@ from ._import import (
     refuse_clashes as refuse_clashes,
 )
 from ._instantiate import InstantiateFunction as InstantiateFunction
-from ._library import FunctionLibrary as FunctionLibrary, import_functions as import_functions
+from ._library import (
+    FunctionLibrary as FunctionLibrary,
+    import_functions as import_functions,
+    read_only_library as read_only_library,
+)
 from ._result import InstantiationResult as InstantiationResult

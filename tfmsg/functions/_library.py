@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, Self, TypeAlias
 
 from tfmsg._wording import brief, count
-from tfmsg.errors import AlreadyExistsError, NotFoundError, WrongTypeError
+from tfmsg.errors import AlreadyExistsError, NotFoundError, ReadOnlyError, WrongTypeError
 from tfmsg.functions._arguments import (
     message_bytes,
     named_function,
@@ -51,6 +51,8 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
         ops: The ops that nodes may use. By default, the built-in ones.
     """
 
+    _is_read_only = False
+
     def __init__(self, source: LibraryLike | None = None, *, ops: OpRegistry | None = None) -> None:
         if ops is not None and not isinstance(ops, OpRegistry):
             raise WrongTypeError(f"ops must be an OpRegistry, not {type(ops).__name__}")
@@ -70,8 +72,17 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
         self._cached: Instantiator | None = None
         self._callers: dict[str, list[str]] | None = None
 
+    def _require_writable(self) -> None:
+        if self._is_read_only:
+            raise ReadOnlyError(
+                "model.library is read-only. For a copy to change, call "
+                "tfmsg.FunctionLibrary(model.library). To change the model, use "
+                "`with model.edit() as edit:` and edit.graph.functions or edit.add_function"
+            )
+
     def _edit(self) -> Contents:
         """Return the contents for editing: copy them if a result shares them, and drop caches."""
+        self._require_writable()
         self._start(self._contents.copy() if self._cached else self._contents)
         return self._contents
 
@@ -279,6 +290,13 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
         return f"<FunctionLibrary of {count(len(self), 'function')}>"
 
 
+def read_only_library(data: bytes, ops: OpRegistry) -> FunctionLibrary:
+    """Return a library that refuses changes, for `Model.library`. Its copies accept them."""
+    library = FunctionLibrary(data, ops=ops)
+    library._is_read_only = True
+    return library
+
+
 def instantiator_of(library: FunctionLibrary) -> Instantiator:
     """Return what instantiates the library's functions. It is kept until the library changes."""
     cached = library._cached
@@ -291,6 +309,7 @@ def import_functions(
     ours: FunctionLibrary, theirs: FunctionLibrary, on_conflict: OnConflict
 ) -> Renames:
     """Do `ours.import_library(theirs)`, and return what the nodes that use `theirs` must follow."""
+    ours._require_writable()
     merged = merge_libraries(ours._contents, theirs._contents, on_conflict)
     ours.ops.add([theirs.ops[name] for name in theirs.ops if name not in ours.ops])
     ours._start(merged.contents)

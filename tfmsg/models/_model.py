@@ -15,7 +15,6 @@ from tfmsg._wording import count, warn
 from tfmsg.files import PathLike, Place
 from tfmsg.formats import ModelSource
 from tfmsg.messages import Handle, view
-from tfmsg.models._library_copies import LibraryCopies
 from tfmsg.models._parts import ModelParts, count_ops
 from tfmsg.models._source import HoldsParts, Source, parts_of, read_parts
 from tfmsg.saved_model import (
@@ -25,7 +24,7 @@ from tfmsg.saved_model import (
     read_signatures,
 )
 from tfmsg.schema import pb
-from tfmsg.wire import copy_of
+from tfmsg.wire import copy_of, serialize
 
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Variables
@@ -105,7 +104,6 @@ class Model(HoldsParts, ReadOnly):
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(parts)
         self._results: dict[object, tuple[object, Any]] = {}
-        self._library_copies = LibraryCopies()
 
     @property
     def kind(self) -> str:
@@ -147,11 +145,14 @@ class Model(HoldsParts, ReadOnly):
     @property
     @_remembered
     def library(self) -> FunctionLibrary:
-        """A copy of the graph's functions, which knows the model's custom ops.
+        """The graph's functions, read-only, with the model's custom ops.
 
-        Changing it does not change the model, and `save` warns of that.
+        `FunctionLibrary(model.library)` is a copy that can be changed. The model's own functions
+        are changed through `edit`.
         """
-        return self._library_copies.new(self._parts)
+        from tfmsg.functions import read_only_library
+
+        return read_only_library(serialize(self._parts.library), self._parts.op_registry())
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -233,12 +234,13 @@ class Model(HoldsParts, ReadOnly):
 
         Raises:
             AlreadyExistsError: The output exists, and `force` is false.
+            FailedPreconditionError: The path names one file, which has no place for the variables
+                or assets that were changed.
         """
         from tfmsg.formats import prepared, save_model
         from tfmsg.saved_model import follow_signatures
 
         parts = self._parts
-        self._library_copies.warn_of_lost_edits(parts)
         root = prepared(parts.root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)
         files, dropped = follow_signatures(parts.files, root)
         parts.files = save_model(root, files, path, format, force, as_progress(progress))
@@ -246,7 +248,7 @@ class Model(HoldsParts, ReadOnly):
             warn(f"dropped {count(dropped, 'warmup request')} that the signatures no longer take")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_results": {}, "_library_copies": LibraryCopies()}
+        return vars(self) | {"_results": {}}
 
     def _repr_html_(self) -> str:
         from tfmsg.jobs import model_html

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING
 
-from tfmsg._wording import listing, warn
+from tfmsg._wording import brief, listing, warn
 from tfmsg.errors import InvalidArgumentError, UnavailableError, UnimplementedError
 from tfmsg.files import PathLike, new_file
 
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Array
+
+_LONGEST_MEMBER_NAME = 2**16 - 1  # A zip file stores the name's length in two bytes.
 
 
 def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: bool) -> None:
@@ -20,9 +23,12 @@ def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: boo
     import numpy as np
 
     widened = []
+    names: set[str] = set()
     with new_file(path, force=force) as file, zipfile.ZipFile(file, "w") as archive:
         for name, given in arrays:
             array = _plain(name, given)
+            _check_member_name(name, names)
+            names.add(name)
             if array.dtype == object:
                 if any(text.endswith(b"\0") for text in array.flat):  # NumPy would strip it.
                     raise _cannot_hold(".npz", name, "strings that end in a zero byte")
@@ -37,6 +43,24 @@ def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: boo
             f"a .npz file has no types such as bfloat16, so {listing(widened, 3)} kept their "
             "values in a wider type"
         )
+
+
+def _check_member_name(name: str, earlier_names: set[str]) -> None:
+    """Raise unless an array can have this name in a `.npz` file, which is a zip archive."""
+    member = f"{name}.npy"
+    as_path = PureWindowsPath(member)  # This takes both kinds of slash as separators.
+    if len(member.encode()) > _LONGEST_MEMBER_NAME:
+        problem = f"a zip archive's names have at most {_LONGEST_MEMBER_NAME:,} bytes"
+    elif as_path.root or ".." in as_path.parts:
+        problem = "unpacking the archive would write outside its folder"
+    elif member in earlier_names or name.removesuffix(".npy") in earlier_names:
+        problem = "NumPy confuses two names that differ only by the ending .npy"
+    else:
+        return
+    raise InvalidArgumentError(
+        f"a .npz file cannot hold the name {brief(name)}: {problem}. Change it with rename= "
+        "(--rename), or write another format"
+    )
 
 
 def write_safetensors(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: bool) -> None:

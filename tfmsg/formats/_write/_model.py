@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from tfmsg._progress import Progress
-from tfmsg._wording import warn
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.files import (
     SAVED_MODEL_FILES,
@@ -22,7 +21,7 @@ from tfmsg.files import (
 from tfmsg.formats._write._folder import check_folder_output, is_home, write_folder
 from tfmsg.formats._write._message import encode, format_of, lossy_payloads, save_message
 from tfmsg.passes import strip_default_attrs
-from tfmsg.saved_model import ModelFiles, asset_names, has_variables
+from tfmsg.saved_model import STANDARD_FOLDERS, ModelFiles, asset_names, has_variables
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -105,6 +104,7 @@ def _save_file(
     progress: Progress,
 ) -> None:
     path = as_path(output)
+    _check_no_change_is_left_behind(root, files, path)
     if isinstance(root, pb.MetaGraphDef) and "variables" in files.changed:
         from tfmsg.checkpoint import new_checkpoint, write_checkpoint
 
@@ -115,8 +115,20 @@ def _save_file(
             write_new(prefix.parent / path.name, [data])
         return
     save_message(root, output, format=format, force=force)
-    if files.changed:
-        warn(
-            f"{path} holds the graph alone, without the changes to "
-            f"{' and '.join(sorted(files.changed))}; save the model as a folder to keep them"
+
+
+def _check_no_change_is_left_behind(root: Any, files: ModelFiles, path: Path) -> None:
+    """Raise if writing the graph as one file would lose changes to the files beside it."""
+    left_behind = set(files.changed)
+    if path.name not in SAVED_MODEL_FILES.values():
+        # No loader pairs this file with its neighbours, so a file that was dropped is no loss.
+        left_behind.intersection_update(STANDARD_FOLDERS)
+        if not files.has_checkpoint:
+            left_behind.discard("variables")
+    if isinstance(root, pb.MetaGraphDef):  # Its checkpoint is written beside it.
+        left_behind.discard("variables")
+    if left_behind:
+        raise FailedPreconditionError(
+            f"{path} would hold the graph alone, without the changes to "
+            f"{' and '.join(sorted(left_behind))}. Save the model as a folder"
         )

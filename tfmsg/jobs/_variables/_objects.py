@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tfmsg._wording import listing, warn
+from tfmsg._wording import listing
 from tfmsg.checkpoint import Variables
-from tfmsg.errors import AlreadyExistsError
+from tfmsg.errors import AlreadyExistsError, InvalidArgumentError
 from tfmsg.saved_model import checkpoint_objects, edges
 from tfmsg.schema import pb
 
@@ -22,32 +22,39 @@ def updated_objects(
         source: The checkpoint.
         new_keys: The key in the copy, for each key that is kept.
         scopes: What was renamed. If that is an attribute's path, the attribute is moved.
+
+    Raises:
+        InvalidArgumentError: A value would get a key that no object can refer to.
     """
-    objects, unreachable = checkpoint_objects(pb.MetaGraphDef(), source), []
+    objects = checkpoint_objects(pb.MetaGraphDef(), source)
+    unreachable: list[str] = []
     for node in objects.nodes:
         for index, tensor in reversed(list(enumerate(node.attributes))):
             old = tensor.checkpoint_key
-            if (new := _new_key(old, source, new_keys)) and _ATTRIBUTES in new:
+            # A table's attribute is the start of several keys, which must be renamed alike.
+            keys = [old] if old in source else [key for key in source if key.startswith(old)]
+            if not keys or any(key not in new_keys for key in keys):
+                del node.attributes[index]
+            elif new := _renamed_attribute(old, keys, new_keys):
                 tensor.checkpoint_key = new
             else:
-                unreachable += [new] if new else []
-                del node.attributes[index]
+                unreachable += keys
     if unreachable:
-        warn(
-            f"{listing(unreachable, 3)} can be read by name, but tf.train.Checkpoint will not "
-            "restore it. To move an attribute, rename its path, which is the start of its key"
+        raise InvalidArgumentError(
+            f"after this rename, tf.train.Checkpoint would not restore {listing(unreachable, 3)}. "
+            "To move an attribute, rename its path, which is the start of its key. For other "
+            "names, write a .npz or .safetensors file"
         )
     _move_attributes(objects, scopes)
     return objects
 
 
-def _new_key(old: str, source: Variables, new_keys: Mapping[str, str]) -> str | None:
-    if old in source:
-        return new_keys.get(old)
-    # A table's attribute is the start of several keys, which must all have been renamed alike.
-    rests = [key.removeprefix(old) for key in source if key.startswith(old)]
-    starts = {new_keys.get(old + rest, "").removesuffix(rest) for rest in rests}
-    return starts.pop() if len(starts) == 1 else None
+def _renamed_attribute(old: str, keys: list[str], new_keys: Mapping[str, str]) -> str | None:
+    """Return the attribute's key that leads to all of its renamed tensors, if there is one."""
+    endings = {key: key.removeprefix(old) for key in keys}
+    new = new_keys[keys[0]].removesuffix(endings[keys[0]])
+    leads_to_all = all(new_keys[key] == new + ending for key, ending in endings.items())
+    return new if leads_to_all and (new == old or _ATTRIBUTES in new) else None
 
 
 def _move_attributes(objects: pb.TrackableObjectGraph, scopes: Mapping[str, str]) -> None:

@@ -7,16 +7,24 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from tfmsg import limits
 from tfmsg._progress import Progress, as_progress
 from tfmsg._wording import suggestion
 from tfmsg.checkpoint import VALUE_SUFFIX, StoredVariable, Variables, save_checkpoint
-from tfmsg.errors import AlreadyExistsError, InvalidArgumentError, MissingFileError, NotFoundError
+from tfmsg.errors import (
+    AlreadyExistsError,
+    InvalidArgumentError,
+    MissingFileError,
+    NotFoundError,
+    ResourceExhaustedError,
+)
 from tfmsg.files import PathLike, as_path
 from tfmsg.formats import format_of, write_npz, write_safetensors
 from tfmsg.jobs._variables._list import Found, find_variables
 from tfmsg.jobs._variables._objects import updated_objects
 from tfmsg.models import Source
 from tfmsg.saved_model import OBJECT_GRAPH_KEY
+from tfmsg.schema import pb
 from tfmsg.tensors import to_numpy
 from tfmsg.wire import serialize
 
@@ -57,6 +65,8 @@ def save_variables(
         MissingFileError: The checkpoint, or a shard of it, is absent.
         NotFoundError: An old name or a pattern matches nothing.
         AlreadyExistsError: Two variables would get one name, or the output exists.
+        InvalidArgumentError: After a rename, `tf.train.Checkpoint` would not restore a variable,
+            or the format cannot hold a name.
         UnimplementedError: The format cannot hold a variable's type, or its package is missing.
     """
     suffix, report = as_path(path).suffix.lower(), as_progress(progress)
@@ -139,8 +149,24 @@ def _each_value(
             yield names[listed.key], value
             value.release()
         else:
-            yield names[listed.key], to_numpy(value, writable=False)
+            yield names[listed.key], _constant_array(listed.name, value)
         progress(done := done + listed.size, total)
+
+
+def _constant_array(name: str, tensor: pb.TensorProto) -> Array:
+    """Return a Const's value. It may repeat one element over a huge shape, so cap that."""
+    array = to_numpy(tensor, writable=False)
+    is_repeated = array.size > 1 and not any(array.strides)
+    if is_repeated:  # The view takes no memory, but the output holds every element.
+        text_bytes = len(array.flat[0]) if array.dtype == object else 0
+        added = (array.size - 1) * (array.itemsize + text_bytes)
+        if added > limits.MAX_TENSOR_FILL_BYTES:
+            raise ResourceExhaustedError(
+                f"{name!r} repeats one value over the shape {array.shape}, which would take "
+                f"{added:,} bytes; leave it out with drop= (--drop), or raise "
+                "tfmsg.limits.MAX_TENSOR_FILL_BYTES"
+            )
+    return array
 
 
 def _array(value: StoredVariable | Array) -> Array:

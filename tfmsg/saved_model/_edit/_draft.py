@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.graph import (
+    GRADIENT_OP_TYPE,
     Graph,
     Node,
     bodies,
@@ -47,6 +48,19 @@ class Imported(NamedTuple):
     shared_names: dict[str, str]
 
 
+def computing_attrs(node: pb.NodeDef) -> dict[str, bytes]:
+    """Return a node's attrs in comparable form, without annotations such as recorded shapes."""
+    return {
+        name: value.SerializeToString(deterministic=True)
+        for name, value in node.attr.items()
+        if not name.startswith("_") or name == GRADIENT_OP_TYPE
+    }
+
+
+def _computation(node: Node) -> object:
+    return node.op, [value.name for value in node.inputs], computing_attrs(node.proto)
+
+
 class Draft:
     """The messages and files of a model, which changes edit in place.
 
@@ -74,6 +88,7 @@ class Draft:
         self.objects = meta_graph.object_graph_def
         self.open_graph = open_graph
         self.own_nodes: set[str] = set()
+        self._as_added: dict[Node, object] = {}
         self.imported: dict[Hashable, Imported] = {}
         self._counters: dict[str, int] = {}
 
@@ -106,14 +121,23 @@ class Draft:
     def add(self, op: str, name: str, *inputs: Any, **attrs: Any) -> Node:
         """Add a node to the main graph, under `name` or else the next free name."""
         node = self.graph.add(op, *inputs, name=self.free_node_name(name), **attrs)
-        self.own_nodes.add(node.name)
-        return node
+        return self._own(node)
 
     def add_constant(self, name: str, value: Any, dtype: str) -> Node:
         """Add a Const to the main graph, under `name` or else the next free name."""
         node = self.graph.constant(value, dtype, name=self.free_node_name(name))
+        return self._own(node)
+
+    def _own(self, node: Node) -> Node:
         self.own_nodes.add(node.name)
+        self._as_added[node] = _computation(node)
         return node
+
+    def untouched_own_nodes(self) -> set[str]:
+        """Return those of `own_nodes` that no user has edited since they were added."""
+        added = self._as_added
+        edited = {n.name for n in self.graph if n in added and added[n] != _computation(n)}
+        return self.own_nodes - edited
 
     def free_node_name(self, text: str) -> str:
         """Return a name that reads like `text`, and that no node of the main graph has."""

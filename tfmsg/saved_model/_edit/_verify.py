@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
-from tfmsg._wording import listing, warn
+from tfmsg._wording import listing
 from tfmsg.errors import Error, FailedPreconditionError
 from tfmsg.graph import (
     Graph,
     bodies,
     checked_message,
     find_target,
+    gradients_of,
     nodes_by_name,
     take_upstream,
 )
-from tfmsg.ops import base_type, type_name
-from tfmsg.saved_model._edit._draft import Draft
+from tfmsg.ops import base_type, producer, type_name
+from tfmsg.saved_model._edit._draft import Draft, computing_attrs
 from tfmsg.saved_model._edit._shapes import update_shapes
 from tfmsg.saved_model._edit._signatures import unfed_placeholders
+from tfmsg.saved_model._edit._slim import KERAS_METADATA
+from tfmsg.saved_model._loading import init_op
 from tfmsg.saved_model._mentions import captured_tensors, named_functions, named_tensors
-from tfmsg.saved_model._objects import trace_names
+from tfmsg.saved_model._objects import child_of, trace_names
 from tfmsg.saved_model._signatures import (
     signature_keys,
     signature_objects,
@@ -29,18 +33,20 @@ from tfmsg.saved_model._signatures import (
 from tfmsg.schema import pb
 
 _MOST_LISTED = 10
+_RESOURCE_SETUP = "_create_resource", "_initialize"
 
 
 def verify(draft: Draft, before: Draft) -> None:
     """Raise if edits to the graph broke the model, or would count for only some loaders.
 
     `before` is the model as it was, and is only read. What was broken there may stay so.
-    If all is well, the shapes that the model declares are brought up to date.
+    If all is well, the shapes that the model declares are brought up to date, and Keras's
+    description of the model is dropped if it no longer holds.
     """
     if not draft.has_graph:
         return
     checked_message(draft.graph)
-    changes = _Changes(before.graph_def, draft.graph_def)
+    changes = _Changes(before.graph_def, draft)
     if problems := list(_broken_names(draft)):
         known = set(_broken_names(before))
         problems = [problem for problem in problems if problem not in known]
@@ -48,43 +54,95 @@ def verify(draft: Draft, before: Draft) -> None:
     if not problems and draft.objects.nodes:
         problems += _ignored_edits(draft, changes)
     if problems:
-        more = [f"and {len(problems) - _MOST_LISTED} more"] * (len(problems) > _MOST_LISTED)
+        details = problems[:_MOST_LISTED]
+        if len(problems) > _MOST_LISTED:
+            details.append(f"and {len(problems) - _MOST_LISTED} more")
         raise FailedPreconditionError(
-            "the edit would break the model, which is left as it was",
-            details=problems[:_MOST_LISTED] + more,
+            "the edit would break the model, which is left as it was", details=details
         )
-    if changes.functions or changes.nodes - draft.own_nodes:
+    if changes.functions or changes.nodes:
         update_shapes(draft, before)
+    if changes.functions or changes.nodes or changes.gradients:
+        _drop_keras_metadata(draft)
+
+
+def _drop_keras_metadata(draft: Draft) -> None:
+    """Keras rebuilds layers from their configuration, which describes the model before the edit."""
+    for node in draft.objects.nodes:
+        if node.user_object.metadata:  # Its place before TensorFlow 2.5.
+            node.user_object.ClearField("metadata")
+    if draft.objects.nodes and draft.files.find(KERAS_METADATA):
+        draft.files = draft.files.with_files({KERAS_METADATA: None})
 
 
 class _Changes:
-    """The names of the main graph's nodes, and of the functions, that are new or compute anew."""
+    """What a user's edits made the graph compute differently.
 
-    def __init__(self, before: pb.GraphDef, after: pb.GraphDef) -> None:
-        self.nodes = _changed_nodes(before.node, after.node)
+    Attributes:
+        nodes: The names of the main graph's nodes that are new or changed.
+        functions: The names of the functions that were there before, and have changed.
+        gradients: Whether one of the earlier functions got another gradient, or lost its own.
+    """
+
+    def __init__(self, before: pb.GraphDef, draft: Draft) -> None:
+        after, old_nodes = draft.graph_def, nodes_by_name(before.node)
+        self.nodes = {
+            node.name for node in after.node if not _is_same_node(old_nodes.get(node.name), node)
+        } - draft.untouched_own_nodes()
         self.old_functions = {f.signature.name: f for f in before.library.function}
         self.new_functions = {f.signature.name: f for f in after.library.function}
+        kept = self.old_functions.keys() & self.new_functions.keys()
         self.functions = {
             name
-            for name, new in self.new_functions.items()
-            if (old := self.old_functions.get(name)) and new != old
-            if _changed_nodes(old.node_def, new.node_def) or old.ret != new.ret
+            for name in kept
+            if not _is_same_function(self.old_functions[name], self.new_functions[name])
         }
+        old, new = gradients_of(before.library), gradients_of(after.library)
+        self.gradients = any(old.get(name) != new.get(name) for name in kept)
+
+    def difference(self, function: str) -> frozenset[object]:
+        """Return the kinds of node that a function gained or lost, to compare two copies' edits."""
+        counts: Counter[object] = Counter()
+        for sign, functions in (1, self.new_functions), (-1, self.old_functions):
+            for node in functions[function].node_def:
+                counts[node.op, frozenset(computing_attrs(node).items())] += sign
+        return frozenset(item for item in counts.items() if item[1])
 
 
-def _changed_nodes(before: Iterable[pb.NodeDef], after: Iterable[pb.NodeDef]) -> set[str]:
-    old = nodes_by_name(before)
-    return {n.name for n in after if n.name not in old or not _same_meaning(old[n.name], n)}
+def _is_same_node(old: pb.NodeDef | None, new: pb.NodeDef) -> bool:
+    return old is not None and (old == new or _meaning(old, {}) == _meaning(new, {}))
 
 
-def _same_meaning(a: pb.NodeDef, b: pb.NodeDef) -> bool:
-    """Compare all but devices and annotations, such as the shapes that an edit forgets."""
+def _is_same_function(old: pb.FunctionDef, new: pb.FunctionDef) -> bool:
+    """Return whether two functions compute alike, though nodes were renamed or else reordered."""
+    if old == new:
+        return True
+    if len(old.node_def) != len(new.node_def):
+        return False
+    by_position = {a.name: b.name for a, b in zip(old.node_def, new.node_def, strict=True)}
+    return _body(new, {}) in (_body(old, {}), _body(old, by_position))
 
-    def meaning(node: pb.NodeDef) -> object:
-        attrs = {name: value for name, value in node.attr.items() if not name.startswith("_")}
-        return node.op, [name.removesuffix(":0") for name in node.input], attrs
 
-    return a == b or meaning(a) == meaning(b)
+def _body(function: pb.FunctionDef, renames: Mapping[str, str]) -> object:
+    """Return all that decides what a function computes, with some of its nodes renamed."""
+    signature = function.signature
+    return (
+        [argument.name for argument in signature.input_arg],
+        {_renamed(node.name, renames): _meaning(node, renames) for node in function.node_def},
+        [_renamed(function.ret.get(result.name, ""), renames) for result in signature.output_arg],
+        {_renamed(name, renames) for name in function.control_ret.values()},
+    )
+
+
+def _meaning(node: pb.NodeDef, renames: Mapping[str, str]) -> object:
+    """Return all that decides what a node computes, which its device and annotations do not."""
+    inputs = [_renamed(name, renames).removesuffix(":0") for name in node.input]
+    return node.op, inputs, computing_attrs(node)
+
+
+def _renamed(reference: str, renames: Mapping[str, str]) -> str:
+    name = producer(reference)
+    return reference.replace(name, renames.get(name, name), 1)
 
 
 def _broken_names(draft: Draft) -> Iterator[str]:
@@ -102,7 +160,9 @@ def _broken_names(draft: Draft) -> Iterator[str]:
     for function, name in captured_tensors(meta_graph):
         if function in graph.functions and not _has(graph.functions[function], name):
             yield f"a custom gradient uses {name!r} of the function {function!r}, which is gone"
-    for key in () if absent else signature_keys(meta_graph):
+    if absent:
+        return
+    for key in signature_keys(meta_graph):
         yield from _broken_signature(draft, key, meta_graph.signature_def[key])
 
 
@@ -152,46 +212,72 @@ def _changed_traces(draft: Draft, before: Draft, changes: _Changes) -> Iterator[
 
 
 def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
-    """Yield a sentence on each signature that only some loaders would compute anew."""
-    objects, graph = draft.objects, draft.graph_def
-    constants = {node.constant.operation for node in objects.nodes}  # All loaders read these.
-    edited = changes.nodes - draft.own_nodes - constants
-    unused = set(edited)
-    for key, index in signature_objects(objects).items() if edited or changes.functions else ():
-        if key not in draft.meta_graph.signature_def or not 0 <= index < len(objects.nodes):
-            continue
-        tensors = signature_tensors(draft.meta_graph.signature_def[key])
-        nodes = take_upstream(nodes_by_name(graph.node), tensors)
-        traces = [
-            name for name in trace_names(objects.nodes[index]) if name in changes.new_functions
-        ]
-        in_graph = edited.intersection(node.name for node in nodes)
-        in_sessions = in_graph | (changes.functions & _run_by(nodes, graph.library, ()))
-        in_python = changes.functions & _run_by([], graph.library, traces)
-        unused -= in_graph
-        if in_sessions and not in_python:
-            yield (
-                f"tf.saved_model.load would ignore the change to {_names(in_sessions)}: for "
-                f"signature {key!r} it runs the function {_names(traces)}, not the main graph. "
-                "Make the change in edit.graph.functions"
-            )
-        elif in_python and not in_sessions:
-            yield (
-                f"sessions and servers would ignore the change to {_names(in_python)}: for "
-                f"signature {key!r} they run the main graph, which does not call it. Make the "
-                "change in every one of edit.graph.bodies()"
-            )
-    if unused:
-        warn(
-            f"tf.saved_model.load ignores the change to {_names(unused)}, because it does not run "
-            "the main graph. It runs the functions in edit.graph.functions"
+    """Yield a sentence on each change that only some loaders would see.
+
+    Sessions and servers run the main graph. `tf.saved_model.load` reads only its captured
+    constants, and runs the functions that the object graph names.
+    """
+    constants = {node.constant.operation for node in draft.objects.nodes}
+    if ignored := changes.nodes - constants:
+        yield (
+            f"tf.saved_model.load would ignore the change to {_names(ignored)}, because it does "
+            "not run the main graph. Make the change in edit.graph.functions"
         )
+    if not changes.functions:
+        return
+    graph = draft.graph_def
+
+    def changed_among(nodes: list[pb.NodeDef], roots: list[str]) -> set[str]:
+        roots = [name for name in roots if name in changes.new_functions]
+        run = {body.name for body in bodies(nodes, graph.library, roots, gradients=False)}
+        return changes.functions.intersection(run)
+
+    for task, nodes, traces in _tasks(draft):
+        in_sessions = changed_among(nodes, [])
+        in_python = changed_among([], traces)
+        # The two may run copies of one function, and then both copies need the same edit.
+        session_edits = {name: changes.difference(name) for name in in_sessions - in_python}
+        python_edits = {name: changes.difference(name) for name in in_python - in_sessions}
+        for loaders, own, others in (
+            ("tf.saved_model.load", session_edits, python_edits),
+            ("sessions and servers", python_edits, session_edits),
+        ):
+            if unmatched := [name for name, edit in own.items() if edit not in others.values()]:
+                yield (
+                    f"{loaders} would ignore the change to {_names(unmatched)}, and {task} in "
+                    "another way. Make the same change in every one of edit.graph.bodies(), and "
+                    "set variables through edit.variables"
+                )
 
 
-def _run_by(
-    nodes: list[pb.NodeDef], library: pb.FunctionDefLibrary, roots: Iterable[str]
-) -> set[str | None]:
-    return {body.name for body in bodies(nodes, library, roots, gradients=False)}
+def _tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
+    """Yield what loaders do: in words, as the nodes that sessions run, and as Python's traces."""
+    meta_graph, objects = draft.meta_graph, draft.objects
+
+    def traces(indices: Iterable[int | None]) -> list[str]:
+        valid = [i for i in indices if i is not None and 0 <= i < len(objects.nodes)]
+        return [name for index in valid for name in trace_names(objects.nodes[index])]
+
+    resources = [index for index, node in enumerate(objects.nodes) if node.HasField("resource")]
+    setup = [child_of(objects, index, name) for index in resources for name in _RESOURCE_SETUP]
+    restores = [
+        saveable.restore_function
+        for node in objects.nodes
+        for saveable in node.saveable_objects.values()
+    ]
+    loading = [meta_graph.saver_def.restore_op_name, init_op(meta_graph) or ""]
+    # What loading runs is taken out, since a signature's nodes include those that make its tables.
+    other_nodes = nodes_by_name(draft.graph_def.node)
+    yield (
+        "load the variables and tables",
+        take_upstream(other_nodes, loading),
+        traces([*setup, *restores]),
+    )
+    for key, index in signature_objects(objects).items():
+        if key in meta_graph.signature_def:
+            tensors = signature_tensors(meta_graph.signature_def[key])
+            nodes = take_upstream(dict(other_nodes), tensors)
+            yield f"compute signature {key!r}", nodes, traces([index])
 
 
 def _names(names: Iterable[str]) -> str:
