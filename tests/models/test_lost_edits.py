@@ -112,3 +112,25 @@ def test_threads_may_be_the_first_to_read_one_model():
         assert all(message is messages[0] for message in messages)
         assert model.message.meta_graphs_size() == 1
     assert tfmsg.check(model).ok
+
+
+def test_a_change_through_the_message_drops_keras_metadata(tmp_path):
+    source = tfmsg.load(EXAMPLE)
+    root = source.message.proto.meta_graphs[0].object_graph_def.nodes[0].user_object
+    root.identifier, root.metadata = "_tf_keras_model", "{}"
+    source.save(tmp_path / "keras")
+    (tmp_path / "keras/keras_metadata.pb").write_bytes(b"")
+
+    def metadata_after_saving(name):
+        model.save(tmp_path / name)
+        objects = tfmsg.load(tmp_path / name).meta_graph.proto.object_graph_def
+        has_file = (tmp_path / name / "keras_metadata.pb").exists()
+        return has_file, objects.nodes[0].user_object.metadata
+
+    model = tfmsg.load(tmp_path / "keras")
+    functions = model.message.proto.meta_graphs[0].graph_def.library.function
+    relu = next(node for function in functions for node in function.node_def if node.op == "Relu")
+    relu.device = "/device:CPU:0"
+    assert metadata_after_saving("moved") == (True, "{}")
+    relu.op = "Tanh"
+    assert metadata_after_saving("changed") == (False, "")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.message import Message
 
-from tfmsg import messages
+from tfmsg import messages, saved_model
 from tfmsg._progress import Progress, as_progress
 from tfmsg._read_only import ReadOnly, ReadOnlyDict
 from tfmsg._wording import count, warn
@@ -24,7 +24,7 @@ from tfmsg.saved_model import (
     read_signatures,
 )
 from tfmsg.schema import pb
-from tfmsg.wire import copy_of, serialize
+from tfmsg.wire import copy_of, parse, serialize
 
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Variables
@@ -104,6 +104,8 @@ class Model(HoldsParts, ReadOnly):
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(parts)
         self._results: dict[object, tuple[object, Any]] = {}
+        # A Keras model's graph when `message` was first fetched. For other models it is empty.
+        self._keras_graph: bytes | None = None
 
     @property
     def kind(self) -> str:
@@ -128,8 +130,13 @@ class Model(HoldsParts, ReadOnly):
     @property
     def message(self) -> Any:
         """The whole file. Fetching it drops what was worked out, in case an edit follows."""
-        self._results = {}
-        return self._parts.facade()
+        self._results, parts = {}, self._parts
+        if self._keras_graph is None:
+            is_keras = parts.kind == "SavedModel" and saved_model.has_keras_objects(
+                parts.meta_graph
+            )
+            self._keras_graph = serialize(parts.graph) if is_keras else b""
+        return parts.facade()
 
     @property
     def meta_graph(self) -> messages.MetaGraphDef | None:
@@ -238,14 +245,24 @@ class Model(HoldsParts, ReadOnly):
                 or assets that were changed.
         """
         from tfmsg.formats import prepared, save_model
-        from tfmsg.saved_model import follow_signatures
 
         parts = self._parts
         root = prepared(parts.root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)
-        files, dropped = follow_signatures(parts.files, root)
+        files = parts.files
+        if self._is_keras_metadata_outdated():
+            root = copy_of(root)
+            files = saved_model.drop_keras_metadata(parts.choice.find(root).object_graph_def, files)
+        files, dropped = saved_model.follow_signatures(files, root)
         parts.files = save_model(root, files, path, format, force, as_progress(progress))
         if dropped:
             warn(f"dropped {count(dropped, 'warmup request')} that the signatures no longer take")
+
+    def _is_keras_metadata_outdated(self) -> bool:
+        """Return whether a Keras model's computation was changed through `message`."""
+        if not self._keras_graph:
+            return False
+        before = parse(pb.GraphDef, self._keras_graph)
+        return saved_model.computes_differently(before, self._parts.meta_graph)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_results": {}}

@@ -16,7 +16,12 @@ from ._edit._rename import (
 from ._edit._signatures import add_signature as add_signature, remove_signature as remove_signature
 from ._edit._slim import keep_signatures as keep_signatures
 from ._edit._variables import EditedVariables as EditedVariables, apply_changes as apply_changes
-from ._edit._verify import verify as verify
+from ._edit._verify import (
+    computes_differently as computes_differently,
+    drop_keras_metadata as drop_keras_metadata,
+    has_keras_objects as has_keras_objects,
+    verify as verify,
+)
 from ._features import (
     PARSE_OPS as PARSE_OPS,
     VALUE_LISTS as VALUE_LISTS,

@@ -21,6 +21,7 @@ from tfmsg.saved_model._edit._draft import Draft, computing_attrs
 from tfmsg.saved_model._edit._shapes import update_shapes
 from tfmsg.saved_model._edit._signatures import unfed_placeholders
 from tfmsg.saved_model._edit._slim import KERAS_METADATA
+from tfmsg.saved_model._files import ModelFiles
 from tfmsg.saved_model._loading import init_op
 from tfmsg.saved_model._mentions import captured_tensors, named_functions, named_tensors
 from tfmsg.saved_model._objects import child_of, trace_names
@@ -46,7 +47,7 @@ def verify(draft: Draft, before: Draft) -> None:
     if not draft.has_graph:
         return
     checked_message(draft.graph)
-    changes = _Changes(before.graph_def, draft)
+    changes = _Changes(before.graph_def, draft.graph_def, draft.untouched_own_nodes())
     if problems := list(_broken_names(draft)):
         known = set(_broken_names(before))
         problems = [problem for problem in problems if problem not in known]
@@ -63,16 +64,31 @@ def verify(draft: Draft, before: Draft) -> None:
     if changes.functions or changes.nodes:
         update_shapes(draft, before)
     if changes.functions or changes.nodes or changes.gradients:
-        _drop_keras_metadata(draft)
+        draft.files = drop_keras_metadata(draft.objects, draft.files)
 
 
-def _drop_keras_metadata(draft: Draft) -> None:
-    """Keras rebuilds layers from their configuration, which describes the model before the edit."""
-    for node in draft.objects.nodes:
+def drop_keras_metadata(objects: pb.SavedObjectGraph, files: ModelFiles) -> ModelFiles:
+    """Remove the configuration from which Keras would rebuild the model from before an edit."""
+    for node in objects.nodes:
         if node.user_object.metadata:  # Its place before TensorFlow 2.5.
             node.user_object.ClearField("metadata")
-    if draft.objects.nodes and draft.files.find(KERAS_METADATA):
-        draft.files = draft.files.with_files({KERAS_METADATA: None})
+    if objects.nodes and files.find(KERAS_METADATA):
+        return files.with_files({KERAS_METADATA: None})
+    return files
+
+
+def has_keras_objects(meta_graph: pb.MetaGraphDef) -> bool:
+    """Return whether Keras may rebuild the model from a configuration, and not from its graph."""
+    nodes = meta_graph.object_graph_def.nodes
+    return any(node.user_object.identifier.startswith("_tf_keras_") for node in nodes)
+
+
+def computes_differently(before: pb.GraphDef, after: pb.MetaGraphDef) -> bool:
+    """Return whether a function, a gradient or a captured constant of `before` has changed."""
+    changes = _Changes(before, after.graph_def, own_nodes=set())
+    constants = {node.constant.operation for node in after.object_graph_def.nodes}
+    changed_constants = changes.nodes.intersection(constants, nodes_by_name(before.node))
+    return bool(changes.functions or changes.gradients or changed_constants)
 
 
 class _Changes:
@@ -84,11 +100,11 @@ class _Changes:
         gradients: Whether one of the earlier functions got another gradient, or lost its own.
     """
 
-    def __init__(self, before: pb.GraphDef, draft: Draft) -> None:
-        after, old_nodes = draft.graph_def, nodes_by_name(before.node)
+    def __init__(self, before: pb.GraphDef, after: pb.GraphDef, own_nodes: set[str]) -> None:
+        old_nodes = nodes_by_name(before.node)
         self.nodes = {
             node.name for node in after.node if not _is_same_node(old_nodes.get(node.name), node)
-        } - draft.untouched_own_nodes()
+        } - own_nodes
         self.old_functions = {f.signature.name: f for f in before.library.function}
         self.new_functions = {f.signature.name: f for f in after.library.function}
         kept = self.old_functions.keys() & self.new_functions.keys()
@@ -100,13 +116,13 @@ class _Changes:
         old, new = gradients_of(before.library), gradients_of(after.library)
         self.gradients = any(old.get(name) != new.get(name) for name in kept)
 
-    def difference(self, function: str) -> frozenset[object]:
+    def difference(self, function: str) -> set[object]:
         """Return the kinds of node that a function gained or lost, to compare two copies' edits."""
         counts: Counter[object] = Counter()
         for sign, functions in (1, self.new_functions), (-1, self.old_functions):
             for node in functions[function].node_def:
                 counts[node.op, frozenset(computing_attrs(node).items())] += sign
-        return frozenset(item for item in counts.items() if item[1])
+        return {(kind, count > 0) for kind, count in counts.items() if count}
 
 
 def _is_same_node(old: pb.NodeDef | None, new: pb.NodeDef) -> bool:
@@ -242,7 +258,10 @@ def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
             ("tf.saved_model.load", session_edits, python_edits),
             ("sessions and servers", python_edits, session_edits),
         ):
-            if unmatched := [name for name, edit in own.items() if edit not in others.values()]:
+            # One function may do the work of several, as the saver's does.
+            made_there = set[object]().union(*others.values())
+            unmatched = [name for name, edit in own.items() if not others or edit - made_there]
+            if unmatched:
                 yield (
                     f"{loaders} would ignore the change to {_names(unmatched)}, and {task} in "
                     "another way. Make the same change in every one of edit.graph.bodies(), and "
