@@ -82,9 +82,7 @@ def group_layers(
     served = _served(flow)
     held = {step: sum(each in weights for each in [step, *served[step]]) for step in served}
     owners = _owners(flow, Scopes(held, inside))
-    # A layer stands where it ends, which is after all that it depends on.
-    places = {layer: (not layer.is_input, at) for at, layer in enumerate(owners.values())}
-    layers = sorted(places, key=places.__getitem__)
+    layers = _in_flow_order(flow, owners)
     for step, tensors in flow.inputs.items():
         layer = owners[step]
         owners |= dict.fromkeys(served[step], layer)
@@ -103,6 +101,32 @@ def group_layers(
             name = f"{owners[step].name}/{weight.name}" if is_nameless else weight.name
             owners[step].weights.append(weight._replace(name=name))
     return layers, [(end, owners[end.step]) for end in flow.ends]
+
+
+def _in_flow_order(flow: Flow, owners: Mapping[Step, Group]) -> list[Group]:
+    """Return the inputs, and then each layer before those that use it.
+
+    A layer stands where its last step is, unless a user needs it earlier. Of layers that use each
+    other, one has to come first all the same.
+    """
+    positions = {step: position for position, step in enumerate(flow.inputs)}
+    ends = {layer: (not layer.is_input, positions[step]) for step, layer in owners.items()}
+    sources: dict[Group, set[Group]] = {layer: set() for layer in ends}
+    for step, tensors in flow.inputs.items():
+        # What comes from a later step is the back edge of a TensorFlow 1 loop.
+        earlier = [tensor.step for tensor in tensors if positions[tensor.step] < positions[step]]
+        sources[owners[step]].update(owners[each] for each in earlier)
+    ordered: dict[Group, None] = {}
+    pending = sorted(ends, key=ends.__getitem__, reverse=True)
+    visited: set[Group] = set()
+    while pending:
+        layer = pending[-1]
+        if layer in visited:
+            ordered[pending.pop()] = None
+        else:
+            visited.add(layer)
+            pending += sorted(sources[layer] - visited, key=ends.__getitem__, reverse=True)
+    return list(ordered)
 
 
 def _served(flow: Flow) -> dict[Step, list[Step]]:
