@@ -166,12 +166,13 @@ REFUSALS = {
     **dict.fromkeys(["tf-cyclic-module", "tf-optimizer-slots"], "without signatures"),
     **dict.fromkeys(["tf-bert", "tfx-tfma-eval"], "changes a variable"),
     **dict.fromkeys(["hub-v1-mini", "hub-v2-mini", "java-python-functions"], "needs a shape"),
+    "tf-batch-function": "needs the Placeholder",
     "tf-hashtable-module": "needs a shape",
     "tfx-tft-tf1": "cannot be sent",
     "tfx-tft-tf2": "sparse tensor",
 }
 # The C++ loader lacks their ops or their device, or their files are incomplete.
-UNLOADABLE = {"keras3-chili", "serving-hp2-trt", "text-segmenter-hub", "tf-batch-function"}
+UNLOADABLE = {"keras3-chili", "serving-hp2-trt", "text-segmenter-hub"}
 UNLOADABLE |= {"tf-trt2", "tf-uninit-variable", "tfdf-adult-rf"}
 
 

@@ -25,6 +25,7 @@ def shop():
         ragged_value_types=[],
         ragged_split_types=[],
     )
+    price = graph.add("Sum", parse.outputs[-1], 1).outputs[0]
     a, b = (graph.add("Placeholder", dtype="float32", name=name).outputs[0] for name in "ab")
     total, difference = (graph.add(op, a, b).outputs[0] for op in ("AddV2", "Sub"))
     number = graph.add("StringToNumber", examples).outputs[0]
@@ -32,7 +33,7 @@ def shop():
     signatures = {
         "regress": {
             "inputs": {"inputs": strings},
-            "outputs": {"outputs": _info(parse.outputs[-1], "DT_FLOAT", [None, 2])},
+            "outputs": {"outputs": _info(price, "DT_FLOAT", [None])},
         },
         "add": {
             "inputs": {"a": _info(a, "DT_FLOAT", [None, 2]), "b": _info(b, "DT_FLOAT", [None, 1])},

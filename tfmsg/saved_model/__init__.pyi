@@ -103,7 +103,12 @@ from ._startup import (
     Startup as Startup,
     needs_asset as needs_asset,
 )
-from ._tags import Choice as Choice, as_tags as as_tags, choose_graph as choose_graph
+from ._tags import (
+    Choice as Choice,
+    as_tags as as_tags,
+    choose_graph as choose_graph,
+    served_graph as served_graph,
+)
 from ._variables import (
     OBJECT_GRAPH_KEY as OBJECT_GRAPH_KEY,
     VariableRecord as VariableRecord,

@@ -75,7 +75,7 @@ def follow_signatures(files: ModelFiles, root: object) -> tuple[ModelFiles, int]
 
 def _model_specs(log: pb.PredictionLog) -> list[pb.ModelSpec]:
     specs = [request.model_spec for request in predict_requests(log)]
-    return specs + [spec for _, spec, _ in example_tasks(log)]
+    return specs + [task.model_spec for task in example_tasks(log)]
 
 
 def _keys_used(log: pb.PredictionLog) -> set[str]:

@@ -22,7 +22,8 @@ def check_warmup(model: Model, out: Findings) -> None:
     for index, log in enumerate(logs):
         place = Place(item=f"warmup request {index}")
         for text, is_certain in log_problems(log, signatures):
-            text += "" if text.endswith("?") else "."
+            if not text.endswith(("?", ".")):
+                text += "."
             if is_certain:
                 out.error("warmup", f"a warmup request fails, and stops the server: {text}", place)
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfmsg.errors import InvalidArgumentError
@@ -12,14 +12,39 @@ from tfmsg.jobs._serving._examples import make_example
 from tfmsg.jobs._serving._predict import predict_request
 from tfmsg.messages import TensorProto
 from tfmsg.models import Model, parts_of
-from tfmsg.ops import CALL_OPS, base_type, takes_reference, writes_variable
-from tfmsg.saved_model import PARSE_OPS, Signature, SignatureTensor, signature_tensor_text
+from tfmsg.ops import (
+    CALL_OPS,
+    PLACEHOLDER_OPS,
+    TABLE_FILL_OPS,
+    TABLE_WRITE_OPS,
+    base_type,
+    takes_reference,
+    writes_variable,
+)
+from tfmsg.saved_model import (
+    PARSE_OPS,
+    Signature,
+    SignatureTensor,
+    asset_files,
+    signature_tensor_text,
+)
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import GivenSpec, TensorSpec, given_spec
 from tfmsg.tensors import TensorShape, from_numpy, to_numpy
 
 # These fail on an empty string.
-_DECODES_STRINGS = re.compile("Decode|Parse|ReadFile|StringToNumber|Deserialize|ExtractJpeg")
+_DECODES_STRINGS = re.compile("Decode|Parse|StringToNumber|Deserialize|ExtractJpeg")
+# These match the start of an op's name, and so all of its versions.
+_READS_FILES = re.compile(
+    "(Experimental)?(CSV|FixedLengthRecord|LMDB|Load|Sql|TextLine|TFRecord)Dataset"
+    "|(Experimental)?MatchingFiles|(DTensor)?Restore|(List)?SnapshotChunk|ReadFile|ReaderRead"
+    "|GenerateVocabRemapping|InitializeTableFromTextFile|LoadAndRemapMatrix|RecordInput"
+)
+_WRITES_FILES = re.compile(
+    "(Distributed)?Save|(Experimental)?DatasetToTFRecord|MergeV2Checkpoints|SnapshotDataset"
+    "|Write|CreateSummary|ImportEvent|DumpTensor|CalibrationStatisticsSaver"
+)
+_CHANGES_QUEUE = re.compile("Queue(Enqueue|Dequeue|Close)|(Ordered)?(Map)?(Stage|Unstage)(?!Size)")
 _ROW_SPLITS = re.compile(r"\.nested_row_splits\[\d+\]$")
 _ADVICE = "give it in an .npz file (--from FILE.npz) or as an array"
 
@@ -31,20 +56,26 @@ class SampleMaker:
         outline = parts_of(model).outline
         self._graph = Graph(outline.graph, outline.op_registry())
         self._batch_size = batch_size
+        self._has_assets = bool(asset_files(outline.meta_graph))
 
     def request(
-        self, signature: Signature, given: Mapping[str, Any], *, may_write: bool
+        self, signature: Signature, given: Mapping[str, Any], *, is_named: bool
     ) -> pb.PredictRequest:
-        """Return a request with those of the given values that the signature takes."""
+        """Return a request with those of the given values that the signature takes.
+
+        Args:
+            signature: The signature to call.
+            given: Values or specs by input key. The other inputs are made up.
+            is_named: Whether the user asked for this very signature, and so accepts its effects.
+        """
         outputs = [key for key, tensor in signature.outputs.items() if tensor.kind == "dense"]
         if not outputs:
             raise InvalidArgumentError("it has no dense output, so a server cannot run it")
-        nodes = self._nodes_run(
-            [name for key in outputs for name in signature.outputs[key].tensors]
-        )
-        if not may_write and (writer := min(filter(None, map(_write_op, nodes)), default=None)):
-            raise InvalidArgumentError(f"it changes a variable ({writer}); name it to warm it up")
+        nodes = self._nodes_run(signature, outputs)
         values = {key: value for key, value in given.items() if key in signature.inputs}
+        if not is_named:
+            gives_strings = any(signature.inputs[key].dtype == DataType.DT_STRING for key in values)
+            _refuse_effects(nodes, gives_strings=gives_strings, has_assets=self._has_assets)
         batch = self._batch_of(values, signature)
         for key, tensor in signature.inputs.items():
             self._check_type(key, tensor)
@@ -52,8 +83,7 @@ class SampleMaker:
             if spec is None and (default := _default(tensor)) is not None:
                 values[key] = default  # Older servers refuse a request that leaves one out.
             elif spec is None or isinstance(spec, TensorSpec | GivenSpec):
-                ops = {node.op for node in nodes}
-                values[key] = _made_up(key, tensor, given_spec(spec), batch, ops)
+                values[key] = _made_up(key, tensor, given_spec(spec), batch, nodes)
         is_all = len(outputs) == len(signature.outputs)
         return predict_request("", values, signature, outputs=() if is_all else outputs).proto
 
@@ -65,10 +95,17 @@ class SampleMaker:
                 f"graph takes {real.python_name}"
             )
 
-    def _nodes_run(self, tensors: list[str]) -> list[Node]:
-        """Return the nodes that the tensors need, and those of every function that they call."""
+    def _nodes_run(self, signature: Signature, outputs: list[str]) -> list[Node]:
+        """Return the nodes that the outputs need, and those of every function that they call."""
+        value = self._graph.value
+        fed = {value(name) for tensor in signature.inputs.values() for name in tensor.tensors}
+        fetched = {value(name) for key in outputs for name in signature.outputs[key].tensors}
+        nodes = list(upstream((each.producer for each in fetched - fed), fed))
+        if unfed := [node.name for node in nodes if node.op in PLACEHOLDER_OPS]:
+            raise InvalidArgumentError(
+                f"it needs the Placeholder {min(unfed)!r}, which is none of its inputs"
+            )
         functions, seen = self._graph.functions, set()
-        nodes = list(upstream(self._graph.value(name).producer for name in tensors))
         for node in nodes:  # It grows meanwhile.
             for reference in node_references(node.proto):
                 if reference.name in functions and reference.name not in seen:
@@ -87,9 +124,53 @@ class SampleMaker:
         return self._batch_size
 
 
-def _write_op(node: Node) -> str | None:
+def _refuse_effects(nodes: list[Node], *, gives_strings: bool, has_assets: bool) -> None:
+    """Raise if running the nodes changes what the server answers later, or touches its files.
+
+    The model may read its own assets, and paths that the user gave. Its constant paths are from
+    the machine that saved it, and a server may lack them.
+    """
+    for node in sorted(nodes, key=lambda node: node.op):
+        if _changes_variable(node):
+            effect = "changes a variable"
+        elif _changes_table(node):
+            effect = "changes a table"
+        elif _CHANGES_QUEUE.match(node.op):
+            effect = "changes a queue"
+        elif _writes_files(node):
+            effect = "writes files"
+        elif _READS_FILES.match(node.op) and not gives_strings:
+            if has_assets and node.inputs and not _uses_constant_string(node.inputs[0].producer):
+                continue
+            effect = "reads files"
+        else:
+            continue
+        raise InvalidArgumentError(f"it {effect} ({node.op}); name it to warm it up")
+
+
+def _uses_constant_string(node: Node) -> bool:
+    constants = [each for each in upstream([node]) if each.op == "Const"]
+    return any(each.attrs["dtype"] == DataType.DT_STRING for each in constants)
+
+
+def _changes_variable(node: Node) -> bool:
     is_ref = takes_reference(op_of(node), 0)
-    return node.op if node.op not in CALL_OPS and writes_variable(node.op, is_ref=is_ref) else None
+    return node.op not in CALL_OPS and writes_variable(node.op, is_ref=is_ref)
+
+
+def _changes_table(node: Node) -> bool:
+    if node.op in TABLE_FILL_OPS:  # A frozen graph fills its own tables, from constants.
+        return node.inputs[-1].producer.op != "Const"
+    return node.op in TABLE_WRITE_OPS
+
+
+def _writes_files(node: Node) -> bool:
+    if node.op == "PrintV2":
+        return bool(node.attrs["output_stream"].startswith(b"file://"))
+    if node.op.startswith("CacheDataset"):  # With an empty file name, it caches in memory.
+        name = node.inputs[1].producer
+        return name.op != "Const" or any(name.proto.attr["value"].tensor.string_val)
+    return bool(_WRITES_FILES.match(node.op))
 
 
 def _default(tensor: SignatureTensor) -> TensorProto | None:
@@ -101,7 +182,7 @@ def _default(tensor: SignatureTensor) -> TensorProto | None:
 
 
 def _made_up(
-    key: str, tensor: SignatureTensor, spec: GivenSpec, batch: int, ops: set[str]
+    key: str, tensor: SignatureTensor, spec: GivenSpec, batch: int, nodes: Collection[Node]
 ) -> object:
     """Return a TensorProto for an input, of the shape that the signature and `spec` give."""
     place = f"input {key!r} ({signature_tensor_text(tensor)})"
@@ -122,7 +203,7 @@ def _made_up(
     if (tensor.argument or "").endswith(".dense_shape"):
         raise InvalidArgumentError(f"{place} is part of a sparse tensor; {_ADVICE}")
     dims = [batch if size is None else size for size in shape]
-    return _zeros(dtype, dims, _string(place, tensor, ops) if dtype.is_string else b"")
+    return _zeros(dtype, dims, _string(place, tensor, nodes) if dtype.is_string else b"")
 
 
 def _zeros(dtype: DataType, dims: list[int], string: bytes = b"") -> TensorProto:
@@ -130,14 +211,21 @@ def _zeros(dtype: DataType, dims: list[int], string: bytes = b"") -> TensorProto
     return from_numpy([] if 0 in dims else string if dtype.is_string else 0, dtype, dims)
 
 
-def _string(place: str, tensor: SignatureTensor, ops: set[str]) -> bytes:
+def _string(place: str, tensor: SignatureTensor, nodes: Collection[Node]) -> bytes:
     """Return an empty string, or the least tf.Example that the input takes."""
-    decoders = sorted(filter(_DECODES_STRINGS.match, ops - PARSE_OPS if tensor.features else ops))
     features = tensor.features or {}
+    # An empty string is no image, number or path.
+    demanding = {
+        node.op
+        for node in nodes
+        if _DECODES_STRINGS.match(node.op) or _READS_FILES.match(node.op) or _writes_files(node)
+    }
+    if features:
+        demanding -= PARSE_OPS
     has_strings = not features or any(spec.dtype.is_string for spec in features.values())
-    if decoders and has_strings:
+    if demanding and has_strings:
         raise InvalidArgumentError(
-            f"{place} may go to {decoders[0]}, and needs real data; {_ADVICE}"
+            f"{place} may go to {min(demanding)}, and needs real data; {_ADVICE}"
         )
     # A feature whose length may vary gets one element, since ops often fail on none.
     arrays = {

@@ -21,7 +21,7 @@ from tfmsg.jobs._serving._predict import InputValue
 from tfmsg.jobs._serving._samples import SampleMaker
 from tfmsg.models import Model, Source, as_model, parts_of
 from tfmsg.ops import as_names
-from tfmsg.saved_model import MOST_REQUESTS, with_warmup
+from tfmsg.saved_model import MOST_REQUESTS, served_graph, with_warmup
 from tfmsg.schema import pb
 from tfmsg.specs import GivenSpec, TensorSpec
 from tfmsg.wire import copy_of, serialize
@@ -47,7 +47,7 @@ def warmup(
         inputs: By input key, a value, or a TensorSpec for zeros of that shape. It may also be the
             path of an `.npz` file, or a list of such dicts and paths, for a request each.
         signatures: The keys of the signatures to warm up. By default, all for which a request can
-            be made and that change no variable; a warning names the others.
+            be made, and that change no state and touch no files; a warning names the others.
         batch_size: The size of an unknown first dimension, unless `inputs` tell it.
 
     Raises:
@@ -57,6 +57,7 @@ def warmup(
     if model.kind != "SavedModel" or not model.signatures:
         found = "a model without signatures" if model.kind == "SavedModel" else a(model.kind)
         raise InvalidArgumentError(f"warmup needs a SavedModel with signatures, not {found}")
+    _check_is_served(model)
     keys = as_names(signatures, "signatures") if signatures else list(model.signatures)
     chosen = [model.signatures[key] for key in keys]
     maker = SampleMaker(model, checked_range("batch_size", batch_size, 1, 2**31 - 1))
@@ -66,7 +67,7 @@ def warmup(
         skipped, unused = [], set(sample)
         for signature in chosen:
             try:
-                request = maker.request(signature, sample, may_write=bool(signatures))
+                request = maker.request(signature, sample, is_named=bool(signatures))
             except Error as error:
                 skipped.append(f"signature {signature.key!r}: {error}")
                 continue
@@ -82,6 +83,16 @@ def warmup(
     parts = parts_of(model)
     root = copy_of(parts.root)
     return Model(parts.with_root(root, with_warmup(parts.files, list(logs.values()), root)))
+
+
+def _check_is_served(model: Model) -> None:
+    """Raise if a server would replay the requests against another of the model's graphs."""
+    served_tags = list(served_graph(parts_of(model).root).meta_info_def.tags)
+    if "serve" in served_tags and "serve" not in model.tags:
+        raise InvalidArgumentError(
+            f"a server replays warmup requests on the graph with the tags {served_tags}, "
+            f"not on that with {sorted(model.tags)}; load the model with those tags"
+        )
 
 
 def _samples(inputs: object) -> list[Mapping[str, Any]]:
