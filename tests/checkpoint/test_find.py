@@ -1,5 +1,8 @@
 """Which checkpoint a path means."""
 
+import json
+import shutil
+
 import pytest
 
 import tfmsg
@@ -55,3 +58,52 @@ def test_a_checkpoint_accepts_no_change(run):
         del variables["step"]
     with pytest.raises(AttributeError):
         variables.path = run / "é-10.index"
+
+
+def record(folder, prefix):
+    (folder / "checkpoint").write_text(f"model_checkpoint_path: {json.dumps(str(prefix))}")
+
+
+@pytest.mark.parametrize("root", ["/trained/here/", "gs://bucket/run/", "D:\\runs\\", "./", ""])
+def test_a_checkpoint_in_a_subfolder_is_not_taken_for_its_namesake(run, root):
+    (run / "best").mkdir()
+    save_checkpoint(run / "best" / "é-10", {"step": 99})
+    (run / "checkpoint").write_text(
+        f"model_checkpoint_path: {json.dumps(f'{root}best/é-10', ensure_ascii=False)}", "utf-8"
+    )
+    assert load_checkpoint(run)["step"] == 99
+
+
+def test_a_deleted_checkpoint_is_not_replaced_by_its_namesake(run):
+    (run / "checkpoint").write_text('model_checkpoint_path: "best/é-10"', "utf-8")
+    with pytest.raises(tfmsg.MissingFileError):
+        load_checkpoint(run)
+
+
+def test_a_copy_stands_for_the_original_only_while_they_are_equal(tmp_path):
+    original, copy = tmp_path / "original", tmp_path / "copy"
+    original.mkdir()
+    save_checkpoint(original / "ckpt", {"step": 1})
+    record(original, original / "ckpt")
+    shutil.copytree(original, copy)
+    assert load_checkpoint(copy).path.parent == copy
+    save_checkpoint(original / "ckpt", {"step": 2}, force=True)
+    with pytest.raises(tfmsg.FailedPreconditionError, match="outside its folder"):
+        load_checkpoint(copy)
+
+
+def test_the_state_file_leads_through_no_link_out_of_the_folder(tmp_path):
+    (tmp_path / "private" / "deep").mkdir(parents=True)
+    save_checkpoint(tmp_path / "private" / "deep" / "ckpt", {"step": 1})
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "link").symlink_to(tmp_path / "private")
+    record(tmp_path / "run", "link/deep/ckpt")
+    with pytest.raises(tfmsg.FailedPreconditionError, match="out of its folder"):
+        load_checkpoint(tmp_path / "run")
+
+
+@pytest.mark.parametrize("state", ['model_checkpoint_path: "old-name"', "{{", ""])
+def test_a_folders_only_checkpoint_needs_no_state_file(tmp_path, state):
+    save_checkpoint(tmp_path / "ckpt", {"step": 1})
+    (tmp_path / "checkpoint").write_text(state)
+    assert load_checkpoint(tmp_path)["step"] == 1

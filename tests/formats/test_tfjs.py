@@ -218,3 +218,23 @@ def test_a_table_is_no_input_of_the_signature():
     assert list(model.signatures["serving_default"].inputs) == ["x"]
     assert "modelInitializer" in model.notes[0]
     assert tfmsg.check(model).ok
+
+
+def test_the_shards_win_over_a_constants_own_values_and_shape(folder):
+    changed = document()
+    tensor = changed["modelTopology"]["node"][0]["attr"]["value"]["tensor"]
+    tensor |= {"floatVal": [9], "tensorShape": {"dim": [{"size": "2"}, {"size": "1"}]}}
+    (folder / "model.json").write_text(json.dumps(changed))
+    assert tfmsg.to_numpy(tensors(tfmsg.load(folder))["floats"]).tolist() == [1.5, -2]
+
+
+@pytest.mark.parametrize("initializer", [None, {}, {"node": None}, {"versions": {}}])
+def test_an_initializer_without_nodes_is_none(folder, initializer):
+    (folder / "model.json").write_text(json.dumps(document() | {"modelInitializer": initializer}))
+    assert tfmsg.load(folder).notes == ()
+
+
+def test_an_input_with_a_null_resource_id_is_no_table():
+    signature = {"inputs": {"x": {"name": "flags:0", "resourceId": None}}}
+    model = tfmsg.load(json.dumps(document() | {"signature": signature}).encode())
+    assert list(model.signatures["serving_default"].inputs) == ["x"]

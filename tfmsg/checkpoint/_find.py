@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import filecmp
 import functools
 import re
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tfmsg.checkpoint._table import is_table
-from tfmsg.errors import DecodeError, InvalidArgumentError, MissingFileError, UnimplementedError
+from tfmsg.errors import (
+    DecodeError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    MissingFileError,
+    UnimplementedError,
+)
 from tfmsg.files import (
     CHECKPOINT_SUFFIX,
     Place,
@@ -18,10 +25,12 @@ from tfmsg.files import (
     content,
     exists,
     reading,
+    real,
     relative_name,
 )
 
 _STATE_FILE = "checkpoint"
+_DEEPEST_SUBFOLDER = 8  # Looking for a moved checkpoint can cost one request for each level.
 _STATE_FIELDS = {
     "model_checkpoint_path": "TYPE_STRING",
     "all_model_checkpoint_paths": "TYPE_STRING",
@@ -33,13 +42,13 @@ _STATE_FIELDS = {
 def find_index(place: Place) -> Place:
     """Return the index file of the checkpoint that `place` names. The file may be absent."""
     with reading(place):
-        index = place.parent / f"{place.name}.index"
-        if index.exists():
-            return index
+        # A folder and a prefix can have one name. TensorFlow then goes by the folder's state file.
+        if _index_of(place).exists() and not (place.is_dir() and exists(place / _STATE_FILE)):
+            return _index_of(place)
         if place.is_dir():
             return _index_in_folder(place)
         if place.name == _STATE_FILE and (latest := latest_checkpoint(place.parent)):
-            return latest.parent / f"{latest.name}.index"
+            return _index_of(latest)
         prefix = re.sub(rf"({CHECKPOINT_SUFFIX}|\.meta)$", "", place.name)
         index = place.parent / f"{prefix}.index"
         if not index.exists() and (old := v1_checkpoint(place.parent / prefix)):
@@ -47,19 +56,31 @@ def find_index(place: Place) -> Place:
         return index
 
 
+def _index_of(prefix: Place) -> Place:
+    return prefix.parent / f"{prefix.name}.index"
+
+
 def _index_in_folder(folder: Place) -> Place:
+    """Return the index that the folder's state file names, or else the folder's only one."""
     if can_list(folder):
         files = [*children(folder), *children(folder / "variables")]
     else:
         files = list(filter(exists, [folder / "variables" / "variables.index"]))
     found = [file for file in files if file.suffix == ".index" and not file.name.startswith("._")]
-    if len(found) == 1:
+    try:
+        latest = latest_checkpoint(folder)
+    except DecodeError:
+        if len(found) != 1:
+            raise
+        latest = None
+    if latest is not None and exists(_index_of(latest)):
+        return _index_of(latest)
+    # A checkpoint that is passed on alone is often renamed, while its state file stays as it was.
+    if len(found) == 1 and not (latest and v1_checkpoint(latest)):
         return found[0]
     names = ", ".join(file.stem for file in found) or "it holds no .index file"
-    if (latest := latest_checkpoint(folder)) is None:
+    if latest is None:
         raise InvalidArgumentError(f"{folder} is a folder; name one checkpoint in it: {names}")
-    if exists(index := latest.parent / f"{latest.name}.index"):
-        return index
     if old := v1_checkpoint(latest):
         raise UnimplementedError(v1_notice(old))
     raise MissingFileError(
@@ -79,12 +100,53 @@ def latest_checkpoint(folder: Place) -> Place | None:
         state = parse(cls, text_to_wire(cls.DESCRIPTOR, content(file)[:]))
     except DecodeError as error:
         raise DecodeError(f"{file} is damaged ({error}); name one checkpoint beside it") from None
-    path = state.model_checkpoint_path[-1] if state.model_checkpoint_path else ""
-    # An absolute path is from where the model was trained. The files have moved with the folder.
-    name = relative_name(path)
-    if name is None or not exists(folder / f"{name}.index"):
-        name = relative_name(PureWindowsPath(path).name)
-    return folder / name if name and name != "." else None
+    recorded = state.model_checkpoint_path[-1] if state.model_checkpoint_path else ""
+    prefix = _recorded_prefix(folder, recorded)
+    if prefix is not None:
+        check_inside(prefix.parent, file)
+    return prefix
+
+
+def _recorded_prefix(folder: Place, recorded: str) -> Place | None:
+    """Return the prefix in `folder` that a path in its state file stands for, if any.
+
+    A Saver often records an absolute path, which stays as it is when the folder is moved or copied.
+    """
+    path = PureWindowsPath(recorded)  # It knows both kinds of slash.
+    if not relative_name(path.name) or not path.name:
+        return None
+    if "://" not in recorded and (name := relative_name(recorded)):
+        return folder / name
+    moved = _moved_prefix(folder, path)
+    if not isinstance(folder, Path) or not _is_at_hand(folder / f"{recorded}.index"):
+        return moved
+    original = real((folder / recorded).parent) / path.name
+    if original.is_relative_to(real(folder)):
+        return folder / original.relative_to(real(folder))
+    # An index holds the checksum of every tensor, so equal indexes mean equal checkpoints.
+    if exists(_index_of(moved)) and filecmp.cmp(f"{moved}.index", f"{original}.index", False):
+        return moved
+    raise FailedPreconditionError(
+        f"{folder / _STATE_FILE} names {original}, which is outside its folder; "
+        "name that checkpoint, or one in the folder"
+    )
+
+
+def _is_at_hand(file: Path) -> bool:
+    """Return whether it is a file. A path from another user or machine may not even be tested."""
+    try:
+        return file.is_file()
+    except OSError:
+        return False
+
+
+def _moved_prefix(folder: Place, path: PureWindowsPath) -> Place:
+    """Return the longest end of `path` that names a checkpoint in `folder`, or else its name."""
+    for start in range(max(0, len(path.parts) - _DEEPEST_SUBFOLDER), len(path.parts) - 1):
+        name = relative_name("/".join(path.parts[start:]))
+        if name and not path.parts[start].endswith(":") and exists(_index_of(folder / name)):
+            return folder / name
+    return folder / path.name
 
 
 @functools.cache

@@ -95,7 +95,8 @@ def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
         if len(header) < _HEADER.size:
             raise damaged("is cut short")
         if not _is_header(header):
-            raise damaged("has a damaged length" + "; is this a TFRecord file?" * (index == 0))
+            advice = "; is this a TFRecord file?" if index == 0 else ""
+            raise damaged(f"has a damaged length{advice}")
         length = _HEADER.unpack(header)[0]
         if length > limits.MAX_MESSAGE_BYTES:
             raise ResourceExhaustedError(
@@ -122,11 +123,19 @@ def _is_header(data: bytes) -> bool:
     return bool(stored == _length_checksum(length))
 
 
+def _is_compressed(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is in the gzip or the zlib format."""
+    if len(start) < 2 or _is_header(start):  # A record's length can look like either's first bytes.
+        return False
+    # RFC 1950: the method is 8, the window has any size up to 32 KiB, and two bytes have a check.
+    is_zlib = start[0] & 0x8F == 8 and int.from_bytes(start[:2], "big") % 31 == 0
+    return is_zlib or start.startswith(b"\x1f\x8b")
+
+
 def _read(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
     first = next(pieces, b"")
     pieces = itertools.chain([first], pieces)
-    # A record's length can begin like a compressed file, so its checksum decides.
-    if first.startswith((b"\x1f\x8b", b"\x78")) and not _is_header(first):
+    if _is_compressed(first):
         pieces = _decompressed(pieces, label)
     yield from decode_records(pieces, label)
 

@@ -15,7 +15,7 @@ from tfmsg.formats._read._files import File
 from tfmsg.formats._read._foreign import foreign_format
 from tfmsg.formats._read._kinds import ALL_KINDS, MODEL_KINDS, Kind, kind_name
 from tfmsg.formats._read._outline import Weights, read_outline
-from tfmsg.formats._read._resemblance import resemblance, resembles_text
+from tfmsg.formats._read._resemblance import json_text, resemblance, resembles_text
 from tfmsg.schema import pb
 from tfmsg.wire import try_parse
 
@@ -24,7 +24,6 @@ T = TypeVar("T")
 _ENOUGH_RESEMBLANCE = 2
 _SMALL_FILE = 4096
 _FIRST_JSON_FIELD = re.compile(r'\s*\{\s*"(\w+)"')
-_JSON_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _JSON_START = re.compile(rb"(?:\s|(?:#|//)[^\r\n]*)*+\{")
 _HOW_TO_SAY = "say which with kind= (--kind)"
 
@@ -86,9 +85,7 @@ def _unicode_or_refuse(convert: Callable[[Content], T], data: Content) -> T:
 
 
 def _read_json(file: File, kind: Kind | None) -> Reading:
-    text = _unicode_or_refuse(wire.decode_text, file.data)
-    # A comment ends only at a line feed, so with CR alone it would swallow the rest.
-    text = _JSON_COMMENT.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = _unicode_or_refuse(json_text, file.data)
     if '"modelTopology"' in text and kind in (None, pb.GraphDef):
         from tfmsg.formats._read._tfjs import read_graph_model
 

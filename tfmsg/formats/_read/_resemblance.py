@@ -16,7 +16,7 @@ from tfmsg.errors import DecodeError
 from tfmsg.files import Content
 from tfmsg.formats._read._kinds import ALL_KINDS
 from tfmsg.schema import is_repeated
-from tfmsg.wire import DELIMITED, fields, wire_type_of
+from tfmsg.wire import DELIMITED, decode_text, fields, wire_type_of
 
 _FITS, _ODD, _WRONG = 1, -2, -6
 _FIELDS_A_MESSAGE, _FIELDS_IN_ALL, _DEEPEST = 8, 150, 12
@@ -28,6 +28,7 @@ _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _WIDE_TEXT = re.compile(
     rb"\xff\xfe|\0{0,2}\xfe\xff|(\0{1,3}[\t-~]){4}|([\t-~]\0{1,3}){4}|(?=(?s:.)?\0)[\s\0]*[#/{]"
 )
+_JSON_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 
 
 def resemblance(descriptor: Descriptor, data: Content) -> int:
@@ -41,6 +42,12 @@ def resembles_text(data: Content) -> bool:
     """Return whether the data begins as text in UTF-8, UTF-16 or UTF-32 does."""
     start = data[:4096]
     return bool(_WIDE_TEXT.match(start)) or not _CONTROL_CHARACTER.search(start)
+
+
+def json_text(data: Content) -> str:
+    """Return a JSON file's text with its comment lines left blank, so that a parser takes it."""
+    # A comment ends only at a line feed, so with CR alone it would swallow the rest.
+    return _JSON_COMMENT.sub("", decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def could_begin_message(start: bytes) -> bool:

@@ -12,11 +12,11 @@ from tfmsg.errors import DecodeError, Error
 from tfmsg.files import Place
 from tfmsg.formats._read._files import read_file
 from tfmsg.formats._read._foreign import LAYERS_MODEL
+from tfmsg.formats._read._resemblance import json_text
 from tfmsg.formats._read._tfjs_weights import Shards
 from tfmsg.messages import parse_json_value, place_of_fault
 from tfmsg.ops import producer
 from tfmsg.schema import is_map, is_repeated, pb
-from tfmsg.wire import decode_text
 
 
 class GraphModel(NamedTuple):
@@ -55,8 +55,9 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
         ) from None
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise DecodeError(f"a damaged TensorFlow.js model ({error!r:.100})") from None
+    weights.adopt(graph)
     notes = weights.absences(graph)
-    if "modelInitializer" in document:
+    if _has_initializer(document):
         notes.append(
             "only freeze, simplify and export read modelInitializer, which fills its tables"
         )
@@ -65,18 +66,33 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
 
 def read_table_initializer(file: Place) -> TableInitializer | None:
     """Read the second graph of a model that `read_graph_model` has read, if there is one."""
-    document = json.loads(decode_text(read_file(file).data))
-    if "modelInitializer" not in document:
-        return None
     try:
+        document = json.loads(json_text(read_file(file).data))
+        if not _has_initializer(document):
+            return None
         graph = _read(pb.GraphDef, document["modelInitializer"])
-        made = (document.get("initializerSignature") or {}).get("outputs") or {}
-        tables = {each["resourceId"]: producer(each["name"]) for each in made.values()}
-        fed = ((_signature(document) or {}).get("inputs") or {}).values()
-        feeds = {producer(i["name"]): tables[i["resourceId"]] for i in fed if "resourceId" in i}
-    except (AttributeError, KeyError, TypeError, DecodeError) as error:
+        made = _tables((document.get("initializerSignature") or {}).get("outputs"))
+        fed = _tables((_signature(document) or {}).get("inputs"))
+        makers = {each["resourceId"]: producer(each["name"]) for each in made.values()}
+        feeds = {producer(each["name"]): makers[each["resourceId"]] for each in fed.values()}
+        weights = Shards(document.get("weightsManifest") or [], file)
+    except (AttributeError, KeyError, TypeError, ValueError, DecodeError) as error:
         raise DecodeError(f"{file} has a damaged modelInitializer ({error!r:.100})") from None
-    return TableInitializer(Shards(document.get("weightsManifest") or [], file).whole(graph), feeds)
+    weights.adopt(graph)
+    return TableInitializer(weights.whole(graph), feeds)
+
+
+def _has_initializer(document: dict[str, Any]) -> bool:
+    """Return whether there is a second graph. As in TensorFlow.js, one without nodes is none."""
+    initializer = document.get("modelInitializer")
+    return isinstance(initializer, dict) and bool(initializer.get("node"))
+
+
+def _tables(tensors: dict[str, Any] | None) -> dict[str, Any]:
+    """Return those of a signature's inputs or outputs that stand for tables, by key."""
+    return {
+        key: each for key, each in (tensors or {}).items() if each.get("resourceId") is not None
+    }
 
 
 def _read(cls: Any, value: Any) -> Any:
@@ -98,8 +114,15 @@ def _messages(document: dict[str, Any]) -> tuple[pb.GraphDef, pb.MetaGraphDef]:
 def _without_tables(signature: dict[str, Any]) -> dict[str, Any]:
     """Drop the inputs with a `resourceId`. The model's initializer feeds those, not the caller."""
     inputs = signature.get("inputs") or {}
-    kept = {key: each for key, each in inputs.items() if "resourceId" not in each}
-    return signature if len(kept) == len(inputs) else signature | {"inputs": kept}
+    if not any("resourceId" in each for each in inputs.values()):
+        return signature
+    tables = _tables(inputs)
+    kept = {
+        key: {field: value for field, value in each.items() if field != "resourceId"}
+        for key, each in inputs.items()
+        if key not in tables
+    }
+    return signature | {"inputs": kept}
 
 
 def _standard(descriptor: Any, value: Any) -> Any:

@@ -34,6 +34,7 @@ _SIZES = {
     "uint16": 2,
     "float16": 2,
 }
+_NOT_VALUES = {"dtype", "tensor_shape", "version_number"}  # The other fields of a TensorProto.
 
 
 class _Weight(NamedTuple):
@@ -106,6 +107,25 @@ class Shards:
         self._groups = [_Group(entry, file) for entry in manifest]
         self._weights = {w.name: (w, group) for group in self._groups for w in group.weights}
 
+    def adopt(self, graph: pb.GraphDef) -> None:
+        """Make each constant that the shards hold wait for their values, in the manifest's shape.
+
+        TensorFlow.js finds a weight by its node's name, and never looks at the node's own tensor.
+        Early converters left small values there too, which go stale when the weights are replaced.
+        """
+        for node in _nodes(graph):
+            if node.op != "Const" or "value" not in node.attr or not self._has(node.name):
+                continue
+            tensor, shape = node.attr["value"].tensor, self._weights[node.name][0].shape
+            for field, _ in tensor.ListFields():
+                if field.name not in _NOT_VALUES:
+                    tensor.ClearField(field.name)
+            dims = tuple(dim.size for dim in tensor.tensor_shape.dim)
+            if dims != shape and math.prod(dims) == math.prod(shape):
+                tensor.tensor_shape.Clear()
+                for size in shape:
+                    tensor.tensor_shape.dim.add(size=size)
+
     def absences(self, graph: pb.GraphDef) -> list[str]:
         """Return a note on the constants whose weights cannot be found, if there are any."""
         names = [node.name for node in _nodes(graph) if _lacks_values(node)]
@@ -168,7 +188,7 @@ def _weight(entry: dict[str, Any]) -> _Weight:
     name, stored = str(entry["name"]), packing["dtype"]
     if stored != "string" and stored not in _SIZES:
         raise UnimplementedError(f"a TensorFlow.js model with {name!r} of unknown type {stored!r}")
-    if not all(isinstance(dim, int) and dim >= 0 for dim in entry["shape"]):
+    if not all(isinstance(dim, int) and 0 <= dim < 2**63 for dim in entry["shape"]):
         raise DecodeError(f"a damaged TensorFlow.js model: {name!r} has no valid shape")
     is_affine = stored in ("uint8", "uint16") and stored != entry["dtype"]
     scale, minimum = (float(packing["scale"]), float(packing["min"])) if is_affine else (1.0, 0.0)
@@ -191,4 +211,4 @@ def _lacks_values(node: pb.NodeDef) -> bool:
         return False
     present = {field.name for field, _ in value.tensor.ListFields()}
     has_elements = all(dim.size for dim in value.tensor.tensor_shape.dim)
-    return has_elements and present <= {"dtype", "tensor_shape", "version_number"}
+    return has_elements and present <= _NOT_VALUES
