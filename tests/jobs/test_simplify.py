@@ -117,10 +117,23 @@ def test_convolutions_with_groups_get_no_bias(g):
     assert ops(simplified(g)) == ops(g)
 
 
-@pytest.mark.parametrize(("factor", "op"), [(0.5**0.5, "Erf"), (2, "Erfc")])
-def test_only_the_erfc_of_a_gelu_becomes_erf(g, factor, op):
-    g.add("Erfc", g.add("Mul", g.add("Neg", g["x"]), factor))
-    assert op in tfmsg.freeze(g, outputs="Erfc", simplify=True).ops
+@pytest.mark.parametrize(
+    ("factor", "steps", "op"),
+    [
+        (0.5**0.5, ["half of x"], "Erf"),
+        (0.5**0.5, ["x", "half"], "Erf"),
+        (0.5**0.5, ["half", "x"], "Erf"),
+        (0.5**0.5, ["half"], "Erfc"),
+        (0.5**0.5, ["half", "half"], "Erfc"),
+        (2, ["half of x"], "Erfc"),
+    ],
+)
+def test_only_the_erfc_of_a_gelu_becomes_erf(g, factor, steps, op):
+    factors = {"x": g["x"], "half": 0.5, "half of x": g.add("Mul", g["x"], 0.5)}
+    y = g.add("Erfc", g.add("Mul", g.add("Neg", g["x"]), factor))
+    for step in steps:
+        y = g.add("Mul", y, factors[step])
+    assert op in tfmsg.freeze(g, outputs=y.name, simplify=True).ops
 
 
 @pytest.mark.parametrize(("first", "resizes"), [([1, 1, 2, 1, 1], 1), ([2, 1, 2, 1, 1], 0)])

@@ -69,6 +69,22 @@ CHECK_OPS = frozenset({"CheckNumerics", "CheckNumericsV2", "EnsureShape"})
 """These pass their input on, or fail."""
 HANDLE_OPS = VARIABLE_OPS | HASH_TABLE_OPS | {"Const", "Placeholder"}
 """Without inputs, these give the same result whenever they run."""
+RESHAPE_OPS = frozenset({"ExpandDims", "Reshape", "Squeeze"})
+IN_PLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
+"""These overwrite their first input, although they are not marked stateful."""
+VIEW_OPS = frozenset(
+    {
+        *(*IDENTITY_OPS, *FLOW_OPS, *MERGE_OPS, *EXIT_OPS, *BACK_EDGE_OPS),
+        *(*CHECK_OPS, *RESHAPE_OPS, *IN_PLACE_OPS),
+        *("Bitcast", "DebugGradientIdentity", "GuaranteeConst", "PlaceholderWithDefault"),
+        *("PreventGradient", "Print", "StopGradient"),
+        *("Slice", "Split", "SplitV", "StridedSlice", "Unpack"),
+        # These copy nothing when they have nothing to do, as for a Cast to the same type.
+        *("AddN", "BroadcastTo", "Cast", "ConjugateTranspose", "MirrorPad", "Pack", "Pad", "PadV2"),
+        *("ReverseV2", "Tile", "Transpose", "All", "Any", "Max", "Mean", "Min", "Prod", "Sum"),
+    }
+)
+"""An output of these may be the memory of an input."""
 
 ACTIVATION_OPS = frozenset(
     {"Elu", "LeakyRelu", "Relu", "Relu6", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh"}

@@ -12,9 +12,10 @@ from tfmsg.schema import pb
 
 def evaluate_upstream(value: Value, fed: Container[str] = ()) -> pb.TensorProto | None:
     """Return a tensor's value, if cheap ops compute it from constants that are not `fed`."""
-    facts, needed = shapes.infer(value.producer.graph), upstream([value.producer])
+    needed = upstream([value.producer])
     if any(node.name in fed for node in needed):
         return None
+    facts = shapes.infer(value.producer.graph, recorded=False)
     known: dict[Value, Any] = {}
     for node in filter(needed.__contains__, sorted_nodes(value.producer.graph)):
         inputs = [known.get(each) for each in node.inputs]

@@ -35,6 +35,11 @@ def expand_fused_ops(graph: Graph) -> None:
 def _expand(node: Node) -> Node:
     steps, op = _Steps(node), _MAIN_OPS[node.op]
     attrs, (x, weights, *rest) = dict(node.attrs), node.inputs
+    if attrs.get("filter_format", b"HWIO") != b"HWIO":
+        raise UnimplementedError(
+            f"{describe_node(node.name, node.op)} has its weights in a layout that {op} cannot "
+            "read. Convert the model again without fusing"
+        )
     shared = {attr.name for attr in require_op(node.graph, op).attr}.intersection(attrs)
     given = {name: attrs[name] for name in shared if attrs[name] not in (None, [])}
     result = steps.add(op, x, weights, **given)

@@ -1,11 +1,11 @@
-"""What an edge stands for besides its value: the effects and conditions that come before it.
+"""Tracking the side effects and branch conditions that each node depends on.
 
 A pass may move or drop an edge only if all of that still comes before the edge's user.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 
 from tfmsg.graph import (
     Graph,
@@ -23,11 +23,11 @@ from tfmsg.ops import (
     CHECK_OPS,
     ENTER_OPS,
     EXIT_OPS,
-    FLOW_OPS,
     HANDLE_OPS,
-    IDENTITY_OPS,
+    IN_PLACE_OPS,
     MERGE_OPS,
     SWITCH_OPS,
+    VIEW_OPS,
     has_effect,
 )
 
@@ -36,11 +36,6 @@ GuardSet = frozenset[Hashable]
 _NONE: GuardSet = frozenset()
 # Both keep the work for each node bounded. Past them, an edge stays that could have gone.
 _MOST_GUARDS, _LONGEST_SEARCH = 32, 512
-# The output of these may be their input's memory.
-_SHARING_OPS = {
-    *(*IDENTITY_OPS, *FLOW_OPS, *MERGE_OPS, *EXIT_OPS, *BACK_EDGE_OPS, *CHECK_OPS),
-    *("ExpandDims", "Reshape", "Slice", "Split", "Squeeze", "StopGradient", "StridedSlice"),
-}
 
 
 class NodeTest:
@@ -82,19 +77,44 @@ def is_impure(node: Node) -> bool:
     return any(_makes_reference(value.producer) for value in inputs_of(node))
 
 
-def readers_of_references(graph: Graph) -> set[Node]:
-    """Return the nodes that read a TensorFlow 1 variable's own memory, and so see later writes.
+def works_in_place(node: Node) -> bool:
+    """Return whether the node's op overwrites its first input."""
+    return node.op in IN_PLACE_OPS
 
-    Its `read` is an Identity, which copies nothing. The real read is by the first op that computes.
+
+def overwritten_nodes(graph: Graph) -> set[Node]:
+    """Return the nodes whose output an in-place op may overwrite, and the nodes that do so.
+
+    A function cannot tell what its callers do with its results, so those count as overwritten.
+    """
+    pending = list(filter(NodeTest(works_in_place), graph))
+    pending += [value.producer for value in graph.results]
+    found = set(pending)
+    for node in pending:
+        if not _may_share_memory(node):
+            continue
+        shared = inputs_of(node)[:1] if works_in_place(node) else inputs_of(node)
+        makers = {value.producer for value in shared} - found
+        found |= makers
+        pending += makers
+    return found
+
+
+def readers_of_mutable_memory(graph: Graph, overwritten: Iterable[Node]) -> set[Node]:
+    """Return the nodes whose result depends on whether they run before or after a write.
+
+    They read the output of an `overwritten` node, or a TensorFlow 1 variable's own memory. Such a
+    variable's `read` is an Identity, which copies nothing: the first op that computes reads it.
     """
     ops = {node.op: node for node in graph}
     makers = {op for op, node in ops.items() if _makes_reference(node)}
     pending = [node for node in graph if node.op in makers] if makers else []
+    pending += overwritten
     found: set[Node] = set()
     for node in pending:
         users = {user for value in used_outputs(node) for user in value.consumers} - found
         found |= users
-        pending += [user for user in users if user.op in _SHARING_OPS]
+        pending += filter(_may_share_memory, users)
     return found
 
 
@@ -103,10 +123,17 @@ class Guards:
 
     A guard is a node that matters, or a step of TensorFlow 1's control flow: one side of a Switch,
     or the way into or out of a loop. Nodes that are added later are looked at on first need.
+
+    Args:
+        graph: The graph, or a function's body.
+        matters: Tells whether it matters if or when a node runs.
+        feedable: The nodes that may be fed. What comes before one of them then does not run.
     """
 
-    def __init__(self, graph: Graph, matters: Callable[[Node], bool]) -> None:
-        self._matters = matters
+    def __init__(
+        self, graph: Graph, matters: Callable[[Node], bool], feedable: Container[Node] = ()
+    ) -> None:
+        self._matters, self._feedable = matters, feedable
         self._nearest: dict[Node, GuardSet] = {}
         self._before: dict[Hashable, GuardSet] = {}
         for node in sorted_nodes(graph):
@@ -134,7 +161,9 @@ class Guards:
             found = own
         else:
             found = self.of(*inputs_of(node), *node.control_inputs)
-            if len(found) > _MOST_GUARDS or self._matters(node):
+            if found and node in self._feedable:
+                found = own
+            elif len(found) > _MOST_GUARDS or self._matters(node):
                 self._before[node], found = found, own
         self._nearest[node] = found
         return found
@@ -168,6 +197,10 @@ def _functions_run(node: Node) -> Iterable[Graph]:
     if not node.graph.functions:
         return ()
     return [f for passing in passings_of(node) for f in callees(node, passing.functions)]
+
+
+def _may_share_memory(node: Node) -> bool:
+    return node.op in VIEW_OPS or bool(_functions_run(node))
 
 
 def _makes_reference(node: Node) -> bool:

@@ -17,8 +17,8 @@ from tfmsg.graph import (
     sources,
     used_outputs,
 )
-from tfmsg.ops import FLOW_OPS
-from tfmsg.passes._guards import Guards, NodeTest, changes_something
+from tfmsg.ops import CHECK_OPS, FLOW_OPS
+from tfmsg.passes._guards import Guards, NodeTest, changes_something, works_in_place
 
 _INERT_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp", "Placeholder"})
 
@@ -31,8 +31,11 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
     """
     nodes = sorted_nodes(graph)
     # In TensorFlow 1's loops and branches, any edge may be what decides whether a node runs.
-    has_flow = any(node.op in FLOW_OPS for node in nodes)
-    guards = functools.cache(lambda: Guards(graph, NodeTest(changes_something)))  # Seldom needed.
+    # Beside an in-place op, any edge may be what orders a read and a write.
+    in_place = NodeTest(works_in_place)
+    edges_matter = any(node.op in FLOW_OPS or in_place(node) for node in nodes)
+    must_run = NodeTest(lambda node: node.op in CHECK_OPS or changes_something(node))
+    guards = functools.cache(lambda: Guards(graph, must_run))  # Seldom needed.
     pure: set[Node] = set()  # These, and all before them, have no state and wait for none.
     idle: set[Node] = set()  # Waiting for these changes nothing.
     for node in nodes:
@@ -42,13 +45,14 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
         if controls:
             continue
         op = op_of(node)
-        if op and not (op.is_stateful or has_flow) and pure.issuperset(sources(node)):
+        is_stateless = op is not None and not op.is_stateful and not edges_matter
+        if is_stateless and pure.issuperset(sources(node)) and not must_run(node):
             pure.add(node)
         first = inputs[0].producer if inputs else node
         is_read = node.op == "Identity" and first.op == "Const" and first in idle
         if node.op in _INERT_OPS and (node in pure or is_read or not inputs):
             idle.add(node)
-        if node not in keep and (is_read or (node.op == "IdentityN" and not has_flow)):
+        if node not in keep and (is_read or (node.op == "IdentityN" and not edges_matter)):
             for value in used_outputs(node):
                 # Fetching one result of a call also runs the assertions before its other results.
                 source = dict(enumerate(inputs)).get(value.port or 0)

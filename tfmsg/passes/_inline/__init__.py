@@ -15,7 +15,7 @@ from tfmsg.graph import (
     registry_of,
 )
 from tfmsg.passes._inline._expand import Expander
-from tfmsg.passes._inline._plan import KeptCall, Planner, check_size
+from tfmsg.passes._inline._plan import KeptCall, Planner, check_size, differentiated_functions
 from tfmsg.passes._inline._separate import separate_bodies
 from tfmsg.passes._inline._template import Template
 from tfmsg.schema import pb
@@ -50,9 +50,14 @@ def inline_calls(
     marks = () if ignore_noinline else _MARKS if for_inference else (*_MARKS, INTERFACE)
     protected = {} if ignore_noinline else protected or {}
     planner = Planner(FunctionLibrary(message.library, ops=registry_of(graph)), marks, protected)
+    differentiated = differentiated_functions(message)
     found, plans = [], []
     seen: set[Template] = set()
     for body in bodies(message.node, message.library, keep, unused=not message.node):
+        if body.name in differentiated:
+            planner.keep_all(body.name, body.nodes, "a SymbolicGradient differentiates the caller")
+            found.append(body)
+            continue
         if calls := planner.calls(body.name, body.nodes):
             owner = graph if body.name is None else graph.functions[body.name]
             planner.exclude_lists(owner, calls)

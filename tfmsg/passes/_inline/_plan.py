@@ -10,7 +10,7 @@ from tfmsg import limits
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph import Graph, Value, funcs_in, upstream
+from tfmsg.graph import Graph, Value, bodies, funcs_in, upstream
 from tfmsg.messages import unwrap
 from tfmsg.ops import CALL_OPS, has_effect
 from tfmsg.passes._inline._template import Template
@@ -39,6 +39,22 @@ class _Obstacle(NamedTuple):
 
 def place_of(function: str | None, node: str) -> str:
     return f"node {node!r}" if function is None else f"function {function!r}, node {node!r}"
+
+
+def differentiated_functions(graph: pb.GraphDef) -> set[str]:
+    """Return the functions that a SymbolicGradient differentiates, and all that they call.
+
+    TensorFlow derives the gradient from their nodes as the graph runs, so they must stay as they
+    are: a rewrite could lose a custom gradient or a StopGradient, or add an op without a gradient.
+    """
+    functions = graph.library.function
+    everywhere = (graph.node, *(function.node_def for function in functions))
+    gradients = [node for nodes in everywhere for node in nodes if node.op == "SymbolicGradient"]
+    if not gradients:
+        return set()
+    if any("f" in node.attr and node.attr["f"].placeholder for node in gradients):
+        return {function.signature.name for function in functions}  # A caller may name any.
+    return {body.name for body in bodies(gradients, graph.library) if body.name is not None}
 
 
 class Planner:
@@ -73,6 +89,13 @@ class Planner:
             active[template.name] = found
             stack.append(self._search(template.name, template.protos, template.calls))
         return calls
+
+    def keep_all(self, caller: str | None, nodes: Sequence[pb.NodeDef], reason: str) -> None:
+        """Note that all calls among these nodes stay."""
+        for node in nodes:
+            if node.op in self._names or node.op in CALL_OPS:
+                callee, _ = _callee(node, self._names)
+                self.kept[KeptCall(caller, node.name, callee, reason, requested=True)] = None
 
     def exclude_lists(self, body: Graph, calls: dict[str, Template]) -> None:
         """Take out the calls that take a list whose elements cannot be told apart."""

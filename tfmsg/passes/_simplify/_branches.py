@@ -24,6 +24,7 @@ from tfmsg.wire import copy_of
 
 def take_branches(sweep: Sweep) -> None:
     """Turn an If or a Case into a call, and remove the side of a Switch that never runs."""
+    has_taken = False
     for node in sweep.nodes(BRANCH_OPS):
         branches, taken = _branches(node), sweep.facts.branch(node)
         if taken is None or not 0 <= taken < len(branches):
@@ -31,11 +32,14 @@ def take_branches(sweep: Sweep) -> None:
         function, library = copy_of(branches[taken]), sweep.graph.functions
         if function.name not in library or not has_stray_effects(sweep, library[function.name]):
             _call_branch(sweep, node, function)
+            has_taken = True
         elif any(each != function for each in branches):  # The others can still go.
             for each in branches:
                 each.CopyFrom(function)
             set_op(node, node.op, keep=list(node.proto.attr))  # This notes whom it calls now.
-            sweep.forget_guards()
+            has_taken = True
+    if has_taken:  # Until here, the old guards only asked for more edges than are needed.
+        sweep.forget_guards()
     if sweep.facts.dead:
         _remove_switches(sweep)
 
@@ -54,7 +58,6 @@ def _call_branch(sweep: Sweep, node: Node, function: pb.NameAttrList) -> None:
     attrs["f"].func.CopyFrom(function)
     set_op(node, op, keep=["f", "Tin", "Tout"])
     sweep.release([condition.producer])
-    sweep.forget_guards()
     sweep.has_new_calls = True
 
 

@@ -9,7 +9,7 @@ from tfmsg.passes._simplify._sweep import Sweep
 
 
 def remove_idle_controls(sweep: Sweep) -> None:
-    """Drop each control edge before which nothing matters, or nothing that is not waited for."""
+    """Drop control edges that order no side effect, or that other edges already imply."""
     graph = sweep.graph
     if not any(node.control_consumers for node in (*graph, *(v.producer for v in graph.arguments))):
         return

@@ -11,7 +11,9 @@ _SPELLED_OUT = {"LeakyRelu", "Pack", "StridedSlice"}
 
 def suit_converters(sweep: Sweep) -> None:
     """Spell out some defaults, and keep If and While whole, or tf2onnx makes bad ONNX of them."""
-    for node in () if sweep.trainable else sweep.graph:
+    if sweep.trainable:
+        return
+    for node in sweep.graph:
         attrs = node.proto.attr
         functions = callees(node, list(attrs)) if _LOWER in attrs else ()
         if _LOWER in attrs and not any(has_stray_effects(sweep, each) for each in functions):

@@ -33,8 +33,7 @@ def merge_duplicates(sweep: Sweep) -> None:
     """Give the users of each later duplicate the first one."""
     constants: dict[Hashable, list[Node]] = collections.defaultdict(list)
     for node in sweep.nodes({"Const"}):
-        if not _is_written(node):
-            constants[output(node).dtype, recorded_shape(output(node)), _place(node)].append(node)
+        constants[output(node).dtype, recorded_shape(output(node)), _place(node)].append(node)
     for nodes in constants.values():
         for alike in _by_value(sweep, nodes, whole=False):  # This spares hashing all weights.
             for first, *others in _by_value(sweep, alike, whole=True):
@@ -48,27 +47,25 @@ def merge_duplicates(sweep: Sweep) -> None:
 
 def _by_value(sweep: Sweep, nodes: list[Node], *, whole: bool) -> list[list[Node]]:
     """Return the groups of two or more constants with the same bits, or the same first few."""
+    if len(nodes) < 2:
+        return []
     groups = collections.defaultdict(list)
-    for node in nodes if len(nodes) > 1 else ():
+    for node in nodes:
         if (array := sweep.array(output(node))) is None:
             continue
-        # One stored element may stand for billions.
+        # A Const can repeat one value over a huge shape, so cap what is expanded.
         part = array.flat[: None if whole and any(array.strides) else _SAMPLE]
         bits = tuple(part) if array.dtype == object else hashlib.sha256(part.tobytes()).digest()
-        groups[bits, whole and array.size > _SAMPLE and any(array.strides)].append(node)
+        is_spelled_out = whole and array.size > _SAMPLE and any(array.strides)
+        groups[bits, array.shape, is_spelled_out].append(node)
     return [group for group in groups.values() if len(group) > 1]
 
 
 def _can_merge(sweep: Sweep, node: Node) -> bool:
-    if node.op in _UNIQUE_OPS or sweep.is_impure(node) or _is_written(node):
+    if node.op in _UNIQUE_OPS or sweep.is_impure(node):
         return False
     # Converters follow each tensor list from where it is made.
     return all(value.dtype != DataType.DT_VARIANT for value in used_outputs(node))
-
-
-def _is_written(node: Node) -> bool:
-    users = (user for value in used_outputs(node) for user, _ in value.uses)
-    return any(user.op.startswith("Inplace") for user in users)
 
 
 def _place(node: Node) -> Hashable:
@@ -88,6 +85,9 @@ def _merge(sweep: Sweep, node: Node, first: Node) -> None:
     is_result = any(user not in sweep.graph for v in used_outputs(node) for user, _ in v.uses)
     if node is first or sweep.must_stay(node) or is_result:
         return
+    record = first.proto.attr.get(OUTPUT_SHAPES)
+    if first.op != "Const" and record != node.proto.attr.get(OUTPUT_SHAPES):
+        first.proto.attr.pop(OUTPUT_SHAPES, None)  # It may be false, and TensorFlow would trust it.
     for value in used_outputs(node):
         redirect(value, same_output(first, value))
     redirect_controls(node, [first])

@@ -134,8 +134,7 @@ def _can_take(sweep: Sweep, user: Node, source: Value, waits: list[Node]) -> boo
     if user not in sweep.graph:  # A result. Loaders and converters want a node of its own for each.
         is_shared = source.producer.op in ARG_OPS or source in sweep.graph.results
         return not (waits or is_shared or sweep.trainable or source.producer.op == "Const")
-    # A Merge would wait in all its branches, and an op that works in place needs its own tensor.
-    return not (waits and user.op in MERGE_OPS) and not user.op.startswith("Inplace")
+    return not (waits and user.op in MERGE_OPS)  # A Merge would wait in all its branches.
 
 
 def _bypass_no_op(sweep: Sweep, node: Node) -> None:
@@ -156,6 +155,8 @@ def _hand_over_name(sweep: Sweep, node: Node) -> None:
         return
     is_named = sweep.must_stay(maker) or maker.op in INPUT_OPS or shared_name(maker.proto)
     if is_named or maker.op in SWITCH_OPS or op_of(maker) is None:
+        return
+    if maker.op == "SymbolicGradient":  # If that is fetched, TensorFlow loses a StopGradient.
         return
     redirect(output(node), source)
     redirect_controls(node, [maker])

@@ -2,45 +2,104 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from tfmsg.graph import Node, Value, connect, inputs_of, insert, output, set_op
-from tfmsg.passes._simplify._reshapes import RESHAPE_OPS, can_skip, constant_for, reconnect
+from tfmsg.ops import RESHAPE_OPS
+from tfmsg.passes._simplify._reshapes import can_skip, constant_for, reconnect
 from tfmsg.passes._simplify._sweep import Sweep, only_user
 from tfmsg.schema import DataType, pb
 
 _LONGEST_SIDE = 2**14  # Resizing finds each pixel in floats. Up to here, it cannot miss.
+_NARROW_FLOATS = DataType.DT_HALF, DataType.DT_BFLOAT16
 
 
 def rewrite_keras_layers(sweep: Sweep) -> None:
     """Rewrite each GELU and each upsampling."""
-    for node in () if sweep.trainable else sweep.nodes({"Erfc", "Reshape"}):
-        if inputs_of(node) and output(node).dtype == DataType.DT_FLOAT:
-            (_use_erf if node.op == "Erfc" else _use_resize)(sweep, node)
+    if sweep.trainable:
+        return
+    for node in sweep.nodes({"Erfc", "Reshape"}):
+        if not inputs_of(node):
+            continue
+        if node.op == "Erfc":
+            _use_erf(sweep, node)
+        elif output(node).dtype == DataType.DT_FLOAT:
+            _use_resize(sweep, node)
 
 
 def _use_erf(sweep: Sweep, erfc: Node) -> None:
-    """Turn GELU's erfc(-x * c) into erf(x * c) + 1, as TensorFlow itself used to compute it."""
-    scaled = inputs_of(erfc)[0].producer
-    if scaled.op != "Mul" or len(inputs_of(scaled)) != 2 or sweep.must_stay(scaled):
+    """Turn GELU's erfc(-x / √2) into erf(x / √2) + 1, as TensorFlow itself used to compute it.
+
+    The sum rounds the far tail to zero. That is harmless in an activation, but not in a
+    probability, whose logarithm may be taken. So the rest of the GELU must be there too.
+    """
+    scaled, dtype = inputs_of(erfc)[0].producer, output(erfc).dtype
+    negated = _multiplied_by(sweep, output(scaled), math.sqrt(0.5))
+    if negated is None or negated.producer.op != "Neg" or not can_skip(sweep, negated.producer):
         return
-    negated, factor = inputs_of(scaled)
-    if negated.producer.op != "Neg" or not can_skip(sweep, negated.producer):
+    x = inputs_of(negated.producer)[0]
+    if dtype is None or not _sole_user(sweep, scaled) or not _ends_gelu(sweep, erfc, x):
         return
-    # A factor of another size is no GELU, and may need the small values that erfc keeps apart.
-    if not only_user(scaled) or [round(c, 4) for c in _floats(sweep, factor)] != [0.7071]:
-        return
-    connect(scaled, [inputs_of(negated.producer)[0], factor])
-    erf = insert(sweep.graph, pb.NodeDef(name=f"{erfc.name}/Erf"), [output(scaled)])
-    set_op(erf, "Erf", T=DataType.DT_FLOAT)
-    connect(erfc, [output(erf), constant_for(sweep, erfc, "one", 1, "float32")])
-    set_op(erfc, "AddV2", T=DataType.DT_FLOAT)
+    connect(scaled, [x if value is negated else value for value in inputs_of(scaled)])
+
+    def add(op: str, *inputs: Value, **types: int) -> Value:
+        proto = pb.NodeDef(name=f"{erfc.name}/{op}", device=erfc.device)
+        set_op(node := insert(sweep.graph, proto, inputs), op, **types)
+        return output(node)
+
+    if dtype in _NARROW_FLOATS:  # In these, the sum would lose most digits of a negative result.
+        wide = DataType.DT_FLOAT
+        erf = add("Erf", add("Cast", output(scaled), SrcT=dtype, DstT=wide), T=wide)
+        connect(erfc, [add("AddV2", erf, constant_for(sweep, erfc, "one", 1, "float32"), T=wide)])
+        set_op(erfc, "Cast", SrcT=wide, DstT=dtype)
+    else:
+        one = constant_for(sweep, erfc, "one", 1, dtype.numpy_dtype.name)
+        connect(erfc, [add("Erf", output(scaled), T=dtype), one])
+        set_op(erfc, "AddV2", T=dtype)
     sweep.release([negated.producer])
 
 
-def _floats(sweep: Sweep, value: Value) -> list[float]:
-    fact = sweep.facts.fact(value)
-    return [item for item in fact.items or () if isinstance(item, float)]
+def _ends_gelu(sweep: Sweep, erfc: Node, x: Value) -> bool:
+    """Return whether the node's result is only multiplied by `x` and by a half, in any order."""
+    product = _sole_user(sweep, erfc)
+    if product is None or product.op != "Mul":
+        return False
+    if any(_multiplied_by(sweep, factor, 0.5) is x for factor in inputs_of(product)):
+        return True
+    last = _sole_user(sweep, product)
+    if last is None or last.op != "Mul":
+        return False
+    if x in inputs_of(product):
+        return _multiplied_by(sweep, output(last), 0.5) is output(product)
+    return x in inputs_of(last) and _multiplied_by(sweep, output(product), 0.5) is output(erfc)
+
+
+def _sole_user(sweep: Sweep, node: Node) -> Node | None:
+    return None if sweep.must_stay(node) else only_user(node)
+
+
+def _multiplied_by(sweep: Sweep, product: Value, number: float) -> Value | None:
+    """Return the other factor of a Mul by this number, as nearly as a 16-bit float holds it."""
+    node, factors = product.producer, inputs_of(product.producer)
+    if node.op != "Mul" or len(factors) != 2 or node in sweep.pinned:
+        return None
+    for value, other in factors, factors[::-1]:
+        found = _float_constant(sweep, other)
+        if found is not None and abs(found - number) < 1e-4:
+            return value
+    return None
+
+
+def _float_constant(sweep: Sweep, value: Value) -> float | None:
+    """Return the one number in a Const, even behind the Cast that mixed precision adds."""
+    node = value.producer
+    is_cast = node.op == "Cast" and node not in sweep.pinned and inputs_of(node)
+    origin = inputs_of(node)[0] if is_cast else value
+    if not all(each.dtype and each.dtype.is_floating for each in (origin, value)):
+        return None
+    array = sweep.array(origin)
+    return float(array.flat[0]) if array is not None and array.size == 1 else None
 
 
 def _use_resize(sweep: Sweep, reshape: Node) -> None:

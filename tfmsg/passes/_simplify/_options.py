@@ -47,8 +47,8 @@ class Options(NamedTuple):
     def of(cls, skip: str | Iterable[str], strip_asserts: bool) -> Options:
         """Return the options for a job's arguments, or raise if `skip` names no pass."""
         names = as_names(skip, "skip")
-        for name in (name for name in names if name not in PASSES):
-            advice = suggestion(name, PASSES)
+        if unknown := [name for name in names if name not in PASSES]:
+            name, advice = unknown[0], suggestion(unknown[0], PASSES)
             raise InvalidArgumentError(
                 f"there is no pass {name!r} to skip.{advice} The passes are {', '.join(PASSES)}"
             )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tfmsg.graph import Node, Value, connect, inputs_of, make_identity, output, set_op
+from tfmsg.ops import RESHAPE_OPS
 from tfmsg.passes._simplify._sweep import Sweep, only_user
 from tfmsg.schema import DataType
 
-RESHAPE_OPS = frozenset({"ExpandDims", "Reshape", "Squeeze"})
 _LARGEST_SIZE = 2**31 - 1
 
 

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 
 from tfmsg._progress import Progress, as_progress
-from tfmsg.graph import Graph, Node, callers, gradients_of, message_of, recorded_shape
-from tfmsg.ops import BRANCH_OPS, CALL_OPS, INPUT_OPS
+from tfmsg.graph import (
+    GRADIENT_OP_TYPE,
+    INTERFACE,
+    Graph,
+    Node,
+    Value,
+    callers,
+    gradients_of,
+    message_of,
+    output,
+    recorded_shape,
+)
+from tfmsg.ops import BRANCH_OPS, CALL_OPS, INPUT_OPS, VARIABLE_OPS
+from tfmsg.passes._guards import overwritten_nodes, works_in_place
 from tfmsg.passes._inline import inline_calls
+from tfmsg.passes._inline._plan import differentiated_functions
 from tfmsg.passes._prune import drop_unused_functions
 from tfmsg.passes._simplify._asserts import remove_asserts
 from tfmsg.passes._simplify._branches import take_branches
@@ -23,9 +37,10 @@ from tfmsg.passes._simplify._layers import merge_into_layers
 from tfmsg.passes._simplify._names import shorten_names
 from tfmsg.passes._simplify._options import Names, Options
 from tfmsg.passes._simplify._reshapes import merge_reshapes
-from tfmsg.passes._simplify._sweep import Sweep
+from tfmsg.passes._simplify._sweep import Pins, Sweep
 from tfmsg.passes._simplify._weights import fold_into_weights
 from tfmsg.shapes import Inference, infer
+from tfmsg.tensors import TensorShape
 
 _Pass = Callable[[Sweep], None]
 
@@ -117,6 +132,7 @@ class _Run:
             sweep = Sweep(
                 facts,
                 self._names.get(facts.graph.name, Names()),
+                self._pins(facts.graph),
                 self.constants,
                 strip_asserts=options.strip_asserts,
                 trainable=options.trainable,
@@ -127,10 +143,31 @@ class _Run:
             self._has_new_calls |= sweep.has_new_calls
         return has_changed
 
+    @functools.cached_property
+    def _differentiated(self) -> set[str]:
+        return differentiated_functions(message_of(self._graph))
+
+    @functools.cached_property
+    def _has_in_place_ops(self) -> bool:
+        return any(works_in_place(node) for body in self._graph.bodies() for node in body)
+
     def _bodies(self) -> list[Graph]:
-        """Return the graph and its functions, but for those whose types only a call tells."""
-        functions = self._graph.bodies()[1:]
-        return [self._graph, *(body for body in functions if not message_of(body).signature.attr)]
+        """Return the graph, and the functions that are neither polymorphic nor differentiated."""
+        functions = [
+            body
+            for body in self._graph.bodies()[1:]
+            if not message_of(body).signature.attr and body.name not in self._differentiated
+        ]
+        return [self._graph, *functions]
+
+    def _pins(self, body: Graph) -> Pins:
+        names = self._names.get(body.name, Names())
+        pins = Pins({body[name] for name in names.pinned if name in body}, set(), set())
+        if self._has_in_place_ops:
+            pins.overwritten.update(overwritten_nodes(body))
+        if self._options.trainable:
+            pins.marked.update(node for node in body if GRADIENT_OP_TYPE in node.proto.attr)
+        return pins
 
     def _facts(self) -> Iterator[Inference]:
         """Yield what is known of each body: as it is called, if only one node calls it."""
@@ -152,11 +189,28 @@ class _Run:
         nodes = callers(function)
         if len(nodes) != 1 or not (nodes[0].op in _PLAIN_RUNNERS or nodes[0].op == function.name):
             return False
+        if INTERFACE in message_of(function).attr:  # It may run in place of another implementation.
+            return False
         # Inference within a call would see through the nodes that must not be seen through.
-        return not Sweep.pinned_in(function, Names(), self._options.trainable)
+        return not self._pins(function).all
 
     def _infer(self, body: Graph) -> Inference:
-        names = self._names.get(body.name, Names())
-        pinned: set[Node] = Sweep.pinned_in(body, names, self._options.trainable)
-        hidden = [v for node in pinned if node.op not in INPUT_OPS for v in node.outputs]
-        return infer(body, {value: recorded_shape(value) for value in hidden})
+        """Infer what follows from the inputs. Nothing checks a recorded shape, so none counts."""
+        given: dict[Value, TensorShape] = {}
+        for node in self._pins(body).all:
+            if node.op not in INPUT_OPS and node.op not in VARIABLE_OPS:
+                given |= dict.fromkeys(node.outputs, TensorShape(None))
+        if body.name is None:
+            for node in self.constants.aside:
+                given.setdefault(output(node), recorded_shape(output(node)))
+        for node in filter(_may_be_resized, body):
+            given[output(node)] = TensorShape(None)
+        return infer(body, given, recorded=False)
+
+
+def _may_be_resized(node: Node) -> bool:
+    """Return whether the node is a TensorFlow 1 variable that an Assign may give another shape."""
+    if node.op != "VariableV2":
+        return False
+    users = output(node).consumers
+    return any(user.op == "Assign" and not user.attrs["validate_shape"] for user in users)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfmsg.graph import (
-    GRADIENT_OP_TYPE,
-    Graph,
     Node,
     Value,
     discard,
@@ -25,7 +23,7 @@ from tfmsg.passes._guards import (
     NodeTest,
     changes_something,
     is_impure,
-    readers_of_references,
+    readers_of_mutable_memory,
 )
 from tfmsg.passes._simplify._options import Names
 from tfmsg.schema import pb
@@ -33,6 +31,25 @@ from tfmsg.schema import pb
 if TYPE_CHECKING:
     from tfmsg.passes._simplify._constants import Array, Constants
     from tfmsg.shapes import Inference
+
+
+class Pins(NamedTuple):
+    """The nodes of one body that no pass may change or look through.
+
+    Attributes:
+        named: Something outside the body names these, and may feed them.
+        overwritten: An in-place op may overwrite their outputs.
+        marked: Custom gradients hang on these.
+    """
+
+    named: set[Node]
+    overwritten: set[Node]
+    marked: set[Node]
+
+    @property
+    def all(self) -> set[Node]:
+        """The nodes of all three kinds."""
+        return self.named | self.overwritten | self.marked
 
 
 class Sweep:
@@ -51,6 +68,7 @@ class Sweep:
         self,
         facts: Inference,
         names: Names,
+        pins: Pins,
         constants: Constants,
         *,
         strip_asserts: bool,
@@ -58,19 +76,11 @@ class Sweep:
     ) -> None:
         self.graph, self.facts, self.constants = facts.graph, facts, constants
         self.strip_asserts, self.trainable = strip_asserts, trainable
-        self.pinned = self.pinned_in(self.graph, names, trainable)
+        self.pinned, self._feedable = pins.all, pins.named
         self._fetched = frozenset(names.fetched)
-        self._readers = readers_of_references(self.graph)
+        self._readers = readers_of_mutable_memory(self.graph, pins.overwritten)
         self._is_impure, self.has_effect = NodeTest(is_impure), NodeTest(changes_something)
         self.has_changed = self.has_new_calls = False
-
-    @staticmethod
-    def pinned_in(graph: Graph, names: Names, trainable: bool) -> set[Node]:
-        """Return the nodes with pinned names, and those that custom gradients hang on."""
-        found = {graph[name] for name in names.pinned if name in graph}
-        if trainable:
-            found.update(node for node in graph if GRADIENT_OP_TYPE in node.proto.attr)
-        return found
 
     def nodes(self, ops: Collection[str] | None = None) -> Iterator[Node]:
         """Yield the nodes that a pass may change, each after its inputs, unless it is gone."""
@@ -94,11 +104,11 @@ class Sweep:
 
     @functools.cached_property
     def guards(self) -> Guards:
-        """What comes before each node. Delete it after taking away an effect or a branch."""
-        return Guards(self.graph, self.is_impure)
+        """The effects and conditions before each node. See also `forget_guards`."""
+        return Guards(self.graph, self.is_impure, self._feedable)
 
     def forget_guards(self) -> None:
-        """Take note that an effect or a branch is gone."""
+        """Take note that effects or branches are gone. Finding guards anew visits every node."""
         vars(self).pop("guards", None)
         self.has_changed = True
 

@@ -1,7 +1,8 @@
 """Folding batch norm, and Mul and Add by constants, into a convolution or a MatMul.
 
 A run of such steps scales and shifts each channel. The scale goes into the weights, and the run's
-last node becomes one BiasAdd.
+last node becomes one BiasAdd. A step is folded only if that changes no more than the rounding: not
+the sign of a zero, and not whether ordinary inputs overflow or underflow.
 """
 
 from __future__ import annotations
@@ -20,8 +21,8 @@ from tfmsg.graph import (
     sources,
     string_attr,
 )
+from tfmsg.ops import RESHAPE_OPS
 from tfmsg.passes._simplify._constants import Array
-from tfmsg.passes._simplify._reshapes import RESHAPE_OPS
 from tfmsg.passes._simplify._sweep import Sweep, only_user
 from tfmsg.schema import DataType
 
@@ -33,15 +34,30 @@ _RANKS = {
 }
 _BATCH_NORM_OPS = {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
 _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Narrower ones would round the weights too much.
-_MOST_CHANNELS = 2**24  # One stored element may stand for billions.
+_MOST_CHANNELS = 2**24  # A Const can repeat one value over a huge shape, so cap what is expanded.
+# With a larger weight or scale, a product could overflow in one order of steps and not in another.
+_LARGEST_FACTOR = 2.0**20
+# Adding a large number and taking it away again rounds, which may be its purpose.
+_MOST_CANCELLED = 2.0**10
 
 
 class _Channels(NamedTuple):
-    """Where a tensor has the layer's channels. `axis` is 1 or -1."""
+    """Where a tensor has the layer's channels.
+
+    Attributes:
+        size: How many channels there are.
+        axis: 1 or -1.
+        rank: The tensor's rank. Unless `is_rank_known`, the least that it can be.
+    """
 
     size: int
     axis: int
     rank: int
+    is_rank_known: bool = True
+
+    def are_at(self, axis: int) -> bool:
+        """Return whether the axis 1 or -1 is surely that of the channels."""
+        return axis == self.axis or (self.is_rank_known and self.rank == 2)
 
 
 class _Step(NamedTuple):
@@ -50,7 +66,7 @@ class _Step(NamedTuple):
     node: Node
     value: Value
     scale: Any = 1.0
-    shift: Any = 0.0
+    shift: Any = -0.0  # Adding +0 would turn a -0 into +0.
 
 
 def fold_into_weights(sweep: Sweep) -> None:
@@ -64,13 +80,14 @@ def fold_into_weights(sweep: Sweep) -> None:
         dims = sweep.facts.fact(inputs[1]).shape
         if dims is None or len(dims) != _RANKS[layer.op] or not all(type(d) is int for d in dims):
             continue
-        if _has_groups(sweep, layer, dims):  # TensorFlow would fuse it with a BiasAdd, and fail.
+        # TensorFlow would fuse a convolution that has groups with its new BiasAdd, and fail.
+        if _may_have_groups(sweep, layer, dims):
             continue
         layout = _scale_layout(layer, dims)
         if math.prod(layout) > _MOST_CHANNELS:
             continue
         with np.errstate(all="ignore"):
-            steps = _steps_after(sweep, layer, math.prod(layout))
+            steps = _safe_steps(_steps_after(sweep, layer, math.prod(layout)), inputs[1].dtype)
             before = _factor_before(sweep, layer)
             if before or [step.node.op for step in steps] not in ([], ["BiasAdd"]):
                 _fold(sweep, layer, layout, before, steps)
@@ -81,14 +98,14 @@ def _axis(node: Node) -> int:
     return 1 if string_attr(node.proto.attr, "data_format").startswith("NC") else -1
 
 
-def _has_groups(sweep: Sweep, layer: Node, dims: tuple[Any, ...]) -> bool:
-    """Return whether a convolution's image is known to have more channels than its weights."""
+def _may_have_groups(sweep: Sweep, layer: Node, dims: tuple[Any, ...]) -> bool:
+    """Return whether a convolution's image may have more channels than its weights."""
     if not layer.op.startswith("Conv"):
         return False
     image = output(layer) if "Backprop" in layer.op else inputs_of(layer)[0]
     shape = sweep.facts.fact(image).shape or ()
     channels = shape[_axis(layer)] if len(shape) == len(dims) else None
-    return isinstance(channels, int) and channels != dims[-2]
+    return bool(channels != dims[-2])
 
 
 def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
@@ -102,19 +119,48 @@ def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def _steps_after(sweep: Sweep, layer: Node, count: int) -> list[_Step]:
-    rank = len(sweep.facts.fact(output(layer)).shape or ()) or _RANKS[layer.op]
-    channels, node, steps = _Channels(count, _axis(layer), rank), layer, []
+    shape = sweep.facts.fact(output(layer)).shape
+    is_rank_known = bool(shape) or layer.op != "BatchMatMulV2"
+    channels = _Channels(count, _axis(layer), len(shape or ()) or _RANKS[layer.op], is_rank_known)
+    node, steps = layer, []
     while not sweep.must_stay(node) and (user := only_user(node)) and user in sweep.graph:
         if user in sweep.pinned or output(node) not in inputs_of(user):
             break
         if step := _as_step(sweep, user, output(node), channels):
             steps.append(step)
         elif rank := _rank_after_reshape(sweep, user, output(node), channels):
-            channels = channels._replace(rank=rank)
+            channels = channels._replace(rank=rank, is_rank_known=True)
         else:
             break
         node = user
     return steps
+
+
+def _safe_steps(steps: list[_Step], dtype: DataType) -> list[_Step]:
+    """Return as many of the first steps as give the same results once they are folded."""
+    import numpy as np
+
+    count, largest = 0, np.finfo(dtype.numpy_dtype).max
+    scale, shift, peak_shift, flips_zero = 1.0, 0.0, 0.0, np.False_
+    for position, step in enumerate(steps, 1):
+        scale, shift = scale * step.scale, shift * step.scale + step.shift
+        peak_shift = np.maximum(peak_shift * np.abs(step.scale), np.abs(shift))
+        is_moderate = np.maximum(np.abs(scale), np.abs(step.scale)) <= _LARGEST_FACTOR
+        keeps_digits = peak_shift <= _MOST_CANCELLED * np.maximum(np.abs(shift), 1)
+        if not np.all(is_moderate & keeps_digits & (peak_shift <= largest)):
+            break
+        # A layer's sum of zero times -1 is -0, but with negated weights the sum is +0. Any later
+        # addition makes both the same again.
+        flips_zero = (flips_zero | (step.scale <= 0)) & _is_minus_zero(step.shift)
+        if not np.any(flips_zero):
+            count = position
+    return steps[:count]
+
+
+def _is_minus_zero(numbers: Any) -> Any:
+    import numpy as np
+
+    return (numbers == 0) & np.signbit(numbers)
 
 
 def _rank_after_reshape(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> int:
@@ -135,20 +181,12 @@ def _as_step(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> _St
         return None
     is_first = inputs[0] is value
     if op == "BiasAdd" or op in _BATCH_NORM_OPS:
-        axis = _axis(node)
         fits = all(array.shape == (channels.size,) for array in arrays)
-        if not (is_first and fits and axis % channels.rank == channels.axis % channels.rank):
+        if not (is_first and fits and channels.are_at(_axis(node))):
             return None
         if op == "BiasAdd":
             return _Step(node, value, shift=arrays[0])
-        is_inference = node.attrs["is_training"] is False and len(arrays) == 4
-        epsilon = node.attrs["epsilon"]
-        gives_statistics = any(value.uses for value in node.outputs[1:])
-        if gives_statistics or not (is_inference and isinstance(epsilon, float)):
-            return None
-        gamma, beta, mean, variance = arrays
-        scale = gamma / (variance + epsilon) ** 0.5
-        return _Step(node, value, scale, beta - mean * scale)
+        return _batch_norm_step(node, value, arrays)
     if len(arrays) != 1 or (numbers := _for_each_channel(arrays[0], channels)) is None:
         return None
     if op in ("Add", "AddV2"):
@@ -158,6 +196,19 @@ def _as_step(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> _St
     if op == "Mul" or (op == "RealDiv" and is_first):
         return _Step(node, value, numbers if op == "Mul" else 1 / numbers)
     return None
+
+
+def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _Step | None:
+    is_inference = node.attrs["is_training"] is False and len(arrays) == 4
+    epsilon = node.attrs["epsilon"]
+    gives_statistics = any(statistic.uses for statistic in node.outputs[1:])
+    if gives_statistics or not (is_inference and isinstance(epsilon, float)):
+        return None
+    gamma, beta, mean, variance = arrays
+    scale = gamma / (variance + epsilon) ** 0.5
+    if (_is_minus_zero(beta) & (scale <= 0)).any():  # The result may be -0.
+        return None
+    return _Step(node, value, scale, beta - mean * scale)
 
 
 def _operand(sweep: Sweep, value: Value) -> Array | None:
@@ -182,15 +233,13 @@ def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
 def _factor_before(sweep: Sweep, layer: Node) -> _Step | None:
     """Return the Mul by a scalar that gives the layer's input. Zero padding stays zero."""
     node = inputs_of(layer)[0].producer
-    if (
-        node.op != "Mul"
-        or len(inputs_of(node)) != 2
-        or sweep.must_stay(node)
-        or not only_user(node)
-    ):
+    if node.op != "Mul" or len(inputs_of(node)) != 2 or not only_user(node):
+        return None
+    if sweep.must_stay(node) or sweep.is_impure(node):
         return None
     for value, other in inputs_of(node), inputs_of(node)[::-1]:
-        if (factor := _operand(sweep, other)) is not None and factor.ndim == 0:
+        factor = _operand(sweep, other)
+        if factor is not None and factor.ndim == 0 and abs(factor) <= _LARGEST_FACTOR:
             return _Step(node, value, factor)
     return None
 
@@ -200,13 +249,13 @@ def _fold(
 ) -> None:
     import numpy as np
 
-    scale, shift = np.ones(layout).reshape(-1), np.zeros(layout).reshape(-1)
+    scale, shift = np.ones(layout).reshape(-1), np.full(layout, -0.0).reshape(-1)
     for step in steps:
         scale, shift = scale * step.scale, shift * step.scale + step.shift
     scale = scale * before.scale if before else scale
     dtype = inputs_of(layer)[1].dtype or DataType.DT_FLOAT
     bias = shift.astype(dtype.numpy_dtype)
-    if not np.isfinite(bias).all() or not _scale_weights(sweep, layer, scale.reshape(layout)):
+    if not _scale_weights(sweep, layer, scale.reshape(layout)):
         return
     steps = [before, *steps] if before else steps
     released = [source for step in steps for source in sources(step.node)]
@@ -214,7 +263,7 @@ def _fold(
         connect(step.node, [step.value])
         step.node.proto.attr.pop("_output_shapes", None)
         make_identity(step.node, [dtype])
-    if bias.any():
+    if not _is_minus_zero(bias).all():
         last = steps[-1]
         constant = sweep.constants.add(sweep.graph, f"{last.node.name}/bias", bias)
         connect(constant, [], sweep.anchors([output(layer)]))
@@ -225,9 +274,7 @@ def _fold(
 
 
 def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
-    """Multiply the layer's weights, unless they would not be finite, or the file would grow."""
-    import numpy as np
-
+    """Multiply the layer's weights, unless they cannot hold the products or the file would grow."""
     if (scale == 1).all():
         return True
     x, value, *rest = inputs_of(layer)
@@ -237,7 +284,7 @@ def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
         return False
     if old.nbytes > max(constants.room, 0) + (constants.size(node) if is_own else 0):
         return False
-    if not np.isfinite(new := old * scale.astype(old.dtype)).all():
+    if (new := _scaled(old, scale)) is None:
         return False
     if is_own:
         constants.write(node, new, node.control_inputs[:])
@@ -245,3 +292,21 @@ def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
         copy = constants.add(sweep.graph, node.name, new, node.control_inputs)
         connect(layer, [x, output(copy), *rest])
     return True
+
+
+def _scaled(weights: Array, scale: Array) -> Array | None:
+    """Return the weights times the scale, or None if a weight is huge or would underflow."""
+    import numpy as np
+
+    if weights.size and not -_LARGEST_FACTOR <= weights.min() <= weights.max() <= _LARGEST_FACTOR:
+        return None
+    smallest = np.finfo(weights.dtype).smallest_normal  # TensorFlow takes anything less for zero.
+    if ((np.abs(scale) < smallest) & (scale != 0)).any():
+        return None
+    products: Array = weights * scale.astype(weights.dtype)
+    was_zero = (-smallest < weights) & (weights < smallest)
+    is_zero = (-smallest < products) & (products < smallest)
+    if (is_zero & ~was_zero & (scale != 0)).any():
+        return None
+    products[was_zero] *= 0
+    return products
