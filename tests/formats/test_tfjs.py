@@ -238,3 +238,18 @@ def test_an_input_with_a_null_resource_id_is_no_table():
     signature = {"inputs": {"x": {"name": "flags:0", "resourceId": None}}}
     model = tfmsg.load(json.dumps(document() | {"signature": signature}).encode())
     assert list(model.signatures["serving_default"].inputs) == ["x"]
+
+
+def test_a_size_may_be_written_with_a_point(folder):
+    expected = tfmsg.load(folder).graph
+    (folder / "model.json").write_text(json.dumps(document()).replace("[2]", "[2.0]"))
+    assert tfmsg.load(folder).graph == expected
+
+
+def test_freeze_leaves_no_table_for_the_caller_to_feed(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "tfjs-table", tmp_path / "m")
+    changed = json.loads((folder / "model.json").read_bytes())
+    changed["signature"]["inputs"]["unknown:0"]["name"] = "absent:0"
+    (folder / "model.json").write_text(json.dumps(changed))
+    with pytest.raises(tfmsg.DecodeError, match="no table from modelInitializer"):
+        tfmsg.freeze(folder)

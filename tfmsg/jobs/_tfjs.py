@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tfmsg.errors import NotFoundError
+from tfmsg.errors import DecodeError, NotFoundError
 from tfmsg.formats import read_table_initializer
 from tfmsg.graph import Graph, add_controls, connect, discard, make_identity, output, upstream
 from tfmsg.models import ModelParts, graph_on
-from tfmsg.ops import TABLE_OPS, TABLE_WRITE_OPS
+from tfmsg.ops import PLACEHOLDER_OPS, TABLE_OPS, TABLE_WRITE_OPS
 from tfmsg.passes import expand_fused_ops, import_into
 from tfmsg.schema import DataType
 from tfmsg.tensors import lacks_weights
@@ -32,6 +32,12 @@ def make_runnable(graph: Graph, parts: ModelParts) -> None:
             connect(node := graph[name], [output(table)])
             add_controls(node, fills)
             make_identity(node, [DataType.DT_RESOURCE])
+    for node in graph.find(PLACEHOLDER_OPS):
+        if output(node).dtype == DataType.DT_RESOURCE and output(node).consumers:
+            raise DecodeError(
+                f"{parts.file} is damaged: its signature gives {node.name!r} no table from "
+                "modelInitializer; convert the model again"
+            )
     needed = upstream(old)
     discard(graph, [node for node in graph if node not in needed])
 

@@ -188,11 +188,17 @@ def _weight(entry: dict[str, Any]) -> _Weight:
     name, stored = str(entry["name"]), packing["dtype"]
     if stored != "string" and stored not in _SIZES:
         raise UnimplementedError(f"a TensorFlow.js model with {name!r} of unknown type {stored!r}")
-    if not all(isinstance(dim, int) and 0 <= dim < 2**63 for dim in entry["shape"]):
+    if not all(map(_is_size, entry["shape"])):
         raise DecodeError(f"a damaged TensorFlow.js model: {name!r} has no valid shape")
+    shape = tuple(map(int, entry["shape"]))
     is_affine = stored in ("uint8", "uint16") and stored != entry["dtype"]
     scale, minimum = (float(packing["scale"]), float(packing["min"])) if is_affine else (1.0, 0.0)
-    return _Weight(name, tuple(entry["shape"]), entry["dtype"], stored, scale, minimum)
+    return _Weight(name, shape, entry["dtype"], stored, scale, minimum)
+
+
+def _is_size(value: object) -> bool:
+    """Return whether a JSON value is a dimension's size. To JavaScript, 2.0 is 2."""
+    return isinstance(value, int | float) and 0 <= value < 2**63 and value == int(value)
 
 
 def _relative(path: str) -> str:
