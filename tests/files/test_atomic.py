@@ -7,10 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 import tfmsg
 from tests.formats.test_save import EXAMPLE, contents, graph_of
+from tfmsg.cli import main
 from tfmsg.files import _atomic
 
 WRITERS = {
@@ -91,6 +93,57 @@ def test_new_data_is_on_the_disk_before_the_old_is_deleted(tmp_path, monkeypatch
     monkeypatch.setattr(shutil, "rmtree", removing)
     WRITERS[name](tmp_path / name, True)
     assert {path.stat().st_ino for path in [tmp_path, *tmp_path.rglob("*")]} <= at_deletion[0]
+
+
+NEW_OUTPUTS = {
+    "1": lambda path: tfmsg.load(EXAMPLE).save(path),
+    "1/saved_model.pbtxt": lambda path: tfmsg.load(EXAMPLE).save(path),
+    "frozen.pb": lambda path: tfmsg.freeze(EXAMPLE).save(path),
+    "ckpt": lambda path: tfmsg.save_checkpoint(path, {"w": 1.0}),
+    "weights.npz": lambda path: tfmsg.save_variables(EXAMPLE, path),
+    "weights.safetensors": lambda path: tfmsg.save_variables(EXAMPLE, path),
+    "data.tfrecord": lambda path: tfmsg.write_records(path, [b"a"]),
+    "network.dot": lambda path: main(
+        ["draw", str(EXAMPLE), "-o", str(path)], standalone_mode=False
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEW_OUTPUTS)
+def test_every_writer_makes_the_missing_parents(tmp_path, name):
+    NEW_OUTPUTS[name](tmp_path / "models" / "name" / name)
+    assert any(file.startswith(f"models/name/{name}") for file in contents(tmp_path))
+
+
+@pytest.mark.parametrize("name", NEW_OUTPUTS)
+def test_a_failed_write_leaves_no_parents_behind(tmp_path, monkeypatch, name):
+    def fail(*args, **options):
+        assert (tmp_path / "models" / "name").is_dir()
+        raise OSError("the disk is full")
+
+    (tmp_path / "models").mkdir()
+    monkeypatch.setattr("tfmsg.files._atomic.uninterrupted", fail)
+    with pytest.raises((tfmsg.UnavailableError, click.ClickException), match="disk is full"):
+        NEW_OUTPUTS[name](tmp_path / "models" / "name" / name)
+    assert list(tmp_path.rglob("*")) == [tmp_path / "models"]
+
+
+def test_a_missing_parent_is_no_way_round_the_checks_of_force(tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "cat.jpg").touch()
+    with pytest.raises(tfmsg.InvalidArgumentError, match="leads back out"):
+        tfmsg.load(EXAMPLE).save(tmp_path / "absent" / ".." / "photos", force=True)
+    assert list(contents(tmp_path)) == ["photos", "photos/cat.jpg"]
+
+
+@pytest.mark.parametrize("name", ["saved_model.pb", "saved_model.pbtxt", "saved_model.json"])
+def test_a_bare_graph_neither_replaces_nor_hides_a_saved_model(tmp_path, name):
+    tfmsg.export(tfmsg.freeze(EXAMPLE)).save(tmp_path / name)
+    shutil.rmtree(tmp_path / "variables", ignore_errors=True)  # Git keeps no empty folder.
+    before = contents(tmp_path)
+    with pytest.raises(tfmsg.InvalidArgumentError, match="is a SavedModel"):
+        tfmsg.freeze(EXAMPLE).save(tmp_path / "saved_model.pb", force=True)
+    assert contents(tmp_path) == before
 
 
 def test_a_bare_graph_under_a_saved_models_name(tmp_path):

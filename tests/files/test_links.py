@@ -44,6 +44,73 @@ def run(*args):
     return CliRunner().invoke(main, list(map(str, args)))
 
 
+def renamed(source):
+    return tfmsg.rename_signature(source, signature_keys={"count": "size"})
+
+
+def set_a_variable(source):
+    model = tfmsg.load(source)
+    with model.edit() as edit:
+        name = next(name for name in edit.variables if edit.variables[name].dtype == "float32")
+        edit.variables[name] = edit.variables[name] + 1
+    return model
+
+
+@pytest.mark.parametrize("change", [renamed, set_a_variable])
+@pytest.mark.parametrize("output", ["", "saved_model.pb"], ids=["folder", "file"])
+def test_a_save_in_a_hugging_face_snapshot_changes_that_snapshot_alone(change, output):
+    snapshot = link_to_store("repo/snapshots/new", "repo/blobs/{}".format)
+    other = link_to_store("repo/snapshots/old", "repo/blobs/{}".format)
+    blobs, expected = contents("repo/blobs"), change(EXAMPLE)
+    assert tfmsg.load_checkpoint(snapshot) == tfmsg.load(EXAMPLE).variables
+    change(snapshot).save(snapshot / output, force=True)
+    assert tfmsg.check(snapshot).ok
+    saved = tfmsg.load(snapshot)
+    assert (saved.message, saved.variables) == (expected.message, expected.variables)
+    assert (contents("repo/blobs"), contents(other)) == (blobs, contents(EXAMPLE))
+
+
+def test_a_snapshot_may_link_only_to_true_blobs():
+    snapshot = link_to_store("repo/snapshots/new", "private/{}".format)
+    (snapshot / "saved_model.pb").unlink()
+    shutil.copy(EXAMPLE / "saved_model.pb", snapshot)
+    Path("repo/blobs").symlink_to("../private")
+    assert not tfmsg.check(snapshot).ok
+
+
+def test_a_folder_of_links_into_any_store_stays_readable_after_a_save_in_place():
+    folder = link_to_store("model", lambda digest: f"store/{digest[:8]}")
+    store = contents("store")
+    renamed(folder).save(folder, force=True)
+    saved = tfmsg.load(folder)
+    assert "size" in saved.signatures
+    assert saved.variables == tfmsg.load(EXAMPLE).variables
+    assert contents("store") == store
+
+
+def test_a_single_file_in_a_cache_is_not_written_through_its_link(dvc):
+    cache = contents("cache")
+    Path("graph.pb").symlink_to((dvc / "saved_model.pb").resolve())
+    tfmsg.freeze(EXAMPLE).save("graph.pb", force=True)
+    assert (tfmsg.load("graph.pb").kind, contents("cache")) == ("GraphDef", cache)
+
+
+def mount_as_kubernetes_does(source, folder):
+    shutil.copytree(source, f"{folder}/..2027_01_02_10_00_00.123")
+    Path(folder, "..data").symlink_to("..2027_01_02_10_00_00.123")
+    for entry in Path(source).iterdir():
+        Path(folder, entry.name).symlink_to(f"..data/{entry.name}")
+
+
+@pytest.mark.parametrize("volume", ["", "variables"], ids=["model", "subfolder"])
+def test_a_kubernetes_volume_is_copied_once(volume):
+    shutil.copytree(EXAMPLE, "model")
+    shutil.rmtree(Path("model", volume))
+    mount_as_kubernetes_does(EXAMPLE / volume, Path("model", volume))
+    tfmsg.load("model").save("out")
+    assert contents("out").keys() == contents(EXAMPLE).keys() - {"fingerprint.pb"}
+
+
 def test_the_refusal_names_the_option(dvc):
     with pytest.raises(tfmsg.FailedPreconditionError, match=r"follow_links=True \(--follow-links"):
         tfmsg.load(dvc).save("out")
@@ -57,7 +124,7 @@ def test_a_model_remembers_that_it_follows_links(dvc):
     assert tfmsg.freeze(model).to_message() == tfmsg.freeze(original).to_message()
     assert pickle.loads(pickle.dumps(model)).variables == original.variables
     assert tfmsg.load_checkpoint(dvc, follow_links=True) == original.variables
-    tfmsg.rename_signature(model, signature_keys={"count": "size"}).save("out")
+    renamed(model).save("out")
     assert tfmsg.load("out").variables == original.variables
     assert not any(file.is_symlink() for file in Path("out").rglob("*"))
 

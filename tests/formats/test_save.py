@@ -163,7 +163,9 @@ def test_force_deletes_nothing_but_a_model(folder, tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("path", ["", "a\0b", None, "absent/out", "absent/out.pb", "x" * 5000])
+@pytest.mark.parametrize(
+    "path", ["", "a\0b", None, "saved_model.pb/out", "absent/../out.pb", "x" * 5000]
+)
 def test_bad_paths(folder, monkeypatch, path):
     monkeypatch.chdir(folder)
     with pytest.raises(tfmsg.Error):

@@ -141,12 +141,13 @@ def test_a_server_that_is_gone(folder):
 
 
 @pytest.mark.parametrize("name", ["variables/variables.index", "assets/words.txt"])
-def test_an_incomplete_model_replaces_no_other(folder, tmp_path, name):
+def test_an_incomplete_model_is_not_copied(folder, tmp_path, name):
     (folder / name).unlink()
     output = shutil.copytree(EXAMPLE, tmp_path / "out")
     with served(folder.parent) as url:
         with pytest.raises(tfmsg.MissingFileError, match=name):
             tfmsg.load(f"{url}/model/").save(output, force=True)
-        with pytest.warns(UserWarning, match=f"were not found: {name}"):
+        with pytest.raises(tfmsg.MissingFileError, match=name):
             tfmsg.load(f"{url}/model/").save(tmp_path / "new")
+    assert not (tmp_path / "new").exists()
     assert contents(output) == contents(EXAMPLE)

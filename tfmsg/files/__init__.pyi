@@ -25,7 +25,7 @@ from ._content import (
     release as release,
     view as view,
 )
-from ._links import check_inside as check_inside, tree as tree
+from ._links import check_inside as check_inside, depends_on_link as depends_on_link, tree as tree
 from ._locate import locate as locate
 from ._outputs import (
     CHECKPOINT_SUFFIX as CHECKPOINT_SUFFIX,

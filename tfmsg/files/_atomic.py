@@ -1,7 +1,8 @@
 """Files and folders that appear whole or not at all.
 
 Each is built under a hidden name, and then renamed into place. What it replaces is deleted only
-once the new data and the new names are on the disk.
+once the new data and the new names are on the disk. Missing parent folders are made, and are
+removed again if the write fails.
 """
 
 from __future__ import annotations
@@ -16,12 +17,14 @@ from typing import TypeAlias
 
 from tfmsg._wording import warn
 from tfmsg.files._commit import locked, move_all, move_to_free_name, sync, uninterrupted
+from tfmsg.files._links import leads_into_cache
 from tfmsg.files._outputs import (
     FINGERPRINT,
     GRAPH_FILES,
     already_exists,
     check_file_output,
     is_stream,
+    missing_folders,
     preferred_to,
     writing,
 )
@@ -59,15 +62,17 @@ def new_file(
         force: Whether to replace a file that exists.
         is_saved_model: Whether the content is a SavedModel, as a name like `saved_model.pb` says.
         follow_link: If `path` is a link, whether to replace its target rather than the link.
+            A file in a cache is never replaced, since other models share it.
         outdates: The names of files beside it that are deleted if, and only if, it is written.
     """
     check_file_output(path, force=force, is_saved_model=is_saved_model)
     path = as_path(path)
-    with writing(path):
+    with writing(path), contextlib.ExitStack() as stack:
         if is_stream(path):
             yield path
             return
-        target = real(path) if follow_link else path
+        target = real(path) if follow_link and not leads_into_cache(path) else path
+        stack.enter_context(_made_if_missing(target.parent))
         partial = _hidden(target.parent, "partial")
         try:
             write_new(partial, [])
@@ -151,7 +156,7 @@ def new_folder(path: Path, *, force: bool) -> Iterator[Path]:
         with new_entries(target, lambda name: True, GRAPH_FILES, force=force) as partial:
             yield partial
         return
-    with _scratch_folder(target.parent) as partial:
+    with _made_if_missing(target.parent), _scratch_folder(target.parent) as partial:
         yield partial
         old = _hidden(target.parent, "old")
         if force and target.exists():
@@ -175,7 +180,7 @@ def new_entries(
     """Give an empty folder, whose entries move into `folder` if the block ends well.
 
     Args:
-        folder: A folder that exists. It keeps its other entries.
+        folder: The folder to write to. It keeps its other entries.
         is_outdated: Tells by name which entries go, beside those that a new one replaces.
         keys: The names that a reader opens first. They leave first and arrive last, so that a
             process that is killed midway leaves no mix of old and new that looks whole.
@@ -183,7 +188,7 @@ def new_entries(
     """
     import shutil
 
-    with _scratch_folder(folder) as partial:
+    with _made_if_missing(folder), _scratch_folder(folder) as partial:
         yield partial
         if force:
             _sync_tree(partial)
@@ -236,6 +241,21 @@ def _can_be_renamed(folder: Path) -> bool:
             if outside.exists():
                 outside.rmdir()
     return True
+
+
+@contextlib.contextmanager
+def _made_if_missing(folder: Path) -> Iterator[None]:
+    """Make a folder and its parents. If the block fails, remove those that were missing."""
+    missing = missing_folders(folder)
+    try:
+        for new in missing:
+            new.mkdir(exist_ok=True)  # Another writer may be making the same folders.
+        yield
+    except BaseException:
+        for new in reversed(missing):
+            with contextlib.suppress(OSError):  # It stays if another writer has put files in it.
+                new.rmdir()
+        raise
 
 
 @contextlib.contextmanager

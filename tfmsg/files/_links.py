@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -33,11 +34,41 @@ def check_inside(place: Place, main_file: Place) -> None:
     if isinstance(place, Entry) or isinstance(main_file, Entry | TrustedPath):
         return
     target = real(place)
-    if not any(map(target.is_relative_to, [real(main_file.parent), real(main_file).parent])):
+    if not _belongs_to(main_file.parent, target) and not _is_in_store(main_file, target):
         raise FailedPreconditionError(
             f"{place} leads out of its folder, to {target}, and is not followed. If you trust the "
             "link, load with follow_links=True (--follow-links)"
         )
+
+
+def depends_on_link(place: Place, main_file: Place) -> bool:
+    """Return whether `check_inside` accepts `place` only for as long as `main_file` is a link."""
+    if isinstance(place, Entry) or isinstance(main_file, Entry):
+        return False
+    target = real(place)
+    return _is_in_store(main_file, target) and not _belongs_to(main_file.parent, target)
+
+
+def leads_into_cache(path: Path) -> bool:
+    """Return whether it links to a file in a cache, such as Hugging Face's, DVC's or git-annex's.
+
+    A cache names a file by the hash of its content, and shares it among all who have that content.
+    """
+    if not path.is_symlink():
+        return False
+    target = real(path)
+    return target.parent.name == "blobs" or bool(re.search("[0-9a-f]{30}", target.name))
+
+
+def _belongs_to(folder: Path, target: Path) -> bool:
+    """Return whether `target` lies in the folder, or among the blobs of its Hugging Face cache."""
+    folder = real(folder)
+    blobs = [above.parent / "blobs" for above in folder.parents if above.name == "snapshots"]
+    return target.is_relative_to(folder) or target.parent in blobs
+
+
+def _is_in_store(main_file: Path, target: Path) -> bool:
+    return target.is_relative_to(real(main_file).parent)
 
 
 def tree(

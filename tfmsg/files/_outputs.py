@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -12,7 +13,6 @@ from tfmsg.errors import (
     AlreadyExistsError,
     Error,
     InvalidArgumentError,
-    MissingFileError,
     UnavailableError,
 )
 from tfmsg.files._content import PACKED_SUFFIXES, head, is_packed
@@ -35,6 +35,11 @@ FINGERPRINT = "fingerprint.pb"
 
 CHECKPOINT_SUFFIX = r"\.(index|data-\d{5}-of-\d{5})"
 
+# A SavedModel's first fields: in binary, schema version 1 and a meta graph; else by their names.
+_SAVED_MODEL_START = re.compile(
+    rb"\A\x08\x01\x12|saved_?model_?schema_?version|meta_?graphs\b", re.IGNORECASE
+)
+
 
 def check_file_output(path: PathLike, *, force: bool, is_saved_model: bool = False) -> None:
     """Raise now if `write_atomically` would refuse the path, so that no work is wasted."""
@@ -45,7 +50,9 @@ def check_file_output(path: PathLike, *, force: bool, is_saved_model: bool = Fal
         check_not_archive(file)
         if not is_stream(file):
             check_free(file, force=force)
-            _check_replaceable(file, is_saved_model)
+            _check_replaceable(file)
+            if not is_saved_model:
+                _check_spoils_no_model(file)
 
 
 def check_not_archive(path: Path) -> None:
@@ -56,7 +63,7 @@ def check_not_archive(path: Path) -> None:
         )
 
 
-def _check_replaceable(file: Path, is_saved_model: bool) -> None:
+def _check_replaceable(file: Path) -> None:
     """Raise if replacing the file with one message would lose more than that file."""
     name = file.name.lower()
     if not file.is_file():
@@ -67,19 +74,44 @@ def _check_replaceable(file: Path, is_saved_model: bool) -> None:
         what = "a TensorFlow.js model"
     elif re.search(f"{CHECKPOINT_SUFFIX}$", name):
         what = "part of a checkpoint"
-    elif name in GRAPH_FILES and (file.parent / "variables").is_dir() and not is_saved_model:
-        what = "a SavedModel, unlike the result"
     else:
         return
     raise InvalidArgumentError(f"{file} is {what}, and is not replaced even by force")
 
 
+def _check_spoils_no_model(file: Path) -> None:
+    """Raise if writing other content to this file would replace or hide a SavedModel's graph."""
+    if file.name.lower() not in GRAPH_FILES:
+        return
+    has_variables = (file.parent / "variables").is_dir()
+    for graph in file, *(file.parent / name for name in GRAPH_FILES):
+        if graph.is_file() and (has_variables or _SAVED_MODEL_START.search(head(graph))):
+            raise InvalidArgumentError(
+                f"{graph} is a SavedModel, unlike the result, and is not replaced even by force; "
+                f"choose another folder, or another name than {file.name}"
+            )
+
+
 def check_free(path: Path, *, force: bool) -> None:
-    """Raise unless the path's folder exists, and the path is free or may be replaced."""
+    """Raise unless the path is free or may be replaced, and its folder exists or can be made."""
     if not force and os.path.lexists(path):
         raise already_exists(path)
-    if not path.parent.is_dir():
-        raise MissingFileError(f"cannot write {path}: make the folder {path.parent} first")
+    missing = missing_folders(path.parent)
+    existing = missing[0].parent if missing else path.parent
+    if not existing.is_dir():
+        raise InvalidArgumentError(f"cannot write {path}: {existing} is no folder")
+    # Such a path looks free now, but may name something that exists once its folders are made.
+    if missing and ".." in path.relative_to(existing).parts:
+        raise InvalidArgumentError(
+            f"cannot write {path}: it leads back out of {missing[0]}, which does not exist; "
+            "name it without `..`"
+        )
+
+
+def missing_folders(folder: Path) -> list[Path]:
+    """Return `folder` and the folders above it that do not exist, the outermost first."""
+    upwards = [folder, *folder.parents]
+    return list(itertools.takewhile(lambda path: not os.path.lexists(path), upwards))[::-1]
 
 
 def preferred_to(file: Path) -> str | None:

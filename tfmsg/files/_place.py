@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol, TypeAlias
@@ -17,6 +18,9 @@ from tfmsg.files._paths import PathLike, reading
 Parts: TypeAlias = tuple[str, ...]
 
 FOLDER = -1
+
+# Kubernetes keeps a volume's files in a dated folder. Each visible name links to it, via `..data`.
+_VOLUME_INTERNALS = re.compile(r"\.\.(data(_tmp)?|\d{4}_\d\d_\d\d_[\d_.]+)")
 
 
 class AccessDeniedError(UnavailableError):
@@ -126,10 +130,14 @@ def can_list(place: Place) -> bool:
 
 
 def children(folder: Place) -> list[Place]:
-    """Return a folder's entries in order of name, or nothing if it is not a folder."""
+    """Return a folder's entries in order of name, or nothing if it is not a folder.
+
+    The hidden entries of a Kubernetes volume are left out, since they repeat the visible ones.
+    """
     with reading(folder):
         found: list[Place] = [*folder.iterdir()] if folder.is_dir() else []
-    return sorted(found, key=lambda child: child.name)
+    visible = [child for child in found if not _VOLUME_INTERNALS.fullmatch(child.name)]
+    return sorted(visible, key=lambda child: child.name)
 
 
 def size_of(file: Place) -> int:

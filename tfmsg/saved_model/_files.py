@@ -10,7 +10,13 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from tfmsg.errors import Error, InvalidArgumentError, MissingFileError, UnimplementedError
+from tfmsg.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    MissingFileError,
+    UnimplementedError,
+)
 from tfmsg.files import (
     CHECKPOINT_SUFFIX,
     FINGERPRINT,
@@ -20,6 +26,7 @@ from tfmsg.files import (
     can_list,
     children,
     content,
+    depends_on_link,
     exists,
     is_scratch,
     reading,
@@ -178,6 +185,22 @@ class ModelFiles:
             if file is not None and (entries is None or _entry(name) in entries):
                 found[name] = file
         return found
+
+    def linked_entries(self) -> set[str]:
+        """Return the entries that may be read only because the graph's file is a link too.
+
+        Their links lead into the store where that file really lies. See `check_inside`.
+        """
+        main = self.main_file
+        if main is None or not main.is_symlink():
+            return set()
+        entries = set()
+        for entry in children(main.parent):
+            with contextlib.suppress(FailedPreconditionError):  # It cannot be read now either.
+                files = self.listing([entry.name]).values()
+                if any(depends_on_link(file, main) for file in files):
+                    entries.add(entry.name)
+        return entries
 
     def unseen(self) -> list[str] | None:
         """Return the needed files that a server did not have, or None if folders can be listed."""

@@ -56,7 +56,11 @@ def check_folder_output(path: Path, source: Place | None, *, force: bool) -> Non
 def write_folder(
     path: Path, graph: bytes, format: str, files: ModelFiles, force: bool, progress: Progress
 ) -> None:
-    """Write a SavedModel's folder. In the folder that it came from, write only what changed."""
+    """Write a SavedModel's folder. In the folder that it came from, write only what changed.
+
+    There, a graph file that is a link becomes a plain file. Links that could be followed only
+    because of it become copies, so that the model stays readable.
+    """
     name = SAVED_MODEL_FILES[format]
     with writing(path):
         if not is_home(path, files.main_file):
@@ -67,11 +71,11 @@ def write_folder(
                 _write_files(folder, copies, files, progress)
             if unseen:
                 warn(unseen)
-        elif files.changed:
-            outdated = {*GRAPH_RECORDS, *files.changed}
+        elif entries := files.changed | files.linked_entries():
+            outdated = {*GRAPH_RECORDS, *entries}
             with new_entries(path, outdated.__contains__, GRAPH_RECORDS, force=True) as folder:
                 write_new(folder / name, [graph])
-                _write_files(folder, files.listing(files.changed), files, progress)
+                _write_files(folder, files.listing(entries), files, progress)
         else:
             others = [other for other in GRAPH_RECORDS if other != name]
             # A link's target may be a cache's file, which other models share.
@@ -82,18 +86,23 @@ def write_folder(
 
 
 def _check_unseen(files: ModelFiles, output: Path) -> str | None:
-    """Return a warning if the source cannot be listed. Raise if that would cost a whole model."""
+    """Return a warning if the source cannot be listed. Raise if a needed file was not found.
+
+    The source may have such a file all the same: an asset can be a folder, which cannot be fetched.
+    """
     if files.main_file is None or (absent := files.unseen()) is None:
         return None
-    source, names = files.main_file.parent, listing(absent, _MOST_NAMES_SHOWN)
-    if absent and output.exists() and own_names(output):
+    source = files.main_file.parent
+    if absent:
         raise MissingFileError(
-            f"{output} is not replaced, because {source} lacks files that the model needs: {names}"
+            f"cannot write {output}: {source} cannot be listed, and these files that the model "
+            f"needs were not found: {listing(absent, _MOST_NAMES_SHOWN)}. Download the folder by "
+            "other means, or load an archive of it"
         )
     return (
         f"{source} cannot be listed, so {output} has only the files that the model names or that "
         "TensorFlow looks for. Any others, such as those in assets.extra/, could not be seen"
-    ) + (f". These are named, but were not found: {names}" if absent else "")
+    )
 
 
 def _write_files(

@@ -51,8 +51,9 @@ def check_variables(parts: ModelParts, out: Findings) -> bool:
             out.error("variable", message, *map(_variable, keys))
         return True
     faults = dict.fromkeys(wanted.keys() - variables.keys(), _LACKING)
+    folder = "variables/" if parts.kind == "SavedModel" else ""  # Where the shards belong.
     for key in variables:
-        if fault := _fault(variables, key, wanted.get(key)):
+        if fault := _fault(variables, key, wanted.get(key), folder):
             faults[key] = fault
     if meta_graph.object_graph_def.nodes:
         with contextlib.suppress(Error):  # The checkpoint's object graph is among the faults.
@@ -66,7 +67,7 @@ def _variable(key: str) -> Place:
     return Place(item=f"variable {key!r}")
 
 
-def _fault(variables: Variables, key: str, dtype: int | None) -> str | None:
+def _fault(variables: Variables, key: str, dtype: int | None, folder: str) -> str | None:
     try:
         _, info, parts, storage = stored(variables)[key]
     except Error as error:
@@ -77,7 +78,7 @@ def _fault(variables: Variables, key: str, dtype: int | None) -> str | None:
         except Error as error:
             # How much a file lacks differs from one variable to the next; the cause does not.
             cause = "the file is cut short" if isinstance(error, ShortShardError) else error
-            return f"variables/{PurePath(storage.label(part)).name}: {cause}."
+            return f"{folder}{PurePath(storage.label(part)).name}: {cause}."
     if dtype and dtype != info.dtype:
         return f"the checkpoint has {type_name(info.dtype)} for a variable of {type_name(dtype)}."
     return None
