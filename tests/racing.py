@@ -1,7 +1,10 @@
 """What tests of threads need: frequent switches, and a way round a race in protobuf itself."""
 
 import gc
+import random
 import sys
+import threading
+import time
 from contextlib import contextmanager
 
 from google import protobuf
@@ -35,3 +38,23 @@ def racing_threads():
             yield
     finally:
         sys.setswitchinterval(interval)
+
+
+@contextmanager
+def forced_switches():
+    """Make new threads hand over at random calls, and inside garbage collections.
+
+    Every protobuf must bear this from threads that share no message.
+    """
+    chance = random.Random(0).random
+
+    def now_and_then(*event):
+        if chance() < 0.02:
+            time.sleep(0)  # This gives up the interpreter's lock.
+
+    threading.setprofile(now_and_then)
+    try:
+        with during_collections(now_and_then, threshold=1):
+            yield
+    finally:
+        threading.setprofile(None)

@@ -1,14 +1,93 @@
-"""Threads may share what they only read."""
+"""Threads may share what they only read, and tfmsg shares no message behind their backs."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import tfmsg
-from tests.racing import PROTOBUF_RACES_IN_COLLECTIONS, during_collections, racing_threads
+from tests.racing import (
+    PROTOBUF_RACES_IN_COLLECTIONS,
+    during_collections,
+    forced_switches,
+    racing_threads,
+)
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "model"
+
+
+def check_a_node(graph):
+    node = tfmsg.NodeDef(name="y", op="MatMul", input=["a", "b"], attr={"T": {"type": 1}})
+    for _ in range(200):
+        tfmsg.ValidateNodeDef(node, add_defaults=True)
+    return tfmsg.node_types(node)
+
+
+def edit_a_graph(graph):
+    x = graph["x"].outputs[0]
+    return [dict(graph.add("MatMul", x, x).attrs) for _ in range(30)]
+
+
+def read_unset_fields(graph):
+    """An unset field gives its type's default instance, of which the process has one."""
+    unset = tfmsg.MetaGraphDef()
+    held = []
+    for index in range(500):
+        held += [[] for _ in range(index % 3)]  # This shifts where the collections fall.
+        held.append(list(unset.graph_def().node()))
+    return held, tfmsg.Graph(unset.graph_def()).to_message()
+
+
+def run_jobs(graph):
+    model = tfmsg.load(EXAMPLE)
+    return str(tfmsg.check(model, target="2.4")), tfmsg.freeze(model).SerializeToString()
+
+
+@pytest.mark.parametrize("work", [check_a_node, edit_a_graph, read_unset_fields, run_jobs])
+def test_threads_that_share_nothing_are_safe_on_every_protobuf(work):
+    def new_graph():
+        """Each thread gets its own graph, which has already met its ops in the main thread."""
+        x = {"name": "x", "op": "Placeholder", "attr": {"dtype": {"type": 1}}}
+        graph = tfmsg.Graph(tfmsg.GraphDef(node=[x]))
+        edit_a_graph(graph)
+        return graph
+
+    expected, graphs = work(new_graph()), [new_graph() for _ in range(8)]
+    with forced_switches(), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, graphs)) == [expected] * 8
+
+
+LEFT_BEHIND = """
+import gc, sys, threading, tfmsg
+from google.protobuf.message import Message
+
+def work():
+    model = tfmsg.load(sys.argv[1])
+    frozen = tfmsg.freeze(model, simplify=True)
+    tfmsg.check(model, target="2.4"), tfmsg.summary(model), tfmsg.diff(model, model)
+    tfmsg.export(frozen), tfmsg.warmup(model), tfmsg.slim(model, "count")
+    for node in frozen.to_message().node():
+        tfmsg.ValidateNodeDef(node, add_defaults=True)
+    print("done")
+
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+gc.collect()
+messages = [each for each in gc.get_objects() if issubclass(type(each), Message)]
+assert messages, "the default instances must be found"
+names = {each.DESCRIPTOR.full_name for each in messages if each.ByteSize()}
+print(sorted(name for name in names if name.startswith("tensorflow.")))
+"""
+
+
+def test_jobs_leave_no_message_in_a_cache_of_the_process():
+    done = subprocess.run(
+        [sys.executable, "-c", LEFT_BEHIND, EXAMPLE], capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["done", "[]"], done.stderr
 
 
 def test_threads_may_share_what_they_only_read():

@@ -27,7 +27,11 @@ def unwrap(cls: type[M], value: object, what: str = "the message") -> M:
     if not is_message(cls, value):
         expected = local_name(cls.DESCRIPTOR.full_name)
         raise WrongTypeError(f"{what} must be of type {expected}, not {type(value).__qualname__}")
-    message = require_alive(value._target).message if isinstance(value, Handle) else value
+    message = value
+    if isinstance(value, Handle):
+        cell = require_alive(value._target)
+        # All threads share the default instance, so it is not handed on.
+        message = cls() if cell is value._default._target else cell.message
     return message if isinstance(message, cls) else parse(cls, serialize(message))  # type: ignore[arg-type]
 
 

@@ -83,6 +83,10 @@ def _empty_class(message: Descriptor, index_in_file: int) -> Any:
     }
     cls: Any = type(message.name, (MessageLite,), namespace)
     cls._default = new_handle(cls, Cell.root_of(cls._generated()), False)
+    # All threads share the default instance. protobuf's race is in making and freeing the Python
+    # object of a repeated field or a map, so those are made now, and are kept for good.
+    empty = cls._default._target.message
+    cls._default_containers = [getattr(empty, f.name) for f in message.fields if is_repeated(f)]
     return cls
 
 

@@ -1,6 +1,6 @@
 """Finding a node's signature. This is all that the layer knows of function libraries."""
 
-import functools
+import threading
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
@@ -31,15 +31,21 @@ Ops: TypeAlias = (
 """Where to find ops: a registry, a library, one OpDef, `get_function(name)`, or the built-ins."""
 
 
-@functools.cache
-def _built_in() -> OpRegistry:
-    return OpRegistry()
+class _PerThread(threading.local):
+    """The built-in ops, decoded once for each thread. `_builtin.py` says why none is shared."""
+
+    def __init__(self) -> None:
+        self.built_in = OpRegistry()
+
+
+_this_thread = _PerThread()
 
 
 def find_op(name: str, ops: Ops) -> pb.OpDef:
     """Return the signature of an op or a function. Borrowed: do not modify."""
     if ops is None:
-        return _built_in().lookup(name)
+        # Decoded afresh, since the caller may keep it and then move to another thread.
+        return OpRegistry().lookup(name)
     if hasattr(ops, "lookup"):
         return ops.lookup(name)
     if is_signature(ops):
@@ -55,8 +61,9 @@ def find_op(name: str, ops: Ops) -> pb.OpDef:
 
 
 def find_node_op(node: pb.NodeDef, ops: Ops) -> pb.OpDef:
+    """Return the signature of a node's op, for use within the current call. Do not keep it."""
     try:
-        op = find_op(node.op, ops)
+        op = find_op(node.op, _this_thread.built_in if ops is None else ops)
     except NotFoundError as error:
         raise within(f"node {node.name!r}", error) from None
     if op.name != node.op:

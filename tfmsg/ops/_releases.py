@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfmsg.errors import NotFoundError, WrongTypeError
+from tfmsg.ops._builtin import split_op_list
 from tfmsg.schema import pb
 from tfmsg.wire import parse
 
@@ -68,12 +69,15 @@ def find_release(version: str | None) -> Release:
 
 
 @functools.cache
-def _changes() -> dict[str, dict[int, pb.OpDef | None]]:
-    """Return each op's new definition at each release that adds, changes or removes it."""
-    changes: dict[str, dict[int, pb.OpDef | None]] = {}
+def _changes() -> dict[str, dict[int, bytes | None]]:
+    """Return each op's new definition at each release that adds, changes or removes it.
+
+    The definitions stay serialized, as the built-in ops do, so that threads share no message.
+    """
+    changes: dict[str, dict[int, bytes | None]] = {}
     for release in releases():
-        for op in parse(pb.OpList, (_FOLDER / f"{release.name}.binpb").read_bytes()).op[:]:
-            changes.setdefault(op.name, {})[release.position] = op
+        for name, op in split_op_list((_FOLDER / f"{release.name}.binpb").read_bytes()).items():
+            changes.setdefault(name, {})[release.position] = op
         for name in release.removed:
             changes[name][release.position] = None
     return changes
@@ -87,17 +91,20 @@ def op_names() -> Sequence[str]:
 def history(name: str) -> list[pb.OpDef | None]:
     """Return an op's definition in each release, or None where it has none.
 
-    The messages are shared, and the same object stands for as long as the op does not change.
+    Each call decodes anew. In its result, one object stands for as long as the op does not change.
     """
-    changes, current = _changes().get(name, {}), None
-    return [current := changes.get(release.position, current) for release in releases()]
+    definitions: list[pb.OpDef | None] = [None] * len(releases())
+    for position, data in _changes().get(name, {}).items():
+        op = None if data is None else parse(pb.OpDef, data)
+        definitions[position:] = [op] * (len(definitions) - position)
+    return definitions
 
 
 def ops_of(release: Release) -> list[pb.OpDef]:
-    """Return a release's ops, sorted by name. The messages are shared: only read them."""
+    """Return a release's ops, sorted by name."""
     ops = []
     for _, changes in sorted(_changes().items()):
-        so_far = [op for position, op in changes.items() if position <= release.position]
+        so_far = [data for position, data in changes.items() if position <= release.position]
         if so_far and so_far[-1] is not None:
-            ops.append(so_far[-1])
+            ops.append(parse(pb.OpDef, so_far[-1]))
     return ops
