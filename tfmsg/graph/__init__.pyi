@@ -35,6 +35,7 @@ from ._edges import (
     take_changes as take_changes,
     targets as targets,
     used_outputs as used_outputs,
+    waiters as waiters,
 )
 from ._graph import Graph as Graph
 from ._leads import Leads as Leads
@@ -60,6 +61,9 @@ from ._recorded import (
     OUTPUT_SHAPES as OUTPUT_SHAPES,
     forget_inputs as forget_inputs,
     forget_shapes as forget_shapes,
+    forget_values as forget_values,
+    is_reshaped as is_reshaped,
+    is_result_reshaped as is_result_reshaped,
     producer_version as producer_version,
     record_shapes as record_shapes,
     recorded_handle as recorded_handle,

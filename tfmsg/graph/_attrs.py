@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING, Any
 from tfmsg._read_only import read_only
 from tfmsg._wording import suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError
-from tfmsg.graph._calls import note_call
+from tfmsg.graph._calls import note_call, passings_of
 from tfmsg.graph._colocation import COLOCATION
 from tfmsg.graph._edges import note_change
-from tfmsg.graph._recorded import OUTPUT_SHAPES, forget_shapes
+from tfmsg.graph._effects import note_state
+from tfmsg.graph._recorded import (
+    OUTPUT_SHAPES,
+    forget_shapes,
+    forget_unproved_arguments,
+    forget_values,
+)
+from tfmsg.graph._references import funcs_in
 from tfmsg.graph._types import check_node
 from tfmsg.ops import (
     SAME_SHAPE_OPS,
@@ -89,7 +96,12 @@ class Attrs(MutableMapping[str, Any]):
             node._remember_shapes()
         if not is_annotation:
             note_call(node)
-            if node._op not in SAME_SHAPE_OPS:
+            if attr is not None and funcs_in(attr) and passings_of(node):
+                note_state(node)
+                forget_unproved_arguments(node)
+            if node._op in SAME_SHAPE_OPS:
+                forget_values(node.outputs)
+            else:
                 forget_shapes([node], keep=name)
 
     def __repr__(self) -> str:

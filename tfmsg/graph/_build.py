@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from tfmsg import tensors
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
-from tfmsg.graph import _calls, _edges, _edits
+from tfmsg.graph import _calls, _edges, _edits, _flow
 from tfmsg.graph._attrs import write_given_attr
 from tfmsg.graph._edge_list import EdgeList
+from tfmsg.graph._effects import note_state
 from tfmsg.graph._infer import AttrInference, group_inputs
 from tfmsg.graph._library import PRODUCER
 from tfmsg.graph._node import Missing, Node
+from tfmsg.graph._recorded import forget_unproved_arguments
 from tfmsg.graph._types import check_node
 from tfmsg.graph._value import Value
 from tfmsg.ops import (
@@ -56,8 +58,8 @@ def add_node(
     check_node(node, op, written, values)
     _calls.check_call(node)
     draft.attach(waits_for)
-    if op.is_stateful:
-        _calls.mark_stateful(graph)
+    note_state(node)
+    forget_unproved_arguments(node)
     return node
 
 
@@ -113,13 +115,19 @@ class _Draft:
     def node(self, proto: pb.NodeDef, inputs: list[Value], name: str) -> Node:
         proto.name = name
         node = Node(self._graph, proto)
-        node._inputs, node._has_shapes = inputs, False
+        node._inputs = inputs
+        node._has_shapes = node._decides_shapes = False
         self._nodes.append(node)
         return node
 
     def attach(self, controls: Sequence[Node] = ()) -> None:
         graph, last = self._graph, self._nodes[-1]
         missing = graph._named.get(self.name) if self._is_named else None
+        if scopes := _flow.scopes_of(graph):
+            inputs = [value for value in last._inputs if value._producer not in self._nodes]
+            scope = scopes.joined(inputs, controls)._replace(branches=frozenset())
+            with self.explained():
+                _flow.check_fit(scopes, scope, inputs, controls)
         whole = graph._library._graph_def
         if not (whole.node or whole.versions.producer or graph._function):
             whole.versions.producer = PRODUCER  # In version 0, no input can be a scalar.
@@ -127,7 +135,7 @@ class _Draft:
             is_clash = node is not last and node._name == self.name and self._is_named
             inputs, node._inputs = node._inputs, []
             graph._attach(node, f"{node._name}/value" if is_clash else None)
-            _edges.connect(node, inputs, controls if node is last else ())
+            _edges.connect(node, *_flow.fit_edges(node, inputs, controls if node is last else ()))
             if "_output_shapes" in node._proto.attr:
                 node._remember_shapes()
         if missing is not None:

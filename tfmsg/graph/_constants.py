@@ -8,7 +8,7 @@ from tfmsg import tensors
 from tfmsg._wording import within
 from tfmsg.errors import Error, FailedPreconditionError
 from tfmsg.graph._edges import note_change
-from tfmsg.graph._recorded import forget_shapes, may_be_a_shape
+from tfmsg.graph._recorded import forget_shapes, forget_values
 from tfmsg.ops import describe_node
 from tfmsg.schema import pb
 
@@ -45,7 +45,9 @@ def write_constant(value: Value, array: Any) -> None:
     except Error as error:
         raise within(place, error) from None
     stored = node._proto.attr["value"].tensor
-    if stored.tensor_shape != tensor.tensor_shape or may_be_a_shape(value):
+    if stored.tensor_shape != tensor.tensor_shape:
         forget_shapes([node])
+    else:
+        forget_values([value])
     stored.CopyFrom(tensor)
     note_change(node)

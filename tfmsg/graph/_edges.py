@@ -32,6 +32,11 @@ def targets(node: Node) -> list[Node]:
     return [*[user for value in node._values.values() for user, _ in value._uses], *node._waiters]
 
 
+def waiters(node: Node) -> list[Node]:
+    """Return the nodes that wait for this one, and a stand-in if it is a control output."""
+    return list(node._waiters)
+
+
 def is_used(node: Node) -> bool:
     """Return whether any node takes a value from this one or waits for it."""
     return bool(node._waiters) or any(value._uses for value in node._values.values())
@@ -183,7 +188,9 @@ def discard(graph: Graph, nodes: Iterable[Node]) -> None:
 
 
 def note_change(node: Node) -> None:
-    """Tell whoever keeps inferred shapes that the node's inputs, op or attrs have changed."""
+    """Tell whoever keeps shapes or scopes that the node's inputs, op or attrs have changed."""
+    if (scopes := node._graph._scopes) is not None:
+        scopes.changed[node] = None
     if (changed := node._graph._library._changed) is not None:
         changed[node] = None
 
@@ -202,6 +209,8 @@ def _note_use(value: Value, node: Node, index: int) -> None:
     _note_edge(value._producer, node)
     if node._has_shapes and not value._producer._has_shapes:
         value._producer._remember_shapes()
+    if node._decides_shapes and not value._producer._decides_shapes:
+        value._producer._remember_values()
 
 
 def _note_edge(source: Node, target: Node) -> None:

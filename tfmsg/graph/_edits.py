@@ -12,16 +12,20 @@ from tfmsg.errors import (
     InvalidArgumentError,
     WrongTypeError,
 )
-from tfmsg.graph import _edges
-from tfmsg.graph._calls import mark_stateful, note_call
+from tfmsg.graph import _edges, _flow
+from tfmsg.graph._calls import note_call
 from tfmsg.graph._colocation import COLOCATION
+from tfmsg.graph._effects import note_state
 from tfmsg.graph._infer import implied_attrs
+from tfmsg.graph._op_change import carried_attrs
 from tfmsg.graph._order import refuse_cycle, upstream_among
 from tfmsg.graph._recorded import (
+    forget_contents,
     forget_inputs,
     forget_shapes,
+    forget_unproved_arguments,
+    forget_values,
     hand_over_shapes,
-    may_be_a_shape,
     same_shape,
 )
 from tfmsg.graph._types import check_input, check_uses
@@ -36,7 +40,7 @@ from tfmsg.ops import (
     is_node_name,
     port_count,
 )
-from tfmsg.schema import pb
+from tfmsg.schema import DataType, pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
@@ -72,6 +76,10 @@ def set_input(node: Node, index: int, value: Value) -> None:
         node._graph._own_node(node)
     check_input(node, index, value)
     refuse_cycle(value._producer, [node])
+    if node in node._graph and not _edges.is_used(node) and _flow.scopes_of(node._graph):
+        set_inputs(node, [*node._inputs[:index], value, *node._inputs[index + 1 :]])
+        return
+    _flow.check_bring(value, node._inputs[index])
     _move_uses(node._inputs[index], value, [(node, index)])
 
 
@@ -84,17 +92,25 @@ def set_inputs(node: Node, given: Iterable[Value | Node]) -> None:
     inputs = [graph._own_value(value) for value in given]
     for source in {value._producer for value in inputs}.difference(_edges.sources(node)):
         refuse_cycle(source, [node])
+    attrs = {}
     if op := node._signature:
-        _set_attrs(node, implied_attrs(node, op, inputs))
+        attrs = implied_attrs(node, op, inputs, node._proto.attr)
     elif len(inputs) == len(node._inputs):
         for index, value in enumerate(inputs):
             check_input(node, index, value)
+    fitted, controls = _flow.fit_edges(node, inputs, list(node._controls))
+
+    _set_attrs(node, attrs)
+    has_new_handle = any(map(_is_handle, set(inputs).difference(node._inputs)))
     kept = list(map(same_shape, node._inputs, inputs))
     if len(inputs) != len(node._inputs) or not all(kept):
         forget_inputs([(node, index) for index, is_kept in enumerate(kept) if not is_kept])
         forget_shapes([node])
-    _edges.connect(node, inputs)
+    forget_contents((node, index) for index in range(len(inputs)))
+    _edges.connect(node, fitted, controls)
     note_call(node)
+    if has_new_handle:
+        note_state(node)
 
 
 def set_op(node: Node, name: str) -> None:
@@ -102,18 +118,22 @@ def set_op(node: Node, name: str) -> None:
     graph = node._graph
     graph._own_node(node)
     op = graph._library._require(name)
-    attrs, outputs = implied_attrs(node, op, node._inputs), node.outputs
-    keeps_shape = {node._op, name} <= SAME_SHAPE_OPS and not may_be_a_shape(outputs[0])
-    if node._op != name and not keeps_shape:
+    attrs = implied_attrs(node, op, node._inputs, carried_attrs(node, op))
+    outputs, is_other = node.outputs, node._op != name
+
+    if is_other and {node._op, name} <= SAME_SHAPE_OPS:
+        forget_values(outputs)
+    elif is_other:
         forget_shapes([node])
     ports = {position if v.port is None else v.port: v for position, v in enumerate(outputs)}
-    _edges.set_op(node, name, keep=attrs)
     _set_attrs(node, attrs)
+    _edges.set_op(node, name, keep=attrs)
     size = port_count(node._output_args() or []) or 0
     _edges.renumber(node, {port: value for port, value in ports.items() if port < size})
     note_call(node)
-    if op.is_stateful:
-        mark_stateful(graph)
+    if is_other:
+        note_state(node)
+        forget_unproved_arguments(node)
 
 
 def set_controls(node: Node, controls: Iterable[Node]) -> None:
@@ -124,7 +144,7 @@ def set_controls(node: Node, controls: Iterable[Node]) -> None:
     for other in controls:
         if other not in node._controls:
             refuse_cycle(other, [node])
-    _edges.connect(node, node._inputs, controls)
+    _edges.connect(node, *_flow.fit_edges(node, node._inputs, controls, keep_branches=False))
 
 
 def replace_uses(old: Value, new: Value) -> None:
@@ -133,7 +153,9 @@ def replace_uses(old: Value, new: Value) -> None:
     before = upstream_among(new._producer, old.consumers)
     uses = [use for use in old._uses if use[0] not in before]
     check_uses(old, new, uses)
-    _move_uses(old, new, uses)
+    if uses:
+        _flow.check_bring(new, old)
+        _move_uses(old, new, uses)
 
 
 def replace(old: Node, new: Node) -> None:
@@ -143,15 +165,19 @@ def replace(old: Node, new: Node) -> None:
             f"{new._name!r} cannot replace {old._name!r}, because it depends on it. To insert a "
             "node after another, call replace_all_uses_with() on the output"
         )
-    controls = [other for other in old._controls if other is not new]
-    for other in controls:
-        refuse_cycle(other, [new])
+    for other in old._controls:
+        if other is not new:
+            refuse_cycle(other, [new])
     pairs = _paired(old, new.outputs, f"{new._name!r} has {count(len(new.outputs), 'output')}")
+    if old._op:  # A missing node has no place of its own.
+        for value, successor in pairs:
+            _flow.check_bring(successor, value)
 
+    given, new = new, _flow.place_replacement(old, new)
+    successors = dict(zip(given.outputs, new.outputs, strict=True))
     hand_over_shapes(old, new)
     for value, successor in pairs:
-        _move_uses(value, successor, list(value._uses))
-    _edges.add_controls(new, controls)
+        _move_uses(value, successors[successor], list(value._uses), keep_scope=bool(old._op))
     _edges.redirect_controls(old, [new])
     _hand_over_placement(old, new)
     _edges.hand_over_name(old, new)
@@ -175,8 +201,10 @@ def bypass(node: Node) -> None:
             f"{place} has control inputs for one branch of a Merge, which would hold for all"
         )
 
+    # Bypassing a Switch or an Enter is meant to take its users out of the branch or the loop.
+    keep_scope = node._op not in _flow.STRUCTURAL_OPS
     for value, other in pairs:
-        _move_uses(value, other, list(value._uses))
+        _move_uses(value, other, list(value._uses), keep_scope=keep_scope)
     for user in users:
         _edges.add_controls(user, node._controls)
     _edges.redirect_controls(node, _edges.sources(node))
@@ -220,11 +248,25 @@ def _paired(node: Node, others: Sequence[Value], too_few: str) -> list[tuple[Val
     return pairs
 
 
-def _move_uses(old: Value, new: Value, uses: Sequence[tuple[Node, int]]) -> None:
+def _move_uses(
+    old: Value, new: Value, uses: Sequence[tuple[Node, int]], *, keep_scope: bool = True
+) -> None:
+    """Give these uses of `old` the value `new`, and keep their shapes, scopes and order true."""
     if old._producer._has_shapes and not same_shape(old, new):
         forget_inputs(uses)
+    elif old is not new:
+        forget_contents(uses)
+    if keep_scope:
+        new = _flow.bring(new, old)
+    is_other_handle = new is not old and _is_handle(new)
     for node, index in uses:
         _edges.connect_one(node, index, new)
+        if is_other_handle and node in node._graph:
+            note_state(node)
+
+
+def _is_handle(value: Value) -> bool:
+    return value.dtype == DataType.DT_RESOURCE
 
 
 def _set_attrs(node: Node, attrs: Mapping[str, pb.AttrValue]) -> None:

@@ -13,6 +13,7 @@ from tfmsg.errors import FailedPreconditionError, InvalidArgumentError, WrongTyp
 from tfmsg.graph import _build, _edits, _signature
 from tfmsg.graph._colocation import Colocation
 from tfmsg.graph._edge_list import EdgeList
+from tfmsg.graph._flow import Scopes
 from tfmsg.graph._library import Library
 from tfmsg.graph._lookup import find_node, find_value
 from tfmsg.graph._node import Argument, Missing, Node, Result
@@ -53,6 +54,7 @@ class Graph:
         self._colocation = Colocation(self._nodes)
         self._counters: dict[str, int] = {}
         self._has_levels = False
+        self._scopes: Scopes | None = None
         # What the message does not show yet.
         self._rewired: dict[Node, None] = {}
         self._is_reordered = False
@@ -122,6 +124,10 @@ class Graph:
     ) -> Node:
         """Add a node, and return it.
 
+        If an input is in a TensorFlow 1 loop, the other inputs are passed into that loop. In a
+        function, a node with a side effect will run on every call, in order with the other uses
+        of its resources.
+
         Args:
             op: The name of an op, or of a function of the library.
             inputs: Values, or nodes with one output. Arrays and numbers become constants of the
@@ -153,7 +159,8 @@ class Graph:
         Args:
             old: The node to remove.
             new: Takes over its name, its uses and its control edges, and its device and
-                colocation if it has none. The outputs that are in use must keep their types.
+                colocation if it has none. It also moves into its TensorFlow 1 loop and branch.
+                The outputs that are in use must keep their types.
         """
         is_missing = isinstance(old, Missing) and self._named.get(old._name) is old
         _edits.replace(old if is_missing else self._own_node(old), self._own_node(new))

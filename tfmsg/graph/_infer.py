@@ -5,7 +5,7 @@ This is NodeDefBuilder's inference, for inputs whose types and lengths can also 
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from tfmsg._wording import count, within
@@ -97,9 +97,10 @@ class AttrInference:
             raise InvalidArgumentError(f"attr {name!r} is {was} already, but this makes it {now}")
 
 
-def implied_attrs(node: Node, op: pb.OpDef, inputs: Sequence[Value]) -> dict[str, pb.AttrValue]:
-    """Return the attrs that the node would have with this op and these inputs, checked."""
-    stored = node._proto.attr
+def implied_attrs(
+    node: Node, op: pb.OpDef, inputs: Sequence[Value], stored: Mapping[str, pb.AttrValue]
+) -> dict[str, pb.AttrValue]:
+    """Return what becomes of the `stored` attrs with this op and these inputs, checked."""
     old = {attr.name: stored[attr.name] for attr in op.attr if attr.name in stored}
     implied = {arg.number_attr for arg in op.input_arg}
     if all(isinstance(value._type.dtype, int) for value in inputs):

@@ -43,6 +43,7 @@ class Library(Mapping[str, G]):
         self._graph_def = message if isinstance(message, pb.GraphDef) else empty
         self._bodies: dict[str, G] = {}
         self._unchecked_calls: dict[Node, None] = {}  # They, or their functions, have changed.
+        self._new_state: dict[Node, None] = {}  # See `connect_effects`.
         self._index()
 
     def _index(self) -> None:

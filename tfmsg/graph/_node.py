@@ -9,6 +9,7 @@ from tfmsg.graph import _edits
 from tfmsg.graph._attrs import Attrs
 from tfmsg.graph._edge_list import EdgeList
 from tfmsg.graph._op_layout import OpLayout
+from tfmsg.graph._recorded import makes_sizes
 from tfmsg.graph._value import Value
 from tfmsg.ops import (
     ArgPorts,
@@ -36,7 +37,8 @@ class Node:
     __slots__ = (
         *("_graph", "_name", "_op", "_proto"),
         *("_inputs", "_controls", "_values", "_waiters"),
-        *("_position", "_level", "_is_new", "_has_shapes"),
+        *("_position", "_level", "_is_new"),
+        *("_has_shapes", "_decides_shapes", "_is_reshaped"),
     )
 
     _stands_for = "a node"
@@ -54,6 +56,8 @@ class Node:
         self._level = 0  # Never lower than that of its inputs; see `_order.py`.
         self._is_new = False
         self._has_shapes = True  # False once its recorded shapes, and all after it, are forgotten.
+        self._decides_shapes = True  # False once no recorded shape rests on its inputs' contents.
+        self._is_reshaped = False  # Whether an edit may have changed the shapes of its outputs.
 
     @property
     def name(self) -> str:
@@ -68,7 +72,8 @@ class Node:
     def op(self) -> str:
         """The name of its op, or of the function that it calls. Empty if the node is missing.
 
-        Assigning one keeps the inputs, and those attrs that the new op has too.
+        Assigning one keeps the inputs, and the attrs under the new op's names for them. It is
+        refused if an attr that bears on the result would be lost.
         """
         return self._op
 
@@ -115,8 +120,8 @@ class Node:
 
     @property
     def control_consumers(self) -> list[Node]:
-        """The nodes that have it as a control input."""
-        return list(self._waiters)
+        """The nodes that have it as a control input. See also `Graph.control_outputs`."""
+        return [node for node in self._waiters if node is not self._graph._control_result]
 
     @property
     def outputs(self) -> tuple[Value, ...]:
@@ -153,6 +158,16 @@ class Node:
         for node in pending:
             if not node._has_shapes:
                 node._has_shapes = True
+                pending += [value._producer for value in node._inputs]
+                if makes_sizes(node):
+                    node._remember_values()
+
+    def _remember_values(self) -> None:
+        """Note that a recorded shape may rest on the contents of this node's inputs."""
+        pending = [self]
+        for node in pending:
+            if not node._decides_shapes:
+                node._decides_shapes = True
                 pending += [value._producer for value in node._inputs]
 
     @property

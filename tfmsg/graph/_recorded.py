@@ -4,6 +4,10 @@ TensorFlow believes recorded shapes, and refuses a graph in which they contradic
 So an edit forgets all that lie downstream of it, in the functions that are called there and in the
 callers too. A node whose `_has_shapes` is false has been through that, and so has all after it,
 which keeps many edits linear.
+
+A tensor's contents can decide a shape too, as the factor of a resize does. So an edit that keeps a
+shape still follows the new contents to each node that makes sizes of them, and forgets from there.
+`_decides_shapes` keeps that linear in the same way.
 """
 
 from __future__ import annotations
@@ -11,9 +15,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from tfmsg.errors import Error
 from tfmsg.graph._calls import callees, callers, passings_of
 from tfmsg.graph._edges import note_change
-from tfmsg.ops import BRANCH_OPS, LOOP_OPS, SAME_SHAPE_OPS, declared_shape
+from tfmsg.ops import BRANCH_OPS, LOOP_OPS, SAME_SHAPE_OPS, SHAPE_OPS, declared_shape
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape, read_shape, write_shape
 
@@ -29,7 +34,7 @@ INPUT_SHAPES = "_input_shapes"
 
 _INTEGERS = (DataType.DT_INT32, DataType.DT_INT64)
 _HANDLES = (DataType.DT_RESOURCE, DataType.DT_VARIANT)
-_NEARBY = 4  # How many nodes away the searches below look, so that an edit stays local.
+_NEARBY = 4  # How far `_origins` looks. Past that, a shape is forgotten that could have stayed.
 
 
 def recorded_shape(value: Value) -> TensorShape:
@@ -83,8 +88,57 @@ def forget_inputs(uses: Iterable[tuple[Node, int]]) -> None:
                 pending += _forget(affected)
 
 
+def forget_values(values: Iterable[Value]) -> None:
+    """Forget all shapes that rest on the contents of these values."""
+    for value in values:
+        if may_be_a_shape(value):
+            forget_shapes([value._producer])
+        else:
+            forget_contents(value._uses)
+
+
+def forget_contents(uses: Iterable[tuple[Node, int]]) -> None:
+    """Forget all shapes that rest on the contents of these inputs, whose own shapes stay."""
+    pending = list(uses)
+    for node, position in pending:
+        reached = [node, *_arguments_fed(node, position, whole_loop=False)]
+        for each in reached:
+            if not each._decides_shapes:
+                continue
+            each._decides_shapes = False
+            if _is_result(each):
+                reached += callers(each._graph)
+            elif makes_sizes(each):
+                forget_shapes([each])
+            elif each._op not in SHAPE_OPS:
+                pending += [use for value in each._values.values() for use in value._uses]
+
+
+def forget_unproved_arguments(call: Node) -> None:
+    """Forget the shapes that a function records for its arguments, if a new call may not fit."""
+    for position, value in enumerate(call._inputs if passings_of(call) else ()):
+        if value.dtype == DataType.DT_RESOURCE:
+            continue
+        for argument in _arguments_fed(call, position, whole_loop=False):
+            recorded = recorded_shape(argument._value(0))
+            if recorded.rank is not None:
+                call._remember_shapes()
+                if not _surely_has(value, recorded):
+                    forget_inputs([(call, position)])
+
+
+def is_reshaped(value: Value) -> bool:
+    """Return whether an edit may have changed the shape of the tensor that has this name."""
+    return value._producer._is_reshaped
+
+
+def is_result_reshaped(function: Graph, position: int) -> bool:
+    """Return whether an edit may have changed the shape of one of a function's results."""
+    return function._results[position]._is_reshaped
+
+
 def same_shape(old: Value, new: Value) -> bool:
-    """Return whether the shapes that follow from `old` surely follow from `new` too."""
+    """Return whether `new` surely has the shape of `old`, and if that is a size, its contents."""
     if old is new:
         return True
     if may_be_a_shape(old):
@@ -96,36 +150,41 @@ def same_shape(old: Value, new: Value) -> bool:
 
 
 def may_be_a_shape(value: Value) -> bool:
-    """Return whether other shapes may rest on the value's content, and not only on its shape."""
-    if value.dtype in (None, *_INTEGERS, *_HANDLES):
-        return True
-    # Other numbers give a shape only through a few ops, as the factor of a resize does.
-    nearby = [value] if (recorded_shape(value).rank or 0) <= 1 else []
-    for _ in range(_NEARBY):
-        users = {user for each in nearby for user, _ in each._uses}
-        if any(_makes_sizes(user) for user in users):
-            return True
-        nearby = [each for user in users for each in user._values.values()]
-    return False
+    """Return whether the value has a type that ops take sizes from, or that carries shapes."""
+    return value.dtype in (None, *_INTEGERS, *_HANDLES)
+
+
+def makes_sizes(node: Node) -> bool:
+    """Return whether the node turns contents of any type into integers, or into its own shape."""
+    if node._op in SHAPE_OPS or node._op == "_Arg" or passings_of(node):
+        return False
+    return node._op in ("Range", "Where") or any(v.dtype in _INTEGERS for v in node.outputs)
 
 
 def hand_over_shapes(old: Node, new: Node) -> None:
-    """Give `new` the shapes that are recorded for `old`, if it has none and they hold for it."""
-    if OUTPUT_SHAPES in old._proto.attr and OUTPUT_SHAPES not in new._proto.attr:
-        ours, theirs = old.outputs, new.outputs
-        if len(ours) == len(theirs) and all(map(same_shape, ours, theirs)):
+    """Give `new` what is recorded and declared of the shapes of `old`, if that holds for it."""
+    ours, theirs = old.outputs, new.outputs
+    if old._is_reshaped or len(ours) != len(theirs) or not all(map(same_shape, ours, theirs)):
+        new._is_reshaped = True
+    elif old._has_shapes:
+        if OUTPUT_SHAPES in old._proto.attr and OUTPUT_SHAPES not in new._proto.attr:
             new._proto.attr[OUTPUT_SHAPES].CopyFrom(old._proto.attr[OUTPUT_SHAPES])
-            new._remember_shapes()
-            note_change(new)
+        new._remember_shapes()
+        note_change(new)
 
 
 def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
     """Forget what one node records, and return the inputs that its outputs go to."""
     graph, attrs = node._graph, node._proto.attr
-    node._has_shapes = False
+    node._has_shapes, node._is_reshaped = False, True
     note_change(node)
-    if node._op == "_Retval" and node not in graph:
-        return [use for call in callers(graph) for use in _forget(call)]
+    if _is_result(node):
+        uses = []
+        for call in callers(graph):
+            if call._op in LOOP_OPS:  # The result is an argument on the next trip.
+                uses += [use for each in _loop_arguments(call) for use in _forget(each)]
+            uses += _forget(call)
+        return uses
     if node._op == "_Arg" and (found := _as_argument(node)):
         _forget_argument(*found)
     if OUTPUT_SHAPES in attrs:
@@ -137,6 +196,21 @@ def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
         for _ in node.outputs:
             attrs["output_shapes"].list.shape.add(unknown_rank=True)
     return [use for value in node._values.values() for use in value._uses]
+
+
+def _is_result(node: Node) -> bool:
+    return node._op == "_Retval" and node not in node._graph
+
+
+def _surely_has(value: Value, shape: TensorShape) -> bool:
+    try:
+        found = value.shape
+    except Error:
+        return False
+    if found.rank != shape.rank:
+        return False
+    sizes = zip(shape.dims or (), found.dims or (), strict=True)
+    return all(size in (None, other) for size, other in sizes)
 
 
 def _as_argument(node: Node) -> tuple[pb.FunctionDef, int] | None:
@@ -171,15 +245,24 @@ def _shapes_in(
     return attrs[name].list.shape if name in attrs else ()
 
 
-def _arguments_fed(node: Node, position: int) -> Iterator[Node]:
+def _arguments_fed(node: Node, position: int, *, whole_loop: bool = True) -> Iterator[Node]:
     """Yield the arguments of functions whose shapes rest on one input of the node."""
+    if whole_loop and node._op in LOOP_OPS and node._has_shapes:
+        yield from _loop_arguments(node)  # Each may come to affect the others.
     for passing in passings_of(node) if node._graph._library else ():
-        for function in callees(node, passing.functions):
-            last = function._arguments[-len(passing.inputs) :]
-            if passing.is_loop and node._has_shapes:  # Each may come to affect the others.
-                yield from (each for each in last if each._arg.type != DataType.DT_RESOURCE)
-            if position in passing.inputs:
+        if position in passing.inputs:
+            for function in callees(node, passing.functions):
+                last = function._arguments[-len(passing.inputs) :]
                 yield from last[position - passing.inputs.start :][:1]
+
+
+def _loop_arguments(loop: Node) -> Iterator[Node]:
+    """Yield the arguments of a loop's functions that still record a shape that could change."""
+    for passing in passings_of(loop):
+        for function in callees(loop, passing.functions):
+            for argument in function._arguments[-len(passing.inputs) :]:
+                if argument._has_shapes and argument._arg.type != DataType.DT_RESOURCE:
+                    yield argument
 
 
 def _origins(value: Value, ops: frozenset[str] | set[str]) -> set[Value]:
@@ -190,9 +273,3 @@ def _origins(value: Value, ops: frozenset[str] | set[str]) -> set[Value]:
             break
         found.add(value := value._producer._inputs[0])
     return found
-
-
-def _makes_sizes(node: Node) -> bool:
-    if node._op == "Cast":
-        return "DstT" in node._proto.attr and node._proto.attr["DstT"].type in _INTEGERS
-    return node._op == "Range"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tfmsg._wording import count
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph._calls import check_edited_calls
+from tfmsg.graph._effects import connect_effects
 from tfmsg.graph._node import Argument, Node, Result
 from tfmsg.graph._order import reorder, written_order
 from tfmsg.ops import describe_node, find_port
@@ -28,9 +29,10 @@ def message_of(graph: Graph) -> Any:
 
 
 def checked_message(graph: Graph) -> Any:
-    """Return `message_of(graph)`, unless an edit has left a call that does not fit its function."""
+    """Finish the edits and return `message_of(graph)`. Raise if a call and its function differ."""
     if graph._function is None:
         check_edited_calls(graph)
+    connect_effects(graph)
     return message_of(graph)
 
 

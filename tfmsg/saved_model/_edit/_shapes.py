@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from tfmsg.errors import Error
-from tfmsg.graph import Value, find_target, recorded_shape
+from tfmsg.graph import (
+    Value,
+    find_target,
+    forget_shapes,
+    forget_values,
+    is_reshaped,
+    is_result_reshaped,
+    recorded_shape,
+)
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._signatures import signature_keys
 from tfmsg.schema import pb
@@ -15,6 +23,7 @@ from tfmsg.tensors import TensorShape, read_shape, write_shape
 
 def update_shapes(draft: Draft, before: Draft) -> None:
     """Correct the declared shapes that the edit has changed. `before` is the model as it was."""
+    _forget_captured_constants(draft, before)
     for key in signature_keys(draft.meta_graph):
         signature = draft.meta_graph.signature_def[key]
         has_new_inputs = False
@@ -25,20 +34,60 @@ def update_shapes(draft: Draft, before: Draft) -> None:
                 has_new_inputs = True
         for info, value in _dense(draft, signature.outputs):
             # An output that the graph knows nothing of may have followed its input.
-            if has_new_inputs or _contradicts(value, info.tensor_shape):
+            if has_new_inputs or _is_outdated(info.tensor_shape, value, is_reshaped(value)):
                 _overwrite(info.tensor_shape, value.shape)
     functions = draft.graph.functions
     for name, record in draft.objects.concrete_functions.items():
-        results = functions[name].results if name in functions else ()
-        for declared, value in zip(_flat_shapes(record.output_signature), results, strict=False):
-            if declared is not None and _contradicts(value, declared):
+        if name not in functions:
+            continue
+        pairs = zip(_flat_shapes(record.output_signature), functions[name].results, strict=False)
+        for position, (declared, value) in enumerate(pairs):
+            is_doubtful = is_result_reshaped(functions[name], position)
+            if declared is not None and _is_outdated(declared, value, is_doubtful):
                 _overwrite(declared, value.shape)
 
 
-def _contradicts(value: Value, declared: pb.TensorShapeProto) -> bool:
-    """Return whether an edit has made the graph forget the shape, and it is another now."""
-    is_forgotten = recorded_shape(value).rank is None
-    return is_forgotten and not value.shape.is_compatible_with(read_shape(declared))
+def _forget_captured_constants(draft: Draft, before: Draft) -> None:
+    """Forget what traces record of the edited constants that they take as their last arguments.
+
+    Only the object graph ties the two together, so the graph's own edits cannot follow this.
+    """
+    graph = draft.graph
+    old_nodes = {node.name: node for node in before.graph_def.node}
+    is_resized: dict[int, bool] = {}  # For each edited constant, by its place in the object graph.
+    for index, saved in enumerate(draft.objects.nodes):
+        name = saved.constant.operation
+        if name in graph and name in old_nodes:
+            old, new = old_nodes[name].attr.get("value"), graph[name].proto.attr.get("value")
+            if old and new and old != new:
+                is_resized[index] = old.tensor.tensor_shape != new.tensor.tensor_shape
+    for name, record in draft.objects.concrete_functions.items():
+        if name not in graph.functions or is_resized.keys().isdisjoint(record.bound_inputs):
+            continue
+        arguments = graph.functions[name].arguments
+        for index, argument in zip(record.bound_inputs[::-1], arguments[::-1], strict=False):
+            if is_resized.get(index):
+                forget_shapes([argument.producer])
+            elif index in is_resized:
+                forget_values([argument])
+
+
+def _is_outdated(declared: pb.TensorShapeProto, value: Value, is_doubtful: bool) -> bool:
+    """Return whether a declared shape must give way to the inferred one.
+
+    TensorFlow folds what is declared into its callers. So once an edit has put a shape in doubt,
+    only what inference proves may stay.
+    """
+    if not is_doubtful and recorded_shape(value).rank is not None:
+        return False
+    old, new = read_shape(declared), value.shape
+    if not new.is_compatible_with(old):
+        return True
+    if not is_doubtful or old.dims is None:
+        return False
+    if new.dims is None:
+        return True
+    return any(size not in (None, found) for size, found in zip(old.dims, new.dims, strict=True))
 
 
 def _overwrite(declared: pb.TensorShapeProto, shape: TensorShape) -> None:
@@ -62,7 +111,9 @@ def _flat_shapes(value: pb.StructuredValue) -> Iterator[pb.TensorShapeProto | No
     """Yield the shape of each tensor in a structure, or None for a part of a composite one."""
     if value.HasField("tensor_spec_value"):
         yield value.tensor_spec_value.shape
-    elif value.HasField("type_spec_value") or value.HasField("bounded_tensor_spec_value"):
+    elif value.HasField("bounded_tensor_spec_value"):
+        yield value.bounded_tensor_spec_value.shape
+    elif value.HasField("type_spec_value"):
         yield from (None for _ in tensor_paths(decode_structure(value)))
     items = [*value.list_value.values, *value.tuple_value.values]
     items += [item for _, item in sorted(value.dict_value.fields.items())]

@@ -1,0 +1,195 @@
+"""Making the side effects that edits add to a function run, and in order.
+
+TensorFlow runs a node only if a result or a control output needs it, and orders two nodes only if
+an edge does. `tf.function` adds those edges when a trace ends. Here they are added when the graph
+is written, so that until then a new node can be moved, ordered by hand or removed.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Container, Hashable, Iterable
+from typing import TYPE_CHECKING
+
+from tfmsg.graph import _edges, _flow
+from tfmsg.graph._calls import callees, callers, mark_stateful, passings_of
+from tfmsg.graph._order import sorted_nodes
+from tfmsg.graph._references import string_attr
+from tfmsg.ops import (
+    ENTER_OPS,
+    IDENTITY_OPS,
+    LOOP_OPS,
+    STATEFUL_FORMS,
+    SWITCH_OPS,
+    has_effect,
+)
+from tfmsg.schema import DataType
+
+if TYPE_CHECKING:
+    from tfmsg.graph._graph import Graph
+    from tfmsg.graph._node import Node
+    from tfmsg.graph._value import Value
+
+_READ_ONLY_INPUTS = "_read_only_resource_inputs"
+
+
+def note_state(node: Node) -> None:
+    """Take note of a new or changed node, if it has state or runs a function that has."""
+    op, graph = node._signature, node._graph
+    runs_state = any(map(_is_stateful, _functions_run(node)))
+    if runs_state and node._op in STATEFUL_FORMS:
+        _edges.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
+    if runs_state or (op is not None and (op.is_stateful or has_effect(op))):
+        mark_stateful(graph)
+        if graph._function is not None:
+            graph._library._new_state[node] = None
+
+
+def connect_effects(graph: Graph) -> None:
+    """Add the edges that the noted nodes need, in their functions and in all that call those."""
+    noted = graph._library._new_state
+    nodes = {node: None for node in noted if node in node._graph}
+    effects = _with_callers(node for node in nodes if _has_effect(node))
+    nodes.update(effects)
+    by_function: dict[Graph, list[Node]] = {}
+    for node in nodes:
+        node._proto.attr.pop(_READ_ONLY_INPUTS, None)
+        if node._graph._function is not None:
+            by_function.setdefault(node._graph, []).append(node)
+    for function, own in by_function.items():
+        _order_uses(function, nodes, effects)
+        _run_always(function, [node for node in own if node in effects])
+    noted.clear()
+
+
+def _functions_run(node: Node) -> list[Graph]:
+    return [body for passing in passings_of(node) for body in callees(node, passing.functions)]
+
+
+def _is_stateful(function: Graph) -> bool:
+    return function._function is not None and function._function.signature.is_stateful
+
+
+def _has_effect(root: Node) -> bool:
+    """Return whether the node may change something, itself or in a function at any depth."""
+    pending, seen = [root], set()
+    for node in pending:
+        functions = _functions_run(node)
+        if not functions and has_effect(node._signature):
+            return True
+        for function in functions:
+            if function not in seen:
+                seen.add(function)
+                pending += function._nodes
+    return False
+
+
+def _with_callers(effects: Iterable[Node]) -> dict[Node, None]:
+    """Return these nodes, and each node through which one of them comes to run."""
+    pending, seen = list(effects), set()
+    for node in pending:
+        if (function := node._graph) not in seen:
+            seen.add(function)
+            pending += [call for call in callers(function) if function in _functions_run(call)]
+    return dict.fromkeys(pending)
+
+
+@dataclasses.dataclass
+class _Uses:
+    """The uses of one resource so far, as far as later ones must wait for them."""
+
+    last_write: Node | None = None
+    last_new_write: Node | None = None
+    since_new_write: list[Node] = dataclasses.field(default_factory=list)
+    new_reads: list[Node] = dataclasses.field(default_factory=list)
+
+    def add(self, node: Node, *, is_new: bool, is_write: bool) -> list[Node]:
+        """Take note of the next use, and return the uses that it must be made to wait for."""
+        earlier = [self.last_new_write]
+        if is_new and is_write:
+            earlier += self.since_new_write
+            self.last_new_write, self.since_new_write = node, []
+        else:
+            self.since_new_write.append(node)
+        if is_write:
+            earlier += self.new_reads
+            self.last_write, self.new_reads = node, []
+        elif is_new:
+            earlier.append(self.last_write)
+            self.new_reads.append(node)
+        return [other for other in earlier if other is not None]
+
+
+def _order_uses(function: Graph, new: Container[Node], effects: Container[Node]) -> None:
+    """Order each new node with the other uses of its resources, as they stand in the function.
+
+    A new node stands before the first node that needs it, or else at the end.
+    """
+    uses: dict[Hashable, _Uses] = {}
+    for node in sorted_nodes(function):
+        if node._op in IDENTITY_OPS or node._op in _flow.STRUCTURAL_OPS:
+            continue
+        is_new = node in new
+        is_write = node in effects if is_new else has_effect(node._signature)
+        handles = [value for value in node._inputs if value.dtype == DataType.DT_RESOURCE]
+        resources = dict.fromkeys(map(_resource, handles))
+        if is_write and not resources:
+            resources[None] = None  # Prints and assertions keep their order among themselves.
+        for resource in resources:
+            for other in uses.setdefault(resource, _Uses()).add(
+                node, is_new=is_new, is_write=is_write
+            ):
+                _wait_for(node, other)
+
+
+def _resource(handle: Value) -> Hashable:
+    """Return something that is equal for the handles of one resource."""
+    while True:
+        node, port = handle._producer, handle.port or 0
+        if node._op in SWITCH_OPS or node._op in ENTER_OPS:
+            port = 0
+        elif node._op not in IDENTITY_OPS and node._op not in LOOP_OPS:
+            return string_attr(node._proto.attr, "shared_name") or handle
+        if port >= len(node._inputs):
+            return handle
+        handle = node._inputs[port]
+
+
+def _wait_for(node: Node, other: Node) -> None:
+    """Make a node wait for another, without moving it into the other's loop or branch."""
+    graph = node._graph
+    if (scopes := _flow.scopes_of(graph)) is None:
+        _edges.add_controls(node, [other])
+        return
+    scope = scopes.before(node)
+    if (done := _flow.finished(other, scope)) is not None:
+        _edges.add_controls(node, _flow.fit(graph, scope, node._inputs, [done])[1])
+
+
+def _run_always(function: Graph, effects: list[Node]) -> None:
+    """Make these nodes control outputs, and let the results wait for them.
+
+    A session that inlines a call keeps only what the fetched results need, so both are needed.
+    """
+    done = [node for node in map(_flow.finished, effects) if node is not None]
+    if not done:
+        return
+    _edges.add_controls(function._control_result, done)
+    results = [result for result in function._results if _can_wait(result._inputs[0])]
+    # TensorFlow knows a loop's invariants by their being returned as they came.
+    computed = [result for result in results if result._inputs[0]._producer in function]
+    if not results:
+        return
+    gate = done[0] if len(done) == 1 else function.add("NoOp", control_inputs=done)
+    for result in computed or results:
+        value = result._inputs[0]
+        last = value._producer
+        if last._op != "Identity" or _edges.targets(last) != [result]:
+            last = function.add("Identity", value)
+            _edges.connect_one(result, 0, last.outputs[0])
+        _edges.add_controls(last, [gate])
+
+
+def _can_wait(value: Value) -> bool:
+    kind = value._type
+    return not kind.is_list and kind.dtype not in (None, DataType.DT_RESOURCE)

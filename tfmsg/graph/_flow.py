@@ -1,0 +1,426 @@
+"""Keeping edited nodes in their TensorFlow 1 loops and branches.
+
+Such a graph has no nesting: its edges alone decide where a node runs. A node is in a loop if its
+inputs come from that loop's Enter nodes, and all of them must. It is on a branch if an input comes
+from one side of a Switch. The body of a loop is a branch too, of the loop's condition.
+
+`Scopes` works out where each node runs. Every checked edit hands its new edges to `fit` or `bring`,
+which add the Enter nodes and control edges that TensorFlow's own builder would have added.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfmsg.errors import InvalidArgumentError
+from tfmsg.graph import _edges
+from tfmsg.graph._order import upstream_among
+from tfmsg.graph._references import string_attr
+from tfmsg.graph._types import is_reference
+from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, FLOW_OPS, MERGE_OPS, SWITCH_OPS
+from tfmsg.schema import DataType
+
+if TYPE_CHECKING:
+    from tfmsg.graph._graph import Graph
+    from tfmsg.graph._node import Node
+    from tfmsg.graph._value import Value
+
+_FAMILIES = (ENTER_OPS, EXIT_OPS, BACK_EDGE_OPS, MERGE_OPS)
+STRUCTURAL_OPS = SWITCH_OPS.union(*_FAMILIES)
+"""The outputs of these ops are in another scope than their inputs."""
+
+
+class Branch(NamedTuple):
+    """One of the sides of the Switch nodes that test `predicate`."""
+
+    predicate: Value
+    port: int
+    sides: int = 2
+
+    @property
+    def is_of_loop(self) -> bool:
+        return self.predicate._producer._op == "LoopCond"
+
+
+class Scope(NamedTuple):
+    """Where a node runs: in which loop, and on which branches within that loop.
+
+    `outer` is where the loop itself runs. Outside all loops it is None, and `frame` is empty.
+    """
+
+    branches: frozenset[Branch] = frozenset()
+    frame: str = ""
+    parallel_iterations: int = 10
+    outer: Scope | None = None
+
+    @property
+    def loops(self) -> list[Scope]:
+        """The scope in each loop around this one, from the outermost to this one itself."""
+        found, scope = [], self
+        while scope.outer is not None:
+            found.append(scope)
+            scope = scope.outer
+        return found[::-1]
+
+    def covers(self, other: Scope) -> bool:
+        """Return whether a node here is in the other's loop, and runs only if the other does."""
+        return self.frame == other.frame and self.branches >= other.branches
+
+
+TOP = Scope()
+
+
+class Scopes:
+    """The scopes of one graph's nodes, each worked out on first need and kept until it changes.
+
+    Attributes:
+        changed: The nodes whose edges, op or attrs have changed since the last question.
+        has_flow: Whether the graph has TensorFlow 1 control flow. If not, all is at the top.
+        exits: The Exit nodes that have been met, by the name of their loop's frame.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.changed: dict[Node, None] = {}
+        self.has_flow = any(node._op in FLOW_OPS for node in graph._nodes)
+        self.exits: dict[str, dict[Node, None]] = {}
+        self._after: dict[Node, Scope] = {}
+
+    def of(self, value: Value) -> Scope:
+        """Return the scope of a node that takes only this value."""
+        node = value._producer
+        scope = self.after(node)
+        if node._op in SWITCH_OPS and len(node._inputs) == 2 and value.port is not None:
+            branch = Branch(_predicate(node), value.port, len(node.outputs))
+            return scope._replace(branches=scope.branches | {branch})
+        return scope
+
+    def after(self, node: Node) -> Scope:
+        """Return the scope of a node that only waits for this one."""
+        pending, started = [node], set()
+        while node not in self._after:
+            if (current := pending.pop()) in self._after:
+                continue
+            missing = [each for each in _forward_sources(current) if each not in self._after]
+            if not missing:
+                self._after[current] = self._work_out(current)
+            elif current in started:
+                self._after[current] = TOP  # A damaged file can have a cycle.
+            else:
+                started.add(current)
+                pending += current, *missing
+        return self._after[node]
+
+    def before(self, node: Node) -> Scope:
+        """Return the scope that the node's inputs and control inputs put it in."""
+        inputs = [value for value in node._inputs if value._producer._op not in BACK_EDGE_OPS]
+        controls = [other for other in node._controls if other._op not in BACK_EDGE_OPS]
+        if node._op not in MERGE_OPS or not inputs:
+            return self.joined(inputs, controls)
+        # A Merge runs if any one of its inputs does.
+        shared = frozenset.intersection(*(self.of(value).branches for value in inputs))
+        return _join(self.joined(inputs, ())._replace(branches=shared), self.joined((), controls))
+
+    def joined(self, inputs: Iterable[Value], controls: Iterable[Node]) -> Scope:
+        """Return the scope of a node with these edges: in the innermost of their loops."""
+        return functools.reduce(_join, [*map(self.of, inputs), *map(self.after, controls)], TOP)
+
+    def catch_up(self) -> None:
+        """Forget the scopes that changes have outdated. Most changes leave all as it was."""
+        changed, self.changed = self.changed, {}
+        for node in changed:
+            self.has_flow = self.has_flow or node._op in FLOW_OPS
+            if node not in self._after:
+                continue
+            if _may_be_predicate(node) or self._work_out(node) != self._after[node]:
+                outdated = [node]
+                for each in outdated:
+                    if self._after.pop(each, None) is not None:
+                        outdated += _edges.targets(each)
+
+    def _work_out(self, node: Node) -> Scope:
+        scope = self.before(node)
+        if node._op in ENTER_OPS:
+            attrs = node._proto.attr
+            parallel = attrs["parallel_iterations"].i if "parallel_iterations" in attrs else 10
+            return Scope(frozenset(), string_attr(attrs, "frame_name"), parallel, scope)
+        if node._op in EXIT_OPS and scope.outer is not None:
+            self.exits.setdefault(scope.frame, {})[node] = None
+            return scope.outer
+        if node._op in BACK_EDGE_OPS:
+            return scope._replace(branches=frozenset())
+        return scope
+
+
+def scopes_of(graph: Graph) -> Scopes | None:
+    """Return the graph's scopes, up to date, or None if it has no TensorFlow 1 control flow."""
+    if graph._scopes is None:
+        graph._scopes = Scopes(graph)
+    graph._scopes.catch_up()
+    return graph._scopes if graph._scopes.has_flow else None
+
+
+def check_fit(
+    scopes: Scopes, scope: Scope, inputs: Iterable[Value], controls: Iterable[Node] = ()
+) -> None:
+    """Raise unless a node in this scope can take these values and wait for these nodes."""
+    frames = [loop.frame for loop in scope.loops]
+    given = [(value._producer, scopes.of(value)) for value in inputs]
+    given += [(node, scopes.after(node)) for node in controls]
+    for node, own in given:
+        if own.frame and own.frame not in frames:
+            raise InvalidArgumentError(
+                f"{node._name!r} is inside the loop {own.frame!r}, and cannot be used outside it. "
+                "Use one of the loop's Exit nodes"
+            )
+        if own.frame != scope.frame:
+            entered = frames[len(own.loops)]
+            if upstream_among(node, list(scopes.exits.get(entered, ()))):
+                raise InvalidArgumentError(
+                    f"{node._name!r} follows from a result of the loop {entered!r}, and cannot be "
+                    "used inside it"
+                )
+            continue
+        taken = {branch.predicate for branch in scope.branches - own.branches}
+        for branch in own.branches - scope.branches:
+            if branch.predicate in taken:
+                raise InvalidArgumentError(
+                    f"{node._name!r} is on another branch of {branch.predicate.name!r}, so it "
+                    "never runs when it would be needed. Use a value from before the Switch"
+                )
+
+
+def fit(
+    graph: Graph, scope: Scope, inputs: Sequence[Value], controls: Sequence[Node]
+) -> tuple[list[Value], list[Node]]:
+    """Return edges that stand for these, and put a node in the scope. Call `check_fit` first."""
+    if (scopes := scopes_of(graph)) is None:
+        return list(inputs), list(controls)
+    values = [_enter(scopes, value, scope) for value in inputs]
+    waits = []
+    for node in controls:
+        if scopes.after(node).frame == scope.frame:
+            waits.append(node)
+        else:
+            waits.append(_enter(scopes, _token(graph, [node]), scope)._producer)
+    reached = scopes.joined(values, waits)
+    missing = scope.branches - reached.branches
+    waits += [_pivot(branch) for branch in sorted(missing, key=_branch_order)]
+    if reached.frame != scope.frame and not missing:
+        waits.append(_enter(scopes, _token(graph, []), scope)._producer)
+    return values, waits
+
+
+def fit_edges(
+    node: Node, inputs: Sequence[Value], controls: Sequence[Node], *, keep_branches: bool = True
+) -> tuple[list[Value], list[Node]]:
+    """Check and fit the edges that a node is about to get, so that it stays in its scope.
+
+    A node that nothing uses yet moves into the innermost loop of its new edges.
+    """
+    graph = node._graph
+    if (scopes := scopes_of(graph)) is None:
+        return list(inputs), list(controls)
+    scope = scopes.before(node) if node in graph else TOP
+    if not _edges.is_used(node):
+        scope = _join(scope, scopes.joined(inputs, controls)._replace(branches=frozenset()))
+    is_merge = node._op in MERGE_OPS
+    if is_merge or not keep_branches:
+        scope = scope._replace(branches=frozenset())
+    check_fit(scopes, scope, inputs, controls)
+    if is_merge and node in graph:  # Each input has a branch of its own.
+        kept, given = set(node._inputs), set(inputs)
+        pairs = zip(inputs, node._inputs, strict=False)
+        swapped = {new: old for new, old in pairs if new not in kept and old not in given}
+        for new, old in swapped.items():
+            check_bring(new, old)
+        inputs = [bring(new, swapped[new]) if new in swapped else new for new in inputs]
+    return fit(graph, scope, inputs, controls)
+
+
+def check_bring(new: Value, old: Value) -> None:
+    """Raise unless `bring` can put `new` where `old` is."""
+    if scopes := scopes_of(new._producer._graph):
+        check_fit(scopes, _scope_to_keep(scopes, old, new), [new])
+
+
+def bring(new: Value, old: Value) -> Value:
+    """Return `new`, or a copy of it that is in the loop and on the branches of `old`."""
+    graph = new._producer._graph
+    if (scopes := scopes_of(graph)) is None:
+        return new
+    (value,), waits = fit(graph, _scope_to_keep(scopes, old, new), [new], [])
+    if not waits:
+        return value
+    op = "RefIdentity" if is_reference(value) else "Identity"
+    return graph.add(op, value, control_inputs=waits).outputs[0]
+
+
+def place_replacement(old: Node, new: Node) -> Node:
+    """Put `new` in the scope of `old`, waiting for the same nodes, and return it.
+
+    A node that is needed where it is cannot move. Then a node that passes its outputs on is
+    returned in its place.
+    """
+    graph = old._graph
+    controls = [other for other in old._controls if other is not new]
+    if (scopes := scopes_of(graph)) is None or not old._op:
+        _edges.add_controls(new, controls)
+        return new
+    if old._op in SWITCH_OPS and new._op not in SWITCH_OPS:
+        sides = [branch for value in old.outputs for branch in scopes.of(value).branches]
+        if any(branch.is_of_loop for branch in set(sides) - scopes.after(old).branches):
+            raise InvalidArgumentError(
+                f"{old._name!r} ends a loop, so only a Switch can replace it"
+            )
+    is_same_kind = any({old._op, new._op} <= family for family in _FAMILIES)
+    scope = scopes.before(old) if is_same_kind else scopes.after(old)
+    reached = scopes.before(new) if is_same_kind else scopes.after(new)
+    waited = scopes.joined((), controls)
+    if reached.covers(scope) and (not controls or scopes.before(new).covers(waited)):
+        _edges.add_controls(new, controls)
+        return new
+    is_free = is_same_kind or not any(new._op in family for family in _FAMILIES)
+    if is_free and not _edges.is_used(new) and new._op not in MERGE_OPS:
+        check_fit(scopes, scope, new._inputs, [*new._controls, *controls])
+    else:
+        check_fit(scopes, scope, (), [new, *controls])
+        new = _passing_on(new)
+    _edges.connect(new, *fit(graph, scope, new._inputs, [*new._controls, *controls]))
+    return new
+
+
+def finished(node: Node, waiter: Scope = TOP) -> Node | None:
+    """Return a node that runs in the waiter's scope once `node` has run or has been skipped.
+
+    That is None if the two are on different sides of one branch, and so never both run.
+    """
+    graph = node._graph
+    shared = {loop.frame: loop.branches for loop in waiter.loops}
+    shared[""] = (waiter.loops[0].outer or TOP).branches if waiter.frame else waiter.branches
+    while scopes := scopes_of(graph):
+        scope = scopes.after(node)
+        common = shared.get(scope.frame, frozenset())
+        branches = sorted(scope.branches - common, key=_branch_order)
+        if scope.frame in shared and not branches:
+            break
+        if not {each.predicate for each in common}.isdisjoint(b.predicate for b in branches):
+            return None
+        # The more branches a predicate lies on itself, the more deeply its own are nested.
+        branches.sort(key=lambda b: (not b.is_of_loop, len(scopes.of(b.predicate).branches)))
+        if not branches:
+            raise InvalidArgumentError(
+                f"{node._name!r} is in the loop {scope.frame!r} but not in its body, so nothing "
+                "can wait for it. Give it a control input from the body"
+            )
+        innermost, done = branches[-1], _token(graph, [node])
+        if innermost.is_of_loop and scope.frame not in shared:
+            node = _after_loop(done, innermost, scope)
+        else:
+            node = _after_branch(done, innermost, scope)
+    return node
+
+
+def _after_branch(done: Value, branch: Branch, scope: Scope) -> Node:
+    """Return a Merge of `done` with a token from each other side of the branch."""
+    graph, rest = done._producer._graph, scope.branches - {branch}
+    tokens = [done]
+    for port in range(branch.sides):
+        if port != branch.port:
+            other = scope._replace(branches=rest | {branch._replace(port=port)})
+            tokens.append(_token(graph, fit(graph, other, [], [])[1]))
+    return graph.add("Identity", graph.add("Merge", tokens).outputs[0])
+
+
+def _after_loop(done: Value, body: Branch, scope: Scope) -> Node:
+    """Give a loop one more variable, which `done` sets on each trip, and return its Exit."""
+    graph = done._producer._graph
+    _, waits = fit(graph, scope.outer or TOP, [], [])
+    start = graph.add(
+        "Enter",
+        _token(graph, waits),
+        frame_name=scope.frame,
+        parallel_iterations=scope.parallel_iterations,
+    )
+    merge = graph.add("Merge", [start, start])
+    _edges.connect_one(merge, 1, graph.add("NextIteration", done).outputs[0])
+    return graph.add("Exit", graph.add("Switch", merge.outputs[0], body.predicate).outputs[0])
+
+
+def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> Scope:
+    if old._producer._op in SWITCH_OPS and new._producer._op in SWITCH_OPS:
+        return scopes.after(old._producer)  # The new Switch decides in place of the old one.
+    return scopes.of(old)
+
+
+def _enter(scopes: Scopes, value: Value, scope: Scope) -> Value:
+    """Pass a value into each loop of the scope that it is not in yet."""
+    for loop in scope.loops[len(scopes.of(value).loops) :]:
+        node = value._producer._graph.add(
+            "RefEnter" if is_reference(value) else "Enter",
+            value,
+            frame_name=loop.frame,
+            is_constant=True,
+            parallel_iterations=loop.parallel_iterations,
+        )
+        value = node.outputs[0]
+    return value
+
+
+def _pivot(branch: Branch) -> Node:
+    """Add a node that runs only on this branch. A control edge from a Switch holds for all."""
+    predicate, graph = branch.predicate, branch.predicate._producer._graph
+    switches = [node for node in predicate.consumers if node._op in SWITCH_OPS]
+    if branch.is_of_loop and switches:  # Compilers expect one Switch for each loop variable.
+        switch = switches[0]
+    elif predicate.dtype == DataType.DT_INT32:
+        switch = graph.add("_SwitchN", predicate, predicate, num_outs=branch.sides)
+    else:
+        switch = graph.add("Switch", predicate, predicate)
+    return graph.add("Identity", switch.outputs[branch.port])
+
+
+def _token(graph: Graph, controls: Sequence[Node]) -> Value:
+    """Add a constant that carries control edges along where only a value can go."""
+    return graph.add("Const", value=True, control_inputs=controls).outputs[0]
+
+
+def _passing_on(node: Node) -> Node:
+    graph, outputs = node._graph, node.outputs
+    if not outputs:
+        return graph.add("NoOp", control_inputs=[node])
+    return graph.add("Identity", node) if len(outputs) == 1 else graph.add("IdentityN", outputs)
+
+
+def _join(first: Scope, second: Scope) -> Scope:
+    if first is second or second is TOP:
+        return first
+    if first.frame != second.frame:
+        return max(first, second, key=lambda scope: len(scope.loops))
+    outer = first.outer and second.outer and _join(first.outer, second.outer)
+    return first._replace(branches=first.branches | second.branches, outer=outer)
+
+
+def _forward_sources(node: Node) -> list[Node]:
+    return [other for other in _edges.sources(node) if other._op not in BACK_EDGE_OPS]
+
+
+def _predicate(switch: Node) -> Value:
+    """Return what a Switch tests. TensorFlow passes that to most of them through an Identity."""
+    value = switch._inputs[1]
+    node = value._producer
+    return node._inputs[0] if node._op == "Identity" and node._inputs else value
+
+
+def _may_be_predicate(node: Node) -> bool:
+    """Return whether a change to the node can change which branches exist."""
+    if node._op in SWITCH_OPS:
+        return True
+    return node._op == "Identity" and any(
+        user._op in SWITCH_OPS and position == 1 for user, position in node._value(0)._uses
+    )
+
+
+def _branch_order(branch: Branch) -> tuple[str, int]:
+    return branch.predicate.name, branch.port

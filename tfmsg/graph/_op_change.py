@@ -1,0 +1,82 @@
+"""What becomes of a node's attrs when it is given another op."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import TYPE_CHECKING
+
+from tfmsg.errors import FailedPreconditionError
+from tfmsg.ops import attrs_equal, describe_attr, describe_node
+from tfmsg.schema import DataType, pb
+
+if TYPE_CHECKING:
+    from tfmsg.graph._node import Node
+
+_SYNONYMS = (
+    ("transpose_a", "transpose_x", "adj_x", "adjoint_a"),
+    ("transpose_b", "transpose_y", "adj_y", "adjoint_b"),
+    ("keep_dims", "keepdims"),
+    ("epsilon", "variance_epsilon"),
+)
+_COMPLEX = (DataType.DT_COMPLEX64, DataType.DT_COMPLEX128)
+
+# These choose a kernel or word an error, and leave the result alone.
+_HINTS = {
+    *("a_is_sparse", "b_is_sparse", "grad_a", "grad_b", "grad_x", "grad_y"),
+    *("message", "summarize", "use_cudnn_on_gpu", "validate_indices"),
+}
+
+
+def carried_attrs(node: Node, op: pb.OpDef) -> dict[str, pb.AttrValue]:
+    """Return the node's attrs under the names that `op` has for them.
+
+    Raises:
+        FailedPreconditionError: An attr bears on the result, and `op` has none that means the same.
+    """
+    old, stored = node._signature or pb.OpDef(), node._proto.attr
+    defaults = {a.name: a.default_value for a in old.attr if a.HasField("default_value")}
+    declared = {attr.name: attr for attr in op.attr}
+    carried = {}
+    for name, value in sorted({**defaults, **stored}.items()):
+        is_default = name in defaults and attrs_equal(value, defaults[name])
+        if (new_name := _name_in(declared, name, node)) is not None:
+            # A default that the file left out must be spelled out if the new op has another.
+            is_implied = is_default and attrs_equal(value, declared[new_name].default_value)
+            if (name in stored and name == new_name) or not (is_implied or _is_type(value)):
+                carried[new_name] = value
+        elif not (is_default or _can_go(name, value, old, node, op)):
+            raise FailedPreconditionError(
+                f"{describe_node(node._name, node._op)} has {name}={describe_attr(value)}, which "
+                f"{op.name} has no attr for. To do without it, delete the attr first, or use "
+                "graph.replace with a new node"
+            )
+    # An op such as BatchMatMulV3 has an attr for the type that the old op's output had anyway.
+    for arg, value in zip(op.output_arg, node.outputs, strict=False):
+        attr = declared.get(arg.type_attr)
+        if attr and value.dtype and not attr.HasField("default_value"):
+            carried.setdefault(attr.name, pb.AttrValue(type=value.dtype))
+    return carried
+
+
+def _name_in(declared: Container[str], name: str, node: Node) -> str | None:
+    """Return the name of the declared attr that means the same as this one."""
+    if name in declared:
+        return name
+    others = [other for group in _SYNONYMS if name in group for other in group]
+    if any(value.dtype in _COMPLEX for value in node._inputs):  # An adjoint also conjugates.
+        others = [other for other in others if other.startswith("adj") == name.startswith("adj")]
+    return next((other for other in others if other in declared), None)
+
+
+def _can_go(name: str, value: pb.AttrValue, old: pb.OpDef, node: Node, op: pb.OpDef) -> bool:
+    """Return whether the attr says nothing that the new op and its edges do not settle."""
+    if name.startswith("_") or name in _HINTS or _is_type(value):
+        return True
+    if name == "f" and op.name in node._graph._library:  # The op now names the function itself.
+        return True
+    args = (*old.input_arg, *old.output_arg)
+    return any(name in (arg.number_attr, arg.type_attr, arg.type_list_attr) for arg in args)
+
+
+def _is_type(value: pb.AttrValue) -> bool:
+    return bool(value.type or value.list.type)
