@@ -353,3 +353,90 @@ def test_shapes_are_forgotten_in_callers():
     f = g.functions["f"]
     f.results[0] = f.add("Tile", f["n"], [2])
     assert recorded(g) == ["x", "n", "n"]
+
+
+def test_a_control_output_is_no_control_consumer():
+    f = Graph(BODY)
+    assert (f["write"].control_consumers, f.control_outputs) == ([], [f["write"]])
+
+
+def test_an_added_effect_is_connected_when_written_and_can_be_removed_until_then():
+    g = _caller()
+    f = g.functions["f"]
+    f.remove(f.add("PrintV2", "unwanted"))
+    first, second = f.add("PrintV2", "first"), f.add("PrintV2", "second")
+    message = g.to_message()
+    assert (f.control_outputs, second.control_inputs) == ([first, second], [first])
+    assert g.to_message() == message
+
+
+@pytest.mark.parametrize("how", ["add", "replace", "op", "attr"])
+def test_a_new_call_of_a_function_with_an_effect_runs(how):
+    g = _caller()
+    loud = g.functions.add(unary("loud"))
+    loud.add("PrintV2", "hello")
+    g.functions.add(unary("quiet"))
+    f = g.functions["f"]
+    if how == "op":
+        call = f["n"]
+        call.op = "loud"
+    else:
+        call = f.add("PartitionedCall", [f.value("x")], f="quiet" if how == "attr" else "loud")
+    if how == "replace":
+        f.replace(f["n"], call)
+    if how == "attr":
+        call.attrs["f"] = "loud"
+    g.to_message()
+    assert f.control_outputs == [call]
+    assert call.op in ("loud", "StatefulPartitionedCall")
+    assert g["call"].op == "StatefulPartitionedCall"
+
+
+def test_a_new_op_is_refused_if_it_has_no_place_for_an_attr():
+    g = Graph()
+    x = g.add("Placeholder", dtype="complex64")
+    product = g.add("MatMul", x, x, transpose_b=True)
+    with pytest.raises(tfmsg.FailedPreconditionError, match="transpose_b"):
+        product.op = "BatchMatMulV2"  # Its adj_y would conjugate.
+    leaky = g.add("LeakyRelu", [1.0], alpha=0.5)
+    with pytest.raises(tfmsg.FailedPreconditionError, match="alpha"):
+        leaky.op = "Relu"
+    del leaky.attrs["alpha"]
+    leaky.op = "Relu"
+    assert leaky.attrs == {"T": FLOAT}
+
+
+VALUE_EDITS = {
+    "constant": lambda g: setattr(g.value("scale"), "constant", [[3.0]]),
+    "op": lambda g: setattr(g["first"], "op", "Square"),
+    "attr": lambda g: g["first"].attrs.update(alpha=0.5),
+    "replace": lambda g: g.replace(g["first"], g.add("Square", g["scale"])),
+    "input": lambda g: g["first"].inputs.__setitem__(0, g.add("Neg", g["scale"])),
+    "inputs": lambda g: setattr(g["first"], "inputs", [g.add("Neg", g["scale"])]),
+    "bypass": lambda g: g.bypass(g["first"]),
+    "function": lambda g: setattr(g.functions["f"]["n"], "op", "Square"),
+}
+
+
+@pytest.mark.parametrize("kind", VALUE_EDITS)
+def test_a_shape_that_rests_on_a_far_away_value_is_forgotten(kind):
+    g = Graph()
+    g.functions.add(unary("f"))
+    value = g.add("LeakyRelu", g.constant([[2.0]], name="scale"), name="first")
+    for _ in range(10):
+        value = g.add("Abs", g.add("PartitionedCall", [value], f="f"))
+    size = g.add("Reshape", g.add("Cast", value, DstT="int32"), [1])
+    filled = g.add("Fill", size, 0.0)
+    value.attrs["_output_shapes"] = [tfmsg.TensorShape([1, 1])]
+    filled.attrs["_output_shapes"] = [tfmsg.TensorShape([2])]
+    for edited in Graph(g), g:
+        VALUE_EDITS[kind](edited)
+        assert recorded(edited) == [value.name]
+
+
+def test_a_new_call_with_another_shape_makes_its_function_forget():
+    g = _with_shapes()
+    g.add("PartitionedCall", [g["x"]], f="f")
+    assert recorded(g) == ["x", "n", "call", "y", "n"]
+    g.add("PartitionedCall", [g.constant([1.0, 2.0])], f="f")
+    assert recorded(g) == ["x", "n"]

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from tfmsg.graph import _edges, _flow
 from tfmsg.graph._calls import callees, callers, mark_stateful, passings_of
-from tfmsg.graph._order import sorted_nodes
 from tfmsg.graph._references import string_attr
 from tfmsg.ops import (
     ENTER_OPS,
@@ -126,7 +125,7 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
     A new node stands before the first node that needs it, or else at the end.
     """
     uses: dict[Hashable, _Uses] = {}
-    for node in sorted_nodes(function):
+    for node in _flow.program_order(function):
         if node._op in IDENTITY_OPS or node._op in _flow.STRUCTURAL_OPS:
             continue
         is_new = node in new

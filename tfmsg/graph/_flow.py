@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph import _edges
-from tfmsg.graph._order import upstream_among
+from tfmsg.graph._order import sorted_by, sorted_nodes, upstream_among
 from tfmsg.graph._references import string_attr
 from tfmsg.graph._types import is_reference
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, FLOW_OPS, MERGE_OPS, SWITCH_OPS
@@ -289,6 +289,29 @@ def place_replacement(old: Node, new: Node) -> Node:
         new = _passing_on(new)
     _edges.connect(new, *fit(graph, scope, new._inputs, [*new._controls, *controls]))
     return new
+
+
+def program_order(graph: Graph) -> list[Node]:
+    """Return each node after its inputs, and each loop between all its Enter and Exit nodes."""
+    if (scopes := scopes_of(graph)) is None:
+        return sorted_nodes(graph)
+    enters: dict[str, list[Node]] = {}
+    members: dict[str, list[Node]] = {}
+    for node in graph:
+        for loop in scopes.after(node).loops:
+            members.setdefault(loop.frame, []).append(node)
+        if node._op in ENTER_OPS:
+            enters.setdefault(scopes.after(node).frame, []).append(node)
+
+    def sources_of(node: Node) -> list[Node]:
+        frame, found = scopes.before(node).frame, _edges.sources(node)
+        if node._op in EXIT_OPS:
+            return found + members.get(frame, [])
+        if any(other._op in ENTER_OPS for other in found):
+            return found + enters.get(frame, [])
+        return found
+
+    return sorted_by(list(graph), sources_of)
 
 
 def finished(node: Node, waiter: Scope = TOP) -> Node | None:

@@ -51,10 +51,10 @@ def carried_attrs(node: Node, op: pb.OpDef) -> dict[str, pb.AttrValue]:
                 "graph.replace with a new node"
             )
     # An op such as BatchMatMulV3 has an attr for the type that the old op's output had anyway.
-    for arg, value in zip(op.output_arg, node.outputs, strict=False):
+    for arg, output in zip(op.output_arg, node.outputs, strict=False):
         attr = declared.get(arg.type_attr)
-        if attr and value.dtype and not attr.HasField("default_value"):
-            carried.setdefault(attr.name, pb.AttrValue(type=value.dtype))
+        if attr and output.dtype and not attr.HasField("default_value"):
+            carried.setdefault(attr.name, pb.AttrValue(type=output.dtype))
     return carried
 
 

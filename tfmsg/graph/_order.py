@@ -46,6 +46,11 @@ def sorted_nodes(graph: Iterable[Node]) -> list[Node]:
     return nodes
 
 
+def sorted_by(nodes: list[Node], sources_of: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """Return each node after those that `sources_of` gives, but for the back edges of loops."""
+    return _after_their_sources(nodes, _goes_forward, sources_of)[0]
+
+
 def written_order(graph: Graph) -> list[Node]:
     """Return the nodes in the order of the file, with each new one before its first user."""
     nodes = list(graph)
@@ -113,7 +118,9 @@ def _goes_forward(node: Node) -> bool:
 
 
 def _after_their_sources(
-    nodes: list[Node], must_precede: Callable[[Node], bool]
+    nodes: list[Node],
+    must_precede: Callable[[Node], bool],
+    sources_of: Callable[[Node], Iterable[Node]] = sources,
 ) -> tuple[list[Node], Node | None]:
     """Return the nodes, each after those of its sources that must precede; and one on a cycle."""
     members: Container[Node] = {node for node in nodes if must_precede(node)}
@@ -124,7 +131,7 @@ def _after_their_sources(
     while pending:
         if (node := pending.pop()) in done:
             continue
-        missing = [other for other in sources(node) if other in members and other not in done]
+        missing = [other for other in sources_of(node) if other in members and other not in done]
         if missing and node not in started:
             started.add(node)
             pending += node, *reversed(missing)

@@ -12,6 +12,7 @@ shape still follows the new contents to each node that makes sizes of them, and 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ INPUT_SHAPES = "_input_shapes"
 
 _INTEGERS = (DataType.DT_INT32, DataType.DT_INT64)
 _HANDLES = (DataType.DT_RESOURCE, DataType.DT_VARIANT)
+_ELEMENT_OP = re.compile("Dataset|Iterator|Optional")
 _NEARBY = 4  # How far `_origins` looks. Past that, a shape is forgotten that could have stayed.
 
 
@@ -189,13 +191,28 @@ def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
         _forget_argument(*found)
     if OUTPUT_SHAPES in attrs:
         del attrs[OUTPUT_SHAPES]
-    runs_functions = node._op in BRANCH_OPS or node._op in LOOP_OPS
-    if runs_functions and keep != "output_shapes" and "output_shapes" in attrs:
+    if keep != "output_shapes" and "output_shapes" in attrs:
+        _forget_output_shapes(node)
+    uses = [use for value in node._values.values() for use in value._uses]
+    if node._op == "MakeIterator" and len(node._inputs) == 2:
+        iterator = node._inputs[1]._producer  # It declares the shapes of the dataset's elements.
+        if iterator._has_shapes and iterator._op != "MakeIterator":
+            uses += _forget(iterator)
+    return uses
+
+
+def _forget_output_shapes(node: Node) -> None:
+    """Make unknown the shapes that a branch, a loop, a dataset or an iterator declares."""
+    shapes = node._proto.attr["output_shapes"].list.shape
+    if node._op in BRANCH_OPS or node._op in LOOP_OPS:
         # Without any, TensorFlow would take a loop's shapes to be those that it starts with.
-        attrs["output_shapes"].list.Clear()
-        for _ in node.outputs:
-            attrs["output_shapes"].list.shape.add(unknown_rank=True)
-    return [use for value in node._values.values() for use in value._uses]
+        count = len(node.outputs)
+    elif _ELEMENT_OP.search(node._op):
+        count = len(shapes)
+    else:
+        return
+    del shapes[:]
+    shapes.extend([pb.TensorShapeProto(unknown_rank=True)] * count)
 
 
 def _is_result(node: Node) -> bool:

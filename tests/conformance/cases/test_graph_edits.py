@@ -143,7 +143,7 @@ def test_control_consumers_are_nodes_that_can_be_edited():
 
 def nested_flow(x, act=lambda a, outer: tf.nn.relu(a, "act")):
     """An activation on a branch, in a loop, in a loop, on a branch."""
-    outer = tf.multiply(x, 3.0, "outer")
+    outer = tf.identity(x * 3, "outer")
 
     def step(j, a):
         return j + 1, tf.cond(a < 5, lambda: act(a, outer), lambda: a - 7) + 1
@@ -156,7 +156,7 @@ def nested_flow(x, act=lambda a, outer: tf.nn.relu(a, "act")):
 
 def plain_loop(x, act=lambda a, outer: tf.nn.relu(a, "act")):
     """The activation goes straight to the next trip, so it must stop when the loop does."""
-    outer = tf.multiply(x, 3.0, "outer")
+    outer = tf.identity(x * 3, "outer")
     return tf.while_loop(lambda i, a: i < 3, lambda i, a: (i + 1, act(a, outer)), (0, x))[1] + outer
 
 
@@ -217,6 +217,7 @@ SCOPED_EDITS = {
 def test_an_edit_in_old_control_flow_computes_what_the_changed_program_does(program, kind):
     edit, act = SCOPED_EDITS[kind]
     graph, expected = tfmsg.Graph(old_graph(program)), old_graph(program, act)
+    assert graph["y"].op == "Identity"
     edit(graph, graph.value("act").producer, graph.value("outer"))
     config = v1.ConfigProto(operation_timeout_in_ms=20_000)
     for x in 1, 6, -2:
@@ -227,13 +228,12 @@ def test_an_edit_in_old_control_flow_computes_what_the_changed_program_does(prog
 def test_a_value_cannot_leave_its_loop_or_cross_to_the_other_branch():
     graph = tfmsg.Graph(old_graph(nested_flow))
     before, act = graph.to_message(), graph.value("act")
-    result = graph.find(op="Identity", name="y*")[-1]
     with pytest.raises(tfmsg.InvalidArgumentError, match="inside the loop"):
-        graph.value("outer").replace_all_uses_with(act)
+        graph["y"].inputs[0].replace_all_uses_with(act)
     with pytest.raises(tfmsg.InvalidArgumentError, match="another branch"):
         act.replace_all_uses_with(graph.value("sub"))
     with pytest.raises(tfmsg.InvalidArgumentError, match="result of the loop"):
-        graph.add("Mul", act, result)
+        graph.add("Mul", act, graph["y"])
     assert graph.to_message() == before
 
 
@@ -334,3 +334,51 @@ def test_a_transpose_is_carried_over_to_a_new_op_and_back(op):
         assert_allclose(
             run(graph.to_message(), "y:0", feeds), run(original.as_graph_def(), "y:0", feeds)
         )
+
+
+def test_a_write_in_an_old_loop_comes_between_the_reads_before_and_after_it():
+    with old_control_flow(), tf.Graph().as_default() as original:
+        v = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="v", name="v")
+        x = v1.placeholder(tf.float32, [], "x")
+        start = tf.raw_ops.AssignVariableOp(resource=v, value=x)
+        last = plain_loop(x)
+        with tf.control_dependencies([start, last]):
+            tf.identity(tf.raw_ops.ReadVariableOp(resource=v, dtype=tf.float32), "y")
+    graph = tfmsg.Graph()
+    function = tfmsg.graph_to_function(original.as_graph_def(), "f", ["x"], ["y"])
+    body = graph.functions.add(function)
+    body.add("AssignAddVariableOp", body["v"], body.find(op="Relu")[0])
+    graph.add("PartitionedCall", [graph.constant(2.0)], f="f", name="y")
+    config = v1.ConfigProto(operation_timeout_in_ms=20_000)
+    assert run(graph.to_message(), "y:0", config=config) == 2 + 3 * 2
+
+
+def test_the_shapes_of_a_datasets_elements_follow_an_edit():
+    def program(x):
+        elements = iter(tf.data.Dataset.from_tensors(x).map(tf.nn.relu))
+        return {"y": tf.size(next(elements))}
+
+    save_function("m", program, tf.TensorSpec([2], name="x"))
+    model = tfmsg.load("m")
+    with model.edit() as edit:
+        for body in edit.graph.bodies():
+            for relu in body.find(op="Relu"):
+                body.replace(relu, body.add("Tile", relu.inputs[0], [2]))
+            for get in body.find(op="IteratorGetNext"):
+                (size,) = (node for node in body.find(op="Const") if node.name == "Size")
+                body.replace(size, body.add("Size", get))
+    model.save("out")
+    assert served("out", np.float32([1, 2])) == [4, 4, 4]
+
+
+def test_the_declared_shape_of_a_ragged_result_follows_an_edit():
+    root = tf.Module()
+    root.f = traced(
+        lambda x: tf.RaggedTensor.from_row_splits(tf.nn.relu(x), [0, 1, 2], validate=False),
+        tf.TensorSpec([2, 3]),
+    )
+    tf.saved_model.save(root, "m")
+    edit_at_relu(lambda body, relu: body.replace(relu, body.add("Tile", relu.inputs[0], [1, 2])))
+    loaded = tf.saved_model.load("out")
+    size = tf.function(lambda x: tf.size(loaded.f(x).flat_values), autograph=False)
+    assert size(tf.ones([2, 3])) == 12

@@ -43,7 +43,10 @@ def update_shapes(draft: Draft, before: Draft) -> None:
         pairs = zip(_flat_shapes(record.output_signature), functions[name].results, strict=False)
         for position, (declared, value) in enumerate(pairs):
             is_doubtful = is_result_reshaped(functions[name], position)
-            if declared is not None and _is_outdated(declared, value, is_doubtful):
+            if isinstance(declared, pb.TypeSpecProto):
+                if is_doubtful:
+                    _forget_sizes(declared)
+            elif _is_outdated(declared, value, is_doubtful):
                 _overwrite(declared, value.shape)
 
 
@@ -90,6 +93,18 @@ def _is_outdated(declared: pb.TensorShapeProto, value: Value, is_doubtful: bool)
     return any(size not in (None, found) for size, found in zip(old.dims, new.dims, strict=True))
 
 
+def _forget_sizes(spec: pb.TypeSpecProto) -> None:
+    """Leave only the rank of each shape in the spec of a composite tensor, such as a ragged one."""
+    pending = [spec.type_state]
+    for value in pending:
+        for shape in value.tensor_shape_value, value.tensor_spec_value.shape:
+            for dim in shape.dim:
+                dim.size = -1
+        if value.HasField("type_spec_value"):
+            pending.append(value.type_spec_value.type_state)
+        pending += _items(value)
+
+
 def _overwrite(declared: pb.TensorShapeProto, shape: TensorShape) -> None:
     declared.Clear()
     write_shape(shape, declared)
@@ -107,16 +122,20 @@ def _dense(draft: Draft, side: Mapping[str, pb.TensorInfo]) -> list[tuple[pb.Ten
     return [(info, value) for info in side.values() if (value := _value(draft, info.name))]
 
 
-def _flat_shapes(value: pb.StructuredValue) -> Iterator[pb.TensorShapeProto | None]:
-    """Yield the shape of each tensor in a structure, or None for a part of a composite one."""
+def _flat_shapes(value: pb.StructuredValue) -> Iterator[pb.TensorShapeProto | pb.TypeSpecProto]:
+    """Yield the shape of each tensor in a structure, or the spec of which it is a part."""
     if value.HasField("tensor_spec_value"):
         yield value.tensor_spec_value.shape
     elif value.HasField("bounded_tensor_spec_value"):
         yield value.bounded_tensor_spec_value.shape
     elif value.HasField("type_spec_value"):
-        yield from (None for _ in tensor_paths(decode_structure(value)))
+        yield from (value.type_spec_value for _ in tensor_paths(decode_structure(value)))
+    for item in _items(value):
+        yield from _flat_shapes(item)
+
+
+def _items(value: pb.StructuredValue) -> list[pb.StructuredValue]:
+    """Return the elements of a list, a tuple or a dict, in the order in which they flatten."""
     items = [*value.list_value.values, *value.tuple_value.values]
     items += [item for _, item in sorted(value.dict_value.fields.items())]
-    items += [pair.value for pair in value.named_tuple_value.values]
-    for item in items:
-        yield from _flat_shapes(item)
+    return items + [pair.value for pair in value.named_tuple_value.values]
