@@ -56,8 +56,10 @@ def connect_effects(graph: Graph) -> None:
         if node._graph._function is not None:
             by_function.setdefault(node._graph, []).append(node)
     for function, own in by_function.items():
+        own_effects = [node for node in own if node in effects]
+        _flow.run_trips_in_turn(function, own_effects)
         _order_uses(function, nodes, effects)
-        _run_always(function, [node for node in own if node in effects])
+        _run_always(function, own_effects)
     noted.clear()
 
 

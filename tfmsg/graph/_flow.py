@@ -291,6 +291,17 @@ def place_replacement(old: Node, new: Node) -> Node:
     return new
 
 
+def run_trips_in_turn(graph: Graph, nodes: Iterable[Node]) -> None:
+    """Make each loop around these nodes end one trip before it starts the next."""
+    if (scopes := scopes_of(graph)) is None:
+        return
+    frames = {loop.frame for node in nodes for loop in scopes.after(node).loops}
+    for node in graph:
+        if node._op in ENTER_OPS and string_attr(node._proto.attr, "frame_name") in frames:
+            node._proto.attr["parallel_iterations"].i = 1
+            _edges.note_change(node)
+
+
 def program_order(graph: Graph) -> list[Node]:
     """Return each node after its inputs, and each loop between all its Enter and Exit nodes."""
     if (scopes := scopes_of(graph)) is None:

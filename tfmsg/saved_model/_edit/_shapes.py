@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from tfmsg.errors import Error
 from tfmsg.graph import (
+    Graph,
     Value,
     find_target,
     forget_shapes,
@@ -38,16 +39,20 @@ def update_shapes(draft: Draft, before: Draft) -> None:
                 _overwrite(info.tensor_shape, value.shape)
     functions = draft.graph.functions
     for name, record in draft.objects.concrete_functions.items():
-        if name not in functions:
-            continue
-        pairs = zip(_flat_shapes(record.output_signature), functions[name].results, strict=False)
-        for position, (declared, value) in enumerate(pairs):
-            is_doubtful = is_result_reshaped(functions[name], position)
-            if isinstance(declared, pb.TypeSpecProto):
-                if is_doubtful:
-                    _forget_sizes(declared)
-            elif _is_outdated(declared, value, is_doubtful):
-                _overwrite(declared, value.shape)
+        if name in functions:
+            _update_results(functions[name], record.output_signature)
+
+
+def _update_results(trace: Graph, structure: pb.StructuredValue) -> None:
+    """Correct the shapes in the structure that a trace is declared to return."""
+    pairs = zip(_flat_shapes(structure), trace.results, strict=False)
+    for position, (declared, value) in enumerate(pairs):
+        is_doubtful = is_result_reshaped(trace, position)
+        if isinstance(declared, pb.TypeSpecProto):
+            if is_doubtful:
+                _forget_sizes(declared)
+        elif _is_outdated(declared, value, is_doubtful):
+            _overwrite(declared, value.shape)
 
 
 def _forget_captured_constants(draft: Draft, before: Draft) -> None:
