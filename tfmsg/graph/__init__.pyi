@@ -35,7 +35,6 @@ from ._edges import (
     take_changes as take_changes,
     targets as targets,
     used_outputs as used_outputs,
-    waiters as waiters,
 )
 from ._graph import Graph as Graph
 from ._leads import Leads as Leads

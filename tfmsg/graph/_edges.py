@@ -32,11 +32,6 @@ def targets(node: Node) -> list[Node]:
     return [*[user for value in node._values.values() for user, _ in value._uses], *node._waiters]
 
 
-def waiters(node: Node) -> list[Node]:
-    """Return the nodes that wait for this one, and a stand-in if it is a control output."""
-    return list(node._waiters)
-
-
 def is_used(node: Node) -> bool:
     """Return whether any node takes a value from this one or waits for it."""
     return bool(node._waiters) or any(value._uses for value in node._values.values())

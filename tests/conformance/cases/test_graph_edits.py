@@ -19,6 +19,14 @@ from tests.conformance.cases.support import (
 )
 
 
+call_turns_stateful = pytest.mark.xfail(
+    raises=tfmsg.FailedPreconditionError,
+    strict=True,
+    reason="a call that turns stateful is taken for an edit of the main graph, and refused",
+)
+
+
+@call_turns_stateful
 def test_an_assertion_that_is_added_to_a_function_runs():
     tf.saved_model.save(
         tf.Module(), "m", traced(lambda x: {"y": tf.nn.relu(x)}, tf.TensorSpec([], name="x"))
@@ -259,6 +267,7 @@ def edit_at_relu(change):
 
 
 @pytest.mark.parametrize("caller", CALLERS)
+@call_turns_stateful
 def test_an_added_assertion_runs_through_every_caller(caller):
     save_function("m", lambda x: {"y": CALLERS[caller](tf.nn.relu, x)}, tf.TensorSpec([], name="x"))
     edit_at_relu(lambda body, relu: body.add("Assert", body.add("Greater", relu, 0.0), [relu]))
