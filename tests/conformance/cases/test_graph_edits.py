@@ -18,7 +18,6 @@ from tests.conformance.cases.support import (
     v1,
 )
 
-
 call_turns_stateful = pytest.mark.xfail(
     raises=tfmsg.FailedPreconditionError,
     strict=True,
