@@ -1,6 +1,7 @@
 """Seeded TensorFlow programs that give each simplifying pass something to do, or to get wrong.
 
-Every step maps tensors of the shape [batch, 4] to another such tensor.
+Every step maps tensors of the shape [batch, 4] to another such tensor. The batch may be empty, and
+the graph need not tell the channels or the rank.
 """
 
 import numpy as np
@@ -8,6 +9,8 @@ import tensorflow as tf
 
 v1 = tf.compat.v1
 ODD_NUMBERS = [0.0, 1.0, -1.0, 1.0, 0.0, np.inf, np.nan, -0.0]
+EXTREME_SCALES = [1e-30, 1e-10, 1.0, 1e10, 1e30]
+FALSE_BATCH_SIZE = 7
 
 
 class Program:
@@ -48,12 +51,19 @@ class Program:
         result.set_shape([None, 4])
         return result
 
+    def obscured(self, x, rank):
+        """Return the tensor, at times in a way that hides its sizes or even its rank."""
+        hidden = tf.io.parse_tensor(tf.io.serialize_tensor(x), x.dtype)
+        return self.choose(x, x, hidden, tf.ensure_shape(hidden, [None] * rank))
+
     def condition(self, x):
         return self.choose(
             lambda: tf.identity(tf.constant(bool(self.rng.integers(2)))),
             lambda: self.flag,
             lambda: tf.logical_not(self.flag),
             lambda: tf.shape(x, name="size")[0] > 2,
+            lambda: tf.raw_ops.Shape(input=x)[0] > 3,
+            lambda: tf.equal(tf.raw_ops.Rank(input=self.obscured(x, 2)), 2),
             lambda: tf.raw_ops.Shape(input=x)[1] > self.choose(2, 5),
         )()
 
@@ -71,6 +81,43 @@ def dense(p, x, y):
     return p.choose(result, result, result + z)
 
 
+def batch_product(p, x, y):
+    """The bias is for the rows or for the columns, which only the rank can tell apart."""
+    z = tf.matmul(p.obscured(tf.reshape(x, [-1, 2, 2]), 3), p.constant(2, 2))
+    z = tf.nn.bias_add(z, p.constant(2), p.choose("NHWC", "NCHW"))
+    return tf.reshape(z * p.constant(*p.choose((), (2,), (2, 1))), [-1, 4])
+
+
+def extreme(p, x, y):
+    """Each scale is fine alone, but a product of them may overflow or underflow."""
+    first, before, within, after = (np.float32(p.choose(*EXTREME_SCALES)) for _ in range(4))
+    weights = np.eye(4, dtype=np.float32) * within
+    z = tf.matmul(tf.abs((tf.tanh(x) + 2) * first) * before, weights) * after
+    return tf.clip_by_value(tf.math.log(z), -50, 100) / 50
+
+
+def sign_of_zero(p, x, y):
+    z = tf.matmul(tf.nn.relu(tf.tanh(x) - 2), p.constant(4, 4))
+    for _ in range(p.rng.integers(1, 4)):
+        z = p.choose(z * -2.0, z * 0.0, z * 3.0, z + 0.0, z - 0.0, 0.0 - z, z + -0.0)
+    return y + tf.tanh(1 / z)
+
+
+def gelu(p, x, y):
+    tail = tf.math.log(tf.math.erfc(-(tf.tanh(x) - 5) * 0.70710678) / 2) / 10
+    return p.choose(tf.nn.gelu(x), tail)
+
+
+def in_place(p, x, y):
+    own = p.choose(lambda: x * 1.0, lambda: tf.tanh(x), lambda: x * tf.ones([1, 4]))()
+    view = p.choose(own, tf.identity(own), tf.reshape(own, [-1, 4]))
+    before = own * 1.0
+    with tf.control_dependencies([tf.identity(before)]):
+        after = tf.raw_ops.InplaceAdd(x=view, i=tf.range(tf.shape(x)[0]), v=y)
+    with tf.control_dependencies([after]):
+        return after - before * 0.5 + tf.tanh(x)
+
+
 def padded(p, image):
     return tf.pad(image, [[0, 0], p.choose([1, 1], [1, 1], [0, 2]), [0, 0], [0, 0]])
 
@@ -78,6 +125,7 @@ def padded(p, image):
 def convolution(p, x, y):
     image = tf.reshape(tf.tile(x, [1, 4]), [-1, 4, 1, 4])
     z = p.choose(
+        lambda: tf.nn.conv2d(p.obscured(image, 4), p.constant(1, 1, 2, 4), 1, "SAME") * 2,
         lambda: tf.nn.conv2d(image, p.constant(3, 1, 4, 4), 1, "SAME"),
         lambda: tf.nn.depthwise_conv2d(image[..., :2], p.constant(2, 1, 2, 2), [1] * 4, "SAME"),
         lambda: tf.nn.atrous_conv2d(image, p.constant(2, 1, 4, 4), p.choose(2, 3), "SAME"),
@@ -104,6 +152,7 @@ def rearrange(p, x, y):
         lambda: tf.reshape(tf.transpose(tf.reshape(x, [batch, 2, 2]), [0, 2, 1]), tf.shape(y)),
         lambda: tf.squeeze(tf.expand_dims(x, 1), 1),
         lambda: tf.transpose(tf.transpose(x, [1, 0]), [1, 0]),
+        lambda: p.obscured(x, 2),
         lambda: x[:, ::-1][:, :4],
         lambda: tf.pad(tf.tile(x, [1, 1]), [[0, 0], [0, 0]]),
         lambda: tf.raw_ops.Cast(x=tf.stop_gradient(x), DstT=tf.float32),
@@ -152,6 +201,7 @@ def branch(p, x, y):
 
 
 def loop(p, x, y):
+    x = tf.identity(x)
     x.set_shape([None, 4])
     trips = p.choose(0, 1, 2, tf.shape(x)[0])
     return v1.while_loop(
@@ -167,7 +217,28 @@ def call(p, x, y):
 
 
 STEPS = dense, convolution, rearrange, rearrange, arithmetic, checked, counted
+STEPS += batch_product, extreme, sign_of_zero, gelu, in_place
 NESTED_STEPS = branch, branch, loop, call
+
+
+def input_shape(seed):
+    """Return the shape that the input `x` declares."""
+    return [[3, 4], [None, 4], [None, 4], [None, None], [None, 4], None][seed // 2 % 6]
+
+
+def falsify_shapes(graph_def):
+    """Record a batch size that no run has, as a wrong `set_shape` does."""
+    functions = graph_def.library.function
+    nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
+    # Python checks what is fed, and the rows within a Tensordot are not the batch.
+    owners = [node for node in nodes if node.op != "Placeholder" and "Tensordot" not in node.name]
+    for function in functions:
+        owners += [function, *function.arg_attr.values()]
+    for owner in owners:
+        for name in {"_output_shapes", "_input_shapes", "output_shapes"}.intersection(owner.attr):
+            for shape in owner.attr[name].list.shape:
+                if [dim.size for dim in shape.dim] == [-1, 4]:
+                    shape.dim[0].size = FALSE_BATCH_SIZE
 
 
 def random_graph(seed):
@@ -176,7 +247,7 @@ def random_graph(seed):
     (v1.enable_control_flow_v2 if seed % 2 else v1.disable_control_flow_v2)()
     try:
         with tf.Graph().as_default() as graph:
-            x = v1.placeholder(tf.float32, [None if seed % 3 else 3, 4], "x")
+            x = v1.placeholder(tf.float32, input_shape(seed), "x")
             program = Program(seed, v1.placeholder(tf.bool, [], "flag"))
             if seed % 5 == 0:
                 program.counter = v1.Variable(1.0, use_resource=True)
@@ -188,4 +259,7 @@ def random_graph(seed):
             tf.group(v1.global_variables_initializer(), name="start")
     finally:
         (v1.enable_control_flow_v2 if was_new else v1.disable_control_flow_v2)()
-    return graph.as_graph_def(add_shapes=seed % 7 < 3)
+    graph_def = graph.as_graph_def(add_shapes=seed % 7 < 4)
+    if seed % 7 < 2 and input_shape(seed) != [3, 4]:
+        falsify_shapes(graph_def)
+    return graph_def

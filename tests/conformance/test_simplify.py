@@ -11,7 +11,7 @@ import tf_keras
 import tfmsg
 from tests.conformance import networks
 from tests.conformance.converters import run_onnx, run_opencv
-from tests.conformance.random_programs import random_graph
+from tests.conformance.random_programs import input_shape, random_graph
 from tests.conformance.test_freeze import assert_computes, eager_runs
 
 v1 = tf.compat.v1
@@ -25,6 +25,10 @@ def results(graph_def, feeds):
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
     for node in graph_def.node:  # Lowering would cut the assertions before unused inputs.
         node.attr.pop("_lower_using_switch_merge", None)
+    for nodes in graph_def.node, *(function.node_def for function in graph_def.library.function):
+        for node in nodes:
+            if node.op.endswith("PartitionedCall"):  # A call has an optimizer of its own.
+                node.attr["config_proto"].s = config.SerializeToString()
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         tf.import_graph_def(graph_def, name="")
         session.run("start")
@@ -41,15 +45,16 @@ def results(graph_def, feeds):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_program(seed):
     original, rng = random_graph(seed), np.random.default_rng(seed)
-    flag = [None, False, True, None][seed // 2 % 4]
+    flag = [None, False, True, None][seed // 3 % 4]
     feeds = [
         {
-            "x:0": rng.normal(size=[rows if seed % 3 else 3, 4]),
+            "x:0": rng.normal(size=[3 if input_shape(seed) == [3, 4] else rows, 4]),
             "flag:0": rows == 2 if flag is None else flag,
         }
-        for rows in (2, 3, 3)
+        for rows in (2, 3, 3, 0)
     ]
     feeds[2]["x:0"][1, 2] = np.nan
+    feeds[2]["x:0"][2] = -0.0, 1e-30, np.inf, 0.0
     expected = list(results(original, feeds))
     values = None if flag is None else {"flag": flag}
     model = tfmsg.simplify(original, ["y", "z", "start"], ["x"] + ["flag"] * (not values), values)

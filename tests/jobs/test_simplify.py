@@ -61,6 +61,28 @@ def test_a_factor_that_the_weights_cannot_take_stays(g, factor):
     assert ops(simplified(g)) == ["MatMul", "Mul"]
 
 
+def test_a_negative_scale_is_folded_only_with_an_addition_after_it(g):
+    negated = g.add("Mul", g.add("MatMul", g["x"], W), -2, name="negated")
+    g.add("AddV2", negated, 0, name="y")
+    assert ops(simplified(g, "negated")) == ["MatMul", "Mul"]  # A zero would lose its sign.
+    assert ops(simplified(g, "y")) == ["BiasAdd", "MatMul"]
+
+
+def test_weights_that_are_zero_do_not_count_as_an_underflow(g):
+    g.add("Mul", g.add("MatMul", g["x"], np.triu(W)), 0.5)
+    assert ops(simplified(g)) == ["MatMul"]
+
+
+def test_a_checked_shape_is_folded_and_a_recorded_one_is_not(g):
+    x = g.add("Placeholder", dtype="float32")
+    recorded = g.add("Neg", x)
+    recorded.proto.attr["_output_shapes"].list.shape.add().dim.add(size=4)
+    g.add("Size", recorded, name="recorded")
+    g.add("Size", g.add("EnsureShape", x, shape=[4]), name="checked")
+    result = tfmsg.Graph(tfmsg.freeze(g, outputs=["recorded", "checked"], simplify=True))
+    assert (result["recorded"].op, result["checked"].op) == ("Size", "Const")
+
+
 def test_equal_nodes_merge_unless_they_are_random(g):
     noise = [g.add("RandomUniform", [2], dtype="float32") for _ in range(2)]
     g.add("AddN", [*(g.add("Mul", g["x"], 2) for _ in range(2)), *noise])

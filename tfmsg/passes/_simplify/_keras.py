@@ -45,7 +45,7 @@ def _use_erf(sweep: Sweep, erfc: Node) -> None:
 
     def add(op: str, *inputs: Value, **types: int) -> Value:
         proto = pb.NodeDef(name=f"{erfc.name}/{op}", device=erfc.device)
-        set_op(node := insert(sweep.graph, proto, inputs), op, **types)
+        set_op(node := insert(sweep.graph, proto, inputs), op, (), **types)
         return output(node)
 
     if dtype in _NARROW_FLOATS:  # In these, the sum would lose most digits of a negative result.

@@ -9,16 +9,20 @@ from tfmsg._progress import Progress, as_progress
 from tfmsg.graph import (
     GRADIENT_OP_TYPE,
     INTERFACE,
+    OUTPUT_SHAPES,
     Graph,
     Node,
     Value,
     callers,
+    forget_shapes,
     gradients_of,
+    inputs_of,
     message_of,
     output,
     recorded_shape,
+    upstream,
 )
-from tfmsg.ops import BRANCH_OPS, CALL_OPS, INPUT_OPS, VARIABLE_OPS
+from tfmsg.ops import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, INPUT_OPS, VARIABLE_OPS
 from tfmsg.passes._guards import overwritten_nodes, works_in_place
 from tfmsg.passes._inline import inline_calls
 from tfmsg.passes._inline._plan import differentiated_functions
@@ -94,8 +98,24 @@ def simplify_graph(
         report((total := max(total, size)) - size, total)
         stage = 0 if run.sweep(_STAGES[stage], with_facts=stage == 0) else stage + 1
     run.sweep(_AT_THE_END, with_facts=False)
+    _forget_refuted_shapes(graph)
     if constants is None:
         run.constants.write_all()
+
+
+def _forget_refuted_shapes(graph: Graph) -> None:
+    """Forget the recorded shapes that lead to a contradiction, now that more can be inferred.
+
+    A false record may have gone unnoticed behind a branch. TensorFlow would now refuse the graph.
+    """
+    recording = {
+        node
+        for node in graph
+        if inputs_of(node) and (OUTPUT_SHAPES in node.proto.attr or node.op in CONTROL_FLOW_OPS)
+    }
+    if recording:
+        facts = infer(graph)
+        forget_shapes(recording & upstream([*facts.misrecorded, *facts.failures]))
 
 
 class _Run:

@@ -298,15 +298,15 @@ def _scaled(weights: Array, scale: Array) -> Array | None:
     """Return the weights times the scale, or None if a weight is huge or would underflow."""
     import numpy as np
 
-    if weights.size and not -_LARGEST_FACTOR <= weights.min() <= weights.max() <= _LARGEST_FACTOR:
-        return None
     smallest = np.finfo(weights.dtype).smallest_normal  # TensorFlow takes anything less for zero.
-    if ((np.abs(scale) < smallest) & (scale != 0)).any():
+    sizes, least_scale = np.abs(weights), np.abs(scale).min(initial=1, where=scale != 0)
+    if not sizes.max(initial=0) <= _LARGEST_FACTOR or least_scale < smallest:
         return None
     products: Array = weights * scale.astype(weights.dtype)
-    was_zero = (-smallest < weights) & (weights < smallest)
-    is_zero = (-smallest < products) & (products < smallest)
-    if (is_zero & ~was_zero & (scale != 0)).any():
+    if sizes.min(initial=1) * least_scale > 2 * smallest:  # As nearly always.
+        return products
+    was_zero = sizes < smallest
+    if ((np.abs(products) < smallest) & ~was_zero & (scale != 0)).any():
         return None
     products[was_zero] *= 0
     return products
