@@ -25,6 +25,11 @@ _NOT_COMPARED = [
     "tf-trt2",
     "tfdf-adult-rf",
 ]
+# Every tensor of which TensorFlow knows more than we do, by program or model.
+_VAGUER = {
+    "arrays": ["transpose_2:0", "Identity_21:0"],  # A Transpose whose order is only partly known.
+    "gd-keras-imagenet": ["input_1_1:0"],  # An argument of unknown rank, used only by a Transpose.
+}
 
 
 @functools.cache
@@ -49,7 +54,7 @@ def graph_of(name, *, lowered=False):
     return function.graph.as_graph_def().SerializeToString()
 
 
-def assert_as_exact(data, inputs=None):
+def assert_as_exact(data, inputs=None, known_vaguer=()):
     """Infer a graph without its records, compare that with TensorFlow, and return it."""
     graph = shapes_oracle.prepare(data)
     ours = tfmsg.infer_shapes(graph, inputs)
@@ -60,14 +65,15 @@ def assert_as_exact(data, inputs=None):
     for node in graph.node:
         theirs |= {f"{node.name}:{index}": None for index in UP_TO_THE_KERNEL.get(node.op, ())}
     vaguer = [name for name in ours if not ours[name].shape.is_subtype_of(theirs[name])]
-    assert len(vaguer) <= 0.005 * len(ours), vaguer
+    assert vaguer == list(known_vaguer)
     return ours
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_is_inferred_rightly_and_as_exactly_as_by_tensorflow(name):
     data, example = graph_of(name), PROGRAMS[name][1]
-    results = assert_as_exact(data), assert_as_exact(data, {"x": example.shape})
+    vaguer = _VAGUER.get(name, ())
+    results = [assert_as_exact(data, inputs, vaguer) for inputs in (None, {"x": example.shape})]
     actual = {} if name in _RANDOM else shapes_oracle.actual(data, {"x:0": example})
     for ours in results:
         assert not [key for key in actual if not ours[key].shape.is_compatible_with(actual[key])]
@@ -106,4 +112,5 @@ def test_tensorflow_takes_the_shapes_that_prune_records(name):
 
 @corpus.every([item for item in corpus.items() if item.name not in _NOT_COMPARED])
 def test_a_real_model_is_inferred_as_exactly_as_by_tensorflow(item):
-    assert_as_exact(item.meta_graph().graph_def.SerializeToString())
+    data = item.meta_graph().graph_def.SerializeToString()
+    assert_as_exact(data, known_vaguer=_VAGUER.get(item.name, ()))

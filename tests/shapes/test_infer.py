@@ -91,9 +91,12 @@ def test_an_unknown_batch_size_is_one_symbol():
     g = Graph()
     x = source(g, [None, 7, 6])
     batch = g.add("GatherV2", g.add("Shape", x), 0, 0)
-    rows = g.add("Reshape", g.add("Tanh", x), [-1, 6])
-    g.add("Reshape", rows, g.add("Pack", batch, -1, 2), name="y")
+    target = g.add("Pack", batch, -1, 2)
+    y = g.add("Reshape", g.add("Tanh", x), target, name="y")
     assert dims(g) == (None, 21, 2)
+    # From these rows, TensorFlow makes [0,3,2] of an empty batch.
+    rows = g.add("Reshape", g.add("Reshape", y, [-1, 6]), target)
+    assert rows.outputs[0].shape.dims == (None, None, 2)
 
 
 def test_a_tensor_takes_the_shape_that_its_users_need_unless_they_disagree():

@@ -116,4 +116,4 @@ def _summary(report: Report) -> Iterator[str]:
         notes.append(f"{if_stripped or 'none'} without its default attrs")
     note = f" ({'; '.join(notes)})" if notes else ""
     yield f"Oldest release whose ops cover the model: {oldest or 'none'}{note}."
-    yield f"This checks definitions only. Not checked: {', '.join(report.unchecked)}."
+    yield f"Not checked: {', '.join(report.unchecked)}."

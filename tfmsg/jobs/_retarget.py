@@ -13,7 +13,12 @@ from tfmsg.jobs._check import Finding, check
 from tfmsg.models import Model, Source, graph_on, parts_of
 from tfmsg.ops import OpRegistry, Release, find_release, history
 from tfmsg.passes import downgrade, drop_redundant_gradients, expand_fused_ops
-from tfmsg.saved_model import FIRST_WITH_CAPTURED_TENSORS, forget_gradients, type_save_functions
+from tfmsg.saved_model import (
+    FIRST_WITH_CAPTURED_TENSORS,
+    forget_gradients,
+    tensor_names,
+    type_save_functions,
+)
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -41,10 +46,8 @@ def retarget(source: Source, target: str) -> Model:
     """
     release, parts = find_release(target), parts_of(source)
     root = copy_of(parts.root)
-    if parts.format == "tfjs":
-        expand_fused_ops(graph := graph_on(root, OpRegistry()))
-        message_of(graph)
-    changes = _downgrade(root, release)
+    changes = _spell_out_fused_ops(root) if parts.format == "tfjs" else Counter()
+    changes += _downgrade(root, release)
     if found := list(_obstacles(root, release)):
         is_too_new = all(finding.first_release for finding in found)
         advice = "choose a later release, or export it without" if is_too_new else "first mend"
@@ -56,6 +59,16 @@ def retarget(source: Source, target: str) -> Model:
     result = parts.with_root(root)
     result.notes = tuple(f"{what} ({count(n, 'time')})" for what, n in sorted(changes.items()))
     return Model(result)
+
+
+def _spell_out_fused_ops(root: pb.GraphDef) -> Counter[str]:
+    """Replace the fused ops of TensorFlow.js with plain ones, and count each kind."""
+    graph = graph_on(root, OpRegistry())
+    before = Counter(node.op for body in graph.bodies() for node in body)
+    expand_fused_ops(graph)
+    after = Counter(node.op for body in graph.bodies() for node in body)
+    message_of(graph)
+    return Counter({f"spelled out {op}": number for op, number in (before - after).items()})
 
 
 def _downgrade(root: Any, release: Release) -> Counter[str]:
@@ -78,7 +91,10 @@ def _downgrade(root: Any, release: Release) -> Counter[str]:
 def _downgrade_meta_graph(meta_graph: pb.MetaGraphDef, release: Release) -> Counter[str]:
     declared, objects = meta_graph.meta_info_def.stripped_op_list, meta_graph.object_graph_def
     graph = graph_on(meta_graph.graph_def, OpRegistry.from_model_ops(declared))
-    changes = downgrade(graph, release)
+    signatures = meta_graph.signature_def.values()
+    fed = [name for each in signatures for name in tensor_names(*each.inputs.values())]
+    fetched = [name for each in signatures for name in tensor_names(*each.outputs.values())]
+    changes = downgrade(graph, release, fed, fetched)
     if objects.nodes and release < find_release(FIRST_WITH_CAPTURED_TENSORS):
         forget_gradients(objects, dropped := drop_redundant_gradients(graph))
         changes["dropped a custom gradient that changes nothing"] = len(dropped)

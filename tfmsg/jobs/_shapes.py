@@ -13,7 +13,7 @@ from tfmsg.models import Source
 from tfmsg.ops import OpRegistry, type_name
 from tfmsg.saved_model import DEFAULT_SIGNATURE
 from tfmsg.schema import pb
-from tfmsg.shapes import Demands, Inference, Shape, infer
+from tfmsg.shapes import Demands, Inference, Shape, infer, signature_feeds
 from tfmsg.specs import SpecLike, TensorSpec, given_spec
 from tfmsg.tensors import TensorShape
 
@@ -57,7 +57,7 @@ def infer_shapes(
     if not isinstance(inputs, Mapping | None):
         raise WrongTypeError(f"inputs must map names to shapes, not be {a(type(inputs).__name__)}")
     graph, signatures = borrow_graph(source, ops)
-    fed = {}
+    fed = signature_feeds(graph, signatures.values())
     for name, spec in (inputs or {}).items():
         value = _find_input(graph, signatures, name)
         fed[value] = fed_shape(value, spec)

@@ -27,7 +27,14 @@ from tfmsg.graph import (
     spelling,
     upstream,
 )
-from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, takes_reference, type_name
+from tfmsg.ops import (
+    BACK_EDGE_OPS,
+    ENTER_OPS,
+    EXIT_OPS,
+    PLACEHOLDER_OPS,
+    takes_reference,
+    type_name,
+)
 from tfmsg.schema import pb
 from tfmsg.specs import GivenSpec
 from tfmsg.tensors import write_shape
@@ -128,8 +135,11 @@ def _placeholder(value: Value, spec: GivenSpec) -> pb.NodeDef:
 def _outdates_shapes(value: Value, spec: GivenSpec) -> bool:
     """Return whether the shapes that are recorded after a value may not hold for what is fed."""
     old, new = recorded_shape(value), spec.shape
-    if value.constant is not None and value.dtype is not None and value.dtype.is_integer:
-        return True  # Such as a batch size.
+    if value.producer.op not in PLACEHOLDER_OPS:
+        # Shapes may rest on what was computed here: a size, a scale, or a shape that had no record.
+        is_size = value.dtype is None or value.dtype.is_integer
+        if is_size or old.rank is None or (old.rank <= 1 and old.is_fully_defined()):
+            return True
     return new is not None and new != old and not (old and new.is_subtype_of(old))
 
 

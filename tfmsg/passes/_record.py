@@ -1,11 +1,26 @@
-"""Writing inferred shapes into a graph, where TensorFlow and converters look for them."""
+"""Cutting a graph at inputs with new shapes: checking that it takes them, and recording them."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
 
 from tfmsg import shapes
-from tfmsg.graph import Graph, Node, Value, op_of, record_shapes, recorded_shape, used_outputs
+from tfmsg.errors import InvalidArgumentError
+from tfmsg.graph import (
+    Graph,
+    Node,
+    Value,
+    connect_one,
+    insert,
+    op_of,
+    output,
+    record_shapes,
+    recorded_shape,
+    targets,
+    used_outputs,
+)
+from tfmsg.ops import PLACEHOLDER_OPS
 from tfmsg.passes._prune import prune_graph
 from tfmsg.specs import GivenSpec
+from tfmsg.tensors import TensorShape
 
 
 def prune_and_record(
@@ -14,31 +29,83 @@ def prune_and_record(
     inputs: Mapping[Value, GivenSpec],
     ops: Container[str] | None = None,
 ) -> dict[Value, Node]:
-    """Do `prune_graph`, and record what follows from each new shape, on these ops or on all."""
-    reshaped = [v for v, spec in inputs.items() if spec.shape not in (None, recorded_shape(v))]
+    """Do `prune_graph`, and record what follows from each new shape, on these ops or on all.
+
+    Functions keep no new records, since each may be called with several shapes.
+
+    Raises:
+        InvalidArgumentError: A node cannot take a new shape, or still holds the old one.
+    """
+    new_shapes = {
+        value: spec.shape
+        for value, spec in inputs.items()
+        if spec.shape is not None and spec.shape != recorded_shape(value)
+    }
+    old_shapes = _current_shapes(graph, new_shapes)
     placeholders = prune_graph(graph, outputs, inputs)
-    _record_shapes_after(graph, [placeholders[value] for value in reshaped], ops)
+    changes = {output(placeholders[v]): (old_shapes[v], shape) for v, shape in new_shapes.items()}
+    _release_old_sizes(graph, changes, outputs)
+    reshaped = [placeholders[value] for value in new_shapes]
+    for node, inferred in check_shapes_after(graph, reshaped).items():
+        # A record must have as many shapes as the op has outputs, so the op must be known.
+        if (ops is None or node.op in ops) and op_of(node) and any(inferred):
+            record_shapes(node, inferred)
     return placeholders
 
 
-def _record_shapes_after(graph: Graph, inputs: Iterable[Node], ops: Container[str] | None) -> None:
-    """Record the shapes of all that is computed from these inputs.
-
-    Functions keep no new records, since each may be called with several shapes.
+def check_shapes_after(graph: Graph, inputs: Iterable[Node]) -> dict[Node, list[TensorShape]]:
+    """Return the output shapes of these inputs, and of all that is computed from them.
 
     Raises:
         InvalidArgumentError: One of those nodes, or a function that it calls, cannot take them.
     """
     if not (nodes := list(inputs)):
-        return
+        return {}
     found, inference = set(nodes), shapes.infer(graph)
     for node in nodes:
-        if contradiction := inference.contradiction_at(node):
+        if contradiction := inference.contradiction_at(node) or inference.unimportable.get(node):
             raise contradiction.error()
         users = {user: None for value in used_outputs(node) for user in value.consumers}
         nodes += [user for user in users if user not in found]
         found.update(users)
-    for node in (node for node in nodes if ops is None or node.op in ops):
-        known = [inference.shape(value) for value in node.outputs]
-        if op_of(node) and any(known):  # A record must have as many shapes as the op has outputs.
-            record_shapes(node, known)
+    return {node: [inference.shape(value) for value in node.outputs] for node in nodes}
+
+
+def _current_shapes(graph: Graph, values: Collection[Value]) -> dict[Value, TensorShape]:
+    if all(value.producer.op in PLACEHOLDER_OPS for value in values):
+        return {value: recorded_shape(value) for value in values}
+    inference = shapes.infer(graph)
+    return {value: inference.shape(value) for value in values}
+
+
+def _release_old_sizes(
+    graph: Graph,
+    changes: Mapping[Value, tuple[TensorShape, TensorShape]],
+    outputs: Container[Value | Node],
+) -> None:
+    """Free each Reshape that can follow the inputs' new shapes, and refuse any other holder."""
+    while changes and (held := shapes.find_held_size(graph, changes)):
+        if held.free_target and _set_target(held.found.node, held.free_target, outputs):
+            continue
+        wishes = " and ".join(
+            f"{value.producer.name!r} from {old} to {new}" for value, (old, new) in changes.items()
+        )
+        raise InvalidArgumentError(
+            f"cannot change {wishes}, because the graph holds the old size: {held.found.error()}. "
+            "Keep that size, cut after this node, or export the model with the shape that you need"
+        )
+
+
+def _set_target(reshape: Node, sizes: tuple[int, ...], outputs: Container[Value | Node]) -> bool:
+    """Give a Reshape another constant shape. Return False if its shape is not a constant."""
+    target = reshape.inputs[1]
+    old = target.producer
+    if old.op != "Const":
+        return False
+    if targets(old) != [reshape] or target in outputs:
+        # The control inputs keep the copy in the same loop or branch.
+        name = f"{reshape.name}/shape"
+        target = output(insert(reshape.graph, old.proto, (), old.control_inputs, name))
+        connect_one(reshape, 1, target)
+    target.constant = sizes
+    return True

@@ -1,4 +1,4 @@
-"""Giving an input a value for good."""
+"""Replace a Placeholder with a constant."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from tfmsg import tensors
 from tfmsg._wording import brief, within
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.graph import Node, output, recorded_shape, set_op
+from tfmsg.passes._record import check_shapes_after
 from tfmsg.schema import DataType, pb
 
 _WORDS = {"true": True, "false": False}
@@ -34,6 +35,11 @@ def fix_value(placeholder: Node, value: Any) -> None:
     placeholder.proto.attr.clear()
     set_op(placeholder, "Const", dtype=tensor.dtype)
     placeholder.proto.attr["value"].tensor.CopyFrom(tensor)
+    if dtype != DataType.DT_BOOL:  # A flag only chooses between branches that were both valid.
+        try:
+            check_shapes_after(placeholder.graph, [placeholder])
+        except InvalidArgumentError as error:
+            raise within(f"cannot set {placeholder.name!r}", error) from None
 
 
 def _literal(text: str) -> Any:

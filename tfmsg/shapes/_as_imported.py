@@ -10,33 +10,40 @@ import contextlib
 from collections.abc import Mapping
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import Graph, Node, sorted_nodes
+from tfmsg.graph import Graph, Node, Value, sorted_nodes
 from tfmsg.ops import CALL_OPS
 from tfmsg.shapes._engine import Budget, Run
 from tfmsg.shapes._functions import FUNCTION_OPS
 from tfmsg.shapes._inference import NOTHING, Inference
 from tfmsg.shapes._operands import Output
-from tfmsg.shapes._sizes import without_symbols
+from tfmsg.shapes._sizes import from_tensor_shape, without_symbols
+from tfmsg.tensors import TensorShape
 
 
-def infer_as_imported(graph: Graph, functions: Mapping[str, str]) -> dict[str | None, Inference]:
+def infer_as_imported(
+    graph: Graph, functions: Mapping[str, str], inputs: Mapping[Value, TensorShape] | None = None
+) -> dict[str | None, Inference]:
     """Return the inference of a graph, under None, and of its functions that can be read.
 
     Args:
         graph: The graph.
         functions: The names of functions, each after those that it calls. Each leads to itself, or
             to an earlier one that is the same, whose inference it then shares.
+        inputs: Tensors of the graph that are fed, with their shapes.
     """
     found: dict[str | None, Inference] = {}
     for name, same in functions.items():
         with contextlib.suppress(InvalidArgumentError):
-            found[name] = found.get(same) or _infer(graph.functions[name], found)
-    found[None] = _infer(graph, found)
+            found[name] = found.get(same) or _infer(graph.functions[name], found, {})
+    found[None] = _infer(graph, found, inputs or {})
     return found
 
 
-def _infer(body: Graph, functions: Mapping[str | None, Inference]) -> Inference:
+def _infer(
+    body: Graph, functions: Mapping[str | None, Inference], inputs: Mapping[Value, TensorShape]
+) -> Inference:
     run = _Import(body, functions)
+    run.fed = {value: from_tensor_shape(shape) for value, shape in inputs.items()}
     # Most arguments are variables that are only handed on to a call, and calls are not followed.
     for value in body.arguments:
         if not all(user.op in CALL_OPS for user in value.consumers):

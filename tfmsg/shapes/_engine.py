@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfmsg import limits
 from tfmsg._wording import listing
+from tfmsg.errors import Error
 from tfmsg.graph import (
     OUTPUT_SHAPES,
     Graph,
     Node,
     Value,
+    find_value,
     inputs_of,
     known_outputs,
     output,
+    recorded_shape,
     sorted_nodes,
     sources,
 )
-from tfmsg.ops import CONTROL_FLOW_OPS, MERGE_OPS, SWITCH_OPS
+from tfmsg.ops import CONTROL_FLOW_OPS, INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.shapes import _functions, _loops, _recorded, _rules  # noqa: F401 (it fills RULES)
 from tfmsg.shapes._attrs import NO_ATTRS, Undecided
 from tfmsg.shapes._custom import CUSTOM_RULES, RuleFailed
@@ -31,7 +35,9 @@ from tfmsg.shapes._sizes import (
     UNKNOWN,
     Shape,
     Size,
+    common,
     describe,
+    from_proto,
     from_tensor_shape,
     to_tensor_shape,
 )
@@ -56,7 +62,8 @@ def infer(
     Args:
         graph: A graph, or a function's body. It is not changed.
         inputs: Tensors that are fed, with their shapes. They need not be placeholders.
-        recorded: Whether to believe the shapes that the file records, as long as they hold.
+        recorded: Whether to believe the shapes that the file records, as long as they hold. Nothing
+            checks those when the graph runs.
 
     Raises:
         InvalidArgumentError: The graph has a cycle that is not a loop.
@@ -66,6 +73,39 @@ def infer(
     run.bind([NOTHING] * len(graph.arguments))
     run.visit_all(run.budget.plan(graph))
     return run.result
+
+
+def signature_feeds(
+    graph: Graph, signatures: Iterable[pb.SignatureDef]
+) -> dict[Value, TensorShape]:
+    """Return the tensors other than placeholders that signatures feed, as inputs for `infer`.
+
+    A constant that a signature feeds is no constant. Each tensor gets a shape that covers what the
+    signatures declare, and what the graph itself records for it.
+    """
+    shapes: dict[Value, Shape] = {}
+    for signature in signatures:
+        for name, declared in _fed_tensors(signature.inputs.values()):
+            with contextlib.suppress(Error):  # `check` reports a name that is not in the graph.
+                value = find_value(graph, name)
+                if value.producer.op not in INPUT_OPS:
+                    own = from_tensor_shape(recorded_shape(value))
+                    shapes[value] = common(shapes.get(value, own or declared), declared)
+    return {value: to_tensor_shape(shape) for value, shape in shapes.items()}
+
+
+def _fed_tensors(infos: Iterable[pb.TensorInfo]) -> Iterator[tuple[str, Shape]]:
+    """Yield the name and the declared shape of each tensor, and of each part of a composite one."""
+    for info in infos:
+        if info.HasField("coo_sparse"):
+            yield info.coo_sparse.indices_tensor_name, (UNKNOWN, UNKNOWN)
+            yield info.coo_sparse.values_tensor_name, (UNKNOWN,)
+            yield info.coo_sparse.dense_shape_tensor_name, (UNKNOWN,)
+        elif info.HasField("composite_tensor"):
+            yield from _fed_tensors(info.composite_tensor.components)
+        else:
+            is_declared = info.HasField("tensor_shape")
+            yield info.name, from_proto(info.tensor_shape) if is_declared else None
 
 
 class Budget:
@@ -103,7 +143,7 @@ class Run(Operands):
         callers: tuple[Graph, ...] = (),
     ) -> None:
         self.result, self.budget, self.bound = Inference(graph), budget, bound
-        self.demands = self.result.demands
+        self.demands, self.unimportable = self.result.demands, self.result.unimportable
         self.fed: Mapping[Value, Shape] = {}
         self.stale: set[Node] = set()
         self.is_stale = is_stale
@@ -198,7 +238,8 @@ class Run(Operands):
         """Give a tensor the shape that it is fed with."""
         shape, facts = self.fed[value], self.result.facts
         before = self.result.fact(value)
-        if not to_tensor_shape(shape).is_subtype_of(to_tensor_shape(before.shape)) or before.items:
+        fits = to_tensor_shape(shape).is_subtype_of(to_tensor_shape(before.shape))
+        if not fits or before.items or before.constant:  # Recorded shapes may rest on its value.
             self.stale.add(value.producer)
         facts[value] = named(shape)
         facts[value].content = before.content
@@ -222,6 +263,7 @@ class Run(Operands):
         for node in nodes:
             for notes in (result.calls, result.trips, result.failures, result.misrecorded):
                 notes.pop(node, None)
+            result.unimportable.pop(node, None)
             result.without_rule.pop(node, None)
             result.dead.discard(node)
             for value in known_outputs(node):

@@ -138,18 +138,29 @@ def with_shape(fact: Fact, shape: Shape) -> Fact:
 
 
 def either(a: Fact, b: Fact) -> Fact:
-    """Return what is known of a tensor that is one of two. That is `a` itself if it covers `b`."""
+    """Return what is known of a tensor that is one of two."""
     if a is b:
         return a
     shape, items, content = common(a.shape, b.shape), None, _either_content(a.content, b.content)
     # Floats are left out, since 0.0 equals -0.0 and NaN does not equal itself.
     if a.shape == b.shape and a.items and b.items and not a.dtype.startswith("float"):
         items = common(a.items, b.items)
-    if a.constant is None and (shape, items, content) == (a.shape, a.items, a.content):
-        return a
     result = with_items(shape, items, a.dtype)
     result.content = content
     return result
+
+
+def widened(start: Fact, before: Fact, after: Fact) -> Fact:
+    """Return what is known of a loop variable after one more trip: `before`, if nothing changed.
+
+    A variable that the loop replaces gets a Fact of its own if its rank is unknown. Sharing the
+    Fact of its `start` value would claim that the two have one shape.
+    """
+    joined = either(before, after)
+    if before is start and (before.shape is None or before.constant is not None):
+        return joined
+    known = before.shape, before.items, before.content
+    return before if (joined.shape, joined.items, joined.content) == known else joined
 
 
 def _either_content(

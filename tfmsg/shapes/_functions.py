@@ -13,7 +13,7 @@ from tfmsg.graph import op_of
 from tfmsg.ops import CALLING_OPS
 from tfmsg.schema import DataType, pb
 from tfmsg.shapes._attrs import NO_ATTRS, Undecided
-from tfmsg.shapes._facts import Fact, either
+from tfmsg.shapes._facts import Fact, either, widened
 from tfmsg.shapes._inference import Inference
 from tfmsg.shapes._operands import Outputs, run_rule
 from tfmsg.shapes._trips import Counter, count_trips, step_of
@@ -66,10 +66,10 @@ def _while(run: Run) -> Outputs:
     while True:
         body = _infer_attr(run, run.attr("body").func, state)
         first = first or body
-        widened = [either(*pair) for pair in zip(state, _results(body), strict=True)]
-        if all(map(operator.is_, state, widened)):
+        wider = [widened(*each) for each in zip(run.inputs, state, _results(body), strict=True)]
+        if all(map(operator.is_, state, wider)):
             break
-        state = widened
+        state = wider
     condition = _infer_attr(run, run.attr("cond").func, state)
     run.result.calls[run.node] = [condition, body]
     counters = {

@@ -47,6 +47,8 @@ class Inference:
             how often that node runs. An unknown number is a Size.
         dead: The nodes on a branch of a Switch that is never taken, and the Switch's own output.
         failures: Why a node cannot take its inputs. Its outputs are then unknown.
+        unimportable: The nodes that run, but that TensorFlow's importer refuses if it knows the
+            same shapes.
         misrecorded: The nodes whose recorded shapes contradict the inferred ones, and how.
         without_rule: The nodes whose op has no rule, or whose function could not be followed.
         demands: What a node needs to be equal: two sizes, or a Fact of unknown rank and a shape.
@@ -59,6 +61,7 @@ class Inference:
         self.trips: dict[Node, Dim] = {}
         self.dead: set[Node | Value] = set()
         self.failures: dict[Node, Contradiction] = {}
+        self.unimportable: dict[Node, Contradiction] = {}
         self.misrecorded: dict[Node, str] = {}
         self.without_rule: dict[Node, None] = {}
         self.demands: list[tuple[Node, object, object]] = []

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tfmsg.graph import Node, Value, frame_name, inputs_of, output, sources
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, MERGE_OPS
-from tfmsg.shapes._facts import Fact, either
-from tfmsg.shapes._inference import NOTHING
+from tfmsg.shapes._facts import Fact, either, widened
 from tfmsg.shapes._sizes import UNKNOWN, Dim
 from tfmsg.shapes._trips import Counter, count_trips, step_of
 
@@ -99,7 +98,8 @@ def run_loop(run: Run, loop: Loop) -> None:
     result = run.result
     run.visit_all(loop.before)
     starts = [functools.reduce(either, map(result.fact, forward_inputs(m))) for m in loop.merges]
-    state = starts if run.budget.left >= 0 else [NOTHING] * len(starts)
+    unknown = [Fact(None) for _ in starts]
+    state = starts if run.budget.left >= 0 else unknown
     failures = {}
     while True:
         stale = len(run.stale)
@@ -108,10 +108,10 @@ def run_loop(run: Run, loop: Loop) -> None:
         run.visit_all(loop.body)
         if state is starts and result.failures:  # Unknown variables will hide these.
             failures = {n: found for n in loop.nodes if (found := result.contradiction_at(n))}
-        widened = [_after_trip(run, *pair) for pair in zip(loop.merges, state, strict=True)]
-        if all(map(operator.is_, state, widened)) and stale == len(run.stale):
+        wider = [_after_trip(run, *each) for each in zip(loop.merges, starts, state, strict=True)]
+        if all(map(operator.is_, state, wider)) and stale == len(run.stale):
             break
-        state = widened if run.budget.left >= 0 else [NOTHING] * len(state)
+        state = wider if run.budget.left >= 0 else unknown
         run.forget(loop.nodes)
     result.failures.update(failures)
     trips = _count(run, loop, starts)
@@ -120,9 +120,9 @@ def run_loop(run: Run, loop: Loop) -> None:
             result.trips[node] = result.trips.get(node, 1) * trips
 
 
-def _after_trip(run: Run, merge: Node, before: Fact) -> Fact:
+def _after_trip(run: Run, merge: Node, start: Fact, before: Fact) -> Fact:
     back = [value for value in inputs_of(merge) if value.producer.op in BACK_EDGE_OPS]
-    return functools.reduce(either, map(run.result.fact, back), before)
+    return widened(start, before, functools.reduce(either, map(run.result.fact, back)))
 
 
 def _count(run: Run, loop: Loop, starts: list[Fact]) -> Dim:

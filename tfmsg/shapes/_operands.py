@@ -23,6 +23,7 @@ from tfmsg.shapes._sizes import (
 if TYPE_CHECKING:
     from tfmsg.graph import Node
     from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._inference import Contradiction
 
 Output: TypeAlias = Shape | Fact
 Outputs: TypeAlias = Output | Sequence[Output]
@@ -58,6 +59,7 @@ class Operands(Attributes):
 
     inputs: list[Fact]
     demands: list[tuple[Node, object, object]]
+    unimportable: dict[Node, Contradiction]
 
     def shape(self, index: int) -> Shape:
         """Return the input's shape."""

@@ -124,6 +124,14 @@ def smaller(a: Dim, b: Dim) -> Dim:
     return a if a is b else 0 if 0 in (a, b) else UNKNOWN
 
 
+def may_wrap(number: object) -> bool:
+    """Return whether a number is a product of sizes, which may overflow its integer type.
+
+    Sums and products of such numbers wrap alike. Quotients, remainders and comparisons do not.
+    """
+    return isinstance(number, Size) and (number.factor > 1 or len(number.symbols) > 1)
+
+
 def is_known(sizes: Iterable[object] | None) -> bool:
     """Return whether a shape, or a tensor's elements, are all known."""
     return sizes is not None and Size not in map(type, sizes)

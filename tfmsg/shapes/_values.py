@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from tfmsg.shapes._facts import MAX_ITEMS, Fact, followed_type, with_items
 from tfmsg.shapes._operands import Operands, Output
-from tfmsg.shapes._sizes import UNKNOWN, Size, is_known
-from tfmsg.shapes._vectors import SHORT_CUTS
+from tfmsg.shapes._sizes import UNKNOWN, Size, is_known, may_wrap
+from tfmsg.shapes._vectors import SHORT_CUTS, unless_wrapped
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -40,7 +40,11 @@ def _is_size(x: object) -> bool:
 
 def _at_least(a: Any, b: Any) -> Any:
     """Return whether a >= b, going by the fact that no size is negative."""
-    if _is_size(a) and (a is b or (isinstance(b, int) and b <= 0)):
+    if a is b and _is_size(a):
+        return True
+    if may_wrap(a) or may_wrap(b):
+        return UNKNOWN
+    if _is_size(a) and isinstance(b, int) and b <= 0:
         return True
     return False if _is_size(b) and isinstance(a, int) and a < 0 else UNKNOWN
 
@@ -67,8 +71,9 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Add", "AddV2"], operator.add),
     "Sub": operator.sub,
     "Mul": operator.mul,
-    "FloorDiv": operator.floordiv,
-    "FloorMod": operator.mod,
+    # Any other division of a size depends on whether it wrapped, or on whether the divisor is 0.
+    "FloorDiv": lambda a, b: a if b == 1 else UNKNOWN,
+    "FloorMod": lambda a, b: 0 if b == 1 else UNKNOWN,
     "Maximum": lambda a, b: _pick(a, b, True),
     "Minimum": lambda a, b: _pick(a, b, False),
     "Equal": _equal,
@@ -79,7 +84,7 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {
     "Greater": lambda a, b: _negate(_at_least(b, a)),
     "LogicalAnd": lambda a, b: False if False in (a, b) else UNKNOWN,
     "LogicalOr": lambda a, b: True if True in (a, b) else UNKNOWN,
-    "Cast": lambda a: a,
+    "Cast": lambda a: UNKNOWN if may_wrap(a) else a,
 }
 _ELEMENTWISE_OPS = {*_SYMBOLIC, "Abs", "Ceil", "Floor", "LogicalNot", "Neg", "RealDiv", "Round"}
 _ELEMENTWISE_OPS |= {"Pow", "Sign", "Square", "TruncateDiv"}
@@ -145,7 +150,9 @@ def _evaluate(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
         return None
     given = [_as_array(f, "object" if i in moved else f.dtype) for i, f in enumerate(n.inputs)]
     arrays = run_kernel(n, given)
-    return [(array, dtype) for array in arrays] if arrays else None
+    if not arrays or (op == "Prod" and unless_wrapped(tuple(arrays[0].flat)) is None):
+        return None
+    return [(array, dtype) for array in arrays]
 
 
 def _evaluate_elementwise(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from tfmsg.shapes._facts import followed_type
 from tfmsg.shapes._operands import Operands
-from tfmsg.shapes._sizes import Size, is_known
+from tfmsg.shapes._sizes import Size, is_known, may_wrap
 from tfmsg.shapes._strided import strided_index
 
 Items: TypeAlias = tuple[Any, ...]
@@ -30,7 +30,8 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _unless_wrapped(items: Items) -> Items | None:
+def unless_wrapped(items: Items) -> Items | None:
+    """Return integers that Python computed, or None if int32 arithmetic would have overflowed."""
     return items if all(type(x) is Size or abs(x) < 2**31 for x in items) else None
 
 
@@ -40,16 +41,18 @@ def _unchanged(n: Operands, items: Items, *_: Items) -> Items:
 
 def _cast(n: Operands, items: Items) -> Items | None:
     is_exact = n.inputs[0].dtype in _INTEGERS and followed_type(n.attr("DstT").type) in _INTEGERS
-    return _unless_wrapped(items) if is_exact else None
+    return unless_wrapped(items) if is_exact and not any(map(may_wrap, items)) else None
 
 
 def _arithmetic(n: Operands, a: Items, b: Items) -> Items | None:
     op, (x, y) = n.node.op, n.inputs
-    if x.dtype not in _INTEGERS or (op.startswith("Floor") and 0 in b):
+    if x.dtype not in _INTEGERS:
+        return None
+    if op in ("FloorDiv", "FloorMod") and (0 in b or not is_known(a + b)):
         return None
     if len(a) == 1 or len(b) == 1:
-        return _unless_wrapped(tuple([_ARITHMETIC[op](i, j) for i in a for j in b]))
-    return _unless_wrapped(tuple(map(_ARITHMETIC[op], a, b))) if x.shape == y.shape else None
+        return unless_wrapped(tuple([_ARITHMETIC[op](i, j) for i in a for j in b]))
+    return unless_wrapped(tuple(map(_ARITHMETIC[op], a, b))) if x.shape == y.shape else None
 
 
 def _pack(n: Operands, *parts: Items) -> Items | None:
@@ -74,7 +77,7 @@ def _gather(n: Operands, items: Items, indices: Items, *_: Items) -> Items | Non
 
 def _product(n: Operands, items: Items, axes: Items) -> Items | None:
     is_plain = len(n.dims(0)) == 1 and axes == (0,) and n.inputs[0].dtype in _INTEGERS
-    return _unless_wrapped((math.prod(items),)) if is_plain else None
+    return unless_wrapped((math.prod(items),)) if is_plain else None
 
 
 SHORT_CUTS: dict[str, Callable[..., Items | None]] = {

@@ -61,7 +61,7 @@ def run(model: Model, target: Release, ops: OpRegistry, deny: set[str], ignore: 
         check_init_op(meta_graph, graph, out)
     check_warmup(model, out)
 
-    unchecked = ("kernels", "shapes", *_check_files(parts, usage, out))
+    unchecked = ("kernels", *_check_files(parts, usage, out))
     return Report(target.name, tuple(out.in_order()), oldest, if_stripped, unchecked)
 
 

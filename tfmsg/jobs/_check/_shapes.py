@@ -17,7 +17,7 @@ from tfmsg.jobs._check._usage import OpUsage, TypedBody
 from tfmsg.models import ModelParts
 from tfmsg.ops import CALL_OPS, OpRegistry
 from tfmsg.schema import DataType, pb
-from tfmsg.shapes import Inference, infer_as_imported
+from tfmsg.shapes import Inference, infer_as_imported, signature_feeds
 from tfmsg.tensors import TensorShape
 
 
@@ -28,7 +28,8 @@ def check_shapes(
     for body in (usage.graph, *(usage.functions[name] for name in set(twins.values()))):
         _check_records(body, out)
     try:
-        inferences = infer_as_imported(Graph(parts.graph, parts.op_registry(ops)), twins)
+        graph = Graph(parts.graph, parts.op_registry(ops))
+        inferences = infer_as_imported(graph, twins)
     except Error:  # Two nodes have one name, which the wiring reports.
         return lambda name: TensorShape()
     # A bad attr or input would only show here once more.
@@ -37,6 +38,9 @@ def check_shapes(
         for place, message in _faults(inference):
             if place not in broken:
                 out.error("shape", message, place)
+    # The importer takes a constant at its word. A signature that feeds it puts a placeholder there.
+    if fed := signature_feeds(graph, parts.meta_graph.signature_def.values()):
+        inferences = infer_as_imported(graph, twins, fed)
     return functools.partial(_shape_of, inferences[None])
 
 
@@ -48,7 +52,8 @@ def _shape_of(inference: Inference, name: str) -> TensorShape:
 
 
 def _faults(inference: Inference) -> Iterator[tuple[Place, str]]:
-    faults = {node: found.reason for node, found in inference.failures.items()}
+    refused = inference.unimportable | inference.failures
+    faults = {node: found.reason for node, found in refused.items()}
     for node, fault in (faults | inference.misrecorded).items():
         subject = "its function" if node.op in CALL_OPS else repr(node.op)
         yield Place(inference.graph.name, node.name), f"{subject} {fault}."

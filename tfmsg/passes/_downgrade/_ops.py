@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from tfmsg.graph import OUTPUT_SHAPES, Node, Value, connect, connect_one, make_identity, set_op
 from tfmsg.ops import AttrLike, free_name
 from tfmsg.schema import DataType
 
-Forms: TypeAlias = dict[tuple[str, str | None], Callable[[Node], bool]]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Exposed(NamedTuple):
+    """The tensors that callers reach by name, which a rewrite cannot see from the edges."""
+
+    fed: Container[Value] = ()
+    fetched: Container[Value] = ()
+
+    def constant(self, value: Value) -> NDArray[Any] | None:
+        """Return the value of a Const, unless a caller may feed another."""
+        return None if value in self.fed else value.constant
+
+
+Forms: TypeAlias = dict[tuple[str, str | None], Callable[[Node, Exposed], bool]]
 """Rules by an op and an attr. One applies if the release lacks that op, or else that attr."""
 
 _INT32 = DataType.DT_INT32
@@ -28,19 +43,19 @@ def _cast(node: Node, value: Value, dtype: DataType) -> Value:
     return value if value.dtype == dtype else _beside(node, "Cast", value, DstT=dtype).outputs[0]
 
 
-def _rename(op: str, node: Node) -> bool:
+def _rename(op: str, node: Node, _: Exposed) -> bool:
     set_op(node, op, keep=list(node.proto.attr))
     return True
 
 
-def _disable_copy_on_read(node: Node) -> bool:
+def _disable_copy_on_read(node: Node, _: Exposed) -> bool:
     """It only saves memory while a variable is read. An Identity keeps all of its edges."""
     node.proto.attr.pop(OUTPUT_SHAPES, None)
     set_op(node, "Identity", T=DataType.DT_RESOURCE)
     return True
 
 
-def _batch_matmul(node: Node) -> bool:
+def _batch_matmul(node: Node, _: Exposed) -> bool:
     """The third version casts both operands to the result's type, and then does as the second."""
     dtype = node.attrs["Tout"]
     if not isinstance(dtype, DataType):
@@ -50,7 +65,7 @@ def _batch_matmul(node: Node) -> bool:
     return True
 
 
-def _top_k(node: Node) -> bool:
+def _top_k(node: Node, _: Exposed) -> bool:
     """Older releases take `k` and give indices as int32, and refuse rows too long for that."""
     values, k = node.inputs
     types = node.attrs["T"], node.attrs["index_type"]
@@ -62,7 +77,7 @@ def _top_k(node: Node) -> bool:
     return True
 
 
-def _set_item(node: Node) -> bool:
+def _set_item(node: Node, _: Exposed) -> bool:
     """Grow the list in a step of its own, as a TensorArray of dynamic size used to."""
     if node.attrs["resize_if_index_out_of_bounds"] is not True:
         return False
@@ -70,7 +85,7 @@ def _set_item(node: Node) -> bool:
     def add(op: str, *inputs: Value) -> Value:
         return _beside(node, op, *inputs).outputs[0]
 
-    items, index, _ = node.inputs
+    items, index = node.inputs[:2]
     size = add(
         "Maximum", add("TensorListLength", items), add("AddV2", index, add("OnesLike", index))
     )
@@ -79,22 +94,23 @@ def _set_item(node: Node) -> bool:
     return True
 
 
-def _diagonal(node: Node, position: int) -> bool:
+def _diagonal(node: Node, exposed: Exposed, position: int) -> bool:
     """The third versions add `align`, which matters only for a band of several diagonals."""
-    band = node.inputs[position].constant
+    band = exposed.constant(node.inputs[position])
     if node.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
         return False
     set_op(node, node.op.replace("V3", "V2"), keep=["T"])
     return True
 
 
-def _projective_transform(node: Node) -> bool:
-    """The second version fills with zeros."""
+def _projective_transform(node: Node, exposed: Exposed) -> bool:
+    """The second version fills with zeros, and those have no minus sign."""
     *inputs, fill = node.inputs
-    if fill.constant is None or fill.constant.any() or node.attrs["fill_mode"] == b"NEAREST":
+    value = exposed.constant(fill)
+    if value is None or any(value.tobytes()) or node.attrs["fill_mode"] == b"NEAREST":
         return False
     connect(node, inputs)
-    return _rename("ImageProjectiveTransformV2", node)
+    return _rename("ImageProjectiveTransformV2", node, exposed)
 
 
 OLDER_FORMS: Forms = {

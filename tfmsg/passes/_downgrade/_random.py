@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfmsg.graph import OUTPUT_SHAPES, Node, Value, connect, connect_one, discard, set_op, targets
 from tfmsg.ops import Release, find_release, free_name
-from tfmsg.passes._downgrade._ops import Forms
+from tfmsg.passes._downgrade._ops import Exposed, Forms
 from tfmsg.schema import DataType
 
 # Outside XLA, an op that is left to choose its algorithm takes Philox.
@@ -25,11 +25,11 @@ _GENERATORS = (
 _ALGORITHM = 3
 
 
-def name_the_algorithm(node: Node, release: Release) -> Iterator[str]:
+def name_the_algorithm(node: Node, release: Release, exposed: Exposed) -> Iterator[str]:
     """Ask for Philox where a release would fail on "any algorithm", and yield that change."""
     if node.op in _GENERATORS and release < find_release(_FIRST_THAT_CHOOSES):
         algorithm = node.inputs[_ALGORITHM] if len(node.inputs) > _ALGORITHM else None
-        if algorithm and _number(algorithm) == _ANY_ALGORITHM:
+        if algorithm and _number(algorithm, exposed) == _ANY_ALGORITHM:
             name = free_name(f"{node.name}/philox", node.graph, {})
             philox = node.graph.constant(_PHILOX, name=name)
             philox.control_inputs = [algorithm.producer]  # This keeps it in the same loop.
@@ -37,16 +37,19 @@ def name_the_algorithm(node: Node, release: Release) -> Iterator[str]:
             yield f"named the algorithm of {node.op}"
 
 
-def _number(value: Value) -> int | None:
-    constant = value.constant
+def _number(value: Value, exposed: Exposed) -> int | None:
+    constant = exposed.constant(value)
     return None if constant is None or constant.shape else int(constant)
 
 
-def _with_seed(node: Node) -> bool:
+def _with_seed(node: Node, exposed: Exposed) -> bool:
     """The first versions take the seed itself, and make the key and the counter of it."""
     shape, key, counter, algorithm, *rest = node.inputs
     source = key.producer
-    is_philox = algorithm.producer is source or _number(algorithm) in (_PHILOX, _ANY_ALGORITHM)
+    if any(value in exposed.fed for value in (key, counter, algorithm)):
+        return False
+    number = _number(algorithm, exposed)
+    is_philox = algorithm.producer is source or number in (_PHILOX, _ANY_ALGORITHM)
     if source.op not in _SEED_OPS or [key, counter] != [*source.outputs[:2]] or not is_philox:
         return False
     (seed,) = source.inputs
@@ -54,12 +57,12 @@ def _with_seed(node: Node) -> bool:
         return False
     connect(node, [shape, seed, *rest], [*node.control_inputs, *source.control_inputs])
     set_op(node, node.op.removesuffix("V2"), keep=["dtype"], T=shape.dtype, Tseed=seed.dtype)
-    if not targets(source):
+    if not targets(source) and not any(value in exposed.fetched for value in source.outputs):
         discard(node.graph, [source])
     return True
 
 
-def _key_and_counter(node: Node) -> bool:
+def _key_and_counter(node: Node, _: Exposed) -> bool:
     """The older op has the algorithm as a third output."""
     if node not in node.graph:
         return False
@@ -68,7 +71,7 @@ def _key_and_counter(node: Node) -> bool:
     return True
 
 
-def _algorithm(node: Node) -> bool:
+def _algorithm(node: Node, _: Exposed) -> bool:
     set_op(node, "Const", dtype=DataType.DT_INT32)
     tensor = node.proto.attr["value"].tensor
     tensor.dtype, tensor.int_val[:] = DataType.DT_INT32, [_PHILOX]

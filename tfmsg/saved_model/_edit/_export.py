@@ -9,7 +9,7 @@ from tfmsg.errors import FailedPreconditionError
 from tfmsg.files import Place
 from tfmsg.graph import Node, Value, upstream
 from tfmsg.ops import PLACEHOLDER_OPS, VARIABLE_OPS, free_name, producer
-from tfmsg.passes import prune_graph
+from tfmsg.passes import prune_and_record
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._handles import add_init_steps
 from tfmsg.saved_model._edit._saver import (
@@ -48,7 +48,8 @@ def set_only_signature(
     others = [*(graph[name] for name in names if name in graph), *_table_steps(draft)]
     fed = {value.producer for value in cuts}
     others = [node for node in others if node not in fed]
-    placeholders = prune_graph(graph, [*(set(outputs.values()) - cuts.keys()), *others], cuts)
+    roots: list[Value | Node] = [*(set(outputs.values()) - cuts.keys()), *others]
+    placeholders = prune_and_record(graph, roots, cuts, ops=())
     new = {value: node.outputs[0] for value, node in placeholders.items()}
     signature = meta_graph.signature_def[key]
     for alias, (value, _) in inputs.items():

@@ -33,13 +33,31 @@ def _reshape(n: Operands) -> Shape:
         _check_count(total, product(target), target)
         return target
     others = product(replaced(target, axis))
-    if others == 0:  # TensorFlow then leaves out the zeros on both sides.
-        return replaced(target, axis, UNKNOWN)
-    if isinstance(total, int) and isinstance(others, int) and total % others:
+    if isinstance(others, Size) or others == 0:
+        return replaced(target, axis, _size_left_over(n.shape(0), replaced(target, axis)))
+    if isinstance(total, int) and total % others:
         raise Mismatch(f"{total} elements do not fill the shape {describe(target)}")
     size = total // others
     is_news = target[axis] in (-1, UNKNOWN) or isinstance(size, int)
     return replaced(target, axis, size) if is_news else target
+
+
+def _size_left_over(shape: Shape, others: Dims) -> Dim:
+    """Return the size that -1 stands for in a Reshape whose other sizes may be 0.
+
+    If one is 0, TensorFlow leaves out the zeros on both sides before it divides. So the quotient
+    is the same for an empty tensor only if each unknown size cancels a whole axis of the input.
+    """
+    left = list(shape or [UNKNOWN])
+    for size in others:
+        if isinstance(size, Size):
+            if size is UNKNOWN or size not in left:
+                return UNKNOWN
+            left.remove(size)
+    total, divisor = product(left), product(size for size in others if isinstance(size, int))
+    if isinstance(total, Size) or 0 in (total, divisor) or total % divisor:
+        return UNKNOWN
+    return total // divisor
 
 
 def _check_count(total: Dim, wanted: Dim, target: Dims) -> None:

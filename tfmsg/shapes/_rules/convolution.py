@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfmsg.shapes._attrs import Undecided
+from tfmsg.shapes._inference import Contradiction
 from tfmsg.shapes._operands import Mismatch, Operands, Outputs, divided, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._rules.arrays import paired_sums
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Shape, Size, ceil_div, of_rank, product
+
+_IMPORTED_AS_THEY_RUN = ("Dilation2D", "ExtractImagePatches", "ExtractVolumePatches")
 
 
 class Layout(NamedTuple):
@@ -45,17 +48,27 @@ def _slide(
         added = paired_sums(tuple(n.numbers("explicit_paddings")))[layout.space]
     else:
         added = [0] * len(sizes)
-    return list(map(_places, sizes, added, window, rates, strides[layout.space]))
+    axes = zip(sizes, added, window, rates, strides[layout.space], strict=False)
+    return [_places(n, *axis) for axis in axes]
 
 
-def _places(size: Dim, added: Dim, window: Dim, rate: int, stride: Dim) -> Dim:
+def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: Dim) -> Dim:
+    """Return at how many places a window fits along one axis that is padded by `added`."""
     if isinstance(window, Size) or isinstance(added, Size) or isinstance(stride, Size):
         return UNKNOWN
-    beyond = (window - 1) * rate - added
-    if isinstance(size, int) and (size - beyond - 1 + stride) <= -stride:
-        raise Mismatch(f"a window of {(window - 1) * rate + 1} does not fit in {size + added}")
-    places = ceil_div(size - beyond, stride)
-    return max(places, 0) if isinstance(places, int) else places
+    span = (window - 1) * rate + 1
+    if isinstance(size, Size):
+        return ceil_div(size - (span - 1 - added), stride)
+    room = size + added - span
+    if room >= 0:
+        return room // stride + 1
+    reason = f"a window of {span} does not fit in {size + added}"
+    if room <= -2 * stride:
+        raise Mismatch(reason)
+    # The kernels round towards zero, and give an empty result. The importer is stricter.
+    if n.node.op not in _IMPORTED_AS_THEY_RUN:
+        n.unimportable[n.node] = Contradiction(n.node, f"cannot be imported: {reason}")
+    return 0
 
 
 @rule("Conv Conv2D Conv3D _FusedConv2D _FusedConv3D")

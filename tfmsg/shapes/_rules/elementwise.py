@@ -64,11 +64,15 @@ def _filled_like(n: Operands) -> Outputs:
     return with_items(shape, (int(n.node.op == "OnesLike"),) * count, dtype)
 
 
-@rule("""
+_BINARY_OPS = """
     Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan FloorDiv FloorMod Greater
     GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd LogicalOr Maximum
     Mod Mul MulNoNan NextAfter Polygamma Pow RandomGammaGrad RealDiv RightShift
-    SquaredDifference Sub TruncateDiv TruncateMod UniformQuantizedAdd Xdivy Xlog1py Xlogy Zeta""")
+    SquaredDifference Sub TruncateDiv TruncateMod UniformQuantizedAdd Xdivy Xlog1py Xlogy Zeta"""
+BROADCASTING_OPS = frozenset([*_BINARY_OPS.split(), "Equal", "Minimum", "NotEqual", "SelectV2"])
+
+
+@rule(_BINARY_OPS)
 def _binary(n: Operands) -> Outputs:
     a, b = n.inputs[0], n.inputs[1]
     if a.shape == () or b.shape == ():
@@ -80,6 +84,8 @@ def _binary(n: Operands) -> Outputs:
 def _minimum(run: "Run") -> Outputs:
     # Counting with equal bounds, as CategoryEncoding does, asks for min(n, max(n, count)) bins.
     shape, limit, other = _binary(run), run.integer(0), inputs_of(run.node)[1].producer
+    if inputs_of(run.node)[1] in run.fed:
+        return shape
     if shape == () and other.op == "Maximum" and limit is not None and "int" in run.inputs[0].dtype:
         return run.inputs[0] if run.result.fact(inputs_of(other)[0]).items == (limit,) else shape
     return shape

@@ -4,9 +4,14 @@ A list is a value, which carries its Elements. A TensorArray is a handle, and it
 the `flow` that each write returns.
 """
 
+from typing import TYPE_CHECKING
+
 from tfmsg.shapes._facts import Elements, Fact, followed_type, holding, with_items
-from tfmsg.shapes._operands import Operands, Outputs, rule
-from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, concatenate, refined, without_symbols
+from tfmsg.shapes._operands import Operands, Outputs, rule, run_rule
+from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, common, concatenate, refined, without_symbols
+
+if TYPE_CHECKING:
+    from tfmsg.shapes._engine import Run
 
 _ANY = Elements(UNKNOWN, None, (None,))
 
@@ -82,13 +87,21 @@ def _push_back(n: Operands) -> Fact:
     return holding(elements._replace(length=elements.length + 1))
 
 
-@rule("TensorListPopBack")
-def _pop_back(n: Operands) -> Outputs:
+def _taken(n: "Run", index: int) -> Shape:
+    """Return the shape of one element that is taken from a list, given the input that states it.
+
+    The kernel uses the stated shape only to make zeros for an element that was never written. For
+    any other element it is a record that nothing checks.
+    """
     elements = _elements(n)
-    return [
-        holding(elements._replace(length=elements.length - 1)),
-        _element(elements, _given(n, 1)),
-    ]
+    stated = _element(elements, _given(n, index))
+    return common(stated, _element(elements)) if n.is_stale and elements.written else stated
+
+
+@run_rule("TensorListPopBack")
+def _pop_back(n: "Run") -> Outputs:
+    elements = _elements(n)
+    return [holding(elements._replace(length=elements.length - 1)), _taken(n, 1)]
 
 
 @rule("TensorListResize")
@@ -96,9 +109,9 @@ def _resize(n: Operands) -> Fact:
     return holding(_elements(n)._replace(length=n.size(1)))
 
 
-@rule("TensorListGetItem")
-def _get_item(n: Operands) -> Shape:
-    return _element(_elements(n), _given(n, 2))
+@run_rule("TensorListGetItem")
+def _get_item(n: "Run") -> Shape:
+    return _taken(n, 2)
 
 
 @rule("TensorListGather")

@@ -1,8 +1,9 @@
 """Constants and inputs, and the ops that make a tensor from a shape or a shape from a tensor."""
 
 import math
+from typing import TYPE_CHECKING
 
-from tfmsg.graph import output, producer_version, recorded_handle
+from tfmsg.graph import Node, output, producer_version, recorded_handle
 from tfmsg.ops import ARG_OPS, INPUT_OPS, declared_shape
 from tfmsg.shapes._facts import (
     Fact,
@@ -13,9 +14,13 @@ from tfmsg.shapes._facts import (
     with_items,
     with_shape,
 )
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, broadcast, rule
+from tfmsg.shapes._operands import Mismatch, Operands, Outputs, broadcast, rule, run_rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, ceil_div, from_proto, is_known, product
+from tfmsg.shapes._vectors import unless_wrapped
+
+if TYPE_CHECKING:
+    from tfmsg.shapes._engine import Run
 
 
 @rule("Const HostConst")
@@ -23,15 +28,23 @@ def _constant(n: Operands) -> Fact:
     return constant_fact(n.node, n.attr("value").tensor)
 
 
-@rule(" ".join(INPUT_OPS | ARG_OPS) + " Variable VariableV2")
-def _declared(n: Operands) -> Outputs:
-    if (held := recorded_handle(output(n.node))) is not None:
+@run_rule(" ".join(INPUT_OPS | ARG_OPS) + " Variable VariableV2")
+def _declared(n: "Run") -> Outputs:
+    if not n.is_stale and (held := recorded_handle(output(n.node))) is not None:
         return holding(Resource(n.node, (from_proto(held),)))
+    if n.is_stale and n.node.op.startswith("Variable") and _may_be_reshaped(n.node):
+        return None
     # A PlaceholderWithDefault may be fed, so its default tells nothing.
     if n.find("shape") is None:
         return None
     declared = declared_shape(n.node.proto, producer_version(n.node.graph))
     return None if declared is None else n.shape_attr("shape")
+
+
+def _may_be_reshaped(variable: Node) -> bool:
+    """Return whether an Assign may give a reference variable another shape than it declares."""
+    assigns = [user for user in output(variable).consumers if user.op == "Assign"]
+    return any(assign.attrs["validate_shape"] is not True for assign in assigns)
 
 
 @rule("CollectiveBcastRecv ImmutableConst InfeedDequeue OutfeedDequeue TemporaryVariable")
@@ -48,7 +61,9 @@ def shape_as_tensor(n: Operands, shape: Shape) -> Fact:
     """Return the Fact of the vector that holds a shape."""
     if shape is None:
         return Fact((UNKNOWN,))
-    return with_items((len(shape),), shape, followed_type(n.attr("out_type").type))
+    dtype = followed_type(n.attr("out_type").type)
+    overflows = dtype == "int32" and unless_wrapped(shape) is None
+    return with_items((len(shape),), None if overflows else shape, dtype)
 
 
 @rule("Shape ShapeN")

@@ -1,0 +1,169 @@
+"""Changing or freeing an input's size gives what tracing at the new size gives, or is refused."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+import tfmsg
+from tests.conformance.cases.support import may_refuse, old_control_flow, run, run_only_output, v1
+
+TABLE = np.random.default_rng(0).random((64, 6), "float32")
+
+
+@pytest.mark.parametrize("last", ["pool", "flatten"])
+def test_widening_a_batch_of_one_is_right_or_refused(last):
+    layers = keras.layers
+    pool = [layers.Reshape((-1, 3)), layers.GlobalAveragePooling1D()]
+    tail, steps = (pool, None) if last == "pool" else ([layers.Flatten()], 5)
+    model = keras.Sequential([keras.Input((steps, 4)), layers.Dense(6), *tail])
+    model.export("m", verbose=False, input_signature=[tf.TensorSpec([1, steps, 4], name="x")])
+    x = np.random.default_rng(0).random((3, 5, 4), "float32")
+    with may_refuse():
+        frozen = tfmsg.freeze("m", inputs={"x": tfmsg.TensorSpec([None, steps, 4], "float32")})
+        assert_allclose(run_only_output(frozen, x), model(x).numpy(), atol=1e-5)
+
+
+def test_a_convolutional_network_takes_any_batch():
+    layers = keras.layers
+    stack = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.MaxPool2D(), layers.Flatten()]
+    model = keras.Sequential([keras.Input((8, 8, 3)), *stack, layers.Dense(2, "softmax")])
+    model.export("m", verbose=False, input_signature=[tf.TensorSpec([1, 8, 8, 3], name="x")])
+    x = np.random.default_rng(0).random((3, 8, 8, 3), "float32")
+    frozen = tfmsg.freeze("m", inputs={"x": [None, 8, 8, 3]}, simplify=True)
+    assert_allclose(run_only_output(frozen, x), model(x).numpy(), atol=1e-5)
+
+
+def _sum_in_a_loop(x, n):
+    return tf.while_loop(lambda i, _: i < n, lambda i, s: (i + 1, s + x[i]), (0, TABLE[:4]))[1]
+
+
+def _old_loop(x, n):
+    with old_control_flow():
+        return _sum_in_a_loop(x, n)
+
+
+def _upsample(x, n):
+    return tf.image.resize(x[None], [2 * n, 8])
+
+
+def _transposed(x, n):
+    return tf.nn.conv2d_transpose(x[None], np.ones((2, 2, 1, 6), "f"), [1, 2 * n, 8, 1], 2)
+
+
+def _by_offsets(x, n):
+    best = tf.argmax(x[:, 0], 1, tf.int32)
+    return tf.gather(tf.reshape(x, [-1]), tf.range(n) * 24 + best)
+
+
+def _reshape_twice(x, n):
+    shape = tf.constant([n, 24])
+    return tf.reshape(x, shape) + tf.reshape(x * x, shape) + tf.fill(shape, 1.0)[0]
+
+
+def _time_major(x):
+    return tf.transpose(x, [1, 0, 2])
+
+
+# Each takes x of the shape [n,4,6], and n as Python knows it while tracing.
+HOLDING = {
+    "reshape to an inner size": lambda x, n: tf.reshape(_time_major(x), [4, n, 3, 2]),
+    "reshape to a row": lambda x, n: tf.reshape(x, [1, 1, n * 24]),
+    "reshape with a wildcard": lambda x, n: tf.reshape(x, [n, -1, 3]),
+    "reshape of merged axes": lambda x, n: tf.reshape(tf.reshape(x, [-1, 6]), [n, -1, 6]),
+    "reshape to a product": lambda x, n: tf.reshape(x, [n * 4, -1]),
+    "reshape of an inner axis": lambda x, n: tf.reshape(_time_major(x), [-1, n, 6]),
+    "reshape of an inner merged axis": lambda x, n: tf.reshape(
+        tf.reshape(_time_major(x), [-1, 6]), [-1, n, 6]
+    ),
+    "reshape after an unknown op": lambda x, n: tf.reshape(
+        tf.numpy_function(np.negative, [x], tf.float32), [n, -1]
+    ),
+    "fill": lambda x, n: tf.concat([x, tf.fill([n, 1, 6], 2.0)], 1),
+    "tile": lambda x, n: tf.concat([x, tf.tile(TABLE[None, :1], [n, 1, 1])], 1),
+    "broadcast": lambda x, n: tf.broadcast_to(x, [n, 4, 6]),
+    "positions": lambda x, n: x + tf.constant(TABLE)[:n][:, None],
+    "range": lambda x, n: x * tf.cast(tf.range(n), tf.float32)[:, None, None],
+    "offsets": _by_offsets,
+    "noise": lambda x, n: x + tf.random.stateless_normal([n, 4, 6], [1, 2]),
+    "slice": lambda x, n: tf.slice(x, [0, 0, 0], [n, 2, 6]),
+    "strided slice": lambda x, n: x[:n, 1],
+    "last row": lambda x, n: x[n - 1],
+    "gather": lambda x, n: tf.gather(x, tf.range(n)[::-1]),
+    "gather_nd": lambda x, n: tf.gather_nd(x, [[i, 0] for i in range(n)]),
+    "unstack": lambda x, n: tf.add_n(tf.unstack(x)),
+    "sort": lambda x, n: tf.math.top_k(tf.transpose(x), n).values,
+    "mean": lambda x, n: tf.reduce_sum(x, 0) / n,
+    "scatter": lambda x, n: tf.scatter_nd(tf.where(x > 0.5), x[x > 0.5], [n, 4, 6]),
+    "loop": _sum_in_a_loop,
+    "old loop": _old_loop,
+    "map": lambda x, n: tf.map_fn(tf.tanh, x),
+    "scan": lambda x, n: tf.scan(tf.add, _time_major(x)),
+    "upsampling": _upsample,
+    "transposed convolution": _transposed,
+    "function": lambda x, n: tf.function(lambda x: tf.reshape(x, [n, -1]), autograph=False)(x),
+    "branch": lambda x, n: tf.cond(
+        tf.reduce_sum(x) > 0, lambda: tf.reshape(x, [n, -1]), lambda: x[:, 0]
+    ),
+}
+FREE = {
+    "bias": lambda x, _: tf.nn.relu(x + TABLE[None, :4]),
+    "product": lambda x, _: x @ TABLE[:6],
+    "flatten": lambda x, _: tf.reshape(x, [-1, 24]),
+    "flatten to a constant": lambda x, n: tf.reshape(x, [n, 24]),
+    "flatten in a function": lambda x, n: tf.function(tf.reshape, autograph=False)(x, [n, 8, 3]),
+    "one constant for two": _reshape_twice,
+    "merge and split": lambda x, _: tf.reshape(tf.reshape(x, [-1, 6]) * 2, [-1, 4, 6]),
+    "new axes": lambda x, _: tf.reshape(x, [-1, 1, 1, 24]),
+    "computed shape": lambda x, _: tf.reshape(x, [tf.raw_ops.Shape(input=x)[0], -1, 3]),
+    "slices": lambda x, _: x[:, -1, :3] + x[..., 0, 3:],
+    "reductions": lambda x, _: x - tf.reduce_mean(x, 0) + tf.reduce_sum(x, 1, keepdims=True) / 4,
+    "top": lambda x, _: tf.math.top_k(x, 1).values,
+    "squeezed output": lambda x, _: tf.squeeze(x),
+    "resize": lambda x, _: tf.raw_ops.ResizeBilinear(images=x[..., None], size=[2, 2]),
+    "counted loop": lambda x, _: _sum_in_a_loop(x, tf.raw_ops.Shape(input=x)[0]),
+}
+CHANGES = [(1, None), (1, 3), (2, None), (5, 10)]
+
+
+def _traced_at(program, n):
+    with tf.Graph().as_default() as graph:
+        tf.identity(program(v1.placeholder(tf.float32, [n, 4, 6], "x"), n), "y")
+    return graph.as_graph_def(add_shapes=True)
+
+
+@pytest.mark.parametrize(("old", "new"), CHANGES)
+@pytest.mark.parametrize("name", HOLDING)
+def test_a_node_that_holds_the_old_size_is_named(name, old, new):
+    with pytest.raises(tfmsg.InvalidArgumentError, match=r"holds the old size: node '"):
+        tfmsg.prune(_traced_at(HOLDING[name], old), "y", {"x": [new, 4, 6]})
+
+
+@pytest.mark.parametrize(("old", "new"), CHANGES)
+@pytest.mark.parametrize("name", FREE)
+def test_a_graph_without_the_old_size_takes_the_new_one(name, old, new):
+    feeds = {"x:0": np.random.default_rng(0).random((new or 7, 4, 6), "float32")}
+    frozen = tfmsg.freeze(_traced_at(FREE[name], old), outputs="y", inputs={"x": [new, 4, 6]})
+    want = run(_traced_at(FREE[name], new or 7), "y:0", feeds)
+    assert_allclose(run(frozen, "y:0", feeds), want, rtol=1e-5, strict=True)
+
+
+def test_export_names_the_node_too():
+    graph = _traced_at(HOLDING["reshape with a wildcard"], 1)
+    with pytest.raises(tfmsg.InvalidArgumentError, match="holds the old size"):
+        tfmsg.export(graph, inputs={"x": [None, 4, 6]}, outputs="y")
+
+
+def test_a_pool_over_the_whole_image_holds_its_size():
+    graph = _traced_at(lambda x, n: tf.nn.avg_pool2d(x[None], [n, 4], 1, "VALID"), 5)
+    with pytest.raises(tfmsg.InvalidArgumentError, match="with a window of 5"):
+        tfmsg.prune(graph, "y", {"x": [None, 4, 6]})
+
+
+def test_an_inner_tensor_has_an_old_size_without_a_record():
+    with tf.Graph().as_default() as graph:
+        hidden = tf.nn.relu(v1.placeholder(tf.float32, [1, 6], "x"), "hidden")
+        tf.reshape(hidden, [1, -1, 3], "y")
+    with pytest.raises(tfmsg.InvalidArgumentError, match=r"'y' \(Reshape\) reshapes to \[1,-1,3\]"):
+        tfmsg.prune(graph.as_graph_def(), "y", {"hidden": [None, 6]})
