@@ -17,8 +17,8 @@ from tfmsg.graph import (
     sources,
     used_outputs,
 )
-from tfmsg.ops import CHECK_OPS, FLOW_OPS
-from tfmsg.passes._guards import Guards, NodeTest, changes_something, works_in_place
+from tfmsg.ops import CALLING_OPS, CHECK_OPS, FLOW_OPS, IN_PLACE_OPS
+from tfmsg.passes._guards import Guards, NodeTest, changes_something
 
 _INERT_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp", "Placeholder"})
 
@@ -32,8 +32,9 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
     nodes = sorted_nodes(graph)
     # In TensorFlow 1's loops and branches, any edge may be what decides whether a node runs.
     # Beside an in-place op, any edge may be what orders a read and a write.
-    in_place = NodeTest(works_in_place)
-    edges_matter = any(node.op in FLOW_OPS or in_place(node) for node in nodes)
+    edges_matter = any(node.op in FLOW_OPS for node in nodes) or any(
+        node.op in IN_PLACE_OPS for body in graph.bodies() for node in body
+    )
     must_run = NodeTest(lambda node: node.op in CHECK_OPS or changes_something(node))
     guards = functools.cache(lambda: Guards(graph, must_run))  # Seldom needed.
     pure: set[Node] = set()  # These, and all before them, have no state and wait for none.
@@ -46,7 +47,8 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
             continue
         op = op_of(node)
         is_stateless = op is not None and not op.is_stateful and not edges_matter
-        if is_stateless and pure.issuperset(sources(node)) and not must_run(node):
+        is_check = node.op in CHECK_OPS or (node.op in CALLING_OPS and must_run(node))
+        if is_stateless and not is_check and pure.issuperset(sources(node)):
             pure.add(node)
         first = inputs[0].producer if inputs else node
         is_read = node.op == "Identity" and first.op == "Const" and first in idle
