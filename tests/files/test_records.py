@@ -68,3 +68,20 @@ def test_mistakes_write_nothing(tmp_path):
     tfmsg.write_records(path, [tfmsg.NodeDef(name="n")])
     with pytest.raises(tfmsg.AlreadyExistsError):
         tfmsg.write_records(path, [])
+
+
+@pytest.mark.parametrize("old", [[], [b"a"], [bytes(0x088B1F)]], ids=["none", "one", "gzip-like"])
+@pytest.mark.parametrize("compression", [None, "gzip", "zlib"])
+def test_force_replaces_any_file_of_records(tmp_path, old, compression):
+    tfmsg.write_records(tmp_path / "data", old, compression=compression)
+    tfmsg.write_records(tmp_path / "data", [b"b"], force=True)
+    assert list(tfmsg.read_records(tmp_path / "data")) == [b"b"]
+
+
+def test_records_replace_no_archive_and_take_no_false_name(tmp_path):
+    (tmp_path / "model.gz").write_bytes(gzip.compress(b"the only copy of a model"))
+    with pytest.raises(tfmsg.InvalidArgumentError, match="not replaced"):
+        tfmsg.write_records(tmp_path / "model.gz", [], compression="gzip", force=True)
+    for name, compression in ("a.gz", None), ("a.gz", "zlib"), ("a.tar.gz", "gzip"):
+        with pytest.raises(tfmsg.InvalidArgumentError):
+            tfmsg.write_records(tmp_path / name, [], compression=compression)

@@ -37,10 +37,18 @@ _CANNOT_LEAVE_FOLDER = (errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 def write_atomically(
-    path: PathLike, chunks: Chunks, *, force: bool, is_saved_model: bool = False
+    path: PathLike,
+    chunks: Chunks,
+    *,
+    force: bool,
+    is_saved_model: bool = False,
+    is_records: bool = False,
 ) -> None:
     """Write a file. If anything fails, `chunks` included, what was at `path` stays as it was."""
-    with new_file(path, force=force, is_saved_model=is_saved_model) as file, file.open("wb") as out:
+    with (
+        new_file(path, force=force, is_saved_model=is_saved_model, is_records=is_records) as file,
+        file.open("wb") as out,
+    ):
         out.writelines(chunks)
 
 
@@ -50,6 +58,7 @@ def new_file(
     *,
     force: bool,
     is_saved_model: bool = False,
+    is_records: bool = False,
     follow_link: bool = True,
     outdates: Collection[str] = (),
 ) -> Iterator[Path]:
@@ -61,11 +70,12 @@ def new_file(
         path: The file to write.
         force: Whether to replace a file that exists.
         is_saved_model: Whether the content is a SavedModel, as a name like `saved_model.pb` says.
+        is_records: Whether it is a TFRecord file, whose writer tells it from an archive itself.
         follow_link: If `path` is a link, whether to replace its target rather than the link.
             A file in a cache is never replaced, since other models share it.
         outdates: The names of files beside it that are deleted if, and only if, it is written.
     """
-    check_file_output(path, force=force, is_saved_model=is_saved_model)
+    check_file_output(path, force=force, is_saved_model=is_saved_model, is_records=is_records)
     path = as_path(path)
     with writing(path), contextlib.ExitStack() as stack:
         if is_stream(path):
@@ -81,7 +91,9 @@ def new_file(
             yield partial
             if target.exists():
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
-            check_file_output(path, force=force, is_saved_model=is_saved_model)
+            check_file_output(
+                path, force=force, is_saved_model=is_saved_model, is_records=is_records
+            )
             graphs = [f for f in (path, target) if f.name in GRAPH_FILES and not preferred_to(f)]
             outdated = [graph.parent / FINGERPRINT for graph in graphs]
             outdated += [path.parent / name for name in outdates]

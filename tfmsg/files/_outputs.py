@@ -41,16 +41,19 @@ _SAVED_MODEL_START = re.compile(
 )
 
 
-def check_file_output(path: PathLike, *, force: bool, is_saved_model: bool = False) -> None:
+def check_file_output(
+    path: PathLike, *, force: bool, is_saved_model: bool = False, is_records: bool = False
+) -> None:
     """Raise now if `write_atomically` would refuse the path, so that no work is wasted."""
     file = as_path(path)
     with writing(file):
         if names_folder(path):
             raise InvalidArgumentError(f"{path} is a folder, but the result is one file; name it")
-        check_not_archive(file)
+        if not is_records:
+            check_not_archive(file)
         if not is_stream(file):
             check_free(file, force=force)
-            _check_replaceable(file)
+            _check_replaceable(file, is_records)
             if not is_saved_model:
                 _check_spoils_no_model(file)
 
@@ -63,12 +66,12 @@ def check_not_archive(path: Path) -> None:
         )
 
 
-def _check_replaceable(file: Path) -> None:
+def _check_replaceable(file: Path, is_records: bool) -> None:
     """Raise if replacing the file with one message would lose more than that file."""
     name = file.name.lower()
     if not file.is_file():
         return
-    if is_packed(head(file)) and not name.endswith(".npz"):
+    if is_packed(head(file)) and not name.endswith(".npz") and not is_records:
         what = "an archive"
     elif name == "model.json" and b'"weightsManifest"' in file.read_bytes():
         what = "a TensorFlow.js model"

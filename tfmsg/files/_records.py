@@ -6,6 +6,7 @@ import itertools
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Literal, Protocol
 
 from tfmsg import limits
@@ -13,9 +14,10 @@ from tfmsg._wording import brief
 from tfmsg.errors import DataLossError, InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.files._atomic import write_atomically
 from tfmsg.files._checksum import checksum
-from tfmsg.files._content import CHUNK_SIZE, chunks, refuse_lfs_pointer
+from tfmsg.files._content import CHUNK_SIZE, chunks, head, is_packed, refuse_lfs_pointer
 from tfmsg.files._locate import locate
-from tfmsg.files._paths import PathLike, reading
+from tfmsg.files._outputs import check_not_archive, writing
+from tfmsg.files._paths import PathLike, as_path, reading
 
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _WINDOW_BITS = {"zlib": zlib.MAX_WBITS, "gzip": zlib.MAX_WBITS + 16}
@@ -69,7 +71,29 @@ def write_records(
         if bits is None:
             raise InvalidArgumentError(f"compression is 'gzip' or 'zlib', not {brief(compression)}")
         pieces = _compressed(pieces, bits)
-    write_atomically(path, pieces, force=force)
+    _check_packing(as_path(path), is_gzip=str(compression).lower() == "gzip", force=force)
+    write_atomically(path, pieces, force=force, is_records=True)
+
+
+def _check_packing(file: Path, *, is_gzip: bool, force: bool) -> None:
+    """Raise if the name promises another packing, or if an archive would be replaced."""
+    name = file.name.lower()
+    if not name.endswith(".gz") or name.endswith(".tar.gz"):
+        check_not_archive(file)
+    elif not is_gzip:
+        raise InvalidArgumentError(f"{file} is named as a gzip file; pass compression='gzip'")
+    with writing(file):
+        if force and file.is_file() and is_packed(head(file)) and not _holds_records(file):
+            raise InvalidArgumentError(f"{file} is an archive, and is not replaced even by force")
+
+
+def _holds_records(file: Path) -> bool:
+    """Return whether the file, once decompressed, is empty or starts with a record's header."""
+    try:
+        start = _Stream(_plain(chunks(file), str(file))).read(_HEADER.size)
+    except DataLossError:
+        return False
+    return not start or _is_header(start)
 
 
 def encode_records(records: Iterable[bytes | Serializable]) -> Iterator[bytes]:
@@ -133,11 +157,14 @@ def _is_compressed(start: bytes) -> bool:
 
 
 def _read(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
+    yield from decode_records(_plain(pieces, label), label)
+
+
+def _plain(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
+    """Return the pieces of a TFRecord file, decompressed if need be."""
     first = next(pieces, b"")
     pieces = itertools.chain([first], pieces)
-    if _is_compressed(first):
-        pieces = _decompressed(pieces, label)
-    yield from decode_records(pieces, label)
+    return _decompressed(pieces, label) if _is_compressed(first) else pieces
 
 
 def _compressed(pieces: Iterable[bytes], bits: int) -> Iterator[bytes]:

@@ -72,6 +72,17 @@ def test_a_folders_checkpoint_is_the_one_that_its_state_file_names(is_absolute):
     assert tfmsg.load_checkpoint("run")["w"] == tf.train.load_checkpoint("run").get_tensor("w")
 
 
+def test_a_gzip_tfrecord_file_may_be_named_gz():
+    tfmsg.write_records("data.tfrecord.gz", [b"a"], compression="gzip")
+    assert [r.numpy() for r in tf.data.TFRecordDataset("data.tfrecord.gz", "GZIP")] == [b"a"]
+
+
+def test_force_replaces_a_gzip_tfrecord_file():
+    tfmsg.write_records("data.tfrecord", [b"a"], compression="gzip")
+    tfmsg.write_records("data.tfrecord", [b"b"], compression="gzip", force=True)
+    assert list(tfmsg.read_records("data.tfrecord")) == [b"b"]
+
+
 def test_zlib_records_with_a_smaller_window_are_read():
     with tf.io.TFRecordWriter("data", tf.io.TFRecordOptions("ZLIB", window_bits=12)) as writer:
         writer.write(b"a")
