@@ -20,7 +20,7 @@ from tfmsg.graph import (
 from tfmsg.ops import PLACEHOLDER_OPS
 from tfmsg.passes._prune import prune_graph
 from tfmsg.specs import GivenSpec
-from tfmsg.tensors import TensorShape
+from tfmsg.tensors import TensorShape, write_shape
 
 
 def prune_and_record(
@@ -41,8 +41,11 @@ def prune_and_record(
         for value, spec in inputs.items()
         if spec.shape is not None and spec.shape != recorded_shape(value)
     }
-    old_shapes = _current_shapes(graph, new_shapes)
+    old_shapes = _current_shapes(graph, inputs)
     placeholders = prune_graph(graph, outputs, inputs)
+    for value, spec in inputs.items():
+        if spec.shape is None:
+            _keep_held_shape(placeholders[value], old_shapes[value])
     changes = {output(placeholders[v]): (old_shapes[v], shape) for v, shape in new_shapes.items()}
     _release_old_sizes(graph, changes, outputs)
     reshaped = [placeholders[value] for value in new_shapes]
@@ -72,10 +75,21 @@ def check_shapes_after(graph: Graph, inputs: Iterable[Node]) -> dict[Node, list[
 
 
 def _current_shapes(graph: Graph, values: Collection[Value]) -> dict[Value, TensorShape]:
+    """Return the shapes that tensors have before the cut."""
     if all(value.producer.op in PLACEHOLDER_OPS for value in values):
         return {value: recorded_shape(value) for value in values}
     inference = shapes.infer(graph)
     return {value: inference.shape(value) for value in values}
+
+
+def _keep_held_shape(placeholder: Node, shape: TensorShape) -> None:
+    """Give a Placeholder the shape that its tensor had, if the graph is right for no other.
+
+    A tensor without a recorded shape would otherwise become an input that takes any size.
+    """
+    fed = output(placeholder)
+    if shapes.find_held_size(placeholder.graph, {fed: (shape, recorded_shape(fed))}):
+        write_shape(shape, placeholder.proto.attr["shape"].shape)
 
 
 def _release_old_sizes(

@@ -240,9 +240,10 @@ def _squeeze(c: _Comparison) -> str | None:
 def _slice(c: _Comparison) -> str | None:
     begin, sizes = c.inputs[1].fixed, c.inputs[2].fixed
     for axis, size in c.inputs[0].changed.items():
-        start = begin[axis] if begin else UNKNOWN
-        if sizes and sizes[axis] != -1 and size in (sizes[axis], start + sizes[axis]):
-            return f"slices axis {axis} up to {size}"
+        start, length = (each[axis] if each else UNKNOWN for each in (begin, sizes))
+        part = slice(start, None if length == -1 else start + length)
+        if isinstance(size, int) and (length == size or _may_rest_on_size(part, size)):
+            return f"slices axis {axis} at constant places that may rest on its size, {size}"
     return None
 
 
@@ -256,16 +257,23 @@ def _strided_slice(c: _Comparison) -> str | None:
     at = parts.index(...)
     parts[at : at + 1] = [slice(None)] * (len(c.inputs[0].old.shape or ()) - len(parts) + 1)
     for axis, size in c.inputs[0].changed.items():
-        if isinstance(size, int) and _names_the_end(parts[axis], size):
-            return f"slices axis {axis} as if it ended at {size}"
+        if isinstance(size, int) and _may_rest_on_size(parts[axis], size):
+            return f"slices axis {axis} at constant places that may rest on its size, {size}"
     return None
 
 
-def _names_the_end(part: Dim | slice, size: int) -> bool:
-    """Return whether an index reaches the far end of an axis by a number, and not by a mask."""
+def _may_rest_on_size(part: Dim | slice, size: int) -> bool:
+    """Return whether Python may have computed an index or a slice from the size of its axis.
+
+    The first element, a margin at either end and a limit beyond the end all stand for themselves.
+    Any other place counted from the front may be `n - 1`, `n // 2` or the edge of a central crop.
+    """
     if not isinstance(part, slice):
-        return part == size - 1
-    return part.stop == size or (size > 1 and part.start in (size - 1, -size))
+        return isinstance(part, int) and (part > 0 or part == size - 1)
+    start, stop = part.start, part.stop
+    if isinstance(stop, int) and (stop == size or 1 < stop < size):
+        return True
+    return isinstance(start, int) and size > 1 and (start == -size or max(2, size // 2) <= start)
 
 
 @_checks("Gather GatherV2 GatherNd")
@@ -379,10 +387,17 @@ def _is_made_for_one_position(c: _Comparison, node: Node) -> bool:
     if 1 not in shape or made.changed:
         return False
     if node.op in ("Slice", "StridedSlice"):
-        table = c.old.fact(inputs_of(node)[0])
-        is_cut = len(table.shape or ()) == len(shape) and table.shape != shape
-        return is_cut and not c.tensor(inputs_of(node)[0]).changed
-    return _is_random(node) or node.op in ("Cumsum", "LinSpace", "MatrixBandPart", "Range")
+        table = c.tensor(inputs_of(node)[0])
+        whole = table.old.shape or ()
+        if table.changed or len(whole) != len(shape):
+            return False
+        return any(part == 1 != size for part, size in zip(shape, whole, strict=True))
+    if node.op == "MatrixBandPart":
+        return 1 in shape[-2:]
+    if node.op == "Cumsum":
+        axes = c.tensor(inputs_of(node)[1]).fixed or (UNKNOWN,)
+        return isinstance(axes[0], Size) or shape[axes[0]] == 1
+    return _is_random(node) or node.op in ("LinSpace", "Range")
 
 
 def _mean_by_hand(c: _Comparison) -> str | None:

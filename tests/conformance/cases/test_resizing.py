@@ -118,6 +118,8 @@ FREE = {
     "new axes": lambda x, _: tf.reshape(x, [-1, 1, 1, 24]),
     "computed shape": lambda x, _: tf.reshape(x, [tf.raw_ops.Shape(input=x)[0], -1, 3]),
     "slices": lambda x, _: x[:, -1, :3] + x[..., 0, 3:],
+    "mask": lambda x, _: x * tf.linalg.band_part(tf.ones([1, 4, 6]), -1, 0),
+    "part of a table": lambda x, _: x + tf.constant(TABLE[None])[:, :4],
     "reductions": lambda x, _: x - tf.reduce_mean(x, 0) + tf.reduce_sum(x, 1, keepdims=True) / 4,
     "top": lambda x, _: tf.math.top_k(x, 1).values,
     "squeezed output": lambda x, _: tf.squeeze(x),
@@ -149,6 +151,23 @@ def test_a_graph_without_the_old_size_takes_the_new_one(name, old, new):
     assert_allclose(run(frozen, "y:0", feeds), want, rtol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize(
+    "part", [np.s_[:9], np.s_[:5], np.s_[5:], np.s_[3:7], np.s_[5], np.s_[-10:]], ids=str
+)
+def test_a_slice_that_may_be_computed_from_the_size_holds_it(part):
+    with pytest.raises(tfmsg.InvalidArgumentError, match="may rest on its size, 10"):
+        tfmsg.prune(_traced_at(lambda x, _: x[part], 10), "y", {"x": [None, 4, 6]})
+
+
+@pytest.mark.parametrize(
+    "part", [np.s_[0], np.s_[-1], np.s_[1:], np.s_[2:-2], np.s_[::2], np.s_[:12]], ids=str
+)
+def test_a_margin_stands_for_itself(part):
+    pruned = tfmsg.prune(_traced_at(lambda x, _: x[part], 10), "y", {"x": [None, 4, 6]})
+    x = np.random.default_rng(0).random((15, 4, 6), "float32")
+    assert_allclose(run(pruned, "y:0", {"x:0": x}), x[part], strict=True)
+
+
 def test_export_names_the_node_too():
     graph = _traced_at(HOLDING["reshape with a wildcard"], 1)
     with pytest.raises(tfmsg.InvalidArgumentError, match="holds the old size"):
@@ -167,3 +186,5 @@ def test_an_inner_tensor_has_an_old_size_without_a_record():
         tf.reshape(hidden, [1, -1, 3], "y")
     with pytest.raises(tfmsg.InvalidArgumentError, match=r"'y' \(Reshape\) reshapes to \[1,-1,3\]"):
         tfmsg.prune(graph.as_graph_def(), "y", {"hidden": [None, 6]})
+    with pytest.raises(ValueError, match="Cannot feed value of shape"):
+        run(tfmsg.prune(graph.as_graph_def(), "y", "hidden"), "y:0", {"hidden:0": np.ones((3, 6))})
