@@ -36,7 +36,7 @@ def _attempt(function, *args):
     try:
         return function(*args)
     except Exception as error:  # TensorFlow refuses with exceptions of every class.
-        return Failure(f"{type(error).__name__}: {str(error)[-1500:]}")
+        return Failure(f"{type(error).__name__}: {error}")
 
 
 def _arrays(question, opened):
@@ -44,8 +44,11 @@ def _arrays(question, opened):
     return {key: list(map(np.asarray, flatten(value))) for key, value in question(opened).items()}
 
 
-def ask_loader(loader, item, tags, feeds):
-    """Run the signatures of a SavedModel. `feeds` has the inputs for each signature's key."""
+def ask_loader(loader, item, tags, feeds, functions=()):
+    """Run the signatures of a SavedModel. `feeds` has the inputs for each signature's key.
+
+    The loader "eager" also takes their gradients, and calls the tf.functions named in `functions`.
+    """
     questions = {key: functools.partial(_run, key, values) for key, values in feeds.items()}
     if loader == "session":
         return ask(loaders.session(item.path, tags), questions)
@@ -54,11 +57,8 @@ def ask_loader(loader, item, tags, feeds):
     questions = {key: functools.partial(_call, key, values) for key, values in feeds.items()}
     for key, values in feeds.items():
         questions["gradients", key] = functools.partial(_gradients, key, values)
-    objects = item.meta_graph().object_graph_def.nodes
-    for child in objects[0].children if objects and not feeds else ():
-        if objects[child.node_id].HasField("function"):
-            name = child.local_name
-            questions["function", name] = functools.partial(_call_function, name)
+    for name in functions:
+        questions["function", name] = functools.partial(_call_function, name)
     return ask(_loaded(item.path, tags), questions)
 
 

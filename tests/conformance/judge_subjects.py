@@ -1,5 +1,6 @@
 """The models that the standing judge gives to each job, and what to feed and fetch in each."""
 
+import collections
 import functools
 from typing import NamedTuple
 
@@ -58,6 +59,11 @@ class Subject(NamedTuple):
     def path(self):
         return self.item.path
 
+    @property
+    def functions(self):
+        """The tf.functions to call besides the signatures. Only these are known to be pure."""
+        return ["f"] if self.name.startswith("module_") else []
+
     def needed(self):
         """Return every name that the judge runs, fetches or feeds in the bare graph."""
         names = [name for node, feeds in self.startup for name in (node, *feeds)]
@@ -75,6 +81,20 @@ def subject(name):
         item = _SHARED[name]
     files = digest(item.file.parent)
     return Subject(name, item, files, *cached((str(item.path), files), lambda: _describe(item)))
+
+
+def tf_function_paths(item):
+    """Return an attribute path to each tf.function of a SavedModel. Concrete ones are left out."""
+    nodes = item.meta_graph().object_graph_def.nodes
+    paths = {0: ()} if nodes else {}
+    pending = collections.deque(paths)
+    while pending:
+        parent = pending.popleft()
+        for child in nodes[parent].children:
+            if child.node_id not in paths:
+                paths[child.node_id] = (*paths[parent], child.local_name)
+                pending.append(child.node_id)
+    return [".".join(path) for index, path in paths.items() if nodes[index].HasField("function")]
 
 
 def _describe(item):

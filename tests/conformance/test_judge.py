@@ -2,6 +2,7 @@
 
 To join, add a line to JOBS. The job is called with a Subject and a path that does not exist yet,
 and returns one of the results of judge.py. If it raises a tfmsg.Error, that must be in REFUSALS.
+What TensorFlow cannot answer about an original must be in judge_pins.py.
 
 `-k prune` selects a job and `-k swish` a model. TFMSG_JUDGE_CACHE names a folder that keeps the
 exports and TensorFlow's answers, so that a later run asks only about files that have changed.
@@ -16,17 +17,19 @@ import pytest
 
 import tfmsg
 from tests.conformance.judge import (
-    LOADERS,
     GraphResult,
     ModelResult,
     ServedResult,
+    assert_fails_as_pinned,
     judge,
+    loaders_of,
     original_answers,
 )
+from tests.conformance.judge_answers import Failure
 from tests.conformance.judge_exports import EXPORTS
-from tests.conformance.judge_subjects import KINDS, subject as find_subject
-from tfmsg.saved_model import function_record
-from tfmsg.schema import pb
+from tests.conformance.judge_findings import new_findings
+from tests.conformance.judge_pins import NOTHING_TO_RUN, UNANSWERED, expected_errors
+from tests.conformance.judge_subjects import KINDS, subject as find_subject, tf_function_paths
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"
 
@@ -44,12 +47,6 @@ def saved(model, subject, out, text=False, **options):
 def saved_graph(graph, out, **fields):
     (path := out.with_suffix(".pb")).write_bytes(graph.SerializeToString())
     return GraphResult(path, **fields)
-
-
-def refused(cause, job, *arguments):
-    """For a model that gives a job nothing to work on, or TensorFlow nothing to run."""
-    with pytest.raises(tfmsg.Error, match=cause):
-        job(*arguments)
 
 
 def convert(subject, out, **options):
@@ -75,10 +72,10 @@ def rename(subject, out):
         model = tfmsg.rename_signature(
             model, key, input_keys=inputs, output_keys=outputs, signature_keys={key: new[key]}
         )
-    return saved(model, subject, out)._replace(rename=new.get)
+    return saved(model, subject, out)._replace(rename=lambda key: new.get(key, key))
 
 
-def freeze(subject, out, key, **options):
+def freeze(subject, out, key=None, **options):
     frozen, call = tfmsg.freeze(subject.path, key, **options), subject.calls[key]
     outputs = {name: frozen.outputs[name] for name in call.outputs}
     return saved_graph(
@@ -114,9 +111,8 @@ def retarget(subject, out):
 
 def slim(subject, out):
     """Of several signatures the last goes, because one may change the state that the next reads."""
-    if not (keys := list(subject.calls)[:-1] or list(subject.calls)):
-        return refused("signature", tfmsg.slim, subject.path)
-    result = saved(tfmsg.slim(subject.path, keys), subject, out)
+    keys = list(subject.calls)[:-1] or list(subject.calls)
+    result = saved(tfmsg.slim(subject.path, keys or None), subject, out)
     return result._replace(signatures=keys)
 
 
@@ -124,9 +120,8 @@ def edit(subject, out):
     """Each spec, variable and signature is replaced by its like, and a function is added."""
     model = tfmsg.load(subject.path)
     with model.edit() as edit:
-        for path, function in model.functions.items():
-            if isinstance(function_record(function), pb.SavedFunction):
-                edit.set_function_spec(path, function.python_signature)
+        for path in tf_function_paths(subject.item):
+            edit.set_function_spec(path, model.functions[path].python_signature)
         for key in list(edit.variables)[:3]:
             edit.variables[key] = edit.variables[key]
         for key in subject.calls:
@@ -155,10 +150,7 @@ def import_function(subject, out):
     """The signatures' functions go into another model, which then serves them."""
     model, other = tfmsg.load(EXAMPLE), tfmsg.load(subject.path)
     model.message.proto.meta_graphs[0].meta_info_def.tags[:] = subject.tags
-    keys = [key for key in subject.calls if f"signatures.{key}" in other.functions]
-    if not keys:
-        with model.edit() as edit:
-            return refused("serving_default", edit.import_function, other, "serving_default")
+    keys = list(subject.calls) or ["serving_default"]
     with model.edit() as edit:
         for key in model.signatures:
             edit.remove_signature(key)
@@ -170,14 +162,16 @@ def import_function(subject, out):
 
 def export(subject, out):
     """The largest part that TensorFlow can run is served. Of TensorFlow.js models, all is."""
-    answered = [key for key in subject.calls if key in original_answers(subject, "graph")]
-    answered = [key for key in answered if key != "bf16_scalar"]  # NumPy cannot take its tensor.
-    if subject.item.kind != "tfjs" and not answered:
-        return refused("no_such_node", tfmsg.export, subject.path, "no_such_node")
-    call = subject.calls[answered[0]] if answered else None
+    if not subject.calls:
+        tfmsg.export(subject.path).save(out)
+        return ServedResult(out, None)
+    answers = original_answers(subject, "graph")
+    keys = [key for key in subject.calls if key != "bf16_scalar"]  # NumPy cannot take its tensor.
+    key = next((key for key in keys if key in answers), keys[0])
+    call = subject.calls[key]
     inputs = call.inputs if subject.item.kind == "graphdef" else None
-    tfmsg.export(subject.path, call and call.outputs, inputs).save(out)
-    return ServedResult(out, answered[0] if answered else None)
+    tfmsg.export(subject.path, call.outputs, inputs).save(out)
+    return ServedResult(out, key)
 
 
 class Job(NamedTuple):
@@ -206,6 +200,27 @@ JOBS = {
     "import_function": Job(import_function, ["savedmodel"]),
 }
 
+WITHOUT_SIGNATURES = ["tf-cyclic-module", "tf-optimizer-slots"]
+# These SavedModels have no object graph, and so no tf.function to import.
+WITHOUT_OBJECTS = [
+    "guesslang-estimator",
+    "hub-v1-mini",
+    "serving-counter",
+    "serving-hp2-config",
+    "serving-hp2-trt",
+    "serving-hp3-tf1",
+    "sts-estimator",
+    "sts-template",
+    "text-segmenter-hub",
+    "tf-batch-function",
+    "tf-empty-tags",
+    "tf-hp2-pbtxt",
+    "tfx-tfma-eval",
+    "tfx-tft-tf1",
+    "vespa-9662-pbtxt",
+    "vespa-batchnorm-pbtxt",
+]
+
 # For a job and a model, or a job, a model and a signature: what the refusal must name.
 REFUSALS = {
     ("freeze", "serving-counter", "incr_counter"): "writes the variable 'counter'",
@@ -229,6 +244,12 @@ REFUSALS = {
     ("edit", "tf-batch-function"): "the placeholder 'input1'",
     ("import_function", "keras3-chili"): "variables.data-00000-of-00001",
     ("import_function", "tf-bert"): "no value for variables.0",
+    **{("freeze", name): "no signature to freeze" for name in WITHOUT_SIGNATURES},
+    **{("slim", name): "no signature to keep" for name in WITHOUT_SIGNATURES},
+    **{("import_function", name): "no function" for name in WITHOUT_SIGNATURES + WITHOUT_OBJECTS},
+    ("export", "gd-legacy-call"): "reads its data from node 'x' (_Arg)",
+    ("export", "gd-opencv-ssd"): "the type of node 'detection_out'",
+    ("export", "gd-splitter-function"): "the type of node 'Const_0'",
     ("freeze", "module_assets"): "note.txt",
     ("freeze", "tfdf-adult-rf"): "SimpleMLCreateModelResource",
     ("simplify", "gd-opencv-ssd"): "which the graph lacks",
@@ -258,27 +279,82 @@ CASES = [
 @pytest.mark.parametrize(("job", "name"), CASES)
 def test_job(job, name, tmp_path):
     subject = find_subject(name)
-    runs = [(key,) for key in subject.calls] if JOBS[job].by_signature else [()]
+    runs = [(key,) for key in subject.calls] if JOBS[job].by_signature and subject.calls else [()]
     for number, key in enumerate(runs):
         run = functools.partial(JOBS[job].run, subject, tmp_path / f"out{number}", *key)
         if cause := REFUSALS.get((job, name, *key)) or REFUSALS.get((job, name)):
             with pytest.raises(tfmsg.Error) as refusal:
                 run()
             assert cause in str(refusal.value)
-        elif (result := run()) is not None:
-            judge(subject, result)
+        else:
+            judge(subject, run())
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in KINDS])
+def test_tensorflow_answers_for_the_original(name):
+    """The judge compares only what the original answers, so silence there would pass any job."""
+    subject = find_subject(name)
+    if subject.item.kind != "tfjs":
+        assert bool(subject.calls) == (name not in NOTHING_TO_RUN)
+    for pin in UNANSWERED.get(name, ()):
+        assert set(pin.loaders.split()) <= set(loaders_of(subject))
+    for key in REFUSALS:
+        if len(key) == 3 and key[1] == name:
+            assert key[2] in subject.calls
+    for loader in loaders_of(subject):
+        answers, errors = original_answers(subject, loader), expected_errors(name, loader)
+        if "load" in errors:
+            continue
+        for key in subject.calls.keys() - errors.keys():
+            assert has_a_value(answers[key]), f"{loader}, {key}"
+
+
+def has_a_value(answer):
+    """Tell whether an answer holds more than NaNs, which a wrong graph would give too."""
+    arrays = [array for arrays in answer.values() for array in arrays or ()]
+    return any(a.dtype.kind != "f" or np.isfinite(a).any() for a in arrays)
+
+
+@pytest.mark.skipif(KINDS.keys() == EXPORTS.keys(), reason="TFMSG_CORPUS is not set")
+def test_every_pin_belongs_to_a_case():
+    assert UNANSWERED.keys() | NOTHING_TO_RUN <= KINDS.keys() - EXPORTS.keys()
+    assert {key[:2] for key in REFUSALS} <= {tuple(case.values) for case in CASES}
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in EXPORTS]
+    ("answer", "errors", "complaint"),
+    [
+        (Failure("no kernel"), {}, "of the original fails: no kernel"),
+        (Failure("no kernel"), {"serve": "no checkpoint"}, "for another reason"),
+        ({"y": [np.ones(1)]}, {"serve": "no kernel"}, "no longer fails"),
+    ],
 )
-def test_every_loader_runs_the_exports(name):
-    """The judge compares only what the original answers, so silence there would pass any job."""
-    subject = find_subject(name)
-    assert "serving_default" in subject.calls
-    for loader in *LOADERS, "graph":
-        assert subject.calls.keys() <= original_answers(subject, loader).keys(), loader
-    assert ("gradients", "serving_default") in original_answers(subject, "eager")
+def test_the_judge_notices_a_loader_that_stops_or_starts_answering(answer, errors, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        assert_fails_as_pinned({"load": {}, "serve": answer}, errors, "cpp")
+
+
+def findings_for(*nodes):
+    """Check a graph of Neg nodes, each given as its name and the name of its missing input."""
+    graph = tfmsg.GraphDef()
+    for name, missing in nodes:
+        node = graph.proto.node.add(name=name, op="Neg", input=[missing])
+        node.attr["T"].type = tfmsg.DT_FLOAT
+    return tfmsg.check(graph).findings
+
+
+def test_a_new_finding_does_not_hide_behind_an_old_one_of_its_kind():
+    known = findings_for(("a", "x"))
+    (other_cause,) = new_findings(findings_for(("a", "y")), known)
+    assert "'y'" in other_cause
+    (other_place,) = new_findings(findings_for(("a", "x"), ("b", "x")), known)
+    assert other_place.endswith(" b")
+
+
+def test_an_old_finding_is_known_under_new_names():
+    found = findings_for(("again/call/a_1", "again/x"))
+    assert found
+    assert not new_findings(found, findings_for(("a", "x")), prefix="again/")
 
 
 def change_a_result(meta_graph):
@@ -293,6 +369,12 @@ def forget_the_gradients(meta_graph):
             node.attr.pop("_gradient_op_type", None)
 
 
+def forget_the_traces(meta_graph):
+    for node in meta_graph.object_graph_def.nodes:
+        if node.HasField("function"):
+            node.function.ClearField("concrete_functions")
+
+
 def forget_the_saver(meta_graph):
     meta_graph.ClearField("saver_def")
 
@@ -304,6 +386,7 @@ def forget_the_saver(meta_graph):
         for name, damage, complaint in [
             ("module_shared_control_flow", change_a_result, "eager, serving_default"),
             ("module_custom_gradient", forget_the_gradients, "eager, .'gradients'"),
+            ("module_swish", forget_the_traces, "eager, .'function'"),
             ("module_swish", forget_the_saver, "session, serving_default"),
         ]
     ],
