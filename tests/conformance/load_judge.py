@@ -14,23 +14,31 @@ LOADERS = loaders.cpp, loaders.session, loaders.eager  # The quickest first.
 _PATIENCE_SECONDS = 60
 
 
+def _start_worker():
+    """The worker is forked from a process that has imported TensorFlow, so a new one is cheap."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    return ProcessPoolExecutor(1, context, _silence)
+
+
+def in_new_process(function, *args):
+    """Call a function in a process in which TensorFlow has done nothing yet."""
+    with _start_worker() as worker:
+        return worker.submit(function, *args).result()
+
+
 class LoadJudge:
-    """Its worker is forked from a process that has imported TensorFlow, so a new one is cheap."""
+    """Loads folders in a worker process, which it replaces when TensorFlow aborts."""
 
     def __init__(self):
-        self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload([__name__])
-        self._pool = self._start()
-
-    def _start(self):
-        return ProcessPoolExecutor(1, self._context, _silence)
+        self._pool = _start_worker()
 
     def refusal(self, chosen, folder, tags):
         """Return why one of the chosen loaders refuses the folder, or None if all load it."""
         try:
             return self._pool.submit(_refusal, chosen, str(folder), list(tags)).result()
         except BrokenProcessPool:
-            self._pool = self._start()
+            self._pool = _start_worker()
             return "the process died"
 
     def close(self):
