@@ -91,6 +91,14 @@ def test_a_list_does_not_check_the_shape_that_a_read_states():
         assert run(each, "y:0", {"x:0": np.ones((2, 8))}, plain) == 8
 
 
+def test_a_number_of_columns_that_is_fed_may_make_a_matrix_square():
+    with tf.Graph().as_default() as graph:
+        columns = v1.placeholder(tf.int32, [], "x")
+        tf.linalg.diag([1.0, 2.0, 3.0], "y", k=1, num_cols=columns)
+    got = run(graph.as_graph_def(), "y:0", {"x:0": -1})
+    assert tfmsg.infer_shapes(graph.as_graph_def())["y:0"].shape.is_compatible_with(got.shape)
+
+
 def _branch(p, a, b):
     return tf.cond(p, lambda: a, lambda: b)
 

@@ -131,10 +131,12 @@ def _matrix_diag(n: Operands) -> Shape:
     low, high = band
     shape = n.dims(0, 1 + (low < high))
     least: Any = shape[-1] - min(high, 0), shape[-1] + max(low, 0)
-    given = n.size(2), n.size(3)
+    given: Dims = n.size(2), n.size(3)
     if given == (-1, -1):
         side = max(least) if is_known(least) else least[0] if least[0] is least[1] else UNKNOWN
         given = side, side
+    elif UNKNOWN in given:  # It may be -1 too, which makes the matrix square.
+        given = tuple(UNKNOWN if size == -1 else size for size in given)
     sides = [a if b == -1 else b for a, b in zip(least, given, strict=True)]
     if is_known([*least, *sides]) and (sides[0] < least[0] or sides[1] < least[1]):
         raise Mismatch(f"the diagonals do not fit in {describe(tuple(sides))}")
