@@ -22,6 +22,7 @@ from tfmsg.graph._value import Value
 from tfmsg.ops import (
     BRANCH_OPS,
     CALL_OPS,
+    MERGE_OPS,
     AttrPlaceholder,
     as_text,
     describe_node,
@@ -125,9 +126,11 @@ class _Draft:
         missing = graph._named.get(self.name) if self._is_named else None
         if scopes := _flow.scopes_of(graph):
             inputs = [value for value in last._inputs if value._producer not in self._nodes]
-            scope = scopes.joined(inputs, controls)._replace(branches=frozenset())
+            scope = scopes.joined(inputs, controls).without_branches()
             with self.explained():
                 _flow.check_fit(scopes, scope, inputs, controls)
+                if last._op not in MERGE_OPS:
+                    _flow.check_can_meet(scopes, inputs, controls)
         whole = graph._library._graph_def
         if not (whole.node or whole.versions.producer or graph._function):
             whole.versions.producer = PRODUCER  # In version 0, no input can be a scalar.

@@ -11,8 +11,10 @@ import dataclasses
 from collections.abc import Container, Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from tfmsg.graph import _edges, _flow
+from tfmsg.graph import _edges
 from tfmsg.graph._calls import callees, callers, mark_stateful, passings_of
+from tfmsg.graph._flow import STRUCTURAL_OPS
+from tfmsg.graph._flow_order import finished, program_order, run_trips_in_turn, wait_for
 from tfmsg.graph._references import string_attr
 from tfmsg.ops import (
     ENTER_OPS,
@@ -57,7 +59,7 @@ def connect_effects(graph: Graph) -> None:
             by_function.setdefault(node._graph, []).append(node)
     for function, own in by_function.items():
         own_effects = [node for node in own if node in effects]
-        _flow.run_trips_in_turn(function, own_effects)
+        run_trips_in_turn(function, own_effects)
         _order_uses(function, nodes, effects)
         _run_always(function, own_effects)
     noted.clear()
@@ -127,8 +129,8 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
     A new node stands before the first node that needs it, or else at the end.
     """
     uses: dict[Hashable, _Uses] = {}
-    for node in _flow.program_order(function):
-        if node._op in IDENTITY_OPS or node._op in _flow.STRUCTURAL_OPS:
+    for node in program_order(function):
+        if node._op in IDENTITY_OPS or node._op in STRUCTURAL_OPS:
             continue
         is_new = node in new
         is_write = node in effects if is_new else has_effect(node._signature)
@@ -137,10 +139,9 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
         if is_write and not resources:
             resources[None] = None  # Prints and assertions keep their order among themselves.
         for resource in resources:
-            for other in uses.setdefault(resource, _Uses()).add(
-                node, is_new=is_new, is_write=is_write
-            ):
-                _wait_for(node, other)
+            so_far = uses.setdefault(resource, _Uses())
+            for other in so_far.add(node, is_new=is_new, is_write=is_write):
+                wait_for(node, other)
 
 
 def _resource(handle: Value) -> Hashable:
@@ -156,23 +157,12 @@ def _resource(handle: Value) -> Hashable:
         handle = node._inputs[port]
 
 
-def _wait_for(node: Node, other: Node) -> None:
-    """Make a node wait for another, without moving it into the other's loop or branch."""
-    graph = node._graph
-    if (scopes := _flow.scopes_of(graph)) is None:
-        _edges.add_controls(node, [other])
-        return
-    scope = scopes.before(node)
-    if (done := _flow.finished(other, scope)) is not None:
-        _edges.add_controls(node, _flow.fit(graph, scope, node._inputs, [done])[1])
-
-
 def _run_always(function: Graph, effects: list[Node]) -> None:
     """Make these nodes control outputs, and let the results wait for them.
 
     A session that inlines a call keeps only what the fetched results need, so both are needed.
     """
-    done = [node for node in map(_flow.finished, effects) if node is not None]
+    done = [node for node in map(finished, effects) if node is not None]
     if not done:
         return
     _edges.add_controls(function._control_result, done)

@@ -6,6 +6,7 @@ from one side of a Switch. The body of a loop is a branch too, of the loop's con
 
 `Scopes` works out where each node runs. Every checked edit hands its new edges to `fit` or `bring`,
 which add the Enter nodes and control edges that TensorFlow's own builder would have added.
+`_flow_order` builds on this to make one node wait for another across loops and branches.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph import _edges
-from tfmsg.graph._order import sorted_by, sorted_nodes, upstream_among
+from tfmsg.graph._order import upstream_among
 from tfmsg.graph._references import string_attr
 from tfmsg.graph._types import is_reference
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, FLOW_OPS, MERGE_OPS, SWITCH_OPS
@@ -41,19 +42,27 @@ class Branch(NamedTuple):
 
     @property
     def is_of_loop(self) -> bool:
+        """Whether this is the body of a loop, or the side that leads to its Exit nodes."""
         return self.predicate._producer._op == "LoopCond"
+
+    def sort_key(self) -> tuple[str, int]:
+        """Order branches by name, so that the same edit always adds the same nodes."""
+        return self.predicate.name, self.port
 
 
 class Scope(NamedTuple):
     """Where a node runs: in which loop, and on which branches within that loop.
 
     `outer` is where the loop itself runs. Outside all loops it is None, and `frame` is empty.
+    `is_first_trip` holds between the Enter of a loop variable and its Merge: later trips get the
+    variable from a NextIteration, so nothing there runs again.
     """
 
     branches: frozenset[Branch] = frozenset()
     frame: str = ""
     parallel_iterations: int = 10
     outer: Scope | None = None
+    is_first_trip: bool = False
 
     @property
     def loops(self) -> list[Scope]:
@@ -63,6 +72,15 @@ class Scope(NamedTuple):
             found.append(scope)
             scope = scope.outer
         return found[::-1]
+
+    @property
+    def all_branches(self) -> frozenset[Branch]:
+        """The branches in this loop, and those on which the loops around it run."""
+        return self.branches | self.outer.all_branches if self.outer else self.branches
+
+    def without_branches(self) -> Scope:
+        """Return the scope in the same loop that is on no branch."""
+        return self._replace(branches=frozenset())
 
     def covers(self, other: Scope) -> bool:
         """Return whether a node here is in the other's loop, and runs only if the other does."""
@@ -98,6 +116,7 @@ class Scopes:
 
     def after(self, node: Node) -> Scope:
         """Return the scope of a node that only waits for this one."""
+        # Sources are worked out first, on a stack of our own, since graphs can be very deep.
         pending, started = [node], set()
         while node not in self._after:
             if (current := pending.pop()) in self._after:
@@ -120,14 +139,15 @@ class Scopes:
             return self.joined(inputs, controls)
         # A Merge runs if any one of its inputs does.
         shared = frozenset.intersection(*(self.of(value).branches for value in inputs))
-        return _join(self.joined(inputs, ())._replace(branches=shared), self.joined((), controls))
+        merged = self.joined(inputs, ())._replace(branches=shared, is_first_trip=False)
+        return _join(merged, self.joined((), controls))
 
     def joined(self, inputs: Iterable[Value], controls: Iterable[Node]) -> Scope:
         """Return the scope of a node with these edges: in the innermost of their loops."""
         return functools.reduce(_join, [*map(self.of, inputs), *map(self.after, controls)], TOP)
 
     def catch_up(self) -> None:
-        """Forget the scopes that changes have outdated. Most changes leave all as it was."""
+        """Forget the scope of each node that a change has moved, and of all nodes after it."""
         changed, self.changed = self.changed, {}
         for node in changed:
             self.has_flow = self.has_flow or node._op in FLOW_OPS
@@ -140,16 +160,19 @@ class Scopes:
                         outdated += _edges.targets(each)
 
     def _work_out(self, node: Node) -> Scope:
+        """Compute `after` from the scopes of the node's sources."""
         scope = self.before(node)
         if node._op in ENTER_OPS:
             attrs = node._proto.attr
             parallel = attrs["parallel_iterations"].i if "parallel_iterations" in attrs else 10
-            return Scope(frozenset(), string_attr(attrs, "frame_name"), parallel, scope)
+            is_constant = "is_constant" in attrs and attrs["is_constant"].b
+            frame = string_attr(attrs, "frame_name")
+            return Scope(frozenset(), frame, parallel, scope, is_first_trip=not is_constant)
         if node._op in EXIT_OPS and scope.outer is not None:
             self.exits.setdefault(scope.frame, {})[node] = None
             return scope.outer
         if node._op in BACK_EDGE_OPS:
-            return scope._replace(branches=frozenset())
+            return scope.without_branches()
         return scope
 
 
@@ -182,6 +205,8 @@ def check_fit(
                     "used inside it"
                 )
             continue
+        if own.is_first_trip and not scope.is_first_trip:
+            raise _first_trip_only(node)
         taken = {branch.predicate for branch in scope.branches - own.branches}
         for branch in own.branches - scope.branches:
             if branch.predicate in taken:
@@ -189,6 +214,32 @@ def check_fit(
                     f"{node._name!r} is on another branch of {branch.predicate.name!r}, so it "
                     "never runs when it would be needed. Use a value from before the Switch"
                 )
+
+
+def check_can_meet(scopes: Scopes, inputs: Iterable[Value], controls: Iterable[Node]) -> None:
+    """Raise if these edges come from places that do not run together, as a branch's sides."""
+    given = [(value._producer, scopes.of(value)) for value in inputs]
+    given += [(node, scopes.after(node)) for node in controls]
+    sides: dict[Value, tuple[int, Node]] = {}
+    is_in_body = any(branch.is_of_loop for _, scope in given for branch in scope.branches)
+    for node, scope in given:
+        if scope.is_first_trip and is_in_body:
+            raise _first_trip_only(node)
+        for branch in sorted(scope.all_branches, key=Branch.sort_key):
+            port, other = sides.setdefault(branch.predicate, (branch.port, node))
+            if port != branch.port and other is not node:
+                raise InvalidArgumentError(
+                    f"{node._name!r} is on another branch of {branch.predicate.name!r} than "
+                    f"{other._name!r}, so a node that needs both would never run. Use a value "
+                    "from before the Switch, or join the two with a Merge"
+                )
+
+
+def _first_trip_only(node: Node) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"{node._name!r} has a value only on the first trip of its loop. Use the value from "
+        "before the Enter, which is then passed to every trip, or the one from the loop's Merge"
+    )
 
 
 def fit(
@@ -203,12 +254,13 @@ def fit(
         if scopes.after(node).frame == scope.frame:
             waits.append(node)
         else:
-            waits.append(_enter(scopes, _token(graph, [node]), scope)._producer)
+            waits.append(_enter(scopes, add_token(graph, [node]), scope)._producer)
+    # Where the edges alone do not put the node in the scope, a control edge from there does.
     reached = scopes.joined(values, waits)
     missing = scope.branches - reached.branches
-    waits += [_pivot(branch) for branch in sorted(missing, key=_branch_order)]
+    waits += [_pivot(branch) for branch in sorted(missing, key=Branch.sort_key)]
     if reached.frame != scope.frame and not missing:
-        waits.append(_enter(scopes, _token(graph, []), scope)._producer)
+        waits.append(_enter(scopes, add_token(graph, []), scope)._producer)
     return values, waits
 
 
@@ -224,19 +276,28 @@ def fit_edges(
         return list(inputs), list(controls)
     scope = scopes.before(node) if node in graph else TOP
     if not _edges.is_used(node):
-        scope = _join(scope, scopes.joined(inputs, controls)._replace(branches=frozenset()))
+        scope = _join(scope, scopes.joined(inputs, controls).without_branches())
     is_merge = node._op in MERGE_OPS
     if is_merge or not keep_branches:
-        scope = scope._replace(branches=frozenset())
+        scope = scope.without_branches()
+    if is_merge:  # It is what takes a loop variable's first value.
+        scope = scope._replace(is_first_trip=True)
     check_fit(scopes, scope, inputs, controls)
-    if is_merge and node in graph:  # Each input has a branch of its own.
-        kept, given = set(node._inputs), set(inputs)
-        pairs = zip(inputs, node._inputs, strict=False)
-        swapped = {new: old for new, old in pairs if new not in kept and old not in given}
-        for new, old in swapped.items():
-            check_bring(new, old)
-        inputs = [bring(new, swapped[new]) if new in swapped else new for new in inputs]
+    if not is_merge:
+        check_can_meet(scopes, inputs, controls)
+    elif node in graph:
+        inputs = _fit_merge_inputs(node, inputs)
     return fit(graph, scope, inputs, controls)
+
+
+def _fit_merge_inputs(merge: Node, inputs: Sequence[Value]) -> list[Value]:
+    """Put each new input of a Merge on the branch of the input whose place it takes."""
+    kept, given = set(merge._inputs), set(inputs)
+    pairs = zip(inputs, merge._inputs, strict=False)
+    replaced = {new: old for new, old in pairs if new not in kept and old not in given}
+    for new, old in replaced.items():
+        check_bring(new, old)
+    return [bring(new, replaced[new]) if new in replaced else new for new in inputs]
 
 
 def check_bring(new: Value, old: Value) -> None:
@@ -268,12 +329,9 @@ def place_replacement(old: Node, new: Node) -> Node:
     if (scopes := scopes_of(graph)) is None or not old._op:
         _edges.add_controls(new, controls)
         return new
-    if old._op in SWITCH_OPS and new._op not in SWITCH_OPS:
-        sides = [branch for value in old.outputs for branch in scopes.of(value).branches]
-        if any(branch.is_of_loop for branch in set(sides) - scopes.after(old).branches):
-            raise InvalidArgumentError(
-                f"{old._name!r} ends a loop, so only a Switch can replace it"
-            )
+    if _ends_loop(old) and new._op not in SWITCH_OPS:
+        raise InvalidArgumentError(f"{old._name!r} ends a loop, so only a Switch can replace it")
+    # An Enter in place of an Enter, or the like, must match on the side of its inputs.
     is_same_kind = any({old._op, new._op} <= family for family in _FAMILIES)
     scope = scopes.before(old) if is_same_kind else scopes.after(old)
     reached = scopes.before(new) if is_same_kind else scopes.after(new)
@@ -281,8 +339,8 @@ def place_replacement(old: Node, new: Node) -> Node:
     if reached.covers(scope) and (not controls or scopes.before(new).covers(waited)):
         _edges.add_controls(new, controls)
         return new
-    is_free = is_same_kind or not any(new._op in family for family in _FAMILIES)
-    if is_free and not _edges.is_used(new) and new._op not in MERGE_OPS:
+    can_move = is_same_kind or not any(new._op in family for family in _FAMILIES)
+    if can_move and not _edges.is_used(new) and new._op not in MERGE_OPS:
         check_fit(scopes, scope, new._inputs, [*new._controls, *controls])
     else:
         check_fit(scopes, scope, (), [new, *controls])
@@ -291,98 +349,14 @@ def place_replacement(old: Node, new: Node) -> Node:
     return new
 
 
-def run_trips_in_turn(graph: Graph, nodes: Iterable[Node]) -> None:
-    """Make each loop around these nodes end one trip before it starts the next."""
-    if (scopes := scopes_of(graph)) is None:
-        return
-    frames = {loop.frame for node in nodes for loop in scopes.after(node).loops}
-    for node in graph:
-        if node._op in ENTER_OPS and string_attr(node._proto.attr, "frame_name") in frames:
-            node._proto.attr["parallel_iterations"].i = 1
-            _edges.note_change(node)
-
-
-def program_order(graph: Graph) -> list[Node]:
-    """Return each node after its inputs, and each loop between all its Enter and Exit nodes."""
-    if (scopes := scopes_of(graph)) is None:
-        return sorted_nodes(graph)
-    enters: dict[str, list[Node]] = {}
-    members: dict[str, list[Node]] = {}
-    for node in graph:
-        for loop in scopes.after(node).loops:
-            members.setdefault(loop.frame, []).append(node)
-        if node._op in ENTER_OPS:
-            enters.setdefault(scopes.after(node).frame, []).append(node)
-
-    def sources_of(node: Node) -> list[Node]:
-        frame, found = scopes.before(node).frame, _edges.sources(node)
-        if node._op in EXIT_OPS:
-            return found + members.get(frame, [])
-        if any(other._op in ENTER_OPS for other in found):
-            return found + enters.get(frame, [])
-        return found
-
-    return sorted_by(list(graph), sources_of)
-
-
-def finished(node: Node, waiter: Scope = TOP) -> Node | None:
-    """Return a node that runs in the waiter's scope once `node` has run or has been skipped.
-
-    That is None if the two are on different sides of one branch, and so never both run.
-    """
-    graph = node._graph
-    shared = {loop.frame: loop.branches for loop in waiter.loops}
-    shared[""] = (waiter.loops[0].outer or TOP).branches if waiter.frame else waiter.branches
-    while scopes := scopes_of(graph):
-        scope = scopes.after(node)
-        common = shared.get(scope.frame, frozenset())
-        branches = sorted(scope.branches - common, key=_branch_order)
-        if scope.frame in shared and not branches:
-            break
-        if not {each.predicate for each in common}.isdisjoint(b.predicate for b in branches):
-            return None
-        # The more branches a predicate lies on itself, the more deeply its own are nested.
-        branches.sort(key=lambda b: (not b.is_of_loop, len(scopes.of(b.predicate).branches)))
-        if not branches:
-            raise InvalidArgumentError(
-                f"{node._name!r} is in the loop {scope.frame!r} but not in its body, so nothing "
-                "can wait for it. Give it a control input from the body"
-            )
-        innermost, done = branches[-1], _token(graph, [node])
-        if innermost.is_of_loop and scope.frame not in shared:
-            node = _after_loop(done, innermost, scope)
-        else:
-            node = _after_branch(done, innermost, scope)
-    return node
-
-
-def _after_branch(done: Value, branch: Branch, scope: Scope) -> Node:
-    """Return a Merge of `done` with a token from each other side of the branch."""
-    graph, rest = done._producer._graph, scope.branches - {branch}
-    tokens = [done]
-    for port in range(branch.sides):
-        if port != branch.port:
-            other = scope._replace(branches=rest | {branch._replace(port=port)})
-            tokens.append(_token(graph, fit(graph, other, [], [])[1]))
-    return graph.add("Identity", graph.add("Merge", tokens).outputs[0])
-
-
-def _after_loop(done: Value, body: Branch, scope: Scope) -> Node:
-    """Give a loop one more variable, which `done` sets on each trip, and return its Exit."""
-    graph = done._producer._graph
-    _, waits = fit(graph, scope.outer or TOP, [], [])
-    start = graph.add(
-        "Enter",
-        _token(graph, waits),
-        frame_name=scope.frame,
-        parallel_iterations=scope.parallel_iterations,
-    )
-    merge = graph.add("Merge", [start, start])
-    _edges.connect_one(merge, 1, graph.add("NextIteration", done).outputs[0])
-    return graph.add("Exit", graph.add("Switch", merge.outputs[0], body.predicate).outputs[0])
+def _ends_loop(node: Node) -> bool:
+    """Return whether the node is a Switch between a loop's body and its Exit."""
+    is_switch = node._op in SWITCH_OPS and len(node._inputs) == 2
+    return is_switch and _predicate(node)._producer._op == "LoopCond"
 
 
 def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> Scope:
+    """Return the scope that `new` must be in to stand for `old`."""
     if old._producer._op in SWITCH_OPS and new._producer._op in SWITCH_OPS:
         return scopes.after(old._producer)  # The new Switch decides in place of the old one.
     return scopes.of(old)
@@ -415,12 +389,13 @@ def _pivot(branch: Branch) -> Node:
     return graph.add("Identity", switch.outputs[branch.port])
 
 
-def _token(graph: Graph, controls: Sequence[Node]) -> Value:
+def add_token(graph: Graph, controls: Sequence[Node]) -> Value:
     """Add a constant that carries control edges along where only a value can go."""
     return graph.add("Const", value=True, control_inputs=controls).outputs[0]
 
 
 def _passing_on(node: Node) -> Node:
+    """Add a node that has the same outputs as this one, and runs after it."""
     graph, outputs = node._graph, node.outputs
     if not outputs:
         return graph.add("NoOp", control_inputs=[node])
@@ -428,15 +403,21 @@ def _passing_on(node: Node) -> Node:
 
 
 def _join(first: Scope, second: Scope) -> Scope:
+    """Return the scope of a node with an edge from each: the inner loop, and all branches."""
     if first is second or second is TOP:
         return first
     if first.frame != second.frame:
         return max(first, second, key=lambda scope: len(scope.loops))
     outer = first.outer and second.outer and _join(first.outer, second.outer)
-    return first._replace(branches=first.branches | second.branches, outer=outer)
+    return first._replace(
+        branches=first.branches | second.branches,
+        outer=outer,
+        is_first_trip=first.is_first_trip or second.is_first_trip,
+    )
 
 
 def _forward_sources(node: Node) -> list[Node]:
+    """Return the nodes that this one needs, without the edges that close a loop."""
     return [other for other in _edges.sources(node) if other._op not in BACK_EDGE_OPS]
 
 
@@ -454,7 +435,3 @@ def _may_be_predicate(node: Node) -> bool:
     return node._op == "Identity" and any(
         user._op in SWITCH_OPS and position == 1 for user, position in node._value(0)._uses
     )
-
-
-def _branch_order(branch: Branch) -> tuple[str, int]:
-    return branch.predicate.name, branch.port
