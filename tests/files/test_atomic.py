@@ -177,3 +177,36 @@ def test_outputs_that_are_mount_points(tmp_path):
     assert not tfmsg.diff(EXAMPLE, tmp_path / "volume")
     assert tfmsg.load(tmp_path / "host.pb").kind == "SavedModel"
     assert not list(tmp_path.rglob(".*"))
+
+
+UNDER_ASCII = r"""
+import tfmsg
+
+tfmsg.save_checkpoint("\xe9/\xe9", {"a": 1})
+assert tfmsg.load_checkpoint("\xe9/\xe9")["a"] == 1
+tfmsg.write_records("\xe9.tfrecord", [b"a"])
+assert list(tfmsg.read_records("\xe9.tfrecord")) == [b"a"]
+tfmsg.load("model").save("from_folder_\xe9")
+tfmsg.load("model.zip").save("from_zip_\xe9")
+tfmsg.slim("model").save("slim_\xe9")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, names are always UTF-8")
+def test_files_are_named_in_utf8_under_an_ascii_locale(tmp_path):
+    model = tfmsg.load(EXAMPLE)
+    model.save(tmp_path / "model")
+    (tmp_path / "model/assets.extra").mkdir()
+    (tmp_path / "model/assets.extra/é.txt").write_text("kept")
+    shutil.make_archive(tmp_path / "model", "zip", tmp_path / "model")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", UNDER_ASCII]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | locale, check=True)
+    assert (tmp_path / "é/é.index").is_file()
+    for copy in "from_folder_é", "from_zip_é", "slim_é":
+        assert (tmp_path / copy / "assets.extra/é.txt").read_text() == "kept"
+
+
+def test_a_name_that_no_file_can_have_is_refused(tmp_path):
+    with pytest.raises(tfmsg.InvalidArgumentError, match="is not a path"):
+        tfmsg.save_checkpoint(tmp_path / "\ud800", {"a": 1})

@@ -324,3 +324,23 @@ def test_stripping_covers_every_graph_and_function(tmp_path):
     model.save(tmp_path / "m.pb", strip_default_attrs=True)
     assert pb.SavedModel.FromString((tmp_path / "m.pb").read_bytes()) == saved_model(nodes(), True)
     assert model.message.proto == full
+
+
+@pytest.mark.parametrize("name", ["assets/words.txt", "variables/variables.data-00000-of-00001"])
+def test_a_graph_is_not_paired_with_the_files_of_another_model(folder, tmp_path, name):
+    other = shutil.copytree(folder, tmp_path / "other")
+    model = tfmsg.rename_signature(folder, output_keys={"label": "winner"})
+    model.save(other / "saved_model.pb", force=True)
+    assert "winner" in tfmsg.load(other).signatures["serving_default"].outputs
+    (other / name).write_bytes((other / name).read_bytes()[::-1])
+    before = contents(other)
+    with pytest.raises(tfmsg.FailedPreconditionError, match=f"{name}, which differs"):
+        tfmsg.load(folder).save(other / "saved_model.pb", force=True)
+    assert contents(other) == before
+
+
+def test_an_edit_is_not_saved_where_the_old_graph_would_hide_it(folder):
+    model = tfmsg.rename_signature(folder, output_keys={"label": "winner"})
+    with pytest.raises(tfmsg.FailedPreconditionError, match="TensorFlow would ignore"):
+        model.save(folder / "saved_model.pbtxt")
+    assert not (folder / "saved_model.pbtxt").exists()

@@ -41,6 +41,7 @@ from ._outputs import (
 from ._paths import (
     PathLike as PathLike,
     as_path as as_path,
+    name_on_disk as name_on_disk,
     names_folder as names_folder,
     reading as reading,
     real as real,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -75,7 +76,7 @@ def tree(
     roots: Iterable[Place], main_file: Place, skip: Path | None = None
 ) -> Iterator[tuple[Place, PurePosixPath]]:
     """Yield `roots` and all below them, parents first, with names relative to `main_file`."""
-    pending = [(root, PurePosixPath(root.name), False) for root in roots]
+    pending = [(root, PurePosixPath(_stored_name(root)), False) for root in roots]
     for place, name, is_behind_link in pending:
         if isinstance(place, Path) and real(place) == skip and not place.is_symlink():
             continue
@@ -87,7 +88,15 @@ def tree(
         if is_link and is_behind_link:
             _check_nested_link(place)
         yield place, name
-        pending += [(c, name / c.name, is_link or is_behind_link) for c in children(place)]
+        for child in children(place):
+            pending.append((child, name / _stored_name(child), is_link or is_behind_link))
+
+
+def _stored_name(place: Place) -> str:
+    """Return a file's name as a graph spells it, whatever the locale. See `name_on_disk`."""
+    if isinstance(place, Entry):
+        return place.name
+    return os.fsencode(place.name).decode(errors="surrogateescape")
 
 
 def _check_nested_link(link: Place) -> None:

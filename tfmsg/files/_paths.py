@@ -34,7 +34,19 @@ def as_path(value: PathLike) -> Path:
         raise InvalidArgumentError(f"{text!r:.60} is not a path")
     if is_url(text):
         raise InvalidArgumentError(f"{text} is a URL, but only a path on this machine will do here")
+    try:
+        os.fsencode(text)
+    except UnicodeError:  # The locale lacks one of the characters.
+        return Path(name_on_disk(text))
     return Path(text)
+
+
+def name_on_disk(name: str) -> str:
+    """Return how Python spells a file's name. TensorFlow writes it in UTF-8 under every locale."""
+    try:
+        return os.fsdecode(name.encode(errors="surrogateescape"))
+    except UnicodeError:
+        raise InvalidArgumentError(f"{name!r:.60} is not a path") from None
 
 
 def relative_name(text: str) -> str | None:

@@ -15,6 +15,7 @@ from tfmsg.files import (
     Place,
     check_free,
     chunks,
+    name_on_disk,
     new_entries,
     new_file,
     new_folder,
@@ -121,11 +122,12 @@ def _write_files(
             progress(done := done + len(chunk), total)
 
     for name, file in copies.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        copy = folder / name_on_disk(name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
         if name in sizes:
-            write_new(folder / name, counted(file))
+            write_new(copy, counted(file))
         else:
-            (folder / name).mkdir(exist_ok=True)
+            copy.mkdir(exist_ok=True)
     if is_new_checkpoint:
         from tfmsg.checkpoint import write_checkpoint
 
@@ -139,6 +141,30 @@ def leaves_files_behind(files: ModelFiles, output: PathLike) -> bool:
     if is_home(Path(output).parent, files.main_file):
         return False
     return any("/" in name for name in files.listing(STANDARD_FOLDERS))
+
+
+def check_same_neighbours(files: ModelFiles, graph_file: Path) -> None:
+    """Raise if a graph that is written alone would be loaded with other variables or assets."""
+    folder = graph_file.parent
+    if is_home(folder, files.main_file):
+        return
+    for name, ours in files.listing(("variables", "assets")).items():
+        theirs = folder / name_on_disk(name)
+        if ours.is_file() and theirs.is_file() and _digest(ours) != _digest(theirs):
+            raise FailedPreconditionError(
+                f"{graph_file} would be loaded with {theirs}, which differs from this model's "
+                f"own. To replace both, save to the folder {folder}. To pair them on purpose, "
+                "save the graph under another name, and rename it"
+            )
+
+
+def _digest(file: Place) -> bytes:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for chunk in chunks(file):
+        digest.update(chunk)
+    return digest.digest()
 
 
 def is_home(folder: Path, source: Place | None) -> bool:

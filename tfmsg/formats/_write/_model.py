@@ -13,17 +13,23 @@ from tfmsg.files import (
     as_path,
     check_file_output,
     check_not_archive,
+    content,
     names_folder,
     own_names,
     write_new,
     writing,
 )
-from tfmsg.formats._write._folder import check_folder_output, is_home, write_folder
+from tfmsg.formats._write._folder import (
+    check_folder_output,
+    check_same_neighbours,
+    is_home,
+    write_folder,
+)
 from tfmsg.formats._write._message import encode, format_of, lossy_payloads, save_message
 from tfmsg.passes import strip_default_attrs
 from tfmsg.saved_model import STANDARD_FOLDERS, ModelFiles, asset_names, has_variables
 from tfmsg.schema import pb
-from tfmsg.wire import copy_of
+from tfmsg.wire import copy_of, try_parse
 
 
 def prepared(root: Any, *, strip: bool, drop_unknown: bool) -> Any:
@@ -114,7 +120,25 @@ def _save_file(
             write_checkpoint(prefix, files.variables, progress)
             write_new(prefix.parent / path.name, [data])
         return
+    if isinstance(root, pb.SavedModel) and path.name in SAVED_MODEL_FILES.values():
+        check_file_output(output, force=force, is_saved_model=True)
+        _check_not_hidden(root, path)
+        check_same_neighbours(files, path)
     save_message(root, output, format=format, force=force)
+
+
+def _check_not_hidden(root: pb.SavedModel, path: Path) -> None:
+    """Raise if TensorFlow would load another graph from the folder, and ignore this file."""
+    binary = path.with_name(SAVED_MODEL_FILES["binary"])
+    if path.name != SAVED_MODEL_FILES["text"] or not binary.is_file():
+        return
+    loaded = try_parse(pb.SavedModel, content(binary)[:])
+    if loaded is None or encode(loaded, "binary") != encode(root, "binary"):
+        raise FailedPreconditionError(
+            f"TensorFlow would ignore {path} and load {binary.name}, which holds another graph. "
+            f"To replace that, save to the folder {path.parent} in text format; or choose "
+            "another name, such as graph.pbtxt"
+        )
 
 
 def _check_no_change_is_left_behind(root: Any, files: ModelFiles, path: Path) -> None:
