@@ -33,7 +33,10 @@ OUTPUT_SHAPES = "_output_shapes"
 INPUT_SHAPES = "_input_shapes"
 """The attr of a function that records the shape of each argument."""
 
-_INTEGERS = (DataType.DT_INT32, DataType.DT_INT64)
+# The types that ops take sizes in. A few, such as StridedSlice and SplitV, take the narrow ones.
+_INTEGERS = (DataType.DT_INT8, DataType.DT_INT16, DataType.DT_INT32, DataType.DT_INT64)
+# Ops whose output shape depends on the contents of an input that holds no integers.
+_SIZED_BY_CONTENTS = re.compile("Range$|Where$|Decode|Parse|(Eager)?PyFunc")
 _HANDLES = (DataType.DT_RESOURCE, DataType.DT_VARIANT)
 _ELEMENT_OP = re.compile("Dataset|Iterator|Optional")
 _NEARBY = 4  # How far `_origins` looks. Past that, a shape is forgotten that could have stayed.
@@ -160,7 +163,9 @@ def makes_sizes(node: Node) -> bool:
     """Return whether the node turns contents of any type into integers, or into its own shape."""
     if node._op in SHAPE_OPS or node._op == "_Arg" or passings_of(node):
         return False
-    return node._op in ("Range", "Where") or any(v.dtype in _INTEGERS for v in node.outputs)
+    if _SIZED_BY_CONTENTS.match(node._op):
+        return True
+    return any(value.dtype in _INTEGERS for value in node.outputs)
 
 
 def hand_over_shapes(old: Node, new: Node) -> None:

@@ -112,6 +112,30 @@ def test_a_new_scale_factor_leaves_no_stale_shapes():
     assert run(graph.to_message(), "y:0", {"x:0": np.ones((1, 4, 4, 1))}).shape == (1, 12, 12, 1)
 
 
+def slice_to(end):
+    return tf.raw_ops.StridedSlice(
+        input=[1.0, 2.0, 3.0], begin=np.int16([0]), end=end, strides=np.int16([1])
+    )
+
+
+@pytest.mark.parametrize(
+    ("program", "old", "new"),
+    [
+        (slice_to, np.int16([1]), np.int16([2])),
+        (lambda data: tf.io.decode_raw(data, tf.uint8), b"a", b"ab"),
+    ],
+)
+def test_narrow_integers_and_strings_decide_shapes_too(program, old, new):
+    with tf.Graph().as_default() as original:
+        result = program(tf.constant(old, name="given"))
+        result.set_shape([1])
+        tf.raw_ops.Size(input=result, name="y")
+    graph = tfmsg.Graph(original.as_graph_def(add_shapes=True))
+    graph.value("given").constant = new
+    assert graph.value(result.name).shape.is_compatible_with([2])
+    assert run(graph.to_message(), "y:0") == 2
+
+
 def test_a_new_op_does_not_drop_an_attr_that_matters():
     with tf.Graph().as_default() as original:
         tf.matmul(
