@@ -68,6 +68,7 @@ def work():
     frozen = tfmsg.freeze(model, simplify=True)
     tfmsg.check(model, target="2.4"), tfmsg.summary(model), tfmsg.diff(model, model)
     tfmsg.export(frozen), tfmsg.warmup(model), tfmsg.slim(model, "count")
+    tfmsg.retarget(model, "2.4")
     for node in frozen.to_message().node():
         tfmsg.ValidateNodeDef(node, add_defaults=True)
     print("done")

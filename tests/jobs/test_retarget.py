@@ -5,6 +5,7 @@ import pytest
 import tfmsg
 from tests.jobs.check_cases import FLOAT, const, function, graph, node
 from tests.jobs.damage_cases import EXAMPLE
+from tfmsg.passes import expand_fused_ops
 
 
 def test_a_model_keeps_its_files_and_the_original_is_left_alone(tmp_path):
@@ -69,3 +70,13 @@ def test_custom_ops_stay_and_a_band_of_diagonals_is_refused():
     band.add("MatrixDiagPartV3", band.constant([[1.0, 2], [3, 4]]), [0, 1], 0.0)
     with pytest.raises(tfmsg.UnimplementedError, match="MatrixDiagPartV3"):
         tfmsg.retarget(band, "2.0")
+
+
+def test_a_fused_convolution_with_weights_in_another_layout_is_refused():
+    graph = b"""
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+      node { name: "y" op: "_FusedConv2D" input: "x" input: "x"
+             attr { key: "T" value { type: DT_FLOAT } }
+             attr { key: "filter_format" value { s: "OIHW" } } }"""
+    with pytest.raises(tfmsg.UnimplementedError, match=r"'y'.* has its weights in a layout"):
+        expand_fused_ops(tfmsg.Graph(graph))

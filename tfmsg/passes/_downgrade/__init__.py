@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from tfmsg.errors import Error
 from tfmsg.graph import Graph, Node, Value, find_value
 from tfmsg.ops import Release, history
-from tfmsg.passes._downgrade._attrs import fit_attrs
+from tfmsg.passes._downgrade._attrs import fit_attrs, newest_defaults
 from tfmsg.passes._downgrade._ops import OLDER_FORMS, Exposed
 from tfmsg.passes._downgrade._random import RANDOM_FORMS, name_the_algorithm
 from tfmsg.schema import pb
@@ -37,6 +37,7 @@ def downgrade(
     def definition(op: str) -> pb.OpDef | None:
         return history(op)[release.position]
 
+    defaults = functools.cache(newest_defaults)  # Per call, since threads must share no message.
     exposed = Exposed(_values(graph, fed), _values(graph, fetched))
     changes: collections.Counter[str] = collections.Counter()
     for body in graph.bodies():
@@ -49,7 +50,7 @@ def downgrade(
                 changes[f"rewrote {op}"] += number
         for node in body:
             if known := definition(node.op):
-                changes.update(fit_attrs(node, known))
+                changes.update(fit_attrs(node, known, defaults(node.op)))
                 changes.update(name_the_algorithm(node, release, exposed))
     return +changes
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tfmsg.graph import Node
 from tfmsg.ops import attrs_equal, history
@@ -19,9 +18,9 @@ _WITHOUT_EFFECT = {
 }
 
 
-def fit_attrs(node: Node, older: pb.OpDef) -> Iterator[str]:
+def fit_attrs(node: Node, older: pb.OpDef, defaults: Mapping[str, pb.AttrValue]) -> Iterator[str]:
     """Change the node's attrs to suit an older definition of its op, and yield each change."""
-    attrs, defaults = node.proto.attr, _defaults(node.op)
+    attrs = node.proto.attr
     known = {attr.name: attr for attr in older.attr}
     for name in sorted(attrs.keys() - known.keys()):
         is_default = name in defaults and attrs_equal(attrs[name], defaults[name])
@@ -34,8 +33,7 @@ def fit_attrs(node: Node, older: pb.OpDef) -> Iterator[str]:
             yield f"set {name} of {node.op} to its default"
 
 
-@functools.cache
-def _defaults(op: str) -> dict[str, pb.AttrValue]:
+def newest_defaults(op: str) -> dict[str, pb.AttrValue]:
     """Return the op's default attrs in the newest release that has it."""
     newest = next(filter(None, reversed(history(op))))
     return {attr.name: attr.default_value for attr in newest.attr if attr.HasField("default_value")}
