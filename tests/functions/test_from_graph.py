@@ -158,3 +158,12 @@ def test_any_source_gives_the_same_function(tmp_path):
     expected = graph_to_function(frozen.to_message(), "F", outputs="scores")
     for source in frozen, path, path.read_bytes(), tfmsg.load(path), tfmsg.Graph(path):
         assert graph_to_function(source, "F", outputs="scores") == expected
+
+
+def test_an_instantiation_keeps_its_control_outputs():
+    f = FunctionBuilder("F", ["x: bool"], ["y: bool"])
+    check = f.node("Assert", f.inputs[0], [f.inputs[0]], name="check")
+    library = FunctionLibrary()
+    library.add(f.build(f.inputs[0], control_outputs=check))
+    function = graph_to_function(library.instantiate("F"), "G")
+    assert dict(function.control_ret()) == {"check": "check"}

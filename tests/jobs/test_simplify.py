@@ -260,3 +260,13 @@ def test_a_damaged_node_raises_no_foreign_error(g, line):
         source.node[-2].attr["is_training"].b = False
     with contextlib.suppress(tfmsg.Error):
         assert "z" in simplified(source, "z")
+
+
+def test_a_control_output_that_orders_nothing_is_dropped():
+    f = tfmsg.FunctionBuilder("F", ["x: float"], ["y: float"])
+    idle = f.node("Neg", f.inputs[0], name="idle")
+    library = tfmsg.FunctionLibrary()
+    library.add(f.build(f.node("Relu", f.inputs[0]), control_outputs=idle))
+    graph = tfmsg.Graph(tfmsg.GraphDef(library={"function": [library["F"]]}))
+    graph.add("F", graph.add("Placeholder", dtype="float32", name="x"), name="y")
+    assert ops(simplified(graph, "y", skip=["inline"]).functions["F"]) == ["Relu"]

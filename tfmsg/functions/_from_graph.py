@@ -1,7 +1,7 @@
 """From a graph back to a FunctionDef: instantiation in reverse."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
@@ -38,9 +38,6 @@ from tfmsg.ops import (
 )
 from tfmsg.schema import pb
 
-if TYPE_CHECKING:
-    pass
-
 Tensors: TypeAlias = str | Iterable[str] | Mapping[str, str]
 
 
@@ -53,7 +50,7 @@ class _End(NamedTuple):
 
 
 def cut_function(
-    source: object,
+    source: Any,
     name: str,
     inputs: Tensors | None,
     outputs: Tensors | None,
@@ -67,11 +64,15 @@ def cut_function(
         results = _marked_ends(graph, RETURN_OPS) if outputs is None else _ends(graph, outputs)
         targets = [_node(graph, name.removeprefix("^")) for name in _names(control_outputs)]
         markers = graph.find(ARG_OPS | RETURN_OPS)
-        was_function = bool(markers) or hasattr(source, "ret_types")  # That may have no ends.
+        is_instantiation = hasattr(source, "_control_outputs")
+        was_function = bool(markers) or is_instantiation  # That may have no ends.
         if outputs is None and not (was_function or targets):
             raise InvalidArgumentError("the graph has no _Retval nodes, so name its outputs")
         if was_function and inputs is None and outputs is None:
             nodes = [node for node in graph if node.op not in ARG_OPS | RETURN_OPS]
+            if is_instantiation:
+                effects = [graph[name] for name in source._control_outputs() if name in graph]
+                targets = list(dict.fromkeys([*targets, *effects]))
         else:
             args, nodes = _cut(
                 graph, args if args or inputs is not None else None, results, targets

@@ -208,6 +208,10 @@ class InstantiationResult(Pointer[_State]):
         make_runnable(graph, function, contents or Contents({}, b"", OpRegistry()))
         return wrap(GraphDef, graph)
 
+    def _control_outputs(self) -> list[str]:
+        """Return the names of the nodes that the function runs even if no result needs them."""
+        return sorted(set(parse(pb.FunctionDef, self._target.function).control_ret.values()))
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, InstantiationResult):
             return NotImplemented

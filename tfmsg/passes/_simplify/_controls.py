@@ -11,7 +11,7 @@ from tfmsg.passes._simplify._sweep import Sweep
 def remove_idle_controls(sweep: Sweep) -> None:
     """Drop control edges that order no side effect, or that other edges already imply."""
     graph = sweep.graph
-    if not any(node.control_consumers for node in (*graph, *(v.producer for v in graph.arguments))):
+    if not (graph.control_outputs or any(node.control_inputs for node in graph)):
         return
     guards, released = sweep.guards, []
     # A constant needs its edge to be in a TensorFlow 1 loop at all.
@@ -47,6 +47,8 @@ def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
 def _users_wait(sweep: Sweep, constant: Node) -> bool:
     """Return whether each user waits anyway for all that the constant does."""
     if sweep.must_stay(constant) or constant.control_consumers:
+        return False
+    if constant in sweep.graph.control_outputs:
         return False
     guards, value = sweep.guards, output(constant)
     for user in value.consumers:

@@ -20,6 +20,7 @@ from tfmsg.graph import (
     redirect_controls,
     shared_name,
     sources,
+    targets,
     used_outputs,
 )
 from tfmsg.ops import ARG_OPS, IDENTITY_OPS, INPUT_OPS, MERGE_OPS, SWITCH_OPS
@@ -139,7 +140,8 @@ def _can_take(sweep: Sweep, user: Node, source: Value, waits: list[Node]) -> boo
 
 def _bypass_no_op(sweep: Sweep, node: Node) -> None:
     """Let those who wait for the node wait for its sources, unless that takes more edges."""
-    before, waiters = sources(node), node.control_consumers
+    before = sources(node)
+    waiters = targets(node)  # A control output has a waiter outside the body.
     if len(before) > _MOST_MOVED or len(before) * len(waiters) > len(before) + len(waiters):
         return
     if all(waiter in sweep.graph and waiter.op not in MERGE_OPS for waiter in waiters):
