@@ -22,9 +22,10 @@ from tfmsg.graph import (
     sorted_nodes,
     sources,
 )
-from tfmsg.ops import CONTROL_FLOW_OPS, INPUT_OPS, MERGE_OPS, SWITCH_OPS
+from tfmsg.ops import BRANCH_OPS, CONTROL_FLOW_OPS, INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.shapes import _functions, _loops, _recorded, _rules  # noqa: F401 (it fills RULES)
 from tfmsg.shapes._attrs import NO_ATTRS, Undecided
+from tfmsg.shapes._conditions import Arrays, compute, with_recipes
 from tfmsg.shapes._custom import CUSTOM_RULES, RuleFailed
 from tfmsg.shapes._facts import Fact, with_shape
 from tfmsg.shapes._inference import NOTHING, Contradiction, Inference
@@ -113,6 +114,7 @@ class Budget:
 
     def __init__(self, nodes: int = 0) -> None:
         self._plans: dict[Graph, Sequence[_loops.Step]] = {}
+        self.arrays: Arrays = {}  # What was computed for one condition serves the next.
         self.left = limits.MAX_INFERENCE_VISITS * (nodes + 1000)
 
     def plan(self, graph: Graph) -> Sequence[_loops.Step]:
@@ -194,12 +196,16 @@ class Run(Operands):
         self.inputs = [facts.get(value, NOTHING) for value in inputs_of(node)]
         if self.stale and not self.stale.isdisjoint(sources(node)):
             self.stale.add(node)
+        if self.is_stale and (op in BRANCH_OPS or op in SWITCH_OPS):
+            self._compute_condition(0 if op in BRANCH_OPS else 1)
         if result.dead or op in SWITCH_OPS:
             self.note_dead(node)
         outputs = self.apply_rule(op) if given is None else given
         has_records = OUTPUT_SHAPES in self.stated or op in CONTROL_FLOW_OPS
         if has_records and not (self.is_stale or node in self.stale):
             outputs = _recorded.refine_outputs(self, outputs)
+        if self.is_stale:
+            outputs = with_recipes(node, self.inputs, outputs)
         if len(outputs) == 1:
             facts[output(node)] = named(outputs[0])
         else:
@@ -208,6 +214,12 @@ class Run(Operands):
         if self.fed:
             for value in self.fed.keys() & node.outputs:
                 self._feed(value)
+
+    def _compute_condition(self, position: int) -> None:
+        """Find the value of the current node's condition, if it follows from constants."""
+        if position < len(self.inputs) and self.inputs[position].recipe:
+            fact = compute(self.inputs[position], self.budget.arrays)
+            self.inputs[position] = self.result.facts[inputs_of(self.node)[position]] = fact
 
     def apply_rule(self, op: str) -> list[Output]:
         """Return the current node's outputs. Those that are left out are unknown."""

@@ -22,7 +22,7 @@ def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
     if not (inputs and can_evaluate(node.op)):
         return None
     run = Run(node.graph, Budget())
-    run.node, run.stated, run.inputs = node, node.proto.attr, list(map(_fact_of, inputs))
+    run.node, run.stated, run.inputs = node, node.proto.attr, list(map(fact_of, inputs))
     # The op's shape rule tells how large the outputs are before they take any memory.
     shapes = [each.shape if isinstance(each, Fact) else each for each in run.apply_rule(node.op)]
     count = sum(map(product, shapes))
@@ -32,7 +32,8 @@ def evaluate(node: Node, inputs: Sequence[Array]) -> list[Array] | None:
     return run_kernel(run, inputs)
 
 
-def _fact_of(array: Array) -> Fact:
+def fact_of(array: Array) -> Fact:
+    """Return what inference can hold of an array."""
     is_small = array.size <= MAX_ITEMS.get(array.dtype.name, -1)
     items = tuple(array.ravel().tolist()) if is_small else None
     return with_items(array.shape, items, array.dtype.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg.schema import DataType, pb
@@ -53,6 +54,14 @@ class Elements(NamedTuple):
         return self._replace(written=(functools.reduce(common, every),) if every else ())
 
 
+class Recipe(NamedTuple):
+    """One output of a node whose inputs are all known or can be computed."""
+
+    node: Node
+    port: int
+    inputs: Sequence[Fact]
+
+
 class Fact:
     """What is known of a tensor. An op that only passes a tensor on passes on the same Fact.
 
@@ -62,12 +71,14 @@ class Fact:
         dtype: NumPy's name for the type of `items`.
         content: What it refers to, if it is a handle or a list.
         constant: The Const node that makes it, if one does.
+        recipe: How to compute it, if it follows from constants but its `items` are not known.
     """
 
     items: tuple[Any, ...] | None = None
     dtype = ""
     content: Resource | Elements | None = None
     constant: Node | None = None
+    recipe: Recipe | None = None
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -154,10 +165,11 @@ def widened(start: Fact, before: Fact, after: Fact) -> Fact:
     """Return what is known of a loop variable after one more trip: `before`, if nothing changed.
 
     A variable that the loop replaces gets a Fact of its own if its rank is unknown. Sharing the
-    Fact of its `start` value would claim that the two have one shape.
+    Fact of its `start` value would claim that the two have one shape. The same goes for
+    a start value that can be computed.
     """
     joined = either(before, after)
-    if before is start and (before.shape is None or before.constant is not None):
+    if before is start and (before.shape is None or before.constant or before.recipe):
         return joined
     known = before.shape, before.items, before.content
     return before if (joined.shape, joined.items, joined.content) == known else joined

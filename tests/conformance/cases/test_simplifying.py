@@ -15,6 +15,7 @@ from tests.conformance.cases.support import (
     call_signature,
     old_control_flow,
     run,
+    serve_in_session,
     served,
     v1,
 )
@@ -128,14 +129,51 @@ def case_on_rank(x):
     return tf.switch_case(index, [lambda: tf.tanh(x), lambda: tf.expand_dims(x, 0)])
 
 
+def branch_on_int16(x):
+    rank = tf.cast(tf.raw_ops.Rank(input=x), tf.int16)
+    return tf.cond(tf.equal(rank, 2), lambda: tf.tanh(x), lambda: tf.expand_dims(x, 0))
+
+
+def branch_on_a_table(x):
+    entry = tf.gather(np.arange(1000), tf.raw_ops.Rank(input=x))
+    return tf.cond(tf.equal(entry, 2), lambda: tf.tanh(x), lambda: tf.expand_dims(x, 0))
+
+
+@pytest.mark.parametrize("style", [contextlib.nullcontext, old_control_flow])
+def test_a_condition_in_a_loop_is_not_computed_from_the_first_trip(style):
+    def step(i, x):
+        return i + 1, tf.cond(tf.equal(i, 0), lambda: x + 1, lambda: x * 3)
+
+    def build(x):
+        with style():
+            start = tf.cast(tf.constant(0), tf.int16)
+            return tf.while_loop(lambda i, _: i < 3, step, (start, x))[1]
+
+    assert_jobs_keep(build, np.float32([1, 2]))
+
+
+def test_a_condition_is_not_computed_through_a_tensor_that_is_fed():
+    with tf.Graph().as_default() as graph:
+        level = tf.cast(tf.constant(0), tf.int16, "level")
+        tf.identity(tf.cond(tf.equal(level, 0), lambda: 1.0, lambda: 2.0), "y")
+        v1.saved_model.simple_save(
+            v1.Session(), "m", {"x": level}, {"y": graph.get_tensor_by_name("y:0")}
+        )
+    tfmsg.simplify("m").save("simple")
+    assert serve_in_session("simple", {"x": np.int16(1)})["y"] == 2
+
+
 @pytest.mark.parametrize(
     ("step", "style"),
     [
         (branch_on_rank, contextlib.nullcontext),
         (case_on_rank, contextlib.nullcontext),
         (branch_on_rank, old_control_flow),
+        (branch_on_int16, contextlib.nullcontext),
+        (branch_on_a_table, contextlib.nullcontext),
+        (branch_on_int16, old_control_flow),
     ],
-    ids=["If", "Case", "Switch"],
+    ids=["If", "Case", "Switch", "If on int16", "If on a table", "Switch on int16"],
 )
 def test_simplify_of_a_chain_of_branches_is_not_quadratic(step, style):
     """Each condition is known only once the branch before it is taken. This counts calls."""

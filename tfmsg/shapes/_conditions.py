@@ -1,0 +1,80 @@
+"""Computing the conditions of branches that follow from constants.
+
+Inference follows only small tensors of a few types. Constant folding knows more, but learns of a
+branch's result only after that branch is inlined, which would take one round for each branch of a
+chain. So inference notes how each other constant tensor is made, and computes the few that a
+condition needs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfmsg.errors import Error
+from tfmsg.graph import Node, output
+from tfmsg.shapes._facts import Fact, Recipe
+from tfmsg.shapes._operands import Output
+from tfmsg.shapes._sizes import is_known
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Arrays: TypeAlias = "dict[Fact, NDArray[Any] | None]"
+
+
+def with_recipes(node: Node, inputs: Sequence[Fact], outputs: list[Output]) -> list[Output]:
+    """Return a node's outputs, each with a recipe if a kernel can compute it exactly."""
+    if not (inputs and all(map(_is_computable, inputs))):
+        return outputs
+
+    from tfmsg.shapes._kernels import can_evaluate, is_exact
+
+    if not (can_evaluate(node.op) and is_exact(node.op)):
+        return outputs
+    results: list[Output] = []
+    for port, each in enumerate(outputs):
+        fact = each if isinstance(each, Fact) else Fact(each)
+        if not _is_computable(fact):
+            fact.recipe = Recipe(node, port, inputs)
+        results.append(fact)
+    return results
+
+
+def _is_computable(fact: Fact) -> bool:
+    return bool(fact.constant or fact.recipe) or is_known(fact.items)
+
+
+def compute(wanted: Fact, arrays: Arrays) -> Fact:
+    """Follow a Fact's recipe, and return it with its elements if the kernels can tell them."""
+    from tfmsg.shapes._evaluate import fact_of
+
+    pending = [wanted]
+    while pending:
+        fact = pending[-1]
+        inputs = fact.recipe.inputs if fact.recipe else ()
+        if missing := [each for each in inputs if each not in arrays]:
+            pending += missing
+        elif pending.pop() not in arrays:
+            arrays[fact] = _array_of(fact, arrays)
+    array = arrays[wanted]
+    return wanted if array is None else fact_of(array)
+
+
+def _array_of(fact: Fact, arrays: Arrays) -> NDArray[Any] | None:
+    """Return a tensor's value, given those of the inputs of its recipe."""
+    import numpy as np
+
+    from tfmsg.shapes._evaluate import evaluate
+
+    if recipe := fact.recipe:
+        inputs = [array for each in recipe.inputs if (array := arrays[each]) is not None]
+        results = evaluate(recipe.node, inputs) if len(inputs) == len(recipe.inputs) else None
+        return results[recipe.port] if results and recipe.port < len(results) else None
+    shape: Any = fact.shape
+    with contextlib.suppress(Error, TypeError, ValueError):  # A damaged graph, as `check` reports.
+        if fact.constant:
+            return output(fact.constant).constant
+        return np.array(fact.items, fact.dtype).reshape(shape)
+    return None
