@@ -9,16 +9,17 @@ from tfmsg.graph import (
     Node,
     Value,
     connect_one,
-    insert,
+    discard,
+    is_used,
     op_of,
     output,
     record_shapes,
     recorded_shape,
-    targets,
     used_outputs,
 )
-from tfmsg.ops import PLACEHOLDER_OPS
+from tfmsg.ops import PLACEHOLDER_OPS, SWITCH_OPS, AttrLike, free_name
 from tfmsg.passes._prune import prune_graph
+from tfmsg.schema import DataType
 from tfmsg.specs import GivenSpec
 from tfmsg.tensors import TensorShape, write_shape
 
@@ -97,9 +98,11 @@ def _release_old_sizes(
     changes: Mapping[Value, tuple[TensorShape, TensorShape]],
     outputs: Container[Value | Node],
 ) -> None:
-    """Free each Reshape that can follow the inputs' new shapes, and refuse any other holder."""
+    """Free each node that can follow the inputs' new shapes, and refuse any other holder."""
     while changes and (held := shapes.find_held_size(graph, changes)):
-        if held.free_target and _set_target(held.found.node, held.free_target, outputs):
+        if held.remedy and all(map(_can_replace, held.remedy)):
+            for free in held.remedy:
+                _replace_shape(free, outputs)
             continue
         wishes = " and ".join(
             f"{value.producer.name!r} from {old} to {new}" for value, (old, new) in changes.items()
@@ -110,16 +113,39 @@ def _release_old_sizes(
         )
 
 
-def _set_target(reshape: Node, sizes: tuple[int, ...], outputs: Container[Value | Node]) -> bool:
-    """Give a Reshape another constant shape. Return False if its shape is not a constant."""
-    target = reshape.inputs[1]
-    old = target.producer
-    if old.op != "Const":
-        return False
-    if targets(old) != [reshape] or target in outputs:
-        # The control inputs keep the copy in the same loop or branch.
-        name = f"{reshape.name}/shape"
-        target = output(insert(reshape.graph, old.proto, (), old.control_inputs, name))
-        connect_one(reshape, 1, target)
-    target.constant = sizes
-    return True
+def _can_replace(free: shapes.FreeShape) -> bool:
+    """Return whether a constant can take the place of the shape that the node has now."""
+    maker = free.node.inputs[free.position].producer
+    if maker.graph.name is not None:  # Each call of a function may compute another shape.
+        return maker.op == "Const"
+    # A control edge from a Switch would not put the constant on the same side.
+    return maker.op not in SWITCH_OPS
+
+
+def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> None:
+    """Give a node the shape that frees it, and remove the old one unless it is still needed."""
+    import numpy as np
+
+    node, graph = free.node, free.node.graph
+    old = node.inputs[free.position]
+    dtype = old.dtype or DataType.DT_INT32
+    # These keep new constants in the same TensorFlow 1 loop or branch.
+    after = list(old.producer.control_inputs) if old.producer.op == "Const" else [old.producer]
+
+    def add(op: str, *inputs: Value, **attrs: AttrLike) -> Value:
+        name = free_name(f"{node.name}/shape", graph, {})
+        waits = [] if inputs else after
+        return output(graph.add(op, *inputs, name=name, attrs=attrs, control_inputs=waits))
+
+    def constant(value: object) -> Value:
+        return add("Const", value=np.array(value, dtype.numpy_dtype), dtype=dtype)
+
+    shape = constant(free.sizes)
+    if free.batch_of:
+        sizes = add("Shape", free.batch_of, out_type=dtype)
+        batch = add("Slice", sizes, constant([0]), constant([1]))
+        shape = add("ConcatV2", batch, shape, constant(0))
+    connect_one(node, free.position, shape)
+    is_output = old in outputs or old.producer in outputs
+    if old.producer.op == "Const" and not (is_used(old.producer) or is_output):
+        discard(graph, [old.producer])

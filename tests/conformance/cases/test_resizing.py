@@ -4,10 +4,18 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from numpy.testing import assert_allclose
 
 import tfmsg
-from tests.conformance.cases.support import may_refuse, old_control_flow, run, run_only_output, v1
+from tests.conformance.cases.support import (
+    may_refuse,
+    old_control_flow,
+    run,
+    run_only_output,
+    save_function,
+    v1,
+)
 
 TABLE = np.random.default_rng(0).random((64, 6), "float32")
 
@@ -35,6 +43,62 @@ def test_a_convolutional_network_takes_any_batch():
     assert_allclose(run_only_output(frozen, x), model(x).numpy(), atol=1e-5)
 
 
+def _export(library, layer, shape):
+    """Save a model of one layer for a batch of one, and return that model."""
+    model = library.Sequential([library.Input(shape), layer])
+    for weight in model.weights:
+        weight.assign(np.random.default_rng(0).random(weight.shape, "float32") - 0.5)
+    spec = tf.TensorSpec([1, *shape], name="x")
+    variables = [each.value if library is keras else each for each in model.variables]
+    save_function("m", lambda x: model(x), spec, weights=variables)
+    return model
+
+
+LAYERS = {
+    "Dense": lambda layers: layers.Dense(6),
+    "LSTM": lambda layers: layers.LSTM(3),
+    "GRU": lambda layers: layers.GRU(1, return_sequences=True),
+    "Bidirectional": lambda layers: layers.Bidirectional(layers.SimpleRNN(3)),
+    "UpSampling1D": lambda layers: layers.UpSampling1D(),
+    "Conv1DTranspose": lambda layers: layers.Conv1DTranspose(3, 3, 2),
+}
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_that_was_exported_for_one_example_takes_any_batch(name, library):
+    model = _export(library, LAYERS[name](library.layers), (5, 4))
+    x = np.random.default_rng(0).random((3, 5, 4), "float32")
+    for simplify in False, True:
+        frozen = tfmsg.freeze("m", inputs={"x": [None, 5, 4]}, simplify=simplify)
+        assert_allclose(run_only_output(frozen, x), model(x).numpy(), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_a_resizing_layer_takes_any_image(library):
+    layer = library.layers.Resizing(8, 8)
+    _export(library, layer, (4, 4, 3))
+    x = np.random.default_rng(0).random((1, 7, 9, 3), "float32")
+    frozen = tfmsg.freeze("m", inputs={"x": [1, None, None, 3]})
+    assert_allclose(run_only_output(frozen, x), layer(x).numpy(), atol=1e-5, strict=True)
+
+
+def test_layer_normalization_is_not_spread_over_the_batch():
+    """Simplifying leaves a Reshape to [1,5,4,1], in which the 1 is not the batch size."""
+    _export(tf_keras, tf_keras.layers.LayerNormalization(), (5, 4))
+    frozen = tfmsg.freeze("m", simplify=True)
+    with pytest.raises(tfmsg.InvalidArgumentError, match="takes its statistics"):
+        tfmsg.prune(frozen.to_message(), list(frozen.outputs.values()), {"x": [None, 5, 4]})
+
+
+def test_a_variable_holds_the_size_of_what_is_written_to_it():
+    with tf.Graph().as_default() as graph:
+        state, x = tf.Variable(tf.zeros([1, 3])), v1.placeholder(tf.float32, [1, 3], "x")
+        tf.identity(state.assign(state + x), "y")
+    with pytest.raises(tfmsg.InvalidArgumentError, match="holds the old size"):
+        tfmsg.prune(graph.as_graph_def(), "y", {"x": [None, 3]})
+
+
 def _sum_in_a_loop(x, n):
     return tf.while_loop(lambda i, _: i < n, lambda i, s: (i + 1, s + x[i]), (0, TABLE[:4]))[1]
 
@@ -60,6 +124,24 @@ def _by_offsets(x, n):
 def _reshape_twice(x, n):
     shape = tf.constant([n, 24])
     return tf.reshape(x, shape) + tf.reshape(x * x, shape) + tf.fill(shape, 1.0)[0]
+
+
+def _two_calls(x, n):
+    @tf.function(
+        input_signature=[tf.TensorSpec(None), tf.TensorSpec([4], tf.int32)], autograph=False
+    )
+    def enlarge(images, shape):
+        return tf.nn.conv2d_transpose(images, np.ones((2, 2, 1, 6), "f"), shape, 2)
+
+    return enlarge(x[:, None], [n, 2, 8, 1]) + enlarge(x[:, None, :1], [n, 2, 1, 1])
+
+
+def _flatten_in_an_old_loop(x, n):
+    def step(i, rows):
+        return i + 1, rows + tf.reshape(x, [n, 24])
+
+    with old_control_flow():
+        return tf.while_loop(lambda i, _: i < 3, step, (0, tf.reshape(x, [n, 24])))[1]
 
 
 def _time_major(x):
@@ -96,10 +178,38 @@ HOLDING = {
     "sort": lambda x, n: tf.math.top_k(tf.transpose(x), n).values,
     "mean": lambda x, n: tf.reduce_sum(x, 0) / n,
     "scatter": lambda x, n: tf.scatter_nd(tf.where(x > 0.5), x[x > 0.5], [n, 4, 6]),
+    "mean by a factor": lambda x, n: (1 / n) * tf.reduce_sum(x, 0),
+    "mean of a copy": lambda x, n: tf.identity(tf.reduce_sum(x, 0)) / n,
+    "sum of shares": lambda x, n: tf.reduce_sum(x / n, 0),
+    "loss": lambda x, _: v1.losses.mean_squared_error(x, x * 2),
+    "one_hot": lambda x, n: tf.one_hot(tf.argmax(x, 0), n),
+    "eye": lambda x, n: (x[:, 0] @ tf.transpose(x[:, 0])) * (1 - tf.eye(n)),
+    "roll": lambda x, n: tf.roll(x, n - 1, 0),
+    "split by sizes": lambda x, n: tf.split(tf.concat([x, x * 2], 0), [n, -1])[1],
+    "tiled mean": lambda x, n: tf.tile(tf.reduce_mean(x, 0, True), [n, 1, 1]),
+    "broadcast mean": lambda x, n: tf.broadcast_to(tf.reduce_mean(x, 0), [n, 4, 6]),
+    "zeros_like": lambda x, _: tf.reduce_sum(x) + tf.zeros_like(x),
+    "reversed sequence": lambda x, n: tf.reverse_sequence(x, [n] * 4, 0, 1),
+    "boxes": lambda x, n: tf.image.crop_and_resize(
+        x[..., None], [[0, 0, 1, 1.0]] * n, tf.range(n), [2, 2]
+    ),
+    "updates": lambda x, n: tf.tensor_scatter_nd_update(
+        x[:, 0], [[i, 0] for i in range(n)], [9.0] * n
+    ),
+    "random matrices": lambda x, n: x @ tf.random.stateless_uniform([n, 6, 2], [1, 2]),
+    "state that is summed": lambda x, n: tf.scan(
+        lambda state, row: row + tf.reduce_sum(state), _time_major(x), tf.ones([n, 6])
+    ),
+    "function that is given two shapes": _two_calls,
     "loop": _sum_in_a_loop,
     "old loop": _old_loop,
     "map": lambda x, n: tf.map_fn(tf.tanh, x),
-    "scan": lambda x, n: tf.scan(tf.add, _time_major(x)),
+    "rows that meet between two reshapes": lambda x, n: tf.reshape(
+        tf.nn.softmax(tf.reshape(x, [n * 4, 6]) @ TABLE[:6], 0), [n, 4, 6]
+    ),
+    "product of rows with each other": lambda x, n: tf.matmul(
+        *[tf.reshape(x, [n * 4, 6])] * 2, transpose_b=True
+    ),
     "upsampling": _upsample,
     "transposed convolution": _transposed,
     "function": lambda x, n: tf.function(lambda x: tf.reshape(x, [n, -1]), autograph=False)(x),
@@ -124,6 +234,17 @@ FREE = {
     "top": lambda x, _: tf.math.top_k(x, 1).values,
     "squeezed output": lambda x, _: tf.squeeze(x),
     "resize": lambda x, _: tf.raw_ops.ResizeBilinear(images=x[..., None], size=[2, 2]),
+    "scan": lambda x, _: tf.scan(tf.add, _time_major(x)),
+    "tensordot": lambda x, _: tf.tensordot(x, TABLE[:6], 1),
+    "tensordot with an inner batch": lambda x, _: tf.tensordot(_time_major(x), TABLE[:6], 1),
+    "batch of transposed convolutions": lambda x, n: tf.nn.conv2d_transpose(
+        x[:, None], np.ones((2, 2, 1, 6), "f"), [n, 2, 8, 1], 2
+    ),
+    "classes": lambda x, _: tf.one_hot(tf.argmax(x, 2) % 5, 5),
+    "zeros that are widened": lambda x, _: x + tf.zeros_like(TABLE[None, :4]),
+    "roll within rows": lambda x, _: tf.roll(x, 1, 1),
+    "flatten in an old loop": _flatten_in_an_old_loop,
+    "repeat within rows": lambda x, _: tf.repeat(x, 3, 1),
     "counted loop": lambda x, _: _sum_in_a_loop(x, tf.raw_ops.Shape(input=x)[0]),
 }
 CHANGES = [(1, None), (1, 3), (2, None), (5, 10)]

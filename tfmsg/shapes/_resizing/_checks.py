@@ -1,155 +1,43 @@
-"""Finding the node that still holds an input's old size, after that size is changed or freed.
-
-TensorFlow turns every size that it knows while tracing into a constant. Many such constants make a
-node fail at another size. Others let it run and give wrong numbers: a Reshape to [1,-1,3] folds a
-whole batch into one row.
-
-So the graph is inferred twice, at the old sizes and at the new ones, and each node is compared
-with itself. Where a constant may be the old size, it is taken for that.
-"""
+"""The ways in which a node can hold an old size and still run."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator
 
-from tfmsg.graph import Graph, Node, Value, inputs_of, op_of, output, sorted_nodes, sources
+from tfmsg.graph import (
+    Node,
+    Value,
+    inputs_of,
+    op_of,
+    output,
+)
 from tfmsg.ops import RETURN_OPS, SAME_SHAPE_OPS
-from tfmsg.shapes._attrs import NO_ATTRS, Attributes, Undecided
-from tfmsg.shapes._engine import infer
-from tfmsg.shapes._facts import Elements, Fact
-from tfmsg.shapes._inference import Contradiction, Inference
+from tfmsg.schema import DataType
+from tfmsg.shapes._attrs import Undecided
+from tfmsg.shapes._facts import Elements
+from tfmsg.shapes._inference import Inference
+from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, Comparison, Tensor, differ
 from tfmsg.shapes._rules.elementwise import BROADCASTING_OPS
-from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Size, are_compatible, describe, product
+from tfmsg.shapes._sizes import UNKNOWN, Dim, Size, are_compatible, describe, product
 from tfmsg.shapes._strided import strided_index
-from tfmsg.tensors import TensorShape
 
-# A freed size is tried at this multiple of the old one, which keeps it divisible by every stride.
-_GROWTH = 11
-
-
-class HeldSize(NamedTuple):
-    """A node that holds an old size.
-
-    Attributes:
-        found: The node, and how it holds the size.
-        free_target: For a Reshape that keeps the rows of its input, a shape that does so for any
-            number of rows.
-    """
-
-    found: Contradiction
-    free_target: tuple[int, ...] | None = None
-
-
-def find_held_size(
-    graph: Graph, changes: Mapping[Value, tuple[TensorShape, TensorShape]]
-) -> HeldSize | None:
-    """Return the first node that holds a size which an input no longer has, and the reason.
-
-    Args:
-        graph: The graph. Its recorded shapes are ignored.
-        changes: The old and the new shape of each input whose shape changes.
-    """
-    before, after, old_sizes = {}, {}, set()
-    for value, (old, new) in changes.items():
-        if old.dims is None or new.rank not in (None, old.rank):
-            continue
-        pairs = list(zip(old.dims, new.dims or [None] * len(old.dims), strict=True))
-        old_sizes |= {was for was, now in pairs if was is not None and was != now}
-        before[value] = TensorShape([now if was is None else was for was, now in pairs])
-        after[value] = TensorShape([_trial_size(was, now) for was, now in pairs])
-    if not old_sizes:
-        return None
-    runs = infer(graph, before, recorded=False), infer(graph, after, recorded=False)
-    return _search(*runs, old_sizes, {value.producer for value in before})
-
-
-def _trial_size(old: int | None, new: int | None) -> int | None:
-    return max(old, 1) * _GROWTH if new is None and old is not None else new
-
-
-def _search(
-    old: Inference, new: Inference, old_sizes: set[int], affected: set[Node]
-) -> HeldSize | None:
-    """Compare what follows from the `affected` nodes in one body, and in the functions it runs."""
-    for node in sorted_nodes(new.graph):
-        if affected.isdisjoint(sources(node)) or node in new.dead:
-            continue
-        affected.add(node)
-        if node in old.dead or node in old.failures:
-            continue
-        comparison = _Comparison(node, old, new, old_sizes)
-        if failure := new.failures.get(node):
-            tried = Contradiction(failure.node, f"{failure.reason} (in a trial at another size)")
-            return HeldSize(tried, _free_target(comparison) if node.op == "Reshape" else None)
-        if reason := comparison.find_reason():
-            return HeldSize(Contradiction(node, reason))
-        old_bodies = {body.graph: body for body in old.calls.get(node, ())}
-        for body in new.calls.get(node, ()):
-            arguments = {value.producer for value in body.graph.arguments}
-            old_body = old_bodies.get(body.graph)
-            if old_body and (found := _search(old_body, body, old_sizes, arguments)):
-                return found
-    return None
-
-
-class _Tensor(NamedTuple):
-    """What is known of one tensor at the old sizes, and at the new ones."""
-
-    old: Fact
-    new: Fact
-
-    @property
-    def changed(self) -> dict[int, Dim]:
-        """The old size of each axis that has changed."""
-        old, new = self.old.shape, self.new.shape
-        if old is None or new is None or len(old) != len(new):
-            return {}
-        return {axis: size for axis, size in enumerate(old) if _differ(size, new[axis])}
-
-    @property
-    def fixed(self) -> Dims:
-        """The elements of a small tensor, with UNKNOWN for each that is not the same both times."""
-        pairs = zip(self.old.items or (), self.new.items or (), strict=False)
-        return tuple(old if old == new else UNKNOWN for old, new in pairs)
-
-
-def _differ(old: Dim, new: Dim) -> bool:
-    """Compare sizes from two inferences. Each has symbols of its own, so only factors compare."""
-    if isinstance(old, Size) and isinstance(new, Size):
-        return old.factor != new.factor
-    return old != new
-
-
-class _Comparison(Attributes):
-    """One node at the old sizes and at the new ones."""
-
-    def __init__(self, node: Node, old: Inference, new: Inference, old_sizes: set[int]) -> None:
-        self.node, self.stated, self.bound = node, node.proto.attr, NO_ATTRS
-        self.old, self.new, self.old_sizes = old, new, old_sizes
-        self.inputs = [self.tensor(value) for value in inputs_of(node)]
-
-    def tensor(self, value: Value) -> _Tensor:
-        return _Tensor(self.old.fact(value), self.new.fact(value))
-
-    @property
-    def result(self) -> _Tensor:
-        return self.tensor(output(self.node))
-
-    def find_reason(self) -> str | None:
-        """Return how the node holds an old size, or None if it does not."""
-        for check in (_CHECKS.get(self.node.op, _stated_size), _trip_count, _list_elements):
-            try:
-                if reason := check(self):
-                    return reason
-            except (Undecided, IndexError, ValueError):  # A malformed node, which `check` reports.
-                continue
-        return None
-
-
-_Check = Callable[[_Comparison], str | None]
+_FILLED_LIKE = re.compile(r"(^|/)(ones|zeros)_like(_\d+)*$")
+_KERAS_RESIZING = re.compile(r"(^|/)resizing(_\d+)*/resize/\w+$")
+_Check = Callable[[Comparison], str | None]
 _CHECKS: dict[str, _Check] = {}
+
+
+def find_reason(c: Comparison) -> str | None:
+    """Return how the node holds an old size, or None if it does not."""
+    for check in (_CHECKS.get(c.node.op, _stated_size), _trip_count, _list_elements):
+        try:
+            if reason := check(c):
+                return reason
+        except (Undecided, IndexError, ValueError):  # A malformed node, which `check` reports.
+            continue
+    return None
 
 
 def _checks(ops: str) -> Callable[[_Check], _Check]:
@@ -163,10 +51,12 @@ def _checks(ops: str) -> Callable[[_Check], _Check]:
 
 
 @_checks("Reshape")
-def _reshape(c: _Comparison) -> str | None:
+def _reshape(c: Comparison) -> str | None:
     source, target = c.inputs[0], c.inputs[1].fixed
     if source.new.shape is None:  # After an op without a rule, any axis may have changed.
         holds = not c.old_sizes.isdisjoint(target)
+    elif _restores_axes(c):
+        holds = False
     elif -1 in target:
         holds = not all(_wildcard_takes(c, axis, target.index(-1)) for axis in source.changed)
     else:  # Inference cannot count elements where other sizes are unknown.
@@ -174,7 +64,19 @@ def _reshape(c: _Comparison) -> str | None:
     return f"reshapes to {describe(target)}" if holds else None
 
 
-def _wildcard_takes(c: _Comparison, axis: int, wildcard: int) -> bool:
+def _restores_axes(c: Comparison) -> bool:
+    """Return whether a Reshape gives a MatMul's rows the axes that were merged to make them."""
+    matmul = inputs_of(c.node)[0].producer
+    if matmul.op != "MatMul" or matmul.attrs["transpose_a"]:
+        return False
+    merge = inputs_of(matmul)[0].producer
+    if merge.op != "Reshape":
+        return False
+    pairs = zip(c.tensor(inputs_of(merge)[0]), c.result, strict=True)
+    return all(a.shape and b.shape and a.shape[:-1] == b.shape[:-1] for a, b in pairs)
+
+
+def _wildcard_takes(c: Comparison, axis: int, wildcard: int) -> bool:
     """Return whether a changed axis of a Reshape's input clearly goes to a size that can change.
 
     Axes are matched by how many elements lie before and after them.
@@ -203,26 +105,12 @@ def _wildcard_takes(c: _Comparison, axis: int, wildcard: int) -> bool:
     return starts_there and not is_used_up and c.old_sizes.isdisjoint(following)
 
 
-def _free_target(c: _Comparison) -> tuple[int, ...] | None:
-    """Return a Reshape's target with -1 for the number of rows, if only that can be the old size.
-
-    Each row is then reshaped just as before, which is how Keras flattens a batch.
-    """
-    target = c.inputs[1].fixed
-    sizes = [size for size in target if isinstance(size, int) and size > 0]
-    if len(sizes) != len(target) or len(sizes) < 2:
-        return None
-    rows, *rest = sizes
-    keeps_rows = c.inputs[0].changed == {0: rows} and rows in c.old_sizes
-    return (-1, *rest) if keeps_rows and rest[0] != rows else None
-
-
 def _divides(divisor: Dim, size: Dim) -> bool:
     return divisor != 0 and size % divisor == 0
 
 
 @_checks("Squeeze")
-def _squeeze(c: _Comparison) -> str | None:
+def _squeeze(c: Comparison) -> str | None:
     source = c.inputs[0]
     new_sizes = [(source.new.shape or ())[axis] for axis in source.changed]
     if c.numbers("squeeze_dims") or 1 not in (*source.changed.values(), *new_sizes):
@@ -237,7 +125,7 @@ def _squeeze(c: _Comparison) -> str | None:
 
 
 @_checks("Slice")
-def _slice(c: _Comparison) -> str | None:
+def _slice(c: Comparison) -> str | None:
     begin, sizes = c.inputs[1].fixed, c.inputs[2].fixed
     for axis, size in c.inputs[0].changed.items():
         start, length = (each[axis] if each else UNKNOWN for each in (begin, sizes))
@@ -248,7 +136,7 @@ def _slice(c: _Comparison) -> str | None:
 
 
 @_checks("StridedSlice")
-def _strided_slice(c: _Comparison) -> str | None:
+def _strided_slice(c: Comparison) -> str | None:
     count = product(c.inputs[1].old.shape)
     if not c.inputs[0].changed or not isinstance(count, int):
         return None
@@ -277,11 +165,12 @@ def _may_rest_on_size(part: Dim | slice, size: int) -> bool:
 
 
 @_checks("Gather GatherV2 GatherNd")
-def _gather(c: _Comparison) -> str | None:
+@_checks("TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate")
+def _gather(c: Comparison) -> str | None:
     source, indices = c.inputs[0], c.inputs[1].fixed
     if not (source.changed and indices):
         return None
-    if c.node.op == "GatherNd":
+    if c.node.op not in ("Gather", "GatherV2"):
         depth = (c.inputs[1].old.shape or (1,))[-1]
         taken = {i: indices[i::depth] for i in range(depth)} if isinstance(depth, int) else {}
     else:
@@ -289,12 +178,12 @@ def _gather(c: _Comparison) -> str | None:
         taken = {along % len(source.old.shape or ()): indices} if isinstance(along, int) else {}
     for axis, size in source.changed.items():
         if isinstance(size, int) and size - 1 in taken.get(axis, ()):
-            return f"gathers along axis {axis} as if it ended at {size}"
+            return f"indexes axis {axis} as if it ended at {size}"
     return None
 
 
 @_checks("Split")
-def _split(c: _Comparison) -> str | None:
+def _split(c: Comparison) -> str | None:
     source, count = c.inputs[1], c.number("num_split")
     for axis, size in source.changed.items():
         if size == count > 1 and (c.result.old.shape or ())[axis] == 1:
@@ -302,8 +191,74 @@ def _split(c: _Comparison) -> str | None:
     return None
 
 
+@_checks("SplitV")
+def _split_by_sizes(c: Comparison) -> str | None:
+    if c.inputs[0].changed.keys() & _axes(c, 2) and not c.old_sizes.isdisjoint(c.inputs[1].fixed):
+        return f"splits into the sizes {describe(c.inputs[1].fixed)}"
+    return None
+
+
+@_checks("Roll")
+def _roll(c: Comparison) -> str | None:
+    changed = c.inputs[0].changed
+    for axis, shift in zip(_axes(c, 2), c.inputs[1].fixed, strict=False):
+        size = changed.get(axis)
+        if isinstance(size, int) and isinstance(shift, int) and abs(shift) in (size - 1, size // 2):
+            return f"rolls axis {axis} by {shift}, which may rest on its size, {size}"
+    return None
+
+
+def _axes(c: Comparison, position: int) -> list[int]:
+    """Return the known axes of the first input that another input names, counted from the front."""
+    rank = len(c.inputs[0].old.shape or ())
+    return [axis % rank for axis in c.inputs[position].fixed if rank and isinstance(axis, int)]
+
+
+@_checks("ReverseSequence")
+def _reverse_sequence(c: Comparison) -> str | None:
+    size = c.inputs[0].changed.get(c.number("seq_dim"))
+    return f"reverses {size} steps" if isinstance(size, int) and size in c.inputs[1].fixed else None
+
+
+@_checks("CropAndResize")
+def _crop(c: Comparison) -> str | None:
+    size = c.inputs[0].changed.get(0)
+    if isinstance(size, int) and size - 1 in c.inputs[2].fixed:
+        return f"has boxes for a batch of {size}"
+    return None
+
+
+@_checks("OneHot")
+def _one_hot(c: Comparison) -> str | None:
+    search = _behind_copies(inputs_of(c.node)[0])
+    if search.op in ("ArgMax", "ArgMin"):
+        searched = Comparison(search, c.old, c.new, c.old_sizes)
+        for axis in _axes(searched, 1):
+            if c.inputs[1].fixed == (searched.inputs[0].changed.get(axis),):
+                return f"has the depth {c.inputs[1].fixed[0]}, the old size of the axis searched"
+    return _stated_size(c)
+
+
+def _behind_copies(value: Value) -> Node:
+    """Return the node that computes a tensor, looking through Identity and Cast."""
+    node = value.producer
+    while node.op in ("Cast", "Identity"):
+        node = inputs_of(node)[0].producer
+    return node
+
+
+@_checks("BroadcastTo Tile")
+def _repeat(c: Comparison) -> str | None:
+    """Find a summary of the axis, such as its mean, that is spread over the old size again."""
+    dtype, shape = output(c.node).dtype, c.result.old.shape or ()
+    is_spread = dtype and dtype.is_floating and not (c.inputs[0].changed or c.result.changed)
+    if is_spread and not c.old_sizes.isdisjoint(shape):
+        return f"always gives the shape {describe(shape)}"
+    return _stated_size(c)
+
+
 @_checks("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax")
-def _pool(c: _Comparison) -> str | None:
+def _pool(c: Comparison) -> str | None:
     window = c.inputs[1].fixed if c.node.op == "MaxPoolV2" else c.numbers("ksize")
     for axis, size in c.inputs[0].changed.items():
         if window[axis] == size != 1 and (c.result.old.shape or ())[axis] == 1:
@@ -311,33 +266,56 @@ def _pool(c: _Comparison) -> str | None:
     return None
 
 
-@_checks("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
-def _transposed_convolution(c: _Comparison) -> str | None:
+@_checks(TRANSPOSED_CONVOLUTIONS)
+def _transposed_convolution(c: Comparison) -> str | None:
     return _fixed_result(c.inputs[2], c.result)
 
 
 @_checks("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor ScaleAndTranslate")
-def _resize(c: _Comparison) -> str | None:
-    """Upsampling by a factor leaves the same constant as resizing to a chosen size."""
+def _resize(c: Comparison) -> str | None:
+    """Upsampling by a factor leaves the same constant as resizing to a chosen size.
+
+    Only Keras' Resizing layer is known to mean the latter.
+    """
+    if _KERAS_RESIZING.search(c.node.name):
+        return None
     return _fixed_result(c.inputs[0], c.result)
 
 
-def _fixed_result(source: _Tensor, result: _Tensor) -> str | None:
+def _fixed_result(source: Tensor, result: Tensor) -> str | None:
     for axis in source.changed.keys() - result.changed.keys():
         if isinstance(size := (result.new.shape or ())[axis], int):
             return f"always gives axis {axis} the size {size}"
     return None
 
 
+@_checks("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def _batch_norm(c: Comparison) -> str | None:
+    """Layer normalization reshapes a whole batch to one image, and has a channel for each row."""
+    is_one_image = c.inputs[0].changed.get(0) == 1 and c.node.inputs[0].producer.op == "Reshape"
+    if is_one_image and c.flag("is_training"):
+        return "takes its statistics over an axis that had the size 1"
+    return None
+
+
+@_checks("AssignVariableOp")
+def _assign(c: Comparison) -> str | None:
+    variable, value = inputs_of(c.node)
+    held = c.new.held_shape(variable)
+    if c.inputs[1].changed and not c.new.shape(value).is_subtype_of(held):
+        return f"writes to a variable of the shape {held}"
+    return None
+
+
 @_checks("Assert")
-def _assert(c: _Comparison) -> str | None:
+def _assert(c: Comparison) -> str | None:
     condition = c.inputs[0]
     fails = condition.new.items == (False,) and condition.old.items != (False,)
     return "asserts the old size" if fails else None
 
 
 @_checks("TensorArrayScatterV3 TensorListScatter TensorListScatterV2")
-def _scatter(c: _Comparison) -> str | None:
+def _scatter(c: Comparison) -> str | None:
     rows = c.inputs[2 if c.node.op == "TensorArrayScatterV3" else 0]
     if 0 in rows.changed and c.inputs[1].fixed and not c.inputs[1].changed:
         return f"scatters {len(c.inputs[1].fixed)} rows"
@@ -345,11 +323,21 @@ def _scatter(c: _Comparison) -> str | None:
 
 
 @_checks(" ".join(BROADCASTING_OPS))
-def _elementwise(c: _Comparison) -> str | None:
-    return _broadcast_positions(c) or _mean_by_hand(c)
+def _elementwise(c: Comparison) -> str | None:
+    return _broadcast_positions(c) or _mean_by_hand(c) or _filled_like(c)
 
 
-def _broadcast_positions(c: _Comparison) -> str | None:
+def _filled_like(c: Comparison) -> str | None:
+    """Find the constant that `tf.zeros_like` or `tf.ones_like` made, where nothing widens it."""
+    for value, operand in zip(inputs_of(c.node), c.inputs, strict=True):
+        shape, name = operand.old.shape or (), value.producer.name
+        if _FILLED_LIKE.search(name) and not (c.result.changed or c.old_sizes.isdisjoint(shape)):
+            return f"gets the shape {describe(shape)} from {name!r}"
+    return None
+
+
+@_checks("BatchMatMulV2 BatchMatMulV3")
+def _broadcast_positions(c: Comparison) -> str | None:
     """Broadcasting is right for a bias, but not for what would differ from one row to the next."""
     rank = len(c.result.old.shape or ())
     grown = [axis for axis, size in c.result.changed.items() if size == 1]
@@ -362,7 +350,7 @@ def _broadcast_positions(c: _Comparison) -> str | None:
     return None
 
 
-def _origins(c: _Comparison, value: Value) -> Iterator[Node]:
+def _origins(c: Comparison, value: Value) -> Iterator[Node]:
     """Yield the nodes from which a tensor gets its elements, as far as their shapes stay."""
     nodes, seen = [value.producer], {value.producer}
     for node in nodes:
@@ -380,7 +368,7 @@ def _is_random(node: Node) -> bool:
     return "Random" in node.op or "TruncatedNormal" in node.op
 
 
-def _is_made_for_one_position(c: _Comparison, node: Node) -> bool:
+def _is_made_for_one_position(c: Comparison, node: Node) -> bool:
     """Return whether a node counts, draws random numbers or cuts a table, for a size of 1."""
     made = c.tensor(output(node))
     shape = made.old.shape or ()
@@ -392,7 +380,7 @@ def _is_made_for_one_position(c: _Comparison, node: Node) -> bool:
         if table.changed or len(whole) != len(shape):
             return False
         return any(part == 1 != size for part, size in zip(shape, whole, strict=True))
-    if node.op == "MatrixBandPart":
+    if node.op in ("Diag", "MatrixBandPart", "MatrixDiag", "MatrixDiagV2", "MatrixDiagV3"):
         return 1 in shape[-2:]
     if node.op == "Cumsum":
         axes = c.tensor(inputs_of(node)[1]).fixed or (UNKNOWN,)
@@ -400,18 +388,40 @@ def _is_made_for_one_position(c: _Comparison, node: Node) -> bool:
     return _is_random(node) or node.op in ("LinSpace", "Range")
 
 
-def _mean_by_hand(c: _Comparison) -> str | None:
-    total = inputs_of(c.node)[0].producer
-    if total.op != "Sum" or c.node.op not in ("Div", "DivNoNan", "FloorDiv", "Mul", "RealDiv"):
+def _mean_by_hand(c: Comparison) -> str | None:
+    """Find a sum over a changed axis that is then divided by its old number of terms."""
+    for position in range(2):
+        total = _behind_copies(inputs_of(c.node)[position])
+        while total.op == "Sum":  # A loss is summed over one axis after another.
+            terms = inputs_of(total)[0]
+            if reason := _divides_by_count(c, position, c.tensor(terms), c.inputs[position]):
+                return reason
+            total = _behind_copies(terms)
+    return None
+
+
+@_checks("Sum")
+def _sum_of_shares(c: Comparison) -> str | None:
+    """Find a mean whose terms are divided before they are summed."""
+    scaling = Comparison(_behind_copies(inputs_of(c.node)[0]), c.old, c.new, c.old_sizes)
+    return _divides_by_count(scaling, 0, c.inputs[0], c.result)
+
+
+def _divides_by_count(c: Comparison, position: int, terms: Tensor, sums: Tensor) -> str | None:
+    """Tell if the node divides one of its inputs by the old number of terms in each sum."""
+    is_division = c.node.op in ("Div", "DivNoNan", "FloorDiv", "RealDiv") and position == 0
+    if not (is_division or c.node.op == "Mul") or len(terms.changed) <= len(sums.changed):
         return None
-    terms, sums, scale = c.tensor(inputs_of(total)[0]), c.inputs[0], c.inputs[1].fixed
-    if len(scale) != 1 or isinstance(scale[0], Size) or len(terms.changed) <= len(sums.changed):
-        return None
+    divisor = _behind_copies(inputs_of(c.node)[1 - position])
+    if is_division and divisor.op == "Sum":
+        weights = c.tensor(inputs_of(divisor)[0])
+        if weights.old.shape == terms.old.shape and not weights.changed:
+            return f"divides a sum by weights of the shape {describe(weights.old.shape)}"
+    scale = c.inputs[1 - position].fixed
     count = product(terms.old.shape) // (product(sums.old.shape) or 1)
-    if isinstance(count, Size):
+    if len(scale) != 1 or isinstance(scale[0], Size) or isinstance(count, Size):
         return None
-    scale_of_mean = 1 / max(count, 1) if c.node.op == "Mul" else count
-    if math.isclose(scale[0], scale_of_mean, rel_tol=1e-6):
+    if math.isclose(scale[0], count if is_division else 1 / max(count, 1), rel_tol=1e-6):
         return f"divides a sum by {count}, its old number of terms"
     return None
 
@@ -419,7 +429,7 @@ def _mean_by_hand(c: _Comparison) -> str | None:
 _SIZE_ARGUMENTS = frozenset({"fft_length", "k", "num_segments", "output_shape", "shape", "size"})
 
 
-def _stated_size(c: _Comparison) -> str | None:
+def _stated_size(c: Comparison) -> str | None:
     """Find an op that is told the old size, as TopKV2 is by `tf.sort`, and so loses the new one."""
     op = op_of(c.node)
     most_changed = max((each.changed for each in c.inputs), key=len, default={})
@@ -432,7 +442,7 @@ def _stated_size(c: _Comparison) -> str | None:
     return None
 
 
-def _trip_count(c: _Comparison) -> str | None:
+def _trip_count(c: Comparison) -> str | None:
     """Find a loop that went through a whole axis or list, and still runs as often as before."""
     trips = c.old.trips.get(c.node)
     if not isinstance(trips, int) or c.new.trips.get(c.node) != trips:
@@ -440,12 +450,44 @@ def _trip_count(c: _Comparison) -> str | None:
     for each in c.inputs:
         old, new = each.old.content, each.new.content
         is_list = isinstance(old, Elements) and isinstance(new, Elements)
-        if trips in each.changed.values() or (is_list and _differ(old.length, new.length)):  # type: ignore[union-attr]
+        if trips in each.changed.values() or (is_list and differ(old.length, new.length)):  # type: ignore[union-attr]
             return f"belongs to a loop whose number of trips is fixed at {trips}"
     return None
 
 
-def _list_elements(c: _Comparison) -> str | None:
+@_checks("While StatelessWhile")
+def _initial_state(c: Comparison) -> str | None:
+    """Find a loop variable that starts at the old size, and gets the new one on the first trip.
+
+    A single row is as good as many equal ones, as long as the body keeps the rows apart.
+    """
+    if c.node not in c.old.calls or c.node not in c.new.calls:
+        return None
+    old_body, new_body = c.old.calls[c.node][-1], c.new.calls[c.node][-1]
+    for start, argument in zip(c.inputs, new_body.graph.arguments, strict=True):
+        state = Tensor(old_body.fact(argument), new_body.fact(argument))
+        grown = {size for axis, size in state.changed.items() if axis not in start.changed}
+        if grown and (grown != {1} or _mixes_rows(argument, old_body, new_body)):
+            return f"starts {argument.producer.name!r} with the shape {describe(start.old.shape)}"
+    return None
+
+
+def _mixes_rows(state: Value, old: Inference, new: Inference) -> bool:
+    """Return whether an axis that has changed is reduced in anything computed from a tensor."""
+    values, seen = [state], {state}
+    for value in values:
+        for user in value.consumers:
+            for result in user.outputs:
+                if result in seen or result.dtype == DataType.DT_VARIANT:
+                    continue
+                if not Tensor(old.fact(result), new.fact(result)).changed:
+                    return True
+                seen.add(result)
+                values.append(result)
+    return False
+
+
+def _list_elements(c: Comparison) -> str | None:
     """Find a tensor list that is read with the element shape that it used to have."""
     op, elements = op_of(c.node), c.inputs[0].new.content if c.inputs else None
     if op is None or not isinstance(elements, Elements):

@@ -1,0 +1,124 @@
+"""The shapes that free a node from an old size, where only one result can be meant."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tfmsg.graph import (
+    INTERFACE,
+    Node,
+    Value,
+    inputs_of,
+    message_of,
+    op_of,
+    output,
+)
+from tfmsg.schema import DataType
+from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, Comparison
+from tfmsg.shapes._sizes import Dims
+
+
+class FreeShape(NamedTuple):
+    """A shape to give a node as an input, in place of one that holds an old size.
+
+    Attributes:
+        node: The node.
+        position: Which of its inputs is the shape.
+        sizes: The new shape.
+        batch_of: If the op takes no -1, the tensor whose first size goes in front of `sizes`.
+    """
+
+    node: Node
+    position: int
+    sizes: tuple[int, ...]
+    batch_of: Value | None = None
+
+
+def find_remedy(c: Comparison, failing: Node) -> list[FreeShape]:
+    """Return the shapes that mend a node which fails, or within which `failing` does."""
+    if c.node.op == "Reshape":
+        return _free_tensordot(c) or _free_rows(c)
+    if c.node.op in TRANSPOSED_CONVOLUTIONS.split():
+        return _free_batch(c)
+    return free_lists(c) if failing.op.startswith("TensorList") else []
+
+
+def _positive(sizes: Dims | None) -> tuple[int, ...]:
+    """Return the sizes if all are known and positive, or else none."""
+    known = tuple(size for size in sizes or () if isinstance(size, int) and size > 0)
+    return known if known == sizes else ()
+
+
+def _free_rows(c: Comparison) -> list[FreeShape]:
+    """Give a Reshape -1 for the number of rows, if only that can be the old size.
+
+    Each row is then reshaped just as before, which is how Keras flattens a batch.
+    """
+    target = _positive(c.inputs[1].fixed)
+    if len(target) < 2:
+        return []
+    rows, *rest = target
+    keeps_rows = c.inputs[0].changed == {0: rows} and rows in c.old_sizes
+    return [FreeShape(c.node, 1, (-1, *rest))] if keeps_rows and rest[0] != rows else []
+
+
+def _free_tensordot(c: Comparison) -> list[FreeShape]:
+    """Free a Reshape to a matrix, together with those that restore the axes after a MatMul.
+
+    That is how `tf.tensordot` applies a Dense layer to the last axis. No row meets another.
+    """
+    source, matrix = c.inputs[0], output(c.node)
+    shape = _positive(source.old.shape)
+    if not shape or len(source.changed) != 1 or len(shape) - 1 in source.changed:
+        return []
+    *outer, depth = shape
+    if c.inputs[1].fixed != (math.prod(outer), depth) or not matrix.uses:
+        return []
+    free_outer = [-1 if axis in source.changed else size for axis, size in enumerate(outer)]
+    remedy = [FreeShape(c.node, 1, (-1, depth))]
+    for user, position in matrix.uses:
+        if user.op != "MatMul" or position != 0 or user.attrs["transpose_a"]:
+            return []
+        if c.tensor(inputs_of(user)[-1]).changed or not output(user).uses:
+            return []
+        for reshape in output(user).consumers:
+            if reshape.op != "Reshape":
+                return []
+            target = _positive(c.tensor(inputs_of(reshape)[-1]).fixed)
+            if not target or list(target[:-1]) != outer:
+                return []
+            remedy.append(FreeShape(reshape, 1, (*free_outer, target[-1])))
+    return remedy
+
+
+def _free_batch(c: Comparison) -> list[FreeShape]:
+    """Give a transposed convolution the batch size of its input, as it runs with no other."""
+    sizes = _positive(c.inputs[0].fixed)
+    if len(sizes) < 4 or c.inputs[2].changed != {0: sizes[0]}:
+        return []
+    return [FreeShape(c.node, 0, sizes[1:], batch_of=inputs_of(c.node)[2])]
+
+
+def free_lists(c: Comparison) -> list[FreeShape]:
+    """Make the old sizes unknown in the element shapes of a node and of the lists that it takes.
+
+    An element that has been written keeps its own shape, whatever is stated.
+    """
+    graph = c.node.graph
+    if graph.name is not None and INTERFACE in message_of(graph).attr:
+        return []  # Another implementation, such as cuDNN's, may run in its place.
+    lists = [value.producer for value in inputs_of(c.node) if value.dtype == DataType.DT_VARIANT]
+    remedy = []
+    for node in dict.fromkeys([c.node, *lists]):
+        op = op_of(node)
+        names = [argument.name for argument in op.input_arg] if op else []
+        if "element_shape" not in names[: len(inputs_of(node))]:
+            continue
+        position = names.index("element_shape")
+        stated = c.tensor(inputs_of(node)[position]).fixed
+        sizes = [size if isinstance(size, int) else -1 for size in stated]
+        if not c.old_sizes.isdisjoint(sizes):
+            free = tuple(-1 if size in c.old_sizes else size for size in sizes)
+            remedy.append(FreeShape(node, position, free))
+    return remedy
