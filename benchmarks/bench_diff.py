@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tfmsg
 from benchmarks.harness import BUILD, Row, best_of, resnet50, run_process
-from tests.jobs.diff_cases import renumber_functions
+from tests.analyses.diff_cases import renumber_functions
 from tfmsg.schema import pb
 
 _LOAD = "import sys, tensorflow as tf; tf.saved_model.load(sys.argv[1])"

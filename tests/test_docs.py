@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tfmsg.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^\$ tfmsg (.*)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 COMMANDS = [found for page in PAGES for found in COMMAND.findall(page.read_text("utf-8"))]
 

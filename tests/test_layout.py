@@ -66,5 +66,42 @@ def test_no_imports_go_in_a_circle():
         for importer, found in IMPORTS.items()
     }
     # A notebook asks a Model itself for its HTML, which holds a drawing. Only that call imports it.
-    needs["tfmsg.models._model"].remove("tfmsg.jobs._notebook")
+    needs["tfmsg.models._model"].remove("tfmsg.analyses._notebook")
+    # The one Graph class also reads any source, saves itself and infers shapes, each on demand.
+    needs["tfmsg.graph._graph"] -= {
+        "tfmsg.models._graph",
+        "tfmsg.formats._write._message",
+        "tfmsg.shapes._tracker",
+    }
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(FILES)
+
+
+def test_only_a_few_files_outside_saved_model_read_its_records():
+    records = {
+        *("meta_info_def", "signature_def", "saver_def", "collection_def", "asset_file_def"),
+        *("object_graph_def", "concrete_functions", "bound_inputs"),
+    }
+    readers = {
+        module
+        for module, path in FILES.items()
+        if layer(module) != ["saved_model"]
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr in records
+    }
+    # These must see what is damaged or unknown, which the objects of saved_model/ pass over.
+    assert readers == {
+        "tfmsg.analyses._check._objects",
+        "tfmsg.analyses._check._records",
+        "tfmsg.analyses._diff._records",
+    }
+
+
+def test_commands_do_not_work_on_graphs_themselves():
+    inner = {
+        (importer, module, name)
+        for importer, found in IMPORTS.items()
+        for module, name, _ in found
+        if layer(importer) == ["cli"]
+        and layer(module) in (["graph"], ["shapes"], ["passes"], ["network"], ["transforms"])
+    }
+    assert inner == {("tfmsg.cli._tensor_options", "tfmsg.passes", "PASSES")}  # For its help text.

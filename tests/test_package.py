@@ -13,7 +13,6 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "model"
 
 
 def test_the_public_names_are_those_in_the_reference():
-    """A name that is listed there is promised for good."""
     table = (EXAMPLE.parents[1] / "docs" / "api.md").read_text().partition("These names")[0]
     pinned = set(re.findall(r"`(\w+)`", table)) - {"tfmsg"}
     assert set(tfmsg.__all__) == pinned | set(tfmsg.DataType.__members__)

@@ -1,6 +1,6 @@
 """What programs may rely on: names, members, parameters and command line flags.
 
-surface.txt lists it. A line may be added, and once released never removed or changed.
+surface.txt lists it. A change to it is thus made on purpose, and seen in review.
 `python -m tests.test_surface` writes the file. The accessors of messages follow from the schema.
 """
 

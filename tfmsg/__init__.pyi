@@ -2,6 +2,25 @@
 
 from . import limits as limits, messages as messages
 from ._speedups import NATIVE as NATIVE
+from .analyses import (
+    Change as Change,
+    Drawing as Drawing,
+    Finding as Finding,
+    InferredShapes as InferredShapes,
+    Layer as Layer,
+    ListedVariable as ListedVariable,
+    Place as Place,
+    Report as Report,
+    Summary as Summary,
+    check as check,
+    diff as diff,
+    digest as digest,
+    draw as draw,
+    infer_shapes as infer_shapes,
+    list_variables as list_variables,
+    summary as summary,
+    walk as walk,
+)
 from .checkpoint import (
     VariableInfo as VariableInfo,
     Variables as Variables,
@@ -32,46 +51,7 @@ from .functions import (
     InstantiateFunction as InstantiateFunction,
     InstantiationResult as InstantiationResult,
 )
-from .graph import Call as Call, Node as Node, Value as Value, Visit as Visit
-from .jobs import (
-    Change as Change,
-    Drawing as Drawing,
-    Finding as Finding,
-    FrozenGraph as FrozenGraph,
-    ImportedGraph as ImportedGraph,
-    InferredShapes as InferredShapes,
-    Layer as Layer,
-    ListedVariable as ListedVariable,
-    Place as Place,
-    Report as Report,
-    Summary as Summary,
-    check as check,
-    diff as diff,
-    digest as digest,
-    draw as draw,
-    export as export,
-    freeze as freeze,
-    graph_to_function as graph_to_function,
-    import_graph as import_graph,
-    infer_shapes as infer_shapes,
-    inline as inline,
-    inline_model as inline_model,
-    list_variables as list_variables,
-    make_example as make_example,
-    predict_request as predict_request,
-    prune as prune,
-    read_example as read_example,
-    read_response as read_response,
-    rename_signature as rename_signature,
-    retarget as retarget,
-    save_variables as save_variables,
-    served_signatures as served_signatures,
-    simplify as simplify,
-    slim as slim,
-    summary as summary,
-    walk as walk,
-    warmup as warmup,
-)
+from .graph import Call as Call, Graph as Graph, Node as Node, Value as Value, Visit as Visit
 from .messages import (
     Arena as Arena,
     AttrValue as AttrValue,
@@ -94,7 +74,7 @@ from .messages import (
     TensorProto as TensorProto,
     TensorShapeProto as TensorShapeProto,
 )
-from .models import Edit as Edit, Graph as Graph, Model as Model, Source as Source, load as load
+from .models import Edit as Edit, Model as Model, Source as Source, load as load, select as select
 from .ops import (
     AttrPlaceholder as AttrPlaceholder,
     FunctionRef as FunctionRef,
@@ -110,6 +90,7 @@ from .ops import (
     with_default_attrs as with_default_attrs,
     without_default_attrs as without_default_attrs,
 )
+from .passes import KeptCall as KeptCall
 from .saved_model import (
     FeatureSpec as FeatureSpec,
     Function as Function,
@@ -189,6 +170,14 @@ from .schema._constants import (
     DT_VARIANT as DT_VARIANT,
     DT_VARIANT_REF as DT_VARIANT_REF,
 )
+from .serving import (
+    make_example as make_example,
+    predict_request as predict_request,
+    read_example as read_example,
+    read_response as read_response,
+    served_signatures as served_signatures,
+    warmup as warmup,
+)
 from .shapes import register_shape_rule as register_shape_rule
 from .specs import (
     BoundedTensorSpec as BoundedTensorSpec,
@@ -229,6 +218,22 @@ from .tensors import (
     as_data_type as as_data_type,
     from_numpy as from_numpy,
     to_numpy as to_numpy,
+)
+from .transforms import (
+    FrozenGraph as FrozenGraph,
+    ImportedGraph as ImportedGraph,
+    export as export,
+    freeze as freeze,
+    graph_to_function as graph_to_function,
+    import_graph as import_graph,
+    inline as inline,
+    inline_model as inline_model,
+    prune as prune,
+    rename_signature as rename_signature,
+    retarget as retarget,
+    save_variables as save_variables,
+    simplify as simplify,
+    slim as slim,
 )
 from .wire import (
     ArrayInputStream as ArrayInputStream,

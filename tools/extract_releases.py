@@ -24,8 +24,7 @@ from typing import Any, NamedTuple
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfmsg.ops import _releases
-from tfmsg.ops._dtypes import REF_OFFSET
-from tfmsg.schema import pb
+from tfmsg.schema import REF_OFFSET, pb
 from tfmsg.wire._parse import parse, serialize
 from tools.extract_ops import extract, find_library, unpack
 

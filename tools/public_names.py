@@ -5,7 +5,7 @@ from typing import Any
 
 import tfmsg
 
-# Each topic's page, and its names. A name that is listed here is promised for good.
+# Each topic's page, and its names.
 TOPICS = {
     "Loading": ("loading.md", "load Model Source Signature SignatureTensor Function Trace"),
     "Specs": (
@@ -24,7 +24,8 @@ TOPICS = {
     ),
     "Graphs": (
         "graphs.md",
-        "Graph Node Value walk Visit Call inline inline_model prune import_graph ImportedGraph",
+        "Graph Node Value select walk Visit Call inline inline_model KeptCall prune "
+        "import_graph ImportedGraph",
     ),
     "Shapes and costs": (
         "shapes.md",

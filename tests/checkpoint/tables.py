@@ -2,8 +2,8 @@
 
 import cramjam
 
-from tfmsg.checkpoint._checksum import checksum
 from tfmsg.checkpoint._table import MAGIC
+from tfmsg.files import checksum
 from tfmsg.wire._scan import encode_varint
 
 _ONE_RESTART = bytes(4) + (1).to_bytes(4, "little")

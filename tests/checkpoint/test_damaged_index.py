@@ -10,9 +10,9 @@ import tfmsg
 from tests.checkpoint import tables
 from tests.checkpoint.samples import FOLDER
 from tfmsg import load_checkpoint
-from tfmsg.checkpoint._checksum import checksum
 from tfmsg.checkpoint._slices import slice_key
 from tfmsg.checkpoint._table import read_table
+from tfmsg.files import checksum
 from tfmsg.schema import pb
 
 ROUNDS = 100

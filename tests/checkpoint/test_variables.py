@@ -12,8 +12,8 @@ import tfmsg
 from tests.checkpoint import samples, tables
 from tests.checkpoint.samples import FOLDER, assert_same
 from tfmsg import load_checkpoint
-from tfmsg.checkpoint._checksum import checksum
 from tfmsg.checkpoint._table import read_table
+from tfmsg.files import checksum
 from tfmsg.schema import pb
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tests.jobs.check_cases import CASES, graph, neg
+from tests.analyses.check_cases import CASES, graph, neg
 from tfmsg.cli import main
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "model")

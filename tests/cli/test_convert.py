@@ -84,10 +84,10 @@ def test_a_write_that_the_system_cuts_short(tmp_path):
 def test_a_target(tmp_path):
     output = tmp_path / "out"
     result = run("convert", EXAMPLE, "-o", str(output), "--target", "2.4")
-    assert "rewrote DisableCopyOnRead" in result.stderr
+    assert "rewrote DisableCopyOnRead" in result.stdout
     assert tfmsg.check(output, "2.4").ok
     again = run("convert", str(output), "-o", str(output), "--force", "--target", "2.4")
-    assert again.stderr == "TensorFlow 2.4 needs no change.\n"
+    assert again.stdout == "TensorFlow 2.4 needs no change.\n"
     refused = run("convert", EXAMPLE, "-o", str(tmp_path / "no"), "--target", "1.4")
     assert refused.exit_code == 2
     assert not (tmp_path / "no").exists()

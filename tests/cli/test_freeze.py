@@ -2,7 +2,7 @@ import json
 
 import tfmsg
 from tests.cli.test_show import EXAMPLE, run
-from tests.jobs.frozen_models import models  # noqa: F401
+from tests.transforms.frozen_models import models  # noqa: F401
 from tfmsg.schema import pb
 
 # ruff: noqa: F811

@@ -39,7 +39,7 @@ def run(line, status=0):
 
 def test_inline():
     result = run("inline a.pb -o out.pbtxt")
-    assert result.stderr == "3 nodes and 1 function became 4 nodes and 0 functions.\n"
+    assert result.stdout == "3 nodes and 1 function became 4 nodes and 0 functions.\n"
     assert "c/n = Neg(x)" in lines(tfmsg.load("out.pbtxt").graph)
     assert "--force" in run("inline a.pb -o out.pbtxt", 2).stderr
 
@@ -100,7 +100,7 @@ def test_prune():
 
 def test_merge():
     result = run("merge a.pb marked.pb --prefix b --input-map x=y -o out.pb")
-    assert "renamed 1 function: f -> f_1" in result.stderr
+    assert "renamed 1 function: f -> f_1" in result.stdout
     assert lines(tfmsg.load("out.pb").graph)[-1] == "b/c = f_1(y)"
     report = json.loads(run("merge a.pb a.pb library.pb -o more.pb --json").stdout)
     assert [entry["function_renames"] for entry in report["imports"]] == [{}, {"f": "f_1"}]

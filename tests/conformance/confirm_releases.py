@@ -3,7 +3,7 @@
     python -m tests.conformance.confirm_releases 1.15=python3.7 2.4=python3.7 2.12=python3.11
 
 Each release is installed under --envs with the Python given for it. It is asked to load the graphs
-of tests/jobs/check_cases.py, nodes of every op that has changed since 1.15, and the corpus
+of tests/analyses/check_cases.py, nodes of every op that has changed since 1.15, and the corpus
 (TFMSG_CORPUS) with and without its default attrs. The exit status is 1 if any verdict differs.
 """
 
@@ -19,8 +19,8 @@ import tempfile
 from pathlib import Path
 
 import tfmsg
-from tests.jobs.check_cases import CASES, graph
-from tfmsg.jobs import check
+from tests.analyses.check_cases import CASES, graph
+from tfmsg import check
 from tfmsg.models import parts_of
 from tfmsg.ops import OpRegistry
 from tfmsg.ops._attr_types import FIELDS
@@ -106,7 +106,7 @@ def manifest():
 def write_item(name, folder):
     """A model with an object graph stays whole. Of the others, only the graph is judged."""
     model = tfmsg.load(Path(os.environ["TFMSG_CORPUS"], name))
-    is_whole = bool(parts_of(model).meta_graph.object_graph_def.nodes)
+    is_whole = bool(parts_of(model).meta_graph.objects)
     if not is_whole:
         model = tfmsg.load(model.graph.SerializeToString(), kind="GraphDef")
     paths = {}

@@ -4,6 +4,7 @@ TFMSG_CORPUS names a folder of them, and `more-models` beside it is another. Eac
 an item, and a MANIFEST.tsv with the columns name and kind, and format if any file is text.
 """
 
+import copy
 import csv
 import functools
 import os
@@ -33,7 +34,7 @@ class Item(NamedTuple):
     is_text: bool
 
     def message(self):
-        return _parse(self)
+        return copy.deepcopy(_parse(self))  # Some tests change it.
 
     def meta_graph(self):
         """The item as a MetaGraphDef, whatever its kind."""

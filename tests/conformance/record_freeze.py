@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.conformance.freeze_cases import FREEZABLE, REFUSED
-from tests.jobs.frozen_models import COMPARED
+from tests.transforms.frozen_models import COMPARED
 
 ARCHIVE = Path(__file__).parents[1] / "fixtures" / "freeze"
 

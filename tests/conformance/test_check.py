@@ -11,9 +11,9 @@ import pytest
 import tensorflow as tf
 
 import tfmsg
+from tests.analyses.check_cases import CASES, graph
 from tests.conformance import confirm_releases, corpus, release_judge
-from tests.jobs.check_cases import CASES, graph
-from tfmsg.jobs import check
+from tfmsg import check
 from tfmsg.schema import pb
 from tools import extract_releases
 

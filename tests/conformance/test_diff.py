@@ -8,8 +8,8 @@ import tensorflow as tf
 import tf_keras
 
 import tfmsg
+from tests.analyses.diff_cases import COSMETIC, copy_of, real_edit
 from tests.conformance import corpus
-from tests.jobs.diff_cases import COSMETIC, copy_of, real_edit
 from tfmsg.schema import pb
 
 

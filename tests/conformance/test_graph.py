@@ -350,7 +350,9 @@ def test_corpus(item):
     every_node = len(original.node) + sum(len(f.node_def) for f in original.library.function)
     assert sum(1 for _ in walk(model, unused=True)) == every_node
     doubled = import_graph(model, model, prefix="again")
-    assert not set(doubled.function_renames) - set(tfmsg.OpRegistry())
+    in_functions = (node for f in original.library.function for node in f.node_def)
+    if not any("shared_name" in node.attr for node in in_functions):  # Else each keeps its own.
+        assert not set(doubled.function_renames) - set(tfmsg.OpRegistry())
     try:
         expected = _signature_results(original, item)
     except (tf.errors.OpError, ValueError):

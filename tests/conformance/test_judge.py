@@ -231,7 +231,7 @@ REFUSALS = {
     ("freeze", "tf-asset-module"): "test_asset.txt",
     ("freeze", "keras3-chili"): "variables.data-00000-of-00001",
     ("export", "gd-gradient-def"): "SymbolicGradient",
-    ("export", "meta-session-bundle-2016"): "before TensorFlow 0.12",
+    ("export", "meta-session-bundle-2016"): "no checkpoint",
     ("export", "meta-tf-metrics"): "no checkpoint",
     ("export", "meta-tfnet-lstm-crf"): "no checkpoint",
     **{

@@ -173,12 +173,9 @@ def test_a_savers_files(tmp_path, is_resource):
         assert [row.name for row in rows if row.trainable] == ["w"]
         assert [row.name for row in rows if row.is_slot] == ["w/Mine", "w/Mine_1"]
     old = tfmsg.load(tmp_path / "old.meta")
-    assert "V1 checkpoint" in old.notes[0]
     assert tfmsg.check(old).ok
-    with pytest.raises(tfmsg.UnimplementedError, match="V1 checkpoint"):
-        len(old.variables)
-    with pytest.raises(tfmsg.UnimplementedError, match="V1 checkpoint"):
-        tfmsg.list_variables(tmp_path / "old")
+    assert old.variables == tfmsg.load_checkpoint(tmp_path / "new")
+    assert [row.name for row in tfmsg.list_variables(tmp_path / "old") if row.trainable] == ["w"]
 
 
 def test_models_with_only_some_partitions_can_be_compared(tmp_path):

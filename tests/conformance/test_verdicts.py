@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 import tfmsg
+from tests.analyses.damage_cases import ERRORS, EXAMPLE, Damaged
+from tests.analyses.test_diff import COUNTERS_THAT_COUNT
 from tests.conformance import loaders
-from tests.jobs.damage_cases import ERRORS, EXAMPLE, Damaged
-from tests.jobs.test_diff import COUNTERS_THAT_COUNT
 
 
 def load_and_run(folder):

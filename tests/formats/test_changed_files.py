@@ -33,7 +33,7 @@ def edited(model):
     files = files.with_variables(
         {**stored(files.variables), key: np.ones_like(files.variables[key])}
     )
-    files = files.with_copy(files, "assets/deep", "assets/copy")
+    files = files.with_copies(files, {"assets/deep": "assets/copy"})
     changes = {"assets/a.txt": b"new", "assets/deep": None, "assets.extra/x": b""}
     return with_files(model, files.with_files(changes)), key
 

@@ -189,3 +189,14 @@ def test_recorded_shapes_go_if_a_mapped_input_contradicts_them(rows, is_kept):
 
     nodes = nodes_of(import_graph(shaped(rows), shaped(2), prefix="b", input_map={"x": "y"}).graph)
     assert ["_output_shapes" in nodes[name].attr for name in ("b/x", "b/y")] == [is_kept] * 2
+
+
+def test_state_that_a_function_makes_is_not_shared_with_the_first_graph():
+    state = "v = VarHandleOp() shared_name=w"
+    source = graph(state, "call = f()", function("f()", state))
+    merged = import_graph(source, source, prefix="b").graph
+    made = {f.signature.name: f.node_def[0] for f in merged.proto.library.function}
+    nodes = nodes_of(merged)
+    for prefix, name in ("", b"w"), ("b/", b"w_1"):
+        assert nodes[f"{prefix}v"].attr["shared_name"].s == name
+        assert made[nodes[f"{prefix}call"].op].attr["shared_name"].s == name

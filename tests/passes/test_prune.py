@@ -2,7 +2,7 @@ import pytest
 
 import tfmsg
 from tests.graph.graphs import FLOAT, functions_of, graph, lines, nodes_of, unary
-from tfmsg.jobs import prune
+from tfmsg import prune
 
 LOOP = (
     "x = Placeholder()",
@@ -102,12 +102,12 @@ def test_colocation_with_a_dropped_node_is_forgotten():
     [
         ("net/logit", tfmsg.NotFoundError, "Did you mean 'net/logits'"),
         ("logist", tfmsg.NotFoundError, "Did you mean 'net/logits'"),
-        ("logits", tfmsg.NotFoundError, "Did you mean 'net/logits'"),
+        ("logits", tfmsg.InvalidArgumentError, "'net/logits' has the input 'gone'"),
         ("n", tfmsg.NotFoundError, "'f' has 'n': inline the graph first"),
         ("net/logits:1", tfmsg.InvalidArgumentError, "has 1 output"),
         ("net/logits", tfmsg.InvalidArgumentError, "'gone', which the graph lacks"),
         ([], tfmsg.InvalidArgumentError, "at least one output"),
-        (None, tfmsg.WrongTypeError, "must be a str"),
+        (1, tfmsg.WrongTypeError, "must be a str"),
     ],
 )
 def test_errors(outputs, error, message):

@@ -7,6 +7,7 @@ import pytest
 import tfmsg
 from tfmsg import saved_model
 from tfmsg.models import parts_of
+from tfmsg.saved_model import MetaGraph, ModelState
 from tfmsg.schema import pb
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "model"
@@ -35,9 +36,9 @@ def test_the_walk_enters_each_object_once_and_reports_every_edge():
 
 def test_named_functions_are_the_traces_and_those_of_captured_tensors(meta_graph):
     traces = {t.name for f in tfmsg.load(EXAMPLE).functions.values() for t in f.traces}
-    meta_graph.object_graph_def.nodes.add(captured_tensor={"name": "x", "concrete_function": "f"})
-    assert set(saved_model.named_functions(meta_graph)) == traces | {"f"}
-    assert saved_model.captured_tensors(meta_graph) == [("f", "x")]
+    meta_graph.objects.nodes.add(captured_tensor={"name": "x", "concrete_function": "f"})
+    assert set(meta_graph.objects.named_functions()) == traces | {"f"}
+    assert meta_graph.objects.captured_tensors() == [("f", "x")]
 
 
 def test_named_tensors_cover_every_record():
@@ -59,7 +60,7 @@ def test_named_tensors_cover_every_record():
             "while_context": pb.CollectionDef(bytes_list={"value": [loop.SerializeToString()]}),
         },
     )
-    assert {mention.name: mention.kind for mention in saved_model.named_tensors(meta_graph)} == {
+    assert {mention.name: mention.kind for mention in MetaGraph(meta_graph).named_tensors()} == {
         "x:0": "signature",
         "restore": "saver",
         "path:0": "asset",
@@ -74,16 +75,16 @@ def test_the_init_op_is_the_first_that_loaders_find():
             saved_model_main_op=["b"], legacy_init_op=["c"], table_initializer=["d"]
         ),
     )
-    assert saved_model.init_op(meta_graph) == "a"
+    assert MetaGraph(meta_graph).init_op() == "a"
     del meta_graph.signature_def[INIT]
-    assert saved_model.init_op(meta_graph) == "b"
+    assert MetaGraph(meta_graph).init_op() == "b"
     del meta_graph.collection_def["saved_model_main_op"]
-    assert saved_model.init_op(meta_graph) == "c"
+    assert MetaGraph(meta_graph).init_op() == "c"
     meta_graph.collection_def["legacy_init_op"].node_list.value.append("e")
     with pytest.raises(tfmsg.InvalidArgumentError, match="2 init ops"):
-        saved_model.init_op(meta_graph)
+        MetaGraph(meta_graph).init_op()
     del meta_graph.collection_def["legacy_init_op"]
-    assert saved_model.init_op(meta_graph) is None
+    assert MetaGraph(meta_graph).init_op() is None
 
 
 def test_the_records_of_a_variable_find_each_other(meta_graph):
@@ -94,7 +95,12 @@ def test_the_records_of_a_variable_find_each_other(meta_graph):
         (keys[0], "kernel", True, False),
         (keys[1], "bias", True, False),
     ]
-    alone = saved_model.variable_records(pb.MetaGraphDef(), checkpoint)
+    alone = saved_model.variable_records(MetaGraph(), checkpoint)
     assert [record[:3] for record in alone] == [(keys[0], "kernel", None), (keys[1], "bias", None)]
     restored = dict.fromkeys(keys, tfmsg.DT_FLOAT) | {saved_model.OBJECT_GRAPH_KEY: tfmsg.DT_STRING}
-    assert saved_model.restored_tensors(meta_graph) == restored
+    state = ModelState(meta_graph, tfmsg.Graph(EXAMPLE), checkpoint)
+    assert {tensor.key: tensor.dtype for tensor in state.restored_tensors} == restored
+    assert {item.node.name: item.origin.key for item in state} == {
+        "kernel": keys[0],
+        "bias": keys[1],
+    }

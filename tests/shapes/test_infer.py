@@ -79,7 +79,7 @@ def test_an_input_may_be_a_signatures_key_or_an_inner_tensor():
         ({"z": [1]}, tfmsg.NotFoundError, "no node named 'z'"),
         ({"x": "int32[1,3]"}, tfmsg.InvalidArgumentError, "is float32, not int32"),
         ({"x": "float32"}, tfmsg.InvalidArgumentError, "give a shape"),
-        (["x"], tfmsg.WrongTypeError, "must map names"),
+        ([1], tfmsg.WrongTypeError, "must be a str"),
     ],
 )
 def test_a_bad_input_is_refused(inputs, error, text):

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmsg.checkpoint._checksum import checksum
 from tfmsg.checkpoint._index import Part, VariableInfo
 from tfmsg.checkpoint._slices import whole_region
 from tfmsg.checkpoint._stored import StoredVariable
 from tfmsg.checkpoint._strings import write_strings
 from tfmsg.checkpoint._values import Array
 from tfmsg.errors import WrongTypeError
+from tfmsg.files import checksum
 from tfmsg.tensors import as_bytes, as_data_type, from_numpy, to_numpy
 
 
-class _InMemory(NamedTuple):
+class InMemory(NamedTuple):
     """The storage of one variable that is in no file yet."""
 
     data: Array  # Of bytes. Unlike a memoryview, an array can be pickled.
@@ -29,7 +29,7 @@ class _InMemory(NamedTuple):
         pass
 
     def view(self, part: Part) -> memoryview:
-        return self.data.data.toreadonly()
+        return self.data.data[part.offset : part.offset + part.size].toreadonly()
 
     def release(self, part: Part) -> None:
         pass
@@ -56,7 +56,7 @@ def encode(name: str, value: Any, *, copy: bool = False) -> StoredVariable:
         crc = checksum(data.data)
     part = Part(0, 0, data.size, crc, whole_region(array.shape))
     info = VariableInfo(dtype, array.shape, data.size, (crc,))
-    return StoredVariable(name, info, [part], _InMemory(data))
+    return StoredVariable(name, info, [part], InMemory(data))
 
 
 def _as_array(value: Any) -> Array:

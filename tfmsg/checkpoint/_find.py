@@ -14,7 +14,6 @@ from tfmsg.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     MissingFileError,
-    UnimplementedError,
 )
 from tfmsg.files import (
     CHECKPOINT_SUFFIX,
@@ -30,6 +29,7 @@ from tfmsg.files import (
 )
 
 _STATE_FILE = "checkpoint"
+_V1_SHARD = re.compile(r"-[\d?]{5}-of-(\d{5})$")
 _DEEPEST_SUBFOLDER = 8  # Looking for a moved checkpoint can cost one request for each level.
 _STATE_FIELDS = {
     "model_checkpoint_path": "TYPE_STRING",
@@ -40,7 +40,10 @@ _STATE_FIELDS = {
 
 
 def find_index(place: Place) -> Place:
-    """Return the index file of the checkpoint that `place` names. The file may be absent."""
+    """Return the index of the checkpoint that `place` names, which may be absent.
+
+    A V1 checkpoint has none, and its first file stands for it.
+    """
     with reading(place):
         # A folder and a prefix can have one name. TensorFlow then goes by the folder's state file.
         if _index_of(place).exists() and not (place.is_dir() and exists(place / _STATE_FILE)):
@@ -48,12 +51,20 @@ def find_index(place: Place) -> Place:
         if place.is_dir():
             return _index_in_folder(place)
         if place.name == _STATE_FILE and (latest := latest_checkpoint(place.parent)):
-            return _index_of(latest)
+            return index_for(latest)
         prefix = re.sub(rf"({CHECKPOINT_SUFFIX}|\.meta)$", "", place.name)
-        index = place.parent / f"{prefix}.index"
-        if not index.exists() and (old := v1_checkpoint(place.parent / prefix)):
-            raise UnimplementedError(v1_notice(old))
-        return index
+        return index_for(place.parent / prefix)
+
+
+def index_for(prefix: Place) -> Place:
+    """Return the index for a prefix, or else the first file of a V1 checkpoint if there is one."""
+    index = _index_of(prefix)
+    return index if exists(index) else v1_checkpoint(prefix) or index
+
+
+def prefix_of(index: Place) -> str:
+    """Return the name that a checkpoint's files begin with, given one that `find_index` gave."""
+    return index.stem if index.suffix == ".index" else _V1_SHARD.sub("", index.name)
 
 
 def _index_of(prefix: Place) -> Place:
@@ -73,16 +84,16 @@ def _index_in_folder(folder: Place) -> Place:
         if len(found) != 1:
             raise
         latest = None
-    if latest is not None and exists(_index_of(latest)):
-        return _index_of(latest)
+    if latest is not None and exists(index := index_for(latest)):
+        return index
+    if not found and can_list(folder):
+        found = [file for file in files if is_table(file) and v1_files(file)[0] == file]
     # A checkpoint that is passed on alone is often renamed, while its state file stays as it was.
-    if len(found) == 1 and not (latest and v1_checkpoint(latest)):
+    if len(found) == 1:
         return found[0]
-    names = ", ".join(file.stem for file in found) or "it holds no .index file"
+    names = ", ".join(prefix_of(file) for file in found) or "it holds no .index file"
     if latest is None:
         raise InvalidArgumentError(f"{folder} is a folder; name one checkpoint in it: {names}")
-    if old := v1_checkpoint(latest):
-        raise UnimplementedError(v1_notice(old))
     raise MissingFileError(
         f"the latest checkpoint in {folder}, {latest.name}, is missing; name another: {names}"
     )
@@ -144,7 +155,7 @@ def _moved_prefix(folder: Place, path: PureWindowsPath) -> Place:
     """Return the longest end of `path` that names a checkpoint in `folder`, or else its name."""
     for start in range(max(0, len(path.parts) - _DEEPEST_SUBFOLDER), len(path.parts) - 1):
         name = relative_name("/".join(path.parts[start:]))
-        if name and not path.parts[start].endswith(":") and exists(_index_of(folder / name)):
+        if name and not path.parts[start].endswith(":") and exists(index_for(folder / name)):
             return folder / name
     return folder / path.name
 
@@ -165,14 +176,18 @@ def _state_class() -> Any:
 
 
 def v1_checkpoint(prefix: Place) -> Place | None:
-    """Return the first file of a checkpoint in the format from before TensorFlow 0.12, or None."""
-    pattern = re.escape(prefix.name) + r"(-00000-of-\d{5})?"
+    """Return the first file of a checkpoint in the format from before TensorFlow 0.12, or None.
+
+    The prefix may also be one of its shards, or the pattern for them that a Saver records.
+    """
+    pattern = re.escape(_V1_SHARD.sub("", prefix.name)) + r"(-00000-of-\d{5})?"
     files = children(prefix.parent) if can_list(prefix) else [prefix]
     return next((f for f in files if re.fullmatch(pattern, f.name) and is_table(f)), None)
 
 
-def v1_notice(file: Place) -> str:
-    return (
-        f"{file} is a single-file V1 checkpoint, which tfmsg does not read; "
-        "restore it with TensorFlow and save it again"
-    )
+def v1_files(file: Place) -> list[Place]:
+    """Return all the files of the V1 checkpoint that has this one, whether they exist or not."""
+    if (shard := _V1_SHARD.search(file.name)) is None:
+        return [file]
+    prefix, count = prefix_of(file), shard[1]
+    return [file.parent / f"{prefix}-{index:05}-of-{count}" for index in range(int(count) or 1)]

@@ -8,10 +8,11 @@ import math
 import struct
 from collections.abc import Iterator
 
-from tfmsg.checkpoint._checksum import checksum, verify
+from tfmsg.checkpoint._checksum import verify
 from tfmsg.checkpoint._index import Part
 from tfmsg.checkpoint._slices import dims_of
 from tfmsg.errors import DataLossError
+from tfmsg.files import checksum
 from tfmsg.wire import encode_varint, read_varint
 
 

@@ -12,9 +12,8 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from tfmsg import limits
-from tfmsg.checkpoint._checksum import checksum
 from tfmsg.errors import DataLossError, ResourceExhaustedError
-from tfmsg.files import Place, view
+from tfmsg.files import Content, Place, checksum, view
 from tfmsg.wire import encode_varint, read_varint
 
 MAGIC = bytes.fromhex("57fb808b247547db")
@@ -33,9 +32,9 @@ def is_table(file: Place) -> bool:
     return file.is_file() and view(file)[-len(MAGIC) :] == MAGIC
 
 
-def read_table(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+def read_table(data: Content) -> Iterator[tuple[bytes, bytes]]:
     """Yield every key and value, in order."""
-    if len(data) < _FOOTER_SIZE or not data.endswith(MAGIC):
+    if len(data) < _FOOTER_SIZE or data[-len(MAGIC) :] != MAGIC:
         raise DataLossError("it is cut short or is another kind of file")
     footer = data[-_FOOTER_SIZE:]
     _, _, after_unused = _location(footer, 0)
@@ -60,7 +59,7 @@ def _location(data: bytes, start: int) -> tuple[int, int, int]:
     return offset, size, start
 
 
-def _block(data: bytes, offset: int, size: int) -> bytes:
+def _block(data: Content, offset: int, size: int) -> bytes:
     end = offset + size
     if end + _TRAILER_SIZE > len(data) - _FOOTER_SIZE:
         raise DataLossError(f"the block at byte {offset} runs past the end")

@@ -31,6 +31,8 @@ VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 def load_checkpoint(path: PathLike, *, follow_links: bool = False) -> Variables:
     """Open a checkpoint, as `tf.train.load_checkpoint` does. Only its index is read.
 
+    A single-file V1 checkpoint has no index, and is read whole.
+
     Args:
         path: A path or a URL: a prefix such as `training/ckpt-7`, one of its files, or a folder.
             A folder means its only checkpoint, or the latest that a CheckpointManager recorded.
@@ -100,13 +102,17 @@ class Variables(Mapping[str, "Array"]):
         entries: Mapping[str, StoredVariable] | None = None,
     ) -> None:
         self._path = path and path.absolute()
-        if entries is None and self._path:
+        if entries is None and self._path and self._path.suffix != ".index":
+            from tfmsg.checkpoint._v1 import read_v1
+
+            entries = read_v1(self._path, (main_file or self._path).absolute())
+        elif entries is None and self._path:
             entries = Checkpoint(self._path, (main_file or self._path).absolute())
         self._entries = {} if entries is None else entries
 
     @property
     def path(self) -> Place | None:
-        """The index file. None if there is no checkpoint, or if it has changes not yet saved."""
+        """The index, or a V1 checkpoint's file. None if there is none, or changes are unsaved."""
         return self._path
 
     def info(self, name: str) -> VariableInfo:

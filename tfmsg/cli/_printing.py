@@ -12,6 +12,8 @@ from tfmsg.cli._progress import bars_hidden
 
 
 def echo_lines(lines: Iterable[str]) -> None:
+    if not (lines := list(lines)):
+        return
     encoding = sys.stdout.encoding or "utf-8"
     text = "\n".join(map(visible, lines))
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))

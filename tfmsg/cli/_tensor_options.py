@@ -1,40 +1,35 @@
-"""`--to`, `--from` and `--set`, which name tensors in the same way in every command."""
+"""`--to`, `--from` and `--set`, which name tensors alike in every command, and how to simplify."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import click
 
+from tfmsg._wording import aligned
 from tfmsg.cli._options import F
-from tfmsg.specs import GivenSpec, parse_spec
+from tfmsg.passes import PASSES
 
 
-def to_option(help: str, *, with_keys: bool = False) -> Callable[[F], F]:
+def to_option(help: str) -> Callable[[F], F]:
     """Return `--to`, which gives the command `outputs`: a list of names."""
-    metavar = "[KEY=]" * with_keys + "TENSOR,..."
-    return _list_option("--to", "outputs", metavar, help, list)
+    return _list_option("--to", "outputs", "[KEY=]TENSOR,...", help)
 
 
-def from_option(
-    help: str, metavar: str = "TENSOR[=TYPE],...", parse: Callable[[list[str]], Any] | None = None
-) -> Callable[[F], F]:
-    """Return `--from`, which gives the command `inputs`: by default, each name's GivenSpec."""
+def from_option(help: str, metavar: str = "[KEY=]TENSOR[=TYPE],...") -> Callable[[F], F]:
+    """Return `--from`, which gives the command `inputs`: a list of names, each with any type."""
     help += " TYPE is such as float32, '[?,3]' or 'float32[?,3]'."
-    return _list_option("--from", "inputs", metavar, help, parse or given_inputs)
+    return _list_option("--from", "inputs", metavar, help)
 
 
-def _list_option(
-    flag: str, name: str, metavar: str, help: str, parse: Callable[[list[str]], Any]
-) -> Callable[[F], F]:
+def _list_option(flag: str, name: str, metavar: str, help: str) -> Callable[[F], F]:
     return click.option(
         flag,
         name,
         metavar=metavar,
         multiple=True,
-        callback=lambda _context, _option, texts: parse(items(texts)),
+        callback=lambda _context, _option, texts: items(texts),
         help=f"{help} Repeatable.",
     )
 
@@ -57,18 +52,34 @@ def items(texts: tuple[str, ...]) -> list[str]:
     return [item.strip() for item in found if item.strip()]
 
 
-def given_inputs(texts: Iterable[str]) -> dict[str, GivenSpec]:
-    """Return what the values of `--from` say about each tensor, by name."""
-    return dict(map(_input, texts))
-
-
-def _input(text: str) -> tuple[str, GivenSpec]:
-    name, equals, declared = text.partition("=")
-    return name, parse_spec(declared) if equals else GivenSpec()
-
-
 def _value(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise click.BadParameter(f"expected TENSOR=VALUE, as in is_training=False, not {text!r}")
     return name.strip(), value
+
+
+_skip_option = click.option(
+    "--skip",
+    metavar="PASS,...",
+    multiple=True,
+    callback=lambda _context, _option, texts: items(texts),
+    help=f"Leave out some of the passes: {', '.join(PASSES)}.",
+)
+_strip_option = click.option(
+    "--strip-asserts", is_flag=True, help="Also remove the assertions that may fail."
+)
+
+
+def simplify_options(command: F) -> F:
+    """Add --skip and --strip-asserts."""
+    return _skip_option(_strip_option(command))
+
+
+def op_table(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
+    """Return a row for each op, the most common first, and the totals."""
+    ops = sorted({*before, *after}, key=lambda op: (-before.get(op, 0), -after.get(op, 0), op))
+    counts = [(op, before.get(op, 0), after.get(op, 0)) for op in ops]
+    counts.append(("all", sum(before.values()), sum(after.values())))
+    rows = [[op, f"{old:>7,}", f"{new:>7,}"] for op, old, new in counts]
+    return aligned([["op", " before", "  after"], *rows], "  ")

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from tfmsg._wording import count
+from tfmsg import ListedVariable, list_variables
+from tfmsg._wording import aligned, count
 from tfmsg.checkpoint import Variables
-from tfmsg.cli._printing import aligned, echo_json, echo_lines
-from tfmsg.jobs import ListedVariable, list_variables
+from tfmsg.cli._printing import echo_json, echo_lines
 
 _ROLES = {
     "trainable": "Trainable",

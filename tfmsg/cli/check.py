@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg import Finding, Report
 from tfmsg._wording import count
+from tfmsg.analyses import as_kinds
 from tfmsg.cli._input import each_result, open_model, read_ops
 from tfmsg.cli._options import json_lines_option, ops_option, paths_argument, reading_options
 from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.cli._progress import progress_bar
-from tfmsg.jobs import Finding, Report
 from tfmsg.ops import find_release
 
 _MOST_PLACES = 3
@@ -55,13 +56,13 @@ def check(
     This checks definitions, not kernels: a release can know an op and still not run it on a device.
     """
     # A bad option is told once, before any model is read.
-    release, ignored = find_release(target).name, jobs.as_kinds(ignore)
+    release, ignored = find_release(target).name, as_kinds(ignore)
     ops = read_ops(op_files)
 
     def check_one(path: str) -> Report:
         model = open_model(path, tags, kind)
         with progress_bar("Checking"):
-            report = jobs.check(model, release, ops=ops, deny=deny, ignore=ignored)
+            report = tfmsg.check(model, release, ops=ops, deny=deny, ignore=ignored)
         if as_json:
             echo_json({"path": path, **report.to_dict(), "notes": model.notes}, one_line=True)
         return report

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import click
 
+import tfmsg
 from tfmsg.cli._input import open_model
-from tfmsg.cli._options import file_options, output_options
-from tfmsg.cli._output import write_model
-from tfmsg.cli._printing import note
+from tfmsg.cli._options import file_options, json_option, output_options
+from tfmsg.cli._output import check_json, format_for, report, write_model
 from tfmsg.cli._progress import progress_bar
-from tfmsg.formats import prepared
-from tfmsg.models import Model, parts_of
 
 _EXAMPLES = """\b
 Examples:
@@ -41,6 +39,7 @@ Examples:
     is_flag=True,
     help="Give up fields from a newer schema, which only binary can hold.",
 )
+@json_option
 def convert(
     path: str,
     output: str,
@@ -50,25 +49,31 @@ def convert(
     target: str | None,
     strip_default_attrs: bool,
     drop_unknown_fields: bool,
+    as_json: bool,
 ) -> None:
     """Convert to binary, text, JSON or an older TensorFlow.
 
     PATH is a SavedModel's folder or any message file. A SavedModel is written as a folder with its
     variables and assets, unless the output is named as a file. - is standard input or output.
     """
-    model = open_model(path, None, kind, whole=True)
+    check_json(as_json, output)
+    model, changes = open_model(path, None, kind, whole=True), list[str]()
+    lines = []
     if target is not None:
-        from tfmsg.jobs import retarget
-
+        file_format = format_for(model, output, file_format)
         with progress_bar("Converting"):
-            model = retarget(model, target)
-    root = prepared(
-        parts_of(model).root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields
-    )
-    write_model(Model(parts_of(model).with_root(root)), output, force, file_format)
-    if target is not None:
-        note(
-            f"For TensorFlow {target}:" if model.notes else f"TensorFlow {target} needs no change."
+            model = tfmsg.retarget(model, target)
+        changes += model.notes
+        lines.append(
+            f"For TensorFlow {target}:" if changes else f"TensorFlow {target} needs no change."
         )
-        for change in model.notes:
-            note(f"  {change}")
+        lines += [f"  {change}" for change in changes]
+    write_model(
+        model,
+        output,
+        force,
+        file_format,
+        strip_default_attrs=strip_default_attrs,
+        drop_unknown_fields=drop_unknown_fields,
+    )
+    report(output, as_json, {"output": output, "target": target, "changes": changes}, lines)

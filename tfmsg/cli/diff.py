@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg import Change
 from tfmsg._wording import count
+from tfmsg.analyses import MARKS, unread_files
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import json_option, reading_options
 from tfmsg.cli._printing import echo_json, echo_lines, note
 from tfmsg.cli._progress import progress_bar
-from tfmsg.jobs import MARKS, Change, unread_files
 
 _MOST_LISTED = 20
 _TITLES = {"spec": "Function specs", "metadata": "Metadata"}
@@ -55,12 +56,12 @@ def diff(
     report: dict[str, object]
     if digest:
         with progress_bar("Hashing"):
-            digests = [jobs.digest(model, variables=not no_variables) for model in models]
+            digests = [tfmsg.digest(model, variables=not no_variables) for model in models]
         report = {"equal": digests[0] == digests[1], "digests": digests}
         lines = [f"{value}  {path}" for value, path in zip(digests, (a, b), strict=True)]
     else:
         with progress_bar("Comparing"):
-            changes = jobs.diff(*models, variables=not no_variables)
+            changes = tfmsg.diff(*models, variables=not no_variables)
         report = {"equal": not changes, "changes": [change._asdict() for change in changes]}
         lines = list(_report(changes, None if everything else _MOST_LISTED))
     notes = list(unread_files(*models, variables=not no_variables))

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg import Drawing
+from tfmsg.analyses import READABLE_SIZE
 from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import (
     STANDARD_STREAM,
@@ -21,11 +23,10 @@ from tfmsg.cli._options import (
 )
 from tfmsg.cli._output import check_output
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, to_option
+from tfmsg.cli._tensor_options import from_option, set_option, to_option
+from tfmsg.errors import NotFoundError, OutOfRangeError
 from tfmsg.files import write_atomically
-from tfmsg.jobs import Drawing
 from tfmsg.saved_model import find_function
-from tfmsg.specs import GivenSpec
 
 _EXAMPLES = """\b
 Examples:
@@ -56,7 +57,7 @@ _SUFFIXES = {f".{name}": name for name in _FORMATS} | {".gv": "dot", ".mmd": "me
 @click.command(epilog=_EXAMPLES)
 @model_options
 @click.argument("function", required=False)
-@signature_option("Draw the layers of this signature.")
+@signature_option("Draw the layers of this signature or tf.function.")
 @click.option("--trace", type=int, metavar="N", help="Which trace of FUNCTION, if not the first.")
 @click.option("--graph", is_flag=True, help="Draw the nodes of the main graph.")
 @click.option(
@@ -65,12 +66,13 @@ _SUFFIXES = {f".{name}": name for name in _FORMATS} | {".gv": "dot", ".mmd": "me
     help="Draw the layers that `summary` lists, or else nodes or calls.",
 )
 @from_option("An input, with its shape.")
+@set_option
 @to_option("Draw only the layers that these tensors need.")
 @click.option("--scope", metavar="NAME", help="Draw only one name scope.")
 @click.option(
     "--max-nodes",
     type=click.IntRange(min=2),
-    default=jobs.READABLE_SIZE,
+    default=READABLE_SIZE,
     show_default=True,
     help="Fold until this many boxes remain.",
 )
@@ -93,7 +95,8 @@ def draw(
     trace: int | None,
     graph: bool,
     layers: bool | None,
-    inputs: dict[str, GivenSpec],
+    inputs: list[str],
+    values: dict[str, str],
     outputs: list[str],
     scope: str | None,
     max_nodes: int,
@@ -116,12 +119,14 @@ def draw(
     check_output(output, force)
     model = open_model(path, tags, kind)
     if signature is not None:
-        function = model.signatures[signature].key
+        is_function = signature in model.functions and signature not in model.signatures
+        function = signature if is_function else model.signatures[signature].key
+        layers = True if is_function and layers is None else layers
     chosen = None
     if function is not None and trace is not None:
-        chosen = jobs.trace_of(find_function(model.functions, function), trace)
+        chosen = _numbered_trace(find_function(model.functions, function), trace)
     with progress_bar("Drawing"):
-        drawing = jobs.draw(
+        drawing = tfmsg.draw(
             model,
             chosen or function,
             graph=graph,
@@ -130,6 +135,7 @@ def draw(
             layers=layers,
             inputs=inputs,
             outputs=outputs,
+            values=values,
             ops=read_ops(op_files),
         )
         content = _FORMATS[file_format](drawing)
@@ -148,3 +154,14 @@ def _format(named: str | None, output: str) -> str:
     if found := named or _SUFFIXES.get(Path(output).suffix.lower()):
         return found
     raise click.UsageError(f"end the output's name in {', '.join(_SUFFIXES)}, or give --format")
+
+
+def _numbered_trace(function: tfmsg.Function, number: int) -> tfmsg.Trace:
+    """Return a trace by its number, counted from 1 as `tfmsg match` lists them."""
+    if not function.traces:
+        raise NotFoundError(
+            f"{function.path} was saved without a trace, so it has no nodes to draw"
+        )
+    if not 1 <= number <= len(function.traces):
+        raise OutOfRangeError(f"the traces of {function.path} are 1 to {len(function.traces)}")
+    return function.traces[number - 1]

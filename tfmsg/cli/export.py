@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg._wording import aligned
 from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import (
     folder_options,
@@ -13,10 +14,9 @@ from tfmsg.cli._options import (
     ops_option,
     signature_option,
 )
-from tfmsg.cli._output import check_folder, write_model
-from tfmsg.cli._printing import aligned, echo_json, echo_lines
+from tfmsg.cli._output import check_folder, report, write_model
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, to_option
+from tfmsg.cli._tensor_options import from_option, set_option, to_option
 from tfmsg.models import overview, parts_of
 from tfmsg.saved_model import asset_names, signature_tensor_text
 
@@ -30,11 +30,10 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @model_options
-@from_option(
-    "A tensor to feed, besides the placeholders that are needed.", "[KEY=]TENSOR[=TYPE],...", list
-)
-@to_option("A tensor to return, if not the signature's or the likely ones.", with_keys=True)
-@signature_option("The signature's key, if not serving_default.")
+@from_option("A tensor to feed, besides the placeholders that are needed.")
+@set_option
+@to_option("A tensor to return, if not the signature's or the likely ones.")
+@signature_option("The signature or the tf.function to export, or else a new key.")
 @folder_options
 @ops_option
 @json_option
@@ -43,6 +42,7 @@ def export(
     tags: str | None,
     kind: str | None,
     inputs: list[str],
+    values: dict[str, str],
     outputs: list[str],
     signature: str | None,
     output: str,
@@ -52,24 +52,28 @@ def export(
 ) -> None:
     """Make a servable SavedModel of a graph.
 
-    PATH is a frozen graph, a .meta file beside its checkpoint, or a TensorFlow.js model. Training
-    ops and device pins are left out. The command prints the signature.
+    PATH is a frozen graph, a .meta file beside its checkpoint, a TensorFlow.js model or a
+    SavedModel. Training ops and device pins are left out.
     """
     check_folder(output)
     source, ops = open_model(path, tags, kind), read_ops(op_files)
     with progress_bar("Exporting"):
-        model = jobs.export(source, outputs, inputs, signature=signature, ops=ops)
-    write_model(model, output, force)
-    assets = asset_names(parts_of(model).root)
-    if as_json:
-        echo_json({"signatures": overview(model, traces=False)["signatures"], "assets": assets})
-        return
+        model = tfmsg.export(source, outputs, inputs, values=values, signature=signature, ops=ops)
+    write_model(
+        model,
+        output,
+        force,
+        "text" if source.kind == model.kind and source.format == "text" else None,
+    )
+    assets, lines = asset_names(parts_of(model).root), []
     for key, each in model.signatures.items():
         rows = [
             [side, name, signature_tensor_text(tensor), ", ".join(tensor.tensors)]
             for side, tensors in (("in", each.inputs), ("out", each.outputs))
             for name, tensor in tensors.items()
         ]
-        echo_lines([f"Wrote {output}, with the signature {key}", *aligned(rows, "  ")])
+        lines += [f"Wrote {output}, with the signature {key}", *aligned(rows, "  ")]
     if assets:
-        echo_lines([f"Its assets are {', '.join(assets)}"])
+        lines.append(f"Its assets are {', '.join(assets)}")
+    data = {"signatures": overview(model, traces=False)["signatures"], "assets": assets}
+    report(output, as_json, data, lines)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
-from tfmsg._wording import count
-from tfmsg.cli._graphs import note_kept
+import tfmsg
+from tfmsg._wording import aligned, count
 from tfmsg.cli._input import open_checkpoint, open_model, read_ops
 from tfmsg.cli._options import (
     STANDARD_STREAM,
@@ -17,14 +16,12 @@ from tfmsg.cli._options import (
     output_options,
     signature_option,
 )
-from tfmsg.cli._output import check_json, check_output, write_message
-from tfmsg.cli._printing import aligned, echo_json, echo_lines, note
+from tfmsg.cli._output import check_json, check_output, format_for, note_kept, report, write_message
+from tfmsg.cli._printing import note
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._simplifying import op_table, simplify_options
-from tfmsg.cli._tensor_options import from_option, set_option, to_option
+from tfmsg.cli._tensor_options import from_option, op_table, set_option, simplify_options, to_option
 from tfmsg.formats import meta_file_for
 from tfmsg.ops import PIPELINE_OPS
-from tfmsg.specs import GivenSpec
 
 _EXAMPLES = """\b
 Examples:
@@ -37,7 +34,7 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @model_options
-@signature_option("Which one, if not serving_default or the only one.")
+@signature_option("Which one, if not serving_default or the only one. Or a function's path.")
 @output_options
 @to_option("The tensors to compute, in place of a signature's.")
 @from_option("Cut here, or fix an input's shape.")
@@ -57,7 +54,7 @@ def freeze(
     output: str,
     force: bool,
     outputs: list[str],
-    inputs: dict[str, GivenSpec],
+    inputs: list[str],
     values: dict[str, str],
     checkpoint: str | None,
     clear_devices: bool,
@@ -78,8 +75,8 @@ def freeze(
     check_json(as_json, output)
     check_output(output, force)
     model = open_model(meta_file_for(path), tags, kind)
-    with progress_bar("Inlining", " nodes") as report:
-        frozen = jobs.freeze(
+    with progress_bar("Inlining", " nodes") as progress:
+        frozen = tfmsg.freeze(
             model,
             signature,
             outputs=outputs,
@@ -92,28 +89,29 @@ def freeze(
             strip_asserts=strip_asserts,
             ignore_noinline=ignore_noinline,
             ops=read_ops(op_files),
-            progress=report,
+            progress=progress,
         )
+    if model.kind == "GraphDef":
+        file_format = format_for(model, output, file_format)
     if output == STANDARD_STREAM:
         write_message(frozen.graph, output, force, file_format)
     else:
-        with progress_bar("Writing", "B") as report:
-            frozen.save(output, format=file_format, force=force, progress=report)
+        with progress_bar("Writing", "B") as progress:
+            frozen.save(output, format=file_format, force=force, progress=progress)
     note_kept(frozen.kept_calls)
     for name in frozen.unlisted_inputs:
         note(f"{name} must be fed too, though the signature omits it")
-    for name in (name for name in frozen.switches if f"{name}:0" not in frozen.inputs.values()):
-        note(f"the graph still has the switch {name}; fix it with --set {name}=False")
+    for name in frozen.switches:
+        if f"{name}:0" not in frozen.inputs.values():
+            note(f"the graph still has the switch {name}; fix it with --set {name}=False")
     if outputs and not frozen.inputs and PIPELINE_OPS & frozen.ops.keys():
         note("the graph has no inputs, and reads its own pipeline; cut that off with --from")
-    if as_json:
-        ops = {"ops_before": frozen.ops_before, "ops": frozen.ops} if simplify else {}
-        echo_json({"inputs": frozen.inputs, "outputs": frozen.outputs, **ops})
-    elif output != STANDARD_STREAM:
-        echo_lines(_summary(frozen, output))
+    ops = {"ops_before": frozen.ops_before, "ops": frozen.ops} if simplify else {}
+    data = {"inputs": frozen.inputs, "outputs": frozen.outputs, **ops}
+    report(output, as_json, data, _summary(frozen, output))
 
 
-def _summary(frozen: jobs.FrozenGraph, output: str) -> list[str]:
+def _summary(frozen: tfmsg.FrozenGraph, output: str) -> list[str]:
     rows = [["in", *item] for item in frozen.inputs.items()]
     rows += [["out", *item] for item in frozen.outputs.items()]
     variables = count(len(frozen.variables), "variable")

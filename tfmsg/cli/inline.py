@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from tfmsg.cli._graphs import note_kept, ops_for, size_text, sizes, write_graph
-from tfmsg.cli._input import open_model
+import tfmsg
+from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import (
     STANDARD_STREAM,
     json_option,
@@ -16,15 +16,20 @@ from tfmsg.cli._options import (
     ops_option,
     output_options,
 )
-from tfmsg.cli._output import check_json, check_output, write_model
-from tfmsg.cli._printing import echo_json, note
+from tfmsg.cli._output import (
+    Size,
+    check_json,
+    check_output,
+    format_for,
+    note_kept,
+    report,
+    require_graph,
+    write_graph,
+    write_model,
+)
 from tfmsg.cli._progress import progress_bar
 from tfmsg.formats import folder_for
-from tfmsg.graph import message_of
-from tfmsg.jobs import inlined_model
-from tfmsg.models import Model, graph_of, parts_of
-from tfmsg.passes import inline_calls
-from tfmsg.schema import pb
+from tfmsg.models import Model, parts_of
 
 
 @click.command()
@@ -57,29 +62,28 @@ def inline(
       tfmsg inline my_model -o flat_model
     """
     check_json(as_json, output)
-    model = open_model(path, tags, kind)
-    ops = ops_for([model], op_files)
-    if not (stays_whole := _stays_whole(model, output)):
+    model = require_graph(open_model(path, tags, kind))
+    stays_whole, kept = _stays_whole(model, output), list[tfmsg.KeptCall]()
+    if not stays_whole:
         check_output(output, force)
-    with progress_bar("Inlining", " nodes") as report:
-        if stays_whole:
-            flat, kept = inlined_model(model, ignore_noinline, keep, ops, report)
-            graph = parts_of(flat).graph
-        else:
-            result = graph_of(model, ops)
-            kept = inline_calls(result, ignore_noinline=ignore_noinline, keep=keep, progress=report)
-            graph = message_of(result)
-    if stays_whole:
-        write_model(flat, output, force, file_format)
+    job = tfmsg.inline_model if stays_whole else tfmsg.inline
+    with progress_bar("Inlining", " nodes") as progress:
+        flat = job(
+            model,
+            ignore_noinline=ignore_noinline,
+            keep=keep,
+            ops=read_ops(op_files),
+            progress=progress,
+            on_kept=kept.append,
+        )
+    if isinstance(flat, Model):
+        write_model(flat, output, force, format_for(model, output, file_format))
     else:
-        write_graph(graph, [model], output, force, file_format)
-    if as_json:
-        echo_json({**sizes(graph), "kept_calls": [call._asdict() for call in kept]})
-    else:
+        write_graph(flat, [model], output, force, file_format)
+    if not as_json:
         note_kept(kept)
-        parts = parts_of(model)
-        before = pb.GraphDef(library=parts.library) if model.graph is None else parts.graph
-        note(f"{size_text(before)} became {size_text(graph)}.")
+    data = {**Size.of(flat)._asdict(), "kept_calls": [call._asdict() for call in kept]}
+    report(output, as_json, data, [f"{Size.of(model)} became {Size.of(flat)}."])
 
 
 def _stays_whole(model: Model, output: str) -> bool:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import zip_longest
+from typing import Any, Literal
 
 import click
 
+import tfmsg
 from tfmsg._wording import count, listing, within
-from tfmsg.cli._graphs import ops_for, size_text, sizes, write_graph
-from tfmsg.cli._input import open_model
+from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import json_option, ops_option, output_options, pairs, reading_options
-from tfmsg.cli._output import check_json, check_output
-from tfmsg.cli._printing import echo_json, note
+from tfmsg.cli._output import Size, check_json, check_output, report, require_graph, write_graph
 from tfmsg.cli._progress import progress_bar
 from tfmsg.errors import Error
-from tfmsg.functions import OnConflict
-from tfmsg.graph import message_of
-from tfmsg.models import graph_of
-from tfmsg.passes import import_into
+from tfmsg.models import parts_of
 
 _RENAMES_SHOWN = 3
 
@@ -57,7 +55,7 @@ def merge(
     force: bool,
     prefixes: tuple[str, ...],
     input_map: dict[str, str],
-    on_conflict: OnConflict,
+    on_conflict: Literal["rename", "error"],
     tags: str | None,
     kind: str | None,
     op_files: tuple[str, ...],
@@ -77,39 +75,50 @@ def merge(
         raise click.UsageError(f"give --prefix {count(len(others), 'time')}, or not at all")
     check_json(as_json, output)
     check_output(output, force)
-    models = [open_model(path, tags, kind) for path in (first, *others)]
-    ops = ops_for(models, op_files)
-    graph, imports = graph_of(models[0], ops), []
-    with progress_bar("Merging", " files") as report:
+    models = [require_graph(open_model(path, tags, kind)) for path in (first, *others)]
+    ops = read_ops(op_files)
+    for model in models:
+        ops = parts_of(model).op_registry(ops)
+    merged: Any = models[0]
+    imports, lines = [], list[str]()
+    with progress_bar("Merging", " files") as progress:
         for path, model, prefix in zip_longest(others, models[1:], prefixes):
             mapped = input_map if model is models[-1] else {}
             try:
-                renames = import_into(
-                    graph, graph_of(model, ops), prefix or "", mapped, on_conflict
+                merged, nodes, functions = tfmsg.import_graph(
+                    merged,
+                    model,
+                    prefix=prefix or "",
+                    input_map=mapped,
+                    on_conflict=on_conflict,
+                    ops=ops,
                 )
             except Error as error:
                 raise within(path, error) from None
-            imports.append((path, prefix, *renames))
-            report(len(imports), len(others))
-    merged = message_of(graph)
+            imports.append(
+                {
+                    "path": path,
+                    "prefix": prefix,
+                    "node_renames": nodes,
+                    "function_renames": functions,
+                }
+            )
+            lines += _rename_lines(path, prefix, nodes, functions)
+            progress(len(imports), len(others))
     write_graph(merged, models, output, force, file_format)
-    if as_json:
-        keys = "path", "prefix", "node_renames", "function_renames"
-        entries = [dict(zip(keys, entry, strict=True)) for entry in imports]
-        echo_json({**sizes(merged), "imports": entries})
-        return
-    for entry in imports:
-        _note_renames(*entry)
-    note(f"The result has {size_text(merged)}.")
+    size = Size.of(merged)
+    report(
+        output, as_json, {**size._asdict(), "imports": imports}, [*lines, f"The result has {size}."]
+    )
 
 
-def _note_renames(
+def _rename_lines(
     path: str, prefix: str | None, nodes: dict[str, str], functions: dict[str, str]
-) -> None:
+) -> Iterator[str]:
     scope = f"{prefix.rstrip('/')}/" if prefix else ""
     clashes = {old: new for old, new in nodes.items() if new != scope + old}
     for noun, renames in ("node", clashes), ("function", functions):
         if renames:
             shown = listing([f"{old} -> {new}" for old, new in renames.items()], _RENAMES_SHOWN)
-            rest = " (--json lists all)" * (len(renames) > _RENAMES_SHOWN)
-            note(f"{path}: renamed {count(len(renames), noun)}: {shown}{rest}")
+            rest = " (--json lists all)" if len(renames) > _RENAMES_SHOWN else ""
+            yield f"{path}: renamed {count(len(renames), noun)}: {shown}{rest}"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from tfmsg.cli._graphs import ops_for, size_text, sizes, write_graph
-from tfmsg.cli._input import open_model
+import tfmsg
+from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import (
     json_option,
     model_options,
@@ -13,22 +13,19 @@ from tfmsg.cli._options import (
     output_options,
     signature_option,
 )
-from tfmsg.cli._output import check_json, check_output
-from tfmsg.cli._printing import echo_json, note
+from tfmsg.cli._output import Size, check_json, check_output, report, require_graph, write_graph
+from tfmsg.cli._printing import note
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, to_option
-from tfmsg.graph import message_of
-from tfmsg.jobs import prune_by_name
-from tfmsg.models import Model, graph_of
-from tfmsg.specs import GivenSpec
+from tfmsg.cli._tensor_options import from_option, set_option, to_option
 
 
 @click.command()
 @model_options
 @output_options
 @to_option("The nodes or tensors to compute.")
-@signature_option("Compute the outputs of this signature.")
+@signature_option("Compute the outputs of this signature or tf.function.")
 @from_option("Cut here, with a Placeholder.")
+@set_option
 @ops_option
 @json_option
 def prune(
@@ -39,7 +36,8 @@ def prune(
     force: bool,
     outputs: list[str],
     signature: str | None,
-    inputs: dict[str, GivenSpec],
+    inputs: list[str],
+    values: dict[str, str],
     op_files: tuple[str, ...],
     file_format: str | None,
     as_json: bool,
@@ -58,24 +56,18 @@ def prune(
         raise click.UsageError("say what to keep, with --to NAME or --signature KEY")
     check_json(as_json, output)
     check_output(output, force)
-    model = open_model(path, tags, kind)
-    ops = ops_for([model], op_files)
-    names = outputs if signature is None else outputs + _outputs_of(model, signature)
+    model = require_graph(open_model(path, tags, kind))
     with progress_bar("Pruning"):
-        pruned = graph_of(model, ops)
-        before = size_text(message_of(pruned))
-        placeholders = prune_by_name(pruned, names, inputs, endings=True)
-        graph = message_of(pruned)
+        pruned = tfmsg.select(
+            model, signature, outputs=outputs, inputs=inputs, values=values, ops=read_ops(op_files)
+        )
+        graph = pruned.to_message()
     write_graph(graph, [model], output, force, file_format)
-    if as_json:
-        echo_json({**sizes(graph), "inputs": placeholders, "outputs": names})
-        return
-    for name, placeholder in placeholders.items():
-        if placeholder != name.removesuffix(":0"):
-            note(f"Feed {placeholder!r} in place of {name!r}.")
-    note(f"{before} became {size_text(graph)}.")
 
-
-def _outputs_of(model: Model, key: str) -> list[str]:
-    outputs = model.signatures[key].outputs.values()
-    return [name for output in outputs for name in output.tensors]
+    feeds = {key: value.producer.name for key, value in pruned.inputs.items()}
+    for key, node in feeds.items():
+        if node != key.removesuffix(":0"):
+            note(f"Feed {node!r} in place of {key!r}.")
+    fetches = outputs or [value.name for value in pruned.outputs.values()]
+    data = {**Size.of(graph)._asdict(), "inputs": feeds, "outputs": fetches}
+    report(output, as_json, data, [f"{Size.of(model)} became {Size.of(graph)}."])

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
+from tfmsg import rename_signature
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import (
-    STANDARD_STREAM,
     F,
+    json_option,
     model_options,
     output_options,
     pairs,
     signature_option,
 )
-from tfmsg.cli._output import write_model
-from tfmsg.formats import folder_for
-from tfmsg.jobs import rename_signature
-from tfmsg.models import parts_of
+from tfmsg.cli._output import check_json, format_for, report, write_model
 
 _EXAMPLES = """\b
 Examples:
@@ -47,6 +44,7 @@ def _key_option(role: str, help: str) -> Callable[[F], F]:
 @_key_option("signature", "Rename a signature.")
 @signature_option("Rename inputs and outputs in this signature only, not in all that have them.")
 @output_options
+@json_option
 def rename(
     path: str,
     tags: str | None,
@@ -58,6 +56,7 @@ def rename(
     output: str,
     force: bool,
     file_format: str | None,
+    as_json: bool,
 ) -> None:
     """Rename signatures, inputs and outputs.
 
@@ -66,13 +65,18 @@ def rename(
     """
     if not (input_keys or output_keys or signature_keys):
         raise click.UsageError("give at least one --input-key, --output-key or --signature-key")
+    check_json(as_json, output)
+    model = open_model(path, tags, kind)
     renamed = rename_signature(
-        open_model(path, tags, kind),
+        model,
         signature,
         input_keys=input_keys,
         output_keys=output_keys,
         signature_keys=signature_keys,
     )
-    if output != STANDARD_STREAM and folder_for(parts_of(renamed).root, output) == Path(output):
-        file_format = file_format or renamed.format
-    write_model(renamed, output, force, file_format)
+    write_model(renamed, output, force, format_for(model, output, file_format))
+    keys = {
+        key: {"inputs": list(each.inputs), "outputs": list(each.outputs)}
+        for key, each in renamed.signatures.items()
+    }
+    report(output, as_json, {"signatures": keys}, [])

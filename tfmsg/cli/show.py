@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import click
 
-from tfmsg._wording import count
+from tfmsg._wording import aligned, count
 from tfmsg.cli._input import each_result, open_model_or_checkpoint
 from tfmsg.cli._options import json_lines_option, paths_argument, reading_options
-from tfmsg.cli._printing import aligned, echo_json, echo_lines
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.models import (
     Model,
     in_order,

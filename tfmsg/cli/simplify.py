@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
+import tfmsg
 from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import (
-    STANDARD_STREAM,
     json_option,
     model_options,
     ops_option,
     output_options,
 )
-from tfmsg.cli._output import check_json, check_output, write_model
-from tfmsg.cli._printing import echo_json, echo_lines
+from tfmsg.cli._output import check_json, check_output, format_for, report, write_model
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._simplifying import op_table, simplify_options
-from tfmsg.cli._tensor_options import from_option, set_option, to_option
-from tfmsg.specs import GivenSpec
+from tfmsg.cli._tensor_options import from_option, op_table, set_option, simplify_options, to_option
 
 _EXAMPLES = """\b
 Examples:
@@ -44,7 +40,7 @@ def simplify(
     output: str,
     force: bool,
     outputs: list[str],
-    inputs: dict[str, GivenSpec],
+    inputs: list[str],
     values: dict[str, str],
     skip: list[str],
     strip_asserts: bool,
@@ -61,8 +57,8 @@ def simplify(
     model = open_model(path, tags, kind)
     if model.kind != "SavedModel":
         check_output(output, force)
-    with progress_bar("Simplifying", " nodes") as report:
-        result = jobs.simplify(
+    with progress_bar("Simplifying", " nodes") as progress:
+        result = tfmsg.simplify(
             model,
             outputs,
             inputs,
@@ -70,11 +66,9 @@ def simplify(
             skip=skip,
             strip_asserts=strip_asserts,
             ops=read_ops(op_files),
-            progress=report,
+            progress=progress,
         )
     before = model.ops
-    write_model(result, output, force, file_format)
-    if as_json:
-        echo_json({"ops_before": dict(before), "ops": dict(result.ops)})
-    elif output != STANDARD_STREAM:
-        echo_lines([f"Wrote {output}", *op_table(before, result.ops)])
+    write_model(result, output, force, format_for(model, output, file_format))
+    data = {"ops_before": dict(before), "ops": dict(result.ops)}
+    report(output, as_json, data, [f"Wrote {output}", *op_table(before, result.ops)])

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg._wording import aligned
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import folder_options, json_option, model_options, signatures_option
-from tfmsg.cli._output import check_folder, write_model
-from tfmsg.cli._printing import aligned, echo_json, echo_lines
+from tfmsg.cli._output import check_folder, format_for, report, write_model
 from tfmsg.cli._progress import progress_bar
+from tfmsg.models import Model, parts_of
+from tfmsg.saved_model import OBJECT_GRAPH_KEY
 
 _EXAMPLES = """\b
 Examples:
@@ -20,7 +22,7 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @model_options
-@signatures_option("Keep only this one.")
+@signatures_option("Keep only this one, or serve this tf.function.")
 @folder_options
 @json_option
 def slim(
@@ -40,11 +42,25 @@ def slim(
     check_folder(output)
     model = open_model(path, tags, kind)
     with progress_bar("Slimming"):
-        result = jobs.slim(model, keys or None)
-        before, after = jobs.model_size(model), jobs.model_size(result)
-    write_model(result, output, force, result.format)
-    if as_json:
-        echo_json({"kept": list(result.signatures), "before": before, "after": after})
-    else:
-        rows = [[name.replace("_", " "), f"{before[name]:,} -> {after[name]:,}"] for name in before]
-        echo_lines([f"Wrote {output}, with {', '.join(result.signatures)}", *aligned(rows, "  ")])
+        result = tfmsg.slim(model, keys or None)
+        before, after = _sizes(model), _sizes(result)
+    write_model(result, output, force, format_for(model, output, None))
+    rows = [[name.replace("_", " "), f"{before[name]:,} -> {after[name]:,}"] for name in before]
+    lines = [f"Wrote {output}, with {', '.join(result.signatures)}", *aligned(rows, "  ")]
+    report(
+        output, as_json, {"kept": list(result.signatures), "before": before, "after": after}, lines
+    )
+
+
+def _sizes(model: Model) -> dict[str, int]:
+    """Return how much a SavedModel has of each thing that `slim` removes."""
+    meta_graph, variables = parts_of(model).outline.meta_graph, model.variables
+    sizes = [variables.info(key).size for key in variables if key != OBJECT_GRAPH_KEY]
+    return {
+        "signatures": len(meta_graph.signature_keys()),
+        "functions": len(meta_graph.graph_def.library.function),
+        "objects": len(meta_graph.objects),
+        "assets": len(meta_graph.assets()),
+        "variables": len(sizes),
+        "variable_bytes": sum(sizes),
+    }

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
+import tfmsg
+from tfmsg.analyses import summary_data
 from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import json_option, model_options, ops_option, signature_option
 from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, to_option
-from tfmsg.specs import GivenSpec
+from tfmsg.cli._tensor_options import from_option, set_option, to_option
 
 _EXAMPLES = """\b
 Examples:
@@ -24,6 +24,7 @@ Examples:
 @model_options
 @signature_option("Which one, if not serving_default. Or a function's path.")
 @from_option("An input, with its shape.")
+@set_option
 @to_option("The outputs, in place of the signature's or the likely ones.")
 @click.option("--all", "everything", is_flag=True, help="List every op, weight and tensor.")
 @ops_option
@@ -33,7 +34,8 @@ def summary(
     tags: str | None,
     kind: str | None,
     signature: str | None,
-    inputs: dict[str, GivenSpec],
+    inputs: list[str],
+    values: dict[str, str],
     outputs: list[str],
     everything: bool,
     op_files: tuple[str, ...],
@@ -45,8 +47,10 @@ def summary(
     """
     model = open_model(path, tags, kind)
     with progress_bar("Counting"):
-        found = jobs.summary(model, signature, inputs, outputs=outputs, ops=read_ops(op_files))
+        found = tfmsg.summary(
+            model, signature, inputs, outputs=outputs, values=values, ops=read_ops(op_files)
+        )
     if as_json:
-        echo_json(jobs.summary_data(found))
+        echo_json(summary_data(found))
     else:
         echo_lines(found.text(everything=everything).split("\n"))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import click
 
+from tfmsg import list_variables, save_variables
 from tfmsg._wording import count
 from tfmsg.cli._input import open_model_or_checkpoint
 from tfmsg.cli._options import STANDARD_STREAM, force_option, json_option, model_options, pairs
-from tfmsg.cli._printing import echo_json, echo_lines, note
+from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.cli._progress import progress_bar
 from tfmsg.cli._variable_table import bytes_text, table_lines, total_lines, variables_data
-from tfmsg.jobs import list_variables, save_variables
 
 _EXAMPLES = """\b
 Examples:
@@ -87,4 +87,4 @@ def variables(
         echo_lines([*table_lines(listed), *total_lines(listed)])
     else:
         size = bytes_text(sum(variable.size for variable in listed))
-        note(f"Wrote {count(len(listed), 'variable')}, {size}, to {output}.")
+        echo_lines([f"Wrote {count(len(listed), 'variable')}, {size}, to {output}."])

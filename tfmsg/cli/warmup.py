@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tfmsg import jobs
+import tfmsg
 from tfmsg._wording import count
 from tfmsg.cli._input import open_model
 from tfmsg.cli._options import (
@@ -13,13 +13,13 @@ from tfmsg.cli._options import (
     model_options,
     signatures_option,
 )
-from tfmsg.cli._output import check_folder, write_model
-from tfmsg.cli._printing import echo_json, note
+from tfmsg.cli._output import check_folder, format_for, report, write_model
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, given_inputs
+from tfmsg.cli._tensor_options import from_option
 from tfmsg.models import parts_of
 from tfmsg.saved_model import WARMUP_FILE, read_warmup
-from tfmsg.specs import tensor_text
+from tfmsg.serving import read_npz
+from tfmsg.specs import GivenSpec, parse_spec, tensor_text
 from tfmsg.tensors import read_shape
 
 _EXAMPLES = """\b
@@ -35,7 +35,6 @@ Examples:
 @from_option(
     "An input's shape, or a file of arrays named by key. Each file makes a request.",
     "KEY=TYPE|FILE.npz,...",
-    list,
 )
 @signatures_option("Only this signature.")
 @click.option(
@@ -61,13 +60,11 @@ def warmup(
     """
     check_folder(output)
     files = [text for text in inputs if text.lower().endswith(".npz")]
-    specs = given_inputs(text for text in inputs if text not in files)
-    for key in (key for key, given in specs.items() if given.shape is None):
-        raise click.UsageError(f"--from needs a shape, as in '{key}=[1,3]'")
+    specs = dict(_shaped_input(text) for text in inputs if text not in files)
     model = open_model(path, tags, kind)
-    samples = [jobs.read_npz(file) | specs for file in files] or [specs]
+    samples = [read_npz(file) | specs for file in files] or [specs]
     with progress_bar("Making requests"):
-        result = jobs.warmup(model, samples, signatures=keys, batch_size=batch_size)
+        result = tfmsg.warmup(model, samples, signatures=keys, batch_size=batch_size)
     requests = [
         {
             "signature": request.model_spec.signature_name,
@@ -78,8 +75,13 @@ def warmup(
         }
         for request in (log.predict_log.request for log in read_warmup(parts_of(result).files))
     ]
-    write_model(result, output, force, result.format)
-    if as_json:
-        echo_json({"file": WARMUP_FILE, "requests": requests})
-    else:
-        note(f"Wrote {count(len(requests), 'request')} to {output.rstrip('/')}/{WARMUP_FILE}.")
+    write_model(result, output, force, format_for(model, output, None))
+    line = f"Wrote {count(len(requests), 'request')} to {output.rstrip('/')}/{WARMUP_FILE}."
+    report(output, as_json, {"file": WARMUP_FILE, "requests": requests}, [line])
+
+
+def _shaped_input(text: str) -> tuple[str, GivenSpec]:
+    key, _, declared = text.partition("=")
+    if not declared or (spec := parse_spec(declared)).shape is None:
+        raise click.UsageError(f"--from needs a shape, as in '{key}=[1,3]'")
+    return key, spec

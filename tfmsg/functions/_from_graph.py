@@ -1,10 +1,10 @@
 """From a graph back to a FunctionDef: instantiation in reverse."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from tfmsg._wording import within
-from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
+from tfmsg.errors import Error, InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.functions._attr_uses import INTS_ON_DEVICE
 from tfmsg.graph import (
     OUTPUT_SHAPES,
@@ -12,15 +12,13 @@ from tfmsg.graph import (
     Node,
     Value,
     advice,
-    connect,
     find_output,
-    insert,
-    is_reference,
+    graph_on,
     message_of,
     reorder,
     require_op,
-    same_output,
     spelling,
+    unchecked,
     upstream,
 )
 from tfmsg.messages import MessageLite, NodeDef, is_message, unwrap
@@ -56,10 +54,17 @@ def cut_function(
     outputs: Tensors | None,
     control_outputs: str | Iterable[str],
     ops: Ops,
+    finder: Callable[[Graph], Callable[[str, bool], Value]] | None = None,
 ) -> pb.FunctionDef:
-    """Return a part of a graph as a function, under any name: one from a file may hide an op."""
+    """Return a part of a graph as a function, under any name: one from a file may hide an op.
+
+    `finder` gives a look-up for the names that are not those of the graph's own nodes.
+    """
     try:
         graph = _read(source, ops)
+        if finder is not None:
+            find = finder(graph)
+            inputs, outputs = _in_full(find, inputs, True), _in_full(find, outputs, False)
         args = _marked_ends(graph, ARG_OPS) if inputs is None else _ends(graph, inputs)
         results = _marked_ends(graph, RETURN_OPS) if outputs is None else _ends(graph, outputs)
         targets = [_node(graph, name.removeprefix("^")) for name in _names(control_outputs)]
@@ -80,7 +85,7 @@ def cut_function(
         function = pb.FunctionDef(signature=pb.OpDef(name=name))
         _declare_inputs(function, args, nodes)
         _write_body(
-            Graph(function, lambda op: require_op(graph, op)), args, nodes, results, targets
+            graph_on(function, lambda op: require_op(graph, op)), args, nodes, results, targets
         )
         function.signature.is_stateful = any(require_op(graph, n.op).is_stateful for n in nodes)
         if any(node.op.startswith("_Device") for node in markers):
@@ -90,13 +95,29 @@ def cut_function(
     return function
 
 
+def _in_full(
+    find: Callable[[str, bool], Value], tensors: Tensors | None, as_input: bool
+) -> Tensors | None:
+    """Return the tensors by their whole names. An unknown name stays, to be reported later."""
+
+    def whole(name: str) -> str:
+        try:
+            return name if name.startswith("^") else find(name, as_input).name
+        except NotFoundError:
+            return name
+
+    if isinstance(tensors, Mapping):
+        return dict(zip(tensors, map(whole, _names(tensors.values())), strict=True))
+    return None if tensors is None else [whole(name) for name in _names(tensors)]
+
+
 def _read(source: Any, ops: Ops) -> Graph:
     """Return a Graph that is only to be read, since it borrows the source's message."""
     if isinstance(source, Graph) and source.name is None:
         message_of(source)
         return source
     if is_message(pb.GraphDef, source):
-        return Graph(unwrap(pb.GraphDef, source), ops)
+        return graph_on(unwrap(pb.GraphDef, source), ops)
     nodes = source.nodes() if callable(getattr(source, "nodes", None)) else source
     # Every facade is iterable, as it can be an array.
     is_other = isinstance(nodes, MessageLite | Graph | str | bytes) and not isinstance(
@@ -107,7 +128,7 @@ def _read(source: Any, ops: Ops) -> Graph:
             "expected a GraphDef, an InstantiationResult or a list of nodes, "
             f"not {type(source).__name__}"
         )
-    return Graph(pb.GraphDef(node=[unwrap(pb.NodeDef, node) for node in nodes]), ops)
+    return graph_on(pb.GraphDef(node=[unwrap(pb.NodeDef, node) for node in nodes]), ops)
 
 
 def _names(names: object) -> list[str]:
@@ -211,7 +232,7 @@ def _declare_inputs(function: pb.FunctionDef, args: list[_End], nodes: list[Node
             raise InvalidArgumentError(f"{spelling(value)!r} is among the inputs twice")
         seen.add(value)
         node = value.producer.proto
-        is_ref = is_reference(value) and node.op in ARG_OPS
+        is_ref = value.is_reference and node.op in ARG_OPS
         function.signature.input_arg.add(name=name, type=value.dtype, is_ref=is_ref)
         if node.op in ARG_OPS | PLACEHOLDER_OPS:
             _write_arg_attrs(function, position, node)
@@ -231,18 +252,18 @@ def _write_body(
     body: Graph, args: list[_End], nodes: list[Node], results: list[_End], targets: list[Node]
 ) -> None:
     fed = {end.value: argument for end, argument in zip(args, body.arguments, strict=True)}
-    copies = {node: insert(body, node.proto) for node in nodes}
+    copies = {node: unchecked.add(body, node.proto) for node in nodes}
     # To wait for a node that is gone is to wait for the argument that took its place.
     stand_ins = {old.producer: new.producer for old, new in reversed(fed.items())} | copies
 
     def inside(value: Value) -> Value:
-        return fed.get(value) or same_output(stand_ins[value.producer], value)
+        return fed.get(value) or unchecked.same_output(stand_ins[value.producer], value)
 
     for node, copy in copies.items():
         _check_inputs(node)
         _check_op(node)
         waits_for = [stand_ins[other] for other in node.control_inputs if other in stand_ins]
-        connect(copy, map(inside, node.inputs), waits_for)
+        unchecked.set_inputs(copy, map(inside, node.inputs), waits_for)
     reorder(body, copies.values())
     names = _arg_names(results, [argument.producer.name for argument in body.arguments])
     for end, name in zip(results, names, strict=True):

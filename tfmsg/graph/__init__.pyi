@@ -1,56 +1,36 @@
-from ._build import (
-    add_constant as add_constant,
-    add_node as add_node,
-    attr_dict as attr_dict,
-    insert as insert,
-)
-from ._calls import (
-    callees as callees,
-    callers as callers,
-    passings_of as passings_of,
-)
+from . import unchecked as unchecked
+from ._build import add_constant as add_constant, add_node as add_node, attr_dict as attr_dict
+from ._calls import callees as callees, callers as callers, passings_of as passings_of
 from ._colocation import (
     COLOCATION as COLOCATION,
     colocated_with as colocated_with,
     move_colocation as move_colocation,
 )
-from ._edges import (
-    add_controls as add_controls,
-    connect as connect,
-    connect_one as connect_one,
-    discard as discard,
-    hand_over_name as hand_over_name,
-    inputs_of as inputs_of,
-    is_used as is_used,
-    known_outputs as known_outputs,
-    make_identity as make_identity,
-    output as output,
-    redirect as redirect,
-    redirect_controls as redirect_controls,
-    same_output as same_output,
-    set_colocation as set_colocation,
-    set_name as set_name,
-    set_op as set_op,
-    sources as sources,
-    take_changes as take_changes,
-    targets as targets,
-    used_outputs as used_outputs,
+from ._graph import Graph as Graph, graph_on as graph_on
+from ._interface import (
+    Kept as Kept,
+    Outputs as Outputs,
+    drop_unused_functions as drop_unused_functions,
+    set_keeper as set_keeper,
 )
-from ._graph import Graph as Graph
 from ._leads import Leads as Leads
-from ._library import (
-    FIRST_WITH_FUNCTIONS as FIRST_WITH_FUNCTIONS,
-    PRODUCER as PRODUCER,
-    Library as Library,
-)
+from ._library import FIRST_WITH_FUNCTIONS as FIRST_WITH_FUNCTIONS, PRODUCER as PRODUCER
 from ._lookup import (
     advice as advice,
+    bodies_with as bodies_with,
     find_node as find_node,
     find_output as find_output,
     find_target as find_target,
     find_value as find_value,
     missing_nodes as missing_nodes,
     refuse_missing as refuse_missing,
+)
+from ._nesting import (
+    CallFrame as CallFrame,
+    NestedNode as NestedNode,
+    NestedValue as NestedValue,
+    called_function as called_function,
+    source_of as source_of,
 )
 from ._node import Node as Node
 from ._order import reorder as reorder, sorted_nodes as sorted_nodes, upstream as upstream
@@ -84,18 +64,13 @@ from ._references import (
 from ._sharing import frame_name as frame_name, keep_apart as keep_apart, shared_name as shared_name
 from ._types import (
     default_attrs as default_attrs,
-    fits as fits,
-    is_reference as is_reference,
-    op_of as op_of,
     output_dtypes as output_dtypes,
-    registry_of as registry_of,
     require_op as require_op,
     type_of as type_of,
     wanted_dtype as wanted_dtype,
 )
-from ._value import Use as Use, Value as Value
+from ._value import Value as Value
 from ._walk import (
-    Body as Body,
     Call as Call,
     Visit as Visit,
     bodies as bodies,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from tfmsg._read_only import read_only
 from tfmsg._wording import suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError
+from tfmsg.graph import unchecked
 from tfmsg.graph._calls import note_call, passings_of
 from tfmsg.graph._colocation import COLOCATION
-from tfmsg.graph._edges import note_change
 from tfmsg.graph._effects import note_state
 from tfmsg.graph._recorded import (
     OUTPUT_SHAPES,
@@ -41,7 +41,7 @@ class Attrs(MutableMapping[str, Any]):
         self._node = node
 
     def _all(self) -> Mapping[str, pb.AttrValue]:
-        proto, op = self._node._proto, self._node._signature
+        proto, op = self._node._proto, self._node.op_def
         return attrs_with_defaults(proto, op) if op else proto.attr
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class Attrs(MutableMapping[str, Any]):
             return
         attr = pb.AttrValue()
         try:
-            write_given_attr(node._signature, name, value, attr)
+            write_given_attr(node.op_def, name, value, attr)
         except Error as error:
             raise within(describe_node(node.name, node.op), error) from None
         self._store(name, attr)
@@ -82,14 +82,14 @@ class Attrs(MutableMapping[str, Any]):
     def _store(self, name: str, attr: pb.AttrValue | None) -> None:
         node = self._node._graph._own_node(self._node)
         is_annotation = name.startswith("_")
-        if not is_annotation and (op := node._signature):
+        if not is_annotation and (op := node.op_def):
             attrs = {key: node._proto.attr[key] for key in node._proto.attr if key != name}
             check_node(node, op, attrs | ({name: attr} if attr else {}), node._inputs)
         if attr is None:
             node._proto.attr.pop(name, None)
         else:
             node._proto.attr[name].CopyFrom(attr)
-        note_change(node)
+        unchecked.note_change(node)
         if name == COLOCATION:
             node._graph._colocation.add(node)
         if name == OUTPUT_SHAPES:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfmsg import tensors
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
-from tfmsg.graph import _calls, _edges, _edits, _flow
+from tfmsg.graph import _calls, _edits, _flow, unchecked
 from tfmsg.graph._attrs import write_given_attr
 from tfmsg.graph._edge_list import EdgeList
 from tfmsg.graph._effects import note_state
@@ -74,19 +74,6 @@ def add_constant(graph: Graph, value: object, dtype: Any, name: str | None = Non
     return node
 
 
-def insert(
-    graph: Graph,
-    proto: pb.NodeDef,
-    inputs: Iterable[Value] = (),
-    controls: Iterable[Node] = (),
-    name: str | None = None,
-) -> Node:
-    """Add a copy of a NodeDef, unchecked. It gets `name` or its own, or else the next free one."""
-    node = graph._attach(Node(graph, proto), name)
-    _edges.connect(node, inputs, controls)
-    return node
-
-
 def attr_dict(attrs: Mapping[str, object] | None) -> dict[str, object]:
     """Return the attrs that a caller gave in one argument."""
     if attrs is not None and not isinstance(attrs, Mapping):
@@ -138,14 +125,16 @@ class _Draft:
             is_clash = node is not last and node._name == self.name and self._is_named
             inputs, node._inputs = node._inputs, []
             graph._attach(node, f"{node._name}/value" if is_clash else None)
-            _edges.connect(node, *_flow.fit_edges(node, inputs, controls if node is last else ()))
+            unchecked.set_inputs(
+                node, *_flow.fit_edges(node, inputs, controls if node is last else ())
+            )
             if "_output_shapes" in node._proto.attr:
                 node._remember_shapes()
         if missing is not None:
             try:
                 _edits.replace(missing, last)
             except Error:
-                _edges.discard(graph, self._nodes[::-1])
+                unchecked.remove(graph, self._nodes[::-1])
                 raise
 
     def constant(self, value: Any, dtype: Any) -> Value:

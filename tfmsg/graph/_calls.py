@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tfmsg.errors import FailedPreconditionError, InvalidArgumentError
-from tfmsg.graph._edges import set_op
+from tfmsg.graph import unchecked
 from tfmsg.graph._references import funcs_in
 from tfmsg.ops import (
     CALL_OPS,
@@ -29,7 +29,7 @@ def passings_of(node: Node) -> list[Passing]:
     """Return how the node hands tensors to functions. Most nodes do not."""
     if node._op in node._graph._library:
         return [direct_passing(len(node._inputs))]
-    op = node._signature
+    op = node.op_def
     return passings(node._proto, op) if op else []
 
 
@@ -102,7 +102,7 @@ def mark_stateful(function: Graph) -> None:
             body._function.signature.is_stateful = True
             for node in callers(body):
                 if node._op in STATEFUL_FORMS:
-                    set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
+                    unchecked.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
                 pending.append(node._graph)
 
 

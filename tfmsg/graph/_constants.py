@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tfmsg import tensors
 from tfmsg._wording import within
 from tfmsg.errors import Error, FailedPreconditionError
-from tfmsg.graph._edges import note_change
+from tfmsg.graph import unchecked
 from tfmsg.graph._recorded import forget_shapes, forget_values
 from tfmsg.ops import describe_node
 from tfmsg.schema import pb
@@ -50,4 +50,4 @@ def write_constant(value: Value, array: Any) -> None:
     else:
         forget_values([value])
     stored.CopyFrom(tensor)
-    note_change(node)
+    unchecked.note_change(node)

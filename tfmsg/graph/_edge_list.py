@@ -1,44 +1,60 @@
 """A list whose changes go to the graph."""
 
+import abc
 from collections.abc import Callable, Iterator, MutableSequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, overload
 
 from tfmsg.errors import OutOfRangeError
 
+Owner = TypeVar("Owner")
 T = TypeVar("T")
 
 
-class EdgeList(MutableSequence[T]):
-    """Reads from `get`, and hands each changed list to `put`, which may refuse it.
+class EdgeList(MutableSequence[T], Generic[Owner, T]):
+    """A live view of some of a node's or a graph's edges. Each change is checked."""
 
-    `put_one` replaces a single element, in a time that does not depend on the list's length.
-    """
+    __slots__ = ("_owner",)
 
-    __slots__ = ("_get", "_put", "_put_one")
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
 
-    def __init__(
-        self,
-        get: Callable[[], list[T]],
-        put: Callable[[list[T]], None],
-        put_one: Callable[[int, T], None] | None = None,
-    ) -> None:
-        self._get, self._put, self._put_one = get, put, put_one
+    @abc.abstractmethod
+    def _items(self) -> list[T]:
+        """Return the elements as they are now."""
+
+    @abc.abstractmethod
+    def _put(self, items: list[T]) -> None:
+        """Make these the elements."""
+
+    def _put_one(self, index: int, item: T) -> None:
+        """Replace one element. A subclass may do so in a time that does not grow with the list."""
+        self._change(list.__setitem__, index, item)
 
     def __len__(self) -> int:
-        return len(self._get())
+        return len(self._items())
 
     def __iter__(self) -> Iterator[T]:
-        return iter(self._get()[:])
+        return iter(self._items()[:])
 
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
     def __getitem__(self, index: Any) -> Any:
         try:
-            return self._get()[index]
+            return self._items()[index]
         except IndexError:
             raise OutOfRangeError(f"there is no element {index} among {len(self)}") from None
 
+    def __reversed__(self) -> Iterator[T]:
+        return iter(self._items()[::-1])
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._items()
+
     def __setitem__(self, index: Any, item: Any) -> None:
         self[index]  # Raises if there is no such element.
-        if self._put_one and not isinstance(index, slice):
+        if not isinstance(index, slice):
             self._put_one(index % len(self), item)
         else:
             self._change(list.__setitem__, index, item)
@@ -62,7 +78,7 @@ class EdgeList(MutableSequence[T]):
         self._put([])
 
     def _change(self, method: Callable[..., object], *args: Any) -> None:
-        items = self._get()[:]
+        items = self._items()[:]
         method(items, *args)
         self._put(items)
 
@@ -70,7 +86,7 @@ class EdgeList(MutableSequence[T]):
         return [*self, *other]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, EdgeList | list | tuple) and self._get() == list(other)
+        return isinstance(other, EdgeList | list | tuple) and self._items() == list(other)
 
     def __repr__(self) -> str:
-        return repr(self._get())
+        return repr(self._items())

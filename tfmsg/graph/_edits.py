@@ -12,7 +12,7 @@ from tfmsg.errors import (
     InvalidArgumentError,
     WrongTypeError,
 )
-from tfmsg.graph import _edges, _flow
+from tfmsg.graph import _flow, unchecked
 from tfmsg.graph._calls import note_call
 from tfmsg.graph._colocation import COLOCATION
 from tfmsg.graph._effects import note_state
@@ -55,7 +55,7 @@ def check_name(graph: Graph, name: str, *, is_arg: bool = False) -> None:
     if not is_node_name(name):
         raise InvalidArgumentError(f"{name!r} must match the rule for names: {NODE_NAME_RULE}")
     # A missing node keeps its name only while an input names it.
-    if (other := graph._named.get(name)) and (other._op or other in graph or _edges.targets(other)):
+    if (other := graph._named.get(name)) and (other._op or other in graph or other.successors):
         raise AlreadyExistsError(f"cannot use {name!r}: another node or an input has that name")
 
 
@@ -67,16 +67,16 @@ def rename(node: Node, name: str) -> None:
         graph._own_node(node)
     if name != node._name:
         check_name(graph, name, is_arg=is_arg)
-        _edges.set_name(node, name)
+        unchecked.set_name(node, name)
 
 
 def set_input(node: Node, index: int, value: Value) -> None:
     """Give a node, or a function's result, another value for one input."""
-    if node not in node._graph._results:
+    if node not in node._graph._results and node not in node._graph._held_results:
         node._graph._own_node(node)
     check_input(node, index, value)
     refuse_cycle(value._producer, [node])
-    if node in node._graph and not _edges.is_used(node) and _flow.scopes_of(node._graph):
+    if node in node._graph and not node.is_used and _flow.scopes_of(node._graph):
         set_inputs(node, [*node._inputs[:index], value, *node._inputs[index + 1 :]])
         return
     _flow.check_bring(value, node._inputs[index])
@@ -90,10 +90,10 @@ def set_inputs(node: Node, given: Iterable[Value | Node]) -> None:
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise WrongTypeError(f"expected a list of values, not {type(given).__name__}")
     inputs = [graph._own_value(value) for value in given]
-    for source in {value._producer for value in inputs}.difference(_edges.sources(node)):
+    for source in {value._producer for value in inputs}.difference(node.predecessors):
         refuse_cycle(source, [node])
     attrs = {}
-    if op := node._signature:
+    if op := node.op_def:
         attrs = implied_attrs(node, op, inputs, node._proto.attr)
     elif len(inputs) == len(node._inputs):
         for index, value in enumerate(inputs):
@@ -107,7 +107,7 @@ def set_inputs(node: Node, given: Iterable[Value | Node]) -> None:
         forget_inputs([(node, index) for index, is_kept in enumerate(kept) if not is_kept])
         forget_shapes([node])
     forget_contents((node, index) for index in range(len(inputs)))
-    _edges.connect(node, fitted, controls)
+    unchecked.set_inputs(node, fitted, controls)
     note_call(node)
     if has_new_handle:
         note_state(node)
@@ -127,9 +127,9 @@ def set_op(node: Node, name: str) -> None:
         forget_shapes([node])
     ports = {position if v.port is None else v.port: v for position, v in enumerate(outputs)}
     _set_attrs(node, attrs)
-    _edges.set_op(node, name, keep=attrs)
+    unchecked.set_op(node, name, keep=attrs)
     size = port_count(node._output_args() or []) or 0
-    _edges.renumber(node, {port: value for port, value in ports.items() if port < size})
+    unchecked.renumber(node, {port: value for port, value in ports.items() if port < size})
     note_call(node)
     if is_other:
         note_state(node)
@@ -144,7 +144,7 @@ def set_controls(node: Node, controls: Iterable[Node]) -> None:
     for other in controls:
         if other not in node._controls:
             refuse_cycle(other, [node])
-    _edges.connect(node, *_flow.fit_edges(node, node._inputs, controls, keep_branches=False))
+    unchecked.set_inputs(node, *_flow.fit_edges(node, node._inputs, controls, keep_branches=False))
 
 
 def replace_uses(old: Value, new: Value) -> None:
@@ -160,7 +160,7 @@ def replace_uses(old: Value, new: Value) -> None:
 
 def replace(old: Node, new: Node) -> None:
     """Put `new` in the place of `old`, and remove that."""
-    if upstream_among(new, [old, *_edges.targets(old)]):
+    if upstream_among(new, [old, *old.successors]):
         raise InvalidArgumentError(
             f"{new._name!r} cannot replace {old._name!r}, because it depends on it. To insert a "
             "node after another, call replace_all_uses_with() on the output"
@@ -178,9 +178,9 @@ def replace(old: Node, new: Node) -> None:
     hand_over_shapes(old, new)
     for value, successor in pairs:
         _move_uses(value, successors[successor], list(value._uses), keep_scope=bool(old._op))
-    _edges.redirect_controls(old, [new])
+    unchecked.replace_control_uses(old, [new])
     _hand_over_placement(old, new)
-    _edges.hand_over_name(old, new)
+    unchecked.hand_over_name(old, new)
     if new._is_new:
         new._position = old._position
 
@@ -206,9 +206,9 @@ def bypass(node: Node) -> None:
     for value, other in pairs:
         _move_uses(value, other, list(value._uses), keep_scope=keep_scope)
     for user in users:
-        _edges.add_controls(user, node._controls)
-    _edges.redirect_controls(node, _edges.sources(node))
-    _edges.discard(graph, [node])
+        unchecked.add_control_inputs(user, node._controls)
+    unchecked.replace_control_uses(node, node.predecessors)
+    unchecked.remove(graph, [node])
 
 
 def remove(graph: Graph, nodes: Sequence[Node]) -> None:
@@ -216,12 +216,12 @@ def remove(graph: Graph, nodes: Sequence[Node]) -> None:
     leaving = dict.fromkeys(nodes)
     for node in leaving:
         refuse_if_used(node, leaving)
-    _edges.discard(graph, leaving)
+    unchecked.remove(graph, leaving)
 
 
 def refuse_if_used(node: Node, leaving: Iterable[Node] = ()) -> None:
     """Raise if any node but those `leaving` uses this one."""
-    if users := [user for user in _edges.targets(node) if user not in leaving]:
+    if users := [user for user in node.successors if user not in leaving]:
         names = [_describe_user(user) for user in users]
         raise FailedPreconditionError(
             f"cannot remove {node._name!r}: it is used by {listing([*dict.fromkeys(names)], 3)}. "
@@ -232,6 +232,8 @@ def refuse_if_used(node: Node, leaving: Iterable[Node] = ()) -> None:
 def _describe_user(node: Node) -> str:
     if node is node._graph._control_result:
         return "the function's control outputs"
+    if node in node._graph._held_results:
+        return f"the output {node._name!r}"
     return repr(node._name) if node in node._graph else f"the result {node._name!r}"
 
 
@@ -260,7 +262,7 @@ def _move_uses(
         new = _flow.bring(new, old)
     is_other_handle = new is not old and _is_handle(new)
     for node, index in uses:
-        _edges.connect_one(node, index, new)
+        unchecked.set_input(node, index, new)
         if is_other_handle and node in node._graph:
             note_state(node)
 

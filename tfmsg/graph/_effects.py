@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Container, Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from tfmsg.graph import _edges
+from tfmsg.graph import unchecked
 from tfmsg.graph._calls import callees, callers, mark_stateful, passings_of
 from tfmsg.graph._flow import STRUCTURAL_OPS
 from tfmsg.graph._flow_order import finished, program_order, run_trips_in_turn, wait_for
@@ -36,10 +36,10 @@ _READ_ONLY_INPUTS = "_read_only_resource_inputs"
 
 def note_state(node: Node) -> None:
     """Take note of a new or changed node, if it has state or runs a function that has."""
-    op, graph = node._signature, node._graph
+    op, graph = node.op_def, node._graph
     runs_state = any(map(_is_stateful, _functions_run(node)))
     if runs_state and node._op in STATEFUL_FORMS:
-        _edges.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
+        unchecked.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
     if runs_state or (op is not None and (op.is_stateful or has_effect(op))):
         mark_stateful(graph)
         if graph._function is not None:
@@ -78,7 +78,7 @@ def _has_effect(root: Node) -> bool:
     pending, seen = [root], set()
     for node in pending:
         functions = _functions_run(node)
-        if not functions and has_effect(node._signature):
+        if not functions and has_effect(node.op_def):
             return True
         for function in functions:
             if function not in seen:
@@ -133,7 +133,7 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
         if node._op in IDENTITY_OPS or node._op in STRUCTURAL_OPS:
             continue
         is_new = node in new
-        is_write = node in effects if is_new else has_effect(node._signature)
+        is_write = node in effects if is_new else has_effect(node.op_def)
         handles = [value for value in node._inputs if value.dtype == DataType.DT_RESOURCE]
         resources = dict.fromkeys(map(_resource, handles))
         if is_write and not resources:
@@ -165,7 +165,7 @@ def _run_always(function: Graph, effects: list[Node]) -> None:
     done = [node for node in map(finished, effects) if node is not None]
     if not done:
         return
-    _edges.add_controls(function._control_result, done)
+    unchecked.add_control_inputs(function._control_result, done)
     results = [result for result in function._results if _can_wait(result._inputs[0])]
     # TensorFlow knows a loop's invariants by their being returned as they came.
     computed = [result for result in results if result._inputs[0]._producer in function]
@@ -175,10 +175,10 @@ def _run_always(function: Graph, effects: list[Node]) -> None:
     for result in computed or results:
         value = result._inputs[0]
         last = value._producer
-        if last._op != "Identity" or _edges.targets(last) != [result]:
+        if last._op != "Identity" or last.successors != [result]:
             last = function.add("Identity", value)
-            _edges.connect_one(result, 0, last.outputs[0])
-        _edges.add_controls(last, [gate])
+            unchecked.set_input(result, 0, last.outputs[0])
+        unchecked.add_control_inputs(last, [gate])
 
 
 def _can_wait(value: Value) -> bool:

@@ -16,10 +16,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import _edges
+from tfmsg.graph import unchecked
 from tfmsg.graph._order import upstream_among
 from tfmsg.graph._references import string_attr
-from tfmsg.graph._types import is_reference
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, FLOW_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.schema import DataType
 
@@ -157,7 +156,7 @@ class Scopes:
                 outdated = [node]
                 for each in outdated:
                     if self._after.pop(each, None) is not None:
-                        outdated += _edges.targets(each)
+                        outdated += each.successors
 
     def _work_out(self, node: Node) -> Scope:
         """Compute `after` from the scopes of the node's sources."""
@@ -275,7 +274,7 @@ def fit_edges(
     if (scopes := scopes_of(graph)) is None:
         return list(inputs), list(controls)
     scope = scopes.before(node) if node in graph else TOP
-    if not _edges.is_used(node):
+    if not node.is_used:
         scope = _join(scope, scopes.joined(inputs, controls).without_branches())
     is_merge = node._op in MERGE_OPS
     if is_merge or not keep_branches:
@@ -314,7 +313,7 @@ def bring(new: Value, old: Value) -> Value:
     (value,), waits = fit(graph, _scope_to_keep(scopes, old, new), [new], [])
     if not waits:
         return value
-    op = "RefIdentity" if is_reference(value) else "Identity"
+    op = "RefIdentity" if value.is_reference else "Identity"
     return graph.add(op, value, control_inputs=waits).outputs[0]
 
 
@@ -327,7 +326,7 @@ def place_replacement(old: Node, new: Node) -> Node:
     graph = old._graph
     controls = [other for other in old._controls if other is not new]
     if (scopes := scopes_of(graph)) is None or not old._op:
-        _edges.add_controls(new, controls)
+        unchecked.add_control_inputs(new, controls)
         return new
     if _ends_loop(old) and new._op not in SWITCH_OPS:
         raise InvalidArgumentError(f"{old._name!r} ends a loop, so only a Switch can replace it")
@@ -337,15 +336,15 @@ def place_replacement(old: Node, new: Node) -> Node:
     reached = scopes.before(new) if is_same_kind else scopes.after(new)
     waited = scopes.joined((), controls)
     if reached.covers(scope) and (not controls or scopes.before(new).covers(waited)):
-        _edges.add_controls(new, controls)
+        unchecked.add_control_inputs(new, controls)
         return new
     can_move = is_same_kind or not any(new._op in family for family in _FAMILIES)
-    if can_move and not _edges.is_used(new) and new._op not in MERGE_OPS:
+    if can_move and not new.is_used and new._op not in MERGE_OPS:
         check_fit(scopes, scope, new._inputs, [*new._controls, *controls])
     else:
         check_fit(scopes, scope, (), [new, *controls])
         new = _passing_on(new)
-    _edges.connect(new, *fit(graph, scope, new._inputs, [*new._controls, *controls]))
+    unchecked.set_inputs(new, *fit(graph, scope, new._inputs, [*new._controls, *controls]))
     return new
 
 
@@ -366,7 +365,7 @@ def _enter(scopes: Scopes, value: Value, scope: Scope) -> Value:
     """Pass a value into each loop of the scope that it is not in yet."""
     for loop in scope.loops[len(scopes.of(value).loops) :]:
         node = value._producer._graph.add(
-            "RefEnter" if is_reference(value) else "Enter",
+            "RefEnter" if value.is_reference else "Enter",
             value,
             frame_name=loop.frame,
             is_constant=True,
@@ -418,7 +417,7 @@ def _join(first: Scope, second: Scope) -> Scope:
 
 def _forward_sources(node: Node) -> list[Node]:
     """Return the nodes that this one needs, without the edges that close a loop."""
-    return [other for other in _edges.sources(node) if other._op not in BACK_EDGE_OPS]
+    return [other for other in node.predecessors if other._op not in BACK_EDGE_OPS]
 
 
 def _predicate(switch: Node) -> Value:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import _edges
+from tfmsg.graph import unchecked
 from tfmsg.graph._flow import TOP, Branch, Scope, Scopes, add_token, fit, scopes_of
 from tfmsg.graph._order import sorted_by, sorted_nodes
 from tfmsg.graph._references import string_attr
@@ -36,7 +36,7 @@ def program_order(graph: Graph) -> list[Node]:
             enters.setdefault(scopes.after(node).frame, []).append(node)
 
     def sources_of(node: Node) -> list[Node]:
-        frame, found = scopes.before(node).frame, _edges.sources(node)
+        frame, found = scopes.before(node).frame, node.predecessors
         if node._op in EXIT_OPS:
             return found + members.get(frame, [])
         if any(other._op in ENTER_OPS for other in found):
@@ -54,19 +54,19 @@ def run_trips_in_turn(graph: Graph, nodes: Iterable[Node]) -> None:
     for node in graph:
         if node._op in ENTER_OPS and string_attr(node._proto.attr, "frame_name") in frames:
             node._proto.attr["parallel_iterations"].i = 1
-            _edges.note_change(node)
+            unchecked.note_change(node)
 
 
 def wait_for(node: Node, other: Node) -> None:
     """Make a node wait for another, without moving it into the other's loop or branch."""
     graph = node._graph
     if (scopes := scopes_of(graph)) is None:
-        _edges.add_controls(node, [other])
+        unchecked.add_control_inputs(node, [other])
         return
     scope = scopes.before(node)
     if (done := finished(other, scope)) is not None:
         _, waits = fit(graph, scope, node._inputs, [done])
-        _edges.add_controls(node, waits)
+        unchecked.add_control_inputs(node, waits)
 
 
 def finished(node: Node, waiter: Scope = TOP) -> Node | None:
@@ -131,14 +131,14 @@ def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: Scope) -
     merge = graph.add("Merge", [first, first])
     switch = graph.add("Switch", merge.outputs[0], condition)
     leaving, staying = (graph.add("Identity", output) for output in switch.outputs)
-    _edges.connect_one(merge, 1, graph.add("NextIteration", staying).outputs[0])
+    unchecked.set_input(merge, 1, graph.add("NextIteration", staying).outputs[0])
 
     # The step that waits is the one that runs on the same trips as the node.
     if side is not None:
         step = staying if side.port == 1 else leaving
     else:
         step = first if scope.is_first_trip else switch
-    _edges.add_controls(step, [node])
+    unchecked.add_control_inputs(step, [node])
     return graph.add("Exit", leaving)
 
 

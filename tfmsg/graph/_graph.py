@@ -4,44 +4,61 @@ from __future__ import annotations
 
 import fnmatch
 import operator
-from collections.abc import Iterable, Iterator, Mapping, MutableSequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from typing import TYPE_CHECKING, Any
 
 from tfmsg import messages
 from tfmsg._wording import count
 from tfmsg.errors import FailedPreconditionError, InvalidArgumentError, WrongTypeError
-from tfmsg.graph import _build, _edits, _signature
+from tfmsg.graph import _build, _edits, _interface, _signature
 from tfmsg.graph._colocation import Colocation
-from tfmsg.graph._edge_list import EdgeList
 from tfmsg.graph._flow import Scopes
+from tfmsg.graph._interface import Inputs, Outputs
 from tfmsg.graph._library import Library
 from tfmsg.graph._lookup import find_node, find_value
 from tfmsg.graph._node import Argument, Missing, Node, Result
 from tfmsg.graph._read import read_body
-from tfmsg.graph._recorded import recorded_shape
 from tfmsg.graph._value import Value
 from tfmsg.graph._write import checked_message
-from tfmsg.ops import AttrLike, Ops, as_names, as_text, free_name
+from tfmsg.ops import AttrLike, OpRegistry, Ops, as_names, as_text, free_name
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from tfmsg.files import PathLike
+    from tfmsg.models import Source
     from tfmsg.tensors import DataTypeLike, ShapeLike, TensorShape
 
 
 class Graph:
-    """Nodes joined by values. It takes over the generated message, and edits that in place.
+    """A graph, or a function's body, to read and to edit.
 
-    Passes work on this class. `tfmsg.Graph` extends it with what needs the layers above: reading
-    any source, saving, and inferring shapes.
+    Iterating gives its nodes. Edits keep edges, colocation, outputs and a function's results in
+    step. A mistake raises at once and changes nothing, and what was not edited is written back as
+    it was.
+
+    Args:
+        source: A model, a graph, a library or a function, in any form. The Graph works on its own
+            copy; to change a model, use `model.edit()`. Without a source, the graph is empty.
+        ops: A registry with any custom ops that the source does not declare itself.
+
+    >>> g = Graph()
+    >>> x = g.add("Placeholder", dtype="float32", shape=[None, 2], name="x")
+    >>> g.add("Mul", x, 2, name="y").inputs[1].constant
+    array(2., dtype=float32)
     """
 
-    def __init__(self, message: pb.GraphDef | pb.FunctionDef, ops: Ops = None) -> None:
-        self._read(message, Library(self, message, ops))
+    # Reading any source, saving and inferring shapes take the layers above this one. Each of the
+    # three imports what it needs when it is called.
 
-    def _read(self, message: pb.GraphDef | pb.FunctionDef, library: Library[Self]) -> None:
+    def __init__(self, source: Source | None = None, *, ops: OpRegistry | None = None) -> None:
+        from tfmsg.models import read_into
+
+        read_into(self, pb.GraphDef() if source is None else source, ops)
+
+    def _read(self, message: pb.GraphDef | pb.FunctionDef, library: Library) -> None:
         self._message = message
         self._function = message if isinstance(message, pb.FunctionDef) else None
         self._protos = message.node if isinstance(message, pb.GraphDef) else message.node_def
@@ -51,6 +68,8 @@ class Graph:
         self._arguments: list[Argument] = []
         self._results: list[Result] = []
         self._control_result = Result(self, "control outputs")
+        self._inputs, self._outputs = Inputs(self), Outputs(self)
+        self._held_results: dict[Result, None] = {}  # Those that stand for a GraphDef's outputs.
         self._colocation = Colocation(self._nodes)
         self._counters: dict[str, int] = {}
         self._has_levels = False
@@ -101,13 +120,33 @@ class Graph:
         return [node for node in nodes if node._name in names]
 
     @property
-    def functions(self) -> Library[Self]:
+    def functions(self) -> Library:
         """The library's functions by name, each a Graph. A function shares its graph's library."""
         return self._library
 
-    def bodies(self) -> list[Self]:
+    @property
+    def ops(self) -> OpRegistry:
+        """The ops that it knows: the built-in ones, and any that were given or are declared."""
+        ops = self._library._ops
+        return ops if isinstance(ops, OpRegistry) else OpRegistry()
+
+    def bodies(self) -> list[Graph]:
         """Return this graph, and then every function of the library."""
         return [self, *(body for body in self._library.values() if body is not self)]
+
+    @property
+    def inputs(self) -> MutableMapping[str, Value]:
+        """The tensors to feed, by key: a signature's, a FrozenGraph's or a function's arguments."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> MutableMapping[str, Value]:
+        """The tensors to fetch, by key: a signature's, a FrozenGraph's or a function's results.
+
+        An output counts as a use, so `replace_all_uses_with` moves it. Assign to a key to add or
+        to change one. A bare graph does not tell its outputs, and starts without any.
+        """
+        return self._outputs
 
     # Changing nodes.
 
@@ -181,6 +220,17 @@ class Graph:
         """
         _edits.remove(self, [self._own_node(node) for node in nodes])
 
+    def cleanup(self) -> None:
+        """Remove the nodes and functions that no output needs, and put each node after its inputs.
+
+        The inputs stay, and so does what fills the tables in use. A function keeps its side
+        effects, and the graph of a model that is being edited keeps all that the model names.
+
+        Raises:
+            FailedPreconditionError: The graph has no outputs.
+        """
+        _interface.cleanup(self)
+
     # A function's ends. A GraphDef has none.
 
     @property
@@ -196,15 +246,12 @@ class Graph:
     @property
     def results(self) -> MutableSequence[Value]:
         """The values that the function returns. Assign to an element to return another."""
-        return _signature.results(self)
+        return _signature.Results(self)
 
     @property
     def control_outputs(self) -> MutableSequence[Node]:
         """The nodes that run whenever the function is called. Change it as you would a list."""
-        return EdgeList(
-            lambda: list(self._control_result._controls),
-            lambda nodes: _signature.set_control_outputs(self, nodes),
-        )
+        return _signature.ControlOutputs(self)
 
     @control_outputs.setter
     def control_outputs(self, nodes: Iterable[Node]) -> None:
@@ -258,6 +305,22 @@ class Graph:
         """
         cls = messages.GraphDef if self._function is None else messages.FunctionDef
         return messages.wrap(cls, copy_of(checked_message(self)))
+
+    def save(self, path: PathLike, *, format: str | None = None, force: bool = False) -> None:
+        """Write the GraphDef, or the FunctionDef, to a file.
+
+        Args:
+            path: The file. Its suffix chooses the format.
+            format: "binary", "text" or "json", to choose it yourself.
+            force: Replace a file that exists.
+        """
+        from tfmsg.formats import save_message
+
+        save_message(checked_message(self), path, format=format, force=force)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sides = [{k: v.name for k, v in side.items()} for side in (self.inputs, self.outputs)]
+        return _restore, (self.to_message(), self.ops, *sides)
 
     def __repr__(self) -> str:
         size = count(len(self), "node")
@@ -321,8 +384,38 @@ class Graph:
         self._library._note_calls(node)
         return node
 
+    def _attach_copy(self, proto: pb.NodeDef, name: str | None) -> Node:
+        return self._attach(Node(self, proto), name)
+
     def _shape_of(self, value: Value) -> TensorShape:
-        return recorded_shape(value)
+        library = self._library
+        if library._shapes is None:
+            from tfmsg.shapes import ShapeTracker
+
+            library._shapes = ShapeTracker()
+        return library._shapes.shape(value)
+
+
+def graph_on(
+    message: pb.GraphDef | pb.FunctionDef, ops: Ops = None, graph: Graph | None = None
+) -> Graph:
+    """Return a Graph that edits this very message. `message_of` brings that up to date.
+
+    `graph` is a new Graph to set up, in place of one that is made here.
+    """
+    graph = Graph.__new__(Graph) if graph is None else graph
+    graph._read(message, Library(graph, message, ops))
+    return graph
+
+
+def _restore(
+    message: Source, ops: OpRegistry, inputs: dict[str, str], outputs: dict[str, str]
+) -> Graph:
+    graph = Graph(message, ops=ops)
+    if graph.name is None:
+        graph.inputs.update({key: graph.value(name) for key, name in inputs.items()})
+        graph.outputs.update({key: graph.value(name) for key, name in outputs.items()})
+    return graph
 
 
 def _matching(names: Iterable[str], patterns: list[str]) -> set[str]:

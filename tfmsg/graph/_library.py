@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from google.protobuf.message import Message
 
@@ -23,9 +23,10 @@ from tfmsg.schema import pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
+    from tfmsg.graph._interface import Keeper
     from tfmsg.graph._node import Node
+    from tfmsg.shapes import ShapeTracker
 
-G = TypeVar("G", bound="Graph")
 
 PRODUCER = 2474
 """The GraphDef version of the TensorFlow whose ops are built in."""
@@ -34,16 +35,18 @@ FIRST_WITH_FUNCTIONS = 12
 """The first GraphDef version whose readers know functions."""
 
 
-class Library(Mapping[str, G]):
+class Library(Mapping[str, "Graph"]):
     """What `graph.functions` gives: each function's body by its name, read on first need."""
 
-    def __init__(self, root: G, message: pb.GraphDef | pb.FunctionDef, ops: Ops) -> None:
+    def __init__(self, root: Graph, message: pb.GraphDef | pb.FunctionDef, ops: Ops) -> None:
         self._root, self._ops = root, ops
         empty = pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER))  # For a lone function.
         self._graph_def = message if isinstance(message, pb.GraphDef) else empty
-        self._bodies: dict[str, G] = {}
+        self._bodies: dict[str, Graph] = {}
         self._unchecked_calls: dict[Node, None] = {}  # They, or their functions, have changed.
         self._new_state: dict[Node, None] = {}  # See `connect_effects`.
+        self._shapes: ShapeTracker | None = None
+        self._keeper: Keeper | None = None
         self._index()
 
     def _index(self) -> None:
@@ -66,7 +69,7 @@ class Library(Mapping[str, G]):
     def __contains__(self, name: object) -> bool:
         return name in self._functions
 
-    def __getitem__(self, name: str) -> G:
+    def __getitem__(self, name: str) -> Graph:
         if name not in self._bodies:
             if name not in self._functions:
                 advice = suggestion(str(name), self._functions)
@@ -76,7 +79,7 @@ class Library(Mapping[str, G]):
             self._bodies.setdefault(name, body)  # Another thread may have been quicker.
         return self._bodies[name]
 
-    def add(self, function: messages.FunctionDef | Message) -> G:
+    def add(self, function: messages.FunctionDef | Message) -> Graph:
         """Add a copy of a function, and return its body.
 
         Args:

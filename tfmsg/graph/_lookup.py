@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 from tfmsg._wording import count, listing
@@ -120,3 +120,14 @@ def _alike(name: str, candidates: Iterable[str]) -> list[str]:
     depth = name.count("/") + 1
     tails = {"/".join(other.split("/")[-depth:]): other for other in candidates}
     return [tails[tail] for tail in difflib.get_close_matches(name, tails)]
+
+
+def bodies_with(graph: Graph, ops: Container[str]) -> list[Graph]:
+    """Return the graph, and each function that may have one of these ops. No other is read."""
+    library = graph._library
+    functions = [
+        library[name]
+        for name, function in list(library._functions.items())
+        if any(node.op in ops for node in function.node_def)
+    ]
+    return [graph, *(body for body in functions if body is not graph)]

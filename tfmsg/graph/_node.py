@@ -98,12 +98,7 @@ class Node:
     @property
     def inputs(self) -> MutableSequence[Value]:
         """The values that it takes, one for each tensor. Change it as you would a list."""
-        graph = self._graph
-        return EdgeList(
-            lambda: self._inputs,
-            lambda values: _edits.set_inputs(self, values),
-            lambda index, value: _edits.set_input(self, index, graph._own_value(value)),
-        )
+        return _Inputs(self)
 
     @inputs.setter
     def inputs(self, values: Iterable[Value | Node]) -> None:
@@ -112,7 +107,7 @@ class Node:
     @property
     def control_inputs(self) -> MutableSequence[Node]:
         """The nodes that must run before it. Change it as you would a list."""
-        return EdgeList(lambda: list(self._controls), lambda n: _edits.set_controls(self, n))
+        return _ControlInputs(self)
 
     @control_inputs.setter
     def control_inputs(self, nodes: Iterable[Node]) -> None:
@@ -135,6 +130,35 @@ class Node:
         if self._graph._function is None:
             self._value(0)
         return tuple(sorted(self._values.values(), key=lambda v: (v.port is None, v._key)))
+
+    @property
+    def used_outputs(self) -> list[Value]:
+        """Those of its outputs that a node, a result or an output of the graph takes."""
+        return [value for value in self._values.values() if value._uses]
+
+    @property
+    def predecessors(self) -> list[Node]:
+        """The nodes that it takes a value from or waits for, one for each edge."""
+        return [*[value._producer for value in self._inputs], *self._controls]
+
+    @property
+    def successors(self) -> list[Node]:
+        """The nodes that take a value from it or wait for it, one for each edge.
+
+        A result, an output or a control output counts as a node with the op `_Retval`.
+        """
+        users = [user for value in self._values.values() for user, _ in value._uses]
+        return [*users, *self._waiters]
+
+    @property
+    def is_used(self) -> bool:
+        """Whether it has any successor."""
+        return bool(self._waiters) or any(value._uses for value in self._values.values())
+
+    @property
+    def op_def(self) -> pb.OpDef | None:
+        """The generated OpDef of its op or function, for reading. None if that is unknown."""
+        return self._graph._library._signature(self._op)
 
     @property
     def graph(self) -> Graph:
@@ -171,20 +195,16 @@ class Node:
                 pending += [value._producer for value in node._inputs]
 
     @property
-    def _signature(self) -> pb.OpDef | None:
-        return self._graph._library._signature(self._op)
-
-    @property
     def _layout(self) -> OpLayout:
         library, op = self._graph._library, self._op if type(self) is Node else ""
         return library._layouts.get(op) or library._layout(op)
 
     def _input_args(self) -> list[ArgPorts] | None:
-        op = self._signature
+        op = self.op_def
         return arg_ports(op.input_arg, attrs_with_defaults(self._proto, op)) if op else None
 
     def _output_args(self) -> list[ArgPorts] | None:
-        op = self._signature
+        op = self.op_def
         return arg_ports(op.output_arg, attrs_with_defaults(self._proto, op)) if op else None
 
     def _type_of(self, key: int | str, args: list[ArgPorts] | None = None) -> OpenType:
@@ -200,6 +220,29 @@ class Node:
     def _qualified(self, key: str) -> str:
         """Return a key as `arg` or `arg:element`."""
         return key
+
+
+class _Inputs(EdgeList[Node, Value]):
+    __slots__ = ()
+
+    def _items(self) -> list[Value]:
+        return self._owner._inputs
+
+    def _put(self, items: list[Value]) -> None:
+        _edits.set_inputs(self._owner, items)
+
+    def _put_one(self, index: int, item: Value) -> None:
+        _edits.set_input(self._owner, index, self._owner._graph._own_value(item))
+
+
+class _ControlInputs(EdgeList[Node, Node]):
+    __slots__ = ()
+
+    def _items(self) -> list[Node]:
+        return list(self._owner._controls)
+
+    def _put(self, items: list[Node]) -> None:
+        _edits.set_controls(self._owner, items)
 
 
 class Argument(Node):
@@ -226,7 +269,7 @@ class Argument(Node):
 
 
 class Result(Node):
-    """Stands for a result of a function, so that returning a value is a use of it.
+    """Stands for a function's result or a graph's output, so that returning a value is a use of it.
 
     One more, without an `arg`, has the function's control outputs as its control inputs.
     """

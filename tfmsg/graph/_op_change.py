@@ -33,7 +33,7 @@ def carried_attrs(node: Node, op: pb.OpDef) -> dict[str, pb.AttrValue]:
     Raises:
         FailedPreconditionError: An attr bears on the result, and `op` has none that means the same.
     """
-    old, stored = node._signature or pb.OpDef(), node._proto.attr
+    old, stored = node.op_def or pb.OpDef(), node._proto.attr
     defaults = {a.name: a.default_value for a in old.attr if a.HasField("default_value")}
     declared = {attr.name: attr for attr in op.attr}
     carried = {}

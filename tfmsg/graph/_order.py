@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Container, Iterable
 from typing import TYPE_CHECKING
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph._edges import sources
 from tfmsg.ops import BACK_EDGE_OPS
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def upstream_among(source: Node, nodes: Collection[Node]) -> set[Node]:
         return set()
     if not graph._has_levels:
         in_order, _ = _after_their_sources(
-            [*graph, *graph._results, graph._control_result], _goes_forward
+            [*graph, *graph._results, *graph._held_results, graph._control_result], _goes_forward
         )
         for level, node in enumerate(in_order, 1):
             node._level = level
@@ -87,7 +87,7 @@ def upstream_among(source: Node, nodes: Collection[Node]) -> set[Node]:
     found = set(pending)
     for node in pending:
         node._level = lowest
-        for other in sources(node):
+        for other in node.predecessors:
             if other._level >= lowest and other not in found and _goes_forward(other):
                 found.add(other)
                 pending.append(other)
@@ -120,7 +120,7 @@ def _goes_forward(node: Node) -> bool:
 def _after_their_sources(
     nodes: list[Node],
     must_precede: Callable[[Node], bool],
-    sources_of: Callable[[Node], Iterable[Node]] = sources,
+    sources_of: Callable[[Node], Iterable[Node]] = operator.attrgetter("predecessors"),
 ) -> tuple[list[Node], Node | None]:
     """Return the nodes, each after those of its sources that must precede; and one on a cycle."""
     members: Container[Node] = {node for node in nodes if must_precede(node)}

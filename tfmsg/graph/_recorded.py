@@ -17,8 +17,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tfmsg.errors import Error
+from tfmsg.graph import unchecked
 from tfmsg.graph._calls import callees, callers, passings_of
-from tfmsg.graph._edges import note_change
 from tfmsg.ops import BRANCH_OPS, LOOP_OPS, SAME_SHAPE_OPS, SHAPE_OPS, declared_shape
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape, read_shape, write_shape
@@ -76,7 +76,7 @@ def record_shapes(node: Node, shapes: Iterable[TensorShape]) -> None:
     for shape in shapes:
         write_shape(shape, recorded.shape.add())
     node._remember_shapes()
-    note_change(node)
+    unchecked.note_change(node)
 
 
 def forget_shapes(nodes: Iterable[Node], keep: str = "") -> None:
@@ -177,14 +177,14 @@ def hand_over_shapes(old: Node, new: Node) -> None:
         if OUTPUT_SHAPES in old._proto.attr and OUTPUT_SHAPES not in new._proto.attr:
             new._proto.attr[OUTPUT_SHAPES].CopyFrom(old._proto.attr[OUTPUT_SHAPES])
         new._remember_shapes()
-        note_change(new)
+        unchecked.note_change(new)
 
 
 def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
     """Forget what one node records, and return the inputs that its outputs go to."""
     graph, attrs = node._graph, node._proto.attr
     node._has_shapes, node._is_reshaped = False, True
-    note_change(node)
+    unchecked.note_change(node)
     if _is_result(node):
         uses = []
         for call in callers(graph):

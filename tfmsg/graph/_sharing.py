@@ -43,21 +43,25 @@ def _keep_apart(
     other: pb.GraphDef,
     names: Mapping[str, str],
 ) -> None:
-    def in_functions(side: pb.GraphDef) -> set[str]:
-        found = bodies([], side.library, unused=True)
-        return {name_of(node) for body in found for node in body.nodes}
+    def in_functions(side: pb.GraphDef) -> list[pb.NodeDef]:
+        return [node for body in bodies([], side.library, unused=True) for node in body.nodes]
 
-    if not (holders := [node for node in other.node if name_of(node)]):
+    holders = [node for node in other.node if name_of(node)]
+    inner = [node for node in in_functions(other) if name_of(node)]
+    if not holders and not inner:
         return
-    ours = set(map(name_of, graph.node)) | in_functions(graph)
-    fixed = in_functions(other)  # A function may be shared by now, so its names must hold.
-    stated = fixed | {string_attr(node.attr, attr) for node in holders}
+    ours = set(map(name_of, [*graph.node, *in_functions(graph)]))
+    stated = {*map(name_of, inner), *(string_attr(node.attr, attr) for node in holders)}
     # A name that nothing states is that of a node, and follows it.
-    wishes = {old: old if old in stated else names[old] for old in sorted(map(name_of, holders))}
-    unique = UniqueNames([*ours, *fixed, *wishes.values()])
-    clashes = ours - fixed
-    finals = {old: unique.take(new) if new in clashes else new for old, new in wishes.items()}
+    olds = sorted(map(name_of, holders + inner))
+    wishes = {old: old if old in stated else names[old] for old in olds}
+    unique = UniqueNames([*ours, *wishes.values()])
+    finals = {old: unique.take(new) if new in ours else new for old, new in wishes.items()}
     for node in holders:
         final = finals[name_of(node)]
         if final != (string_attr(node.attr, attr) or names[node.name]):
             node.attr[attr].s = final.encode()
+    if attr == "shared_name":  # Loops and temporary variables belong to one call.
+        for node in inner:
+            if (final := finals[name_of(node)]) != name_of(node):
+                node.attr[attr].s = final.encode()

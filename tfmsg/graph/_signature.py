@@ -6,7 +6,7 @@ left to the caller, and checked when the graph is written.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, MutableSequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tfmsg._wording import brief, suggestion
@@ -16,7 +16,7 @@ from tfmsg.errors import (
     InvalidArgumentError,
     NotFoundError,
 )
-from tfmsg.graph import _edges, _edits
+from tfmsg.graph import _edits, unchecked
 from tfmsg.graph._calls import callers, is_plain_call
 from tfmsg.graph._edge_list import EdgeList
 from tfmsg.graph._node import Argument, Node, Result
@@ -30,24 +30,38 @@ if TYPE_CHECKING:
     from tfmsg.graph._value import Value
 
 
-def results(graph: Graph) -> MutableSequence[Value]:
-    """Return the function's results as a list whose elements can be assigned."""
+class Results(EdgeList["Graph", "Value"]):
+    """A function's results, as a list whose elements can be assigned."""
 
-    def refuse(values: object) -> NoReturn:
+    __slots__ = ()
+
+    def _items(self) -> list[Value]:
+        return [result._inputs[0] for result in self._owner._results]
+
+    def _put(self, items: list[Value]) -> NoReturn:
         raise InvalidArgumentError("assign one result at a time, or use add_result, remove_result")
 
-    return EdgeList(
-        lambda: [result._inputs[0] for result in graph._results],
-        refuse,
-        lambda index, value: _edits.set_input(graph._results[index], 0, graph._own_value(value)),
-    )
+    def _put_one(self, index: int, item: Value) -> None:
+        _edits.set_input(self._owner._results[index], 0, self._owner._own_value(item))
+
+
+class ControlOutputs(EdgeList["Graph", Node]):
+    """The nodes that run whenever a function is called."""
+
+    __slots__ = ()
+
+    def _items(self) -> list[Node]:
+        return list(self._owner._control_result._controls)
+
+    def _put(self, items: list[Node]) -> None:
+        set_control_outputs(self._owner, items)
 
 
 def set_control_outputs(graph: Graph, nodes: Iterable[Node]) -> None:
     """Make these the nodes that run whenever the function is called."""
     _function(graph)
     controls = [graph._own_node(node) for node in graph._own_sources(nodes)]
-    _edges.connect(graph._control_result, (), controls)
+    unchecked.set_inputs(graph._control_result, (), controls)
 
 
 def add_argument(graph: Graph, name: str, dtype: DataTypeLike, shape: ShapeLike) -> Value:
@@ -65,7 +79,7 @@ def add_argument(graph: Graph, name: str, dtype: DataTypeLike, shape: ShapeLike)
     function.signature.input_arg.append(arg)
     graph._named[name] = argument = Argument(graph, function.signature.input_arg[-1])
     graph._arguments.append(argument)
-    _edges.note_change(argument)
+    unchecked.note_change(argument)
     return argument._whole
 
 
@@ -79,7 +93,7 @@ def remove_argument(graph: Graph, argument: Node) -> None:
 
     for call in _plain_calls(graph):
         if len(call._inputs) == len(graph._arguments):  # Else it has not got this one yet.
-            _edges.connect(call, call._inputs[:position] + call._inputs[position + 1 :])
+            unchecked.set_inputs(call, call._inputs[:position] + call._inputs[position + 1 :])
             _drop(call._proto.attr, "Tin", "type", position)
             _renumber_read_only(call._proto.attr, position)
     _drop(function.attr, INPUT_SHAPES, "shape", position)
@@ -94,7 +108,7 @@ def remove_argument(graph: Graph, argument: Node) -> None:
     )
     del function.signature.input_arg[position], graph._arguments[position]
     del graph._named[argument._name]
-    _edges.note_change(argument)
+    unchecked.note_change(argument)
 
 
 def add_result(graph: Graph, name: str, value: Value) -> None:
@@ -116,7 +130,7 @@ def add_result(graph: Graph, name: str, value: Value) -> None:
         call._proto.ClearField("experimental_type")
     result = Result(graph, name, signature.output_arg.add(name=name, type=dtype))
     graph._results.append(result)
-    _edges.connect(result, [value])
+    unchecked.set_inputs(result, [value])
 
 
 def remove_result(graph: Graph, which: int | str) -> None:
@@ -136,11 +150,11 @@ def remove_result(graph: Graph, which: int | str) -> None:
 
     for call in calls:
         outputs = call.outputs
-        _edges.renumber(call, dict(enumerate(outputs[:position] + outputs[position + 1 :])))
+        unchecked.renumber(call, dict(enumerate(outputs[:position] + outputs[position + 1 :])))
         _drop(call._proto.attr, "Tout", "type", position)
         _drop(call._proto.attr, OUTPUT_SHAPES, "shape", position)
         call._proto.ClearField("experimental_type")
-    _edges.connect(graph._results.pop(position), ())
+    unchecked.set_inputs(graph._results.pop(position), ())
     function.ret.pop(which, None)
     del function.signature.output_arg[position]
 

@@ -9,20 +9,17 @@ from tfmsg import limits
 from tfmsg._wording import count, within
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.ops import (
-    REF_OFFSET,
     ArgPorts,
     OpenType,
-    OpRegistry,
     arg_ports,
     base_type,
     check_attrs,
     describe_node,
     find_port,
-    is_ref,
     port_count,
     type_name,
 )
-from tfmsg.schema import pb
+from tfmsg.schema import REF_OFFSET, pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
@@ -30,19 +27,9 @@ if TYPE_CHECKING:
     from tfmsg.graph._value import Value
 
 
-def op_of(node: Node) -> pb.OpDef | None:
-    """Return the signature of the node's op or function, or None if that is unknown."""
-    return node._signature
-
-
 def require_op(graph: Graph, name: str) -> pb.OpDef:
     """Return the signature of an op, or of a function of the graph, or raise NotFoundError."""
     return graph._library._require(name)
-
-
-def registry_of(graph: Graph) -> OpRegistry:
-    """Return the registry that the graph was given, or else one of the built-in ops."""
-    return ops if isinstance(ops := graph._library._ops, OpRegistry) else OpRegistry()
 
 
 def wanted_dtype(node: Node, position: int) -> int | None:
@@ -55,12 +42,6 @@ def wanted_dtype(node: Node, position: int) -> int | None:
 def type_of(value: Value) -> OpenType:
     """Return a value's type as its op declares it: maybe a reference, a list or a placeholder."""
     return value._type
-
-
-def is_reference(value: Value) -> bool:
-    """Return whether the value is a reference to a TensorFlow 1 variable."""
-    dtype = value._type.dtype
-    return isinstance(dtype, int) and is_ref(dtype)
 
 
 def fits(given: OpenType, wanted: OpenType) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg.graph import _constants, _edits
-from tfmsg.ops import OpenType, base_type
+from tfmsg.ops import OpenType, base_type, is_ref
 from tfmsg.schema import DataType
 from tfmsg.tensors import TensorShape
 
@@ -54,7 +54,7 @@ class Value:
 
     @property
     def uses(self) -> list[Use]:
-        """Each input that takes it. A function's result is a node with the op `_Retval`."""
+        """Each input that takes it. A result or an output is a node with the op `_Retval`."""
         return [Use(*use) for use in self._uses]
 
     @property
@@ -67,6 +67,12 @@ class Value:
         """Its data type, never a reference type. None if the op or an attr is unknown."""
         dtype = self._type.dtype
         return DataType(base_type(dtype)) if isinstance(dtype, DataType) else None
+
+    @property
+    def is_reference(self) -> bool:
+        """Whether it is a reference to a TensorFlow 1 variable, through which ops can write."""
+        dtype = self._type.dtype
+        return isinstance(dtype, int) and is_ref(dtype)
 
     @property
     def shape(self) -> TensorShape:

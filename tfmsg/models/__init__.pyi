@@ -1,6 +1,19 @@
 from ._describe import message_text as message_text
-from ._edit import Edit as Edit, draft_of as draft_of
-from ._graph import Graph as Graph, graph_of as graph_of, graph_on as graph_on
+from ._draft import ModelDraft as ModelDraft
+from ._edit import Edit as Edit
+from ._graph import (
+    given_ops as given_ops,
+    graph_message as graph_message,
+    graph_of as graph_of,
+    read_into as read_into,
+    table_setup as table_setup,
+)
+from ._interface import (
+    Inlining as Inlining,
+    Interface as Interface,
+    main_graph_targets as main_graph_targets,
+    node_of as node_of,
+)
 from ._model import Model as Model, as_model as as_model, load as load, load_whole as load_whole
 from ._overview import (
     in_order as in_order,
@@ -10,4 +23,18 @@ from ._overview import (
     trace_overview as trace_overview,
 )
 from ._parts import ModelParts as ModelParts, count_ops as count_ops
+from ._request import (
+    InputsLike as InputsLike,
+    OutputsLike as OutputsLike,
+    Request as Request,
+    choose_signature as choose_signature,
+    names_signature as names_signature,
+)
+from ._select import read_interface as read_interface, select as select
 from ._source import Source as Source, parts_of as parts_of
+from ._tfjs import (
+    adapt_tfjs as adapt_tfjs,
+    add_table_initializer as add_table_initializer,
+    require_weights as require_weights,
+)
+from ._transform import transforming as transforming

@@ -4,32 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Self
 
 from google.protobuf.message import Message
 
 from tfmsg import messages, saved_model
 from tfmsg._wording import a
 from tfmsg.errors import FailedPreconditionError, WrongTypeError
-from tfmsg.models._graph import Graph, graph_on
+from tfmsg.graph import Graph
+from tfmsg.models._draft import ModelDraft
 from tfmsg.models._parts import ModelParts
 from tfmsg.models._source import Source, parts_of
 from tfmsg.ops import OpRegistry
-from tfmsg.saved_model import Draft, EditedVariables
+from tfmsg.saved_model import Draft, EditedInterface, EditedVariables
 from tfmsg.schema import pb
-from tfmsg.wire import copy_of, parse, serialize
+from tfmsg.wire import serialize
 
 if TYPE_CHECKING:
     from tfmsg.saved_model import SpecLike
-
-
-def draft_of(parts: ModelParts, root: Any, ops: OpRegistry | None = None) -> Draft:
-    """Return a Draft that edits `root`, a copy of the model's root message, in place."""
-    meta_graph = (
-        copy_of(parts.meta_graph) if parts.has_signatures_apart else parts.choice.find(root)
-    )
-    graph_def = root if isinstance(root, pb.GraphDef) else meta_graph.graph_def
-    return Draft(meta_graph, graph_def, parts.files, parts.op_registry(ops), graph_on)
 
 
 class Edit:
@@ -47,7 +39,7 @@ class Edit:
         if ops is not None and not isinstance(ops, OpRegistry):
             raise WrongTypeError(f"ops must be an OpRegistry, not {type(ops).__name__}")
         self._parts, self._ops = parts, ops
-        self._draft: Draft | None = None
+        self._draft: ModelDraft | None = None
 
     def __enter__(self) -> Self:
         if self._draft is not None:
@@ -55,8 +47,8 @@ class Edit:
         parts = self._parts
         self._original, self._files = serialize(parts.root), parts.files
         self._revision = parts.revision
-        self._root = parse(type(parts.root), self._original)
-        self._draft = draft_of(parts, self._root, self._ops)
+        self._draft = ModelDraft(parts, self._ops)
+        self._interface = EditedInterface(self._draft)
         self._variables = EditedVariables(self._open)
         return self
 
@@ -72,7 +64,7 @@ class Edit:
         finally:
             self._draft = None
 
-    def _commit(self, draft: Draft) -> None:
+    def _commit(self, draft: ModelDraft) -> None:
         parts = self._parts
         is_edited = parts.has_facade and serialize(parts.root) != self._original
         if is_edited or parts.revision != self._revision:
@@ -80,13 +72,13 @@ class Edit:
                 "the model was changed in another way during this edit, which would undo that. "
                 "Make all changes through the one edit"
             )
-        saved_model.verify(draft, draft_of(parts, parts.root, self._ops))
+        self._interface.release()
+        draft.verify(keeps_results=False)
         saved_model.apply_changes(self._variables, draft)
-        draft.flush()
         files = parts.files if draft.files is self._files else draft.files
-        parts.replace(self._root, files)
+        parts.replace(draft.parts.root, files, draft.meta_graph.proto)
 
-    def _open(self) -> Draft:
+    def _open(self) -> ModelDraft:
         if self._draft is None:
             raise FailedPreconditionError(
                 "an edit works only inside its block: `with model.edit() as edit:`"
@@ -104,7 +96,9 @@ class Edit:
     @property
     def graph(self) -> Graph:
         """The main graph. TensorFlow 2 models compute in its functions: see `Graph.bodies`."""
-        return cast(Graph, self._open().graph)
+        graph = self._open().graph
+        self._interface.hold()
+        return graph
 
     @property
     def variables(self) -> EditedVariables:
@@ -190,14 +184,17 @@ class Edit:
                 "output_0", "output_1" and so on.
             trace: If it has several traces, the name of one, or its index in `function.traces`.
             like: In place of `function`, the key of a signature whose inputs to take.
-            outputs: Tensors to return in place of the usual outputs, by key. They may lie inside
-                functions. A unique ending of a name will do, such as "dense/Relu".
+            outputs: Tensors to return in place of the usual outputs, by key. Each is named by
+                one of their keys, a layer's name, or its own name or a unique ending of that, such
+                as "dense/Relu". They may lie inside functions.
 
         Raises:
             AlreadyExistsError: The model has a signature with this key.
             NotFoundError: There is no such function, trace, signature or tensor.
         """
-        saved_model.add_signature(self._with_signatures(), key, function, trace, like, outputs)
+        draft = self._with_signatures()
+        with self._interface.released():
+            saved_model.add_signature(draft, key, function, trace, like, outputs)
 
     def remove_signature(self, key: str) -> None:
         """Remove a serving signature. `tfmsg.slim` also removes the variables that only it used.
@@ -205,7 +202,9 @@ class Edit:
         Args:
             key: The signature's key.
         """
-        saved_model.remove_signature(self._with_signatures(), key)
+        draft = self._with_signatures()
+        with self._interface.released():
+            saved_model.remove_signature(draft, key)
 
     def __repr__(self) -> str:
         return f"<Edit of {a(self._parts.kind)}{'' if self._draft else ', not open'}>"

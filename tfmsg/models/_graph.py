@@ -1,96 +1,97 @@
-"""The public Graph, which is read from any source and can be saved."""
+"""From any source to a Graph: a copy to change, or the source's own graph to read."""
 
 from __future__ import annotations
 
-import functools
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Mapping
 
-from tfmsg import graph, shapes
 from tfmsg._wording import a
-from tfmsg.errors import WrongTypeError
-from tfmsg.formats import save_message
+from tfmsg.checkpoint import Variables
+from tfmsg.errors import Error, WrongTypeError
 from tfmsg.functions import FunctionLibrary
+from tfmsg.graph import Graph, Kept, Node, Value, checked_message, graph_on, set_keeper
+from tfmsg.models._parts import ModelParts
 from tfmsg.models._source import Source, parts_of
-from tfmsg.ops import OpRegistry, Ops
+from tfmsg.ops import OpRegistry
+from tfmsg.saved_model import MetaGraph, ModelState, default_signature, signature_values
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
-if TYPE_CHECKING:
-    from tfmsg.files import PathLike
-    from tfmsg.tensors import TensorShape
+
+def read_into(graph: Graph, source: Source, ops: OpRegistry | None) -> None:
+    """Set up a new Graph with a copy of a source, and with the inputs and outputs that it tells."""
+    ops = given_ops(source, ops)
+    if isinstance(source, Graph):  # This spares a copy.
+        parts = parts_of(checked_message(source))
+        if source.name is None:
+            parts.set_interface(*(_names(side) for side in (source.inputs, source.outputs)))
+    else:
+        parts = parts_of(source)
+    message = parts.root if parts.kind == "FunctionDef" else graph_message(parts)
+    graph_on(copy_of(message), parts.op_registry(ops), graph)
+    set_keeper(graph, lambda body, needed: Kept(table_setup(body, needed)))
+    signatures = parts.signatures
+    if (key := default_signature(list(signatures))) is not None:
+        with contextlib.suppress(Error):  # A graph with a broken signature can still be mended.
+            set_interface(graph, *signature_values(graph, signatures[key]))
 
 
-class Graph(graph.Graph):
-    """A graph, or a function's body, to read and to edit.
+def _names(values: Mapping[str, Value]) -> dict[str, str]:
+    return {key: value.name for key, value in values.items()}
 
-    Iterating gives its nodes. Edits keep edges, colocation and a function's results in step. A
-    mistake raises at once and changes nothing, and what was not edited is written back as it was.
 
-    Args:
-        source: A model, a graph, a library or a function, in any form. The Graph works on its own
-            copy; to change a model, use `model.edit()`. Without a source, the graph is empty.
-        ops: A registry with any custom ops that the source does not declare itself.
+def set_interface(
+    graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value | Node]
+) -> None:
+    """Tell a graph its inputs and outputs. A node to run is no tensor, and is left out."""
+    graph.inputs.update(inputs)
+    graph.outputs.update({key: end for key, end in outputs.items() if isinstance(end, Value)})
 
-    >>> g = Graph()
-    >>> x = g.add("Placeholder", dtype="float32", shape=[None, 2], name="x")
-    >>> g.add("Mul", x, 2, name="y").inputs[1].constant
-    array(2., dtype=float32)
-    """
 
-    def __init__(self, source: Source | None = None, *, ops: OpRegistry | None = None) -> None:
-        super().__init__(*_read(pb.GraphDef() if source is None else source, ops))
+def given_ops(source: Source, ops: object) -> OpRegistry | None:
+    """Return the registry that a caller gave, or else the one that the source carries."""
+    if ops is None and isinstance(source, Graph | FunctionLibrary):
+        ops = source.ops
+    if ops is not None and not isinstance(ops, OpRegistry):
+        raise WrongTypeError(f"ops must be an OpRegistry, not {type(ops).__name__}")
+    return ops
 
-    def save(self, path: PathLike, *, format: str | None = None, force: bool = False) -> None:
-        """Write the GraphDef, or the FunctionDef, to a file.
 
-        Args:
-            path: The file. Its suffix chooses the format.
-            format: "binary", "text" or "json", to choose it yourself.
-            force: Replace a file that exists.
-        """
-        save_message(graph.checked_message(self), path, format=format, force=force)
-
-    def _shape_of(self, value: graph.Value) -> TensorShape:
-        return self._library._root._shapes.shape(value)
-
-    @functools.cached_property
-    def _shapes(self) -> shapes.ShapeTracker:
-        return shapes.ShapeTracker()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.to_message(), graph.registry_of(self))
+def graph_message(parts: ModelParts) -> pb.GraphDef:
+    """Return a source's GraphDef, which is borrowed. Functions alone become its library."""
+    if parts.has_graph:
+        return parts.graph
+    if parts.kind in ("FunctionDefLibrary", "FunctionDef"):
+        return pb.GraphDef(library=parts.library)
+    raise WrongTypeError(f"expected a GraphDef, a model or a library, not {a(parts.kind)}")
 
 
 def graph_of(source: Source, ops: OpRegistry | None = None) -> Graph:
     """Return a Graph of a copy of any source. A lone function goes into the graph's library."""
-    message, registry = _read(source, ops)
-    if isinstance(message, pb.FunctionDef):
-        message = pb.GraphDef(library=pb.FunctionDefLibrary(function=[message]))
-    return graph_on(message, registry)
-
-
-def graph_on(message: pb.GraphDef | pb.FunctionDef, ops: Ops) -> Graph:
-    """Return a Graph that edits this very message. `message_of` brings that up to date."""
-    result = Graph.__new__(Graph)
-    graph.Graph.__init__(result, message, ops)
-    return result
-
-
-def _read(source: Source, ops: object) -> tuple[pb.GraphDef | pb.FunctionDef, OpRegistry]:
-    """Return a copy of the source's graph or function, and the ops that it may use."""
-    if ops is None and isinstance(source, graph.Graph | FunctionLibrary):
-        ops = source.ops if isinstance(source, FunctionLibrary) else graph.registry_of(source)
-    if ops is not None and not isinstance(ops, OpRegistry):
-        raise WrongTypeError(f"ops must be an OpRegistry, not {type(ops).__name__}")
-    if isinstance(source, graph.Graph):
-        source = graph.checked_message(source)  # This spares a copy.
     parts = parts_of(source)
-    if parts.has_graph or parts.kind == "FunctionDef":
-        return copy_of(parts.graph if parts.has_graph else parts.root), parts.op_registry(ops)
-    if parts.kind == "FunctionDefLibrary":
-        return pb.GraphDef(library=parts.library), parts.op_registry(ops)
-    raise WrongTypeError(f"expected a GraphDef, a model or a library, not {a(parts.kind)}")
+    return graph_on(copy_of(graph_message(parts)), parts.op_registry(given_ops(source, ops)))
 
 
-def _restore(message: Source, ops: OpRegistry | None) -> Graph:
-    return Graph(message, ops=ops)
+def table_setup(graph: Graph, needed: set[Node], meta_graph: MetaGraph | None = None) -> list[Node]:
+    """Return the initializers of the tables that these nodes use, and the init ops that run them.
+
+    Those init ops no longer wait for the initializers of other tables.
+    """
+    if graph.name is not None:
+        return []
+    state = ModelState(meta_graph or MetaGraph(), graph, Variables())
+    kept = dict.fromkeys(state.table_setup(node for node in needed if node in graph))
+    all_steps = set(state.implied_steps)
+    pending = list(kept)
+    for node in pending:
+        for group in node.control_consumers:
+            is_init_op = group.op == "NoOp" and all(
+                step in all_steps or step.op == "NoOp" for step in group.control_inputs
+            )
+            if is_init_op and group not in kept:
+                kept[group] = None
+                pending.append(group)
+    for group in kept:
+        if group not in all_steps:
+            group.control_inputs = [step for step in group.control_inputs if step in kept]
+    return list(kept)

@@ -132,9 +132,7 @@ class Model(HoldsParts, ReadOnly):
         """The whole file. Fetching it drops what was worked out, in case an edit follows."""
         self._results, parts = {}, self._parts
         if self._keras_graph is None:
-            is_keras = parts.kind == "SavedModel" and saved_model.has_keras_objects(
-                parts.meta_graph
-            )
+            is_keras = parts.kind == "SavedModel" and parts.meta_graph.objects.has_keras_objects()
             self._keras_graph = serialize(parts.graph) if is_keras else b""
         return parts.facade()
 
@@ -142,7 +140,7 @@ class Model(HoldsParts, ReadOnly):
     def meta_graph(self) -> messages.MetaGraphDef | None:
         """The chosen MetaGraphDef, read-only."""
         parts = self._parts
-        return view(messages.MetaGraphDef, parts.meta_graph) if parts.has_meta_graph else None
+        return view(messages.MetaGraphDef, parts.meta_graph.proto) if parts.has_meta_graph else None
 
     @property
     def graph(self) -> messages.GraphDef | None:
@@ -164,12 +162,12 @@ class Model(HoldsParts, ReadOnly):
     @property
     def tags(self) -> tuple[str, ...]:
         """The tags of the chosen graph."""
-        return tuple(self._parts.outline.meta_graph.meta_info_def.tags)
+        return tuple(self._parts.outline.meta_graph.info.tags)
 
     @property
     def tensorflow_version(self) -> str | None:
         """The release that wrote the file, if it says."""
-        return self._parts.outline.meta_graph.meta_info_def.tensorflow_version or None
+        return self._parts.outline.meta_graph.info.tensorflow_version or None
 
     @property
     def producer(self) -> int | None:
@@ -181,7 +179,7 @@ class Model(HoldsParts, ReadOnly):
     def functions(self) -> Mapping[str, Function]:
         """Every tf.function, by attribute path."""
         outline = self._parts.outline
-        root, objects = outline.root, outline.meta_graph.object_graph_def
+        root, objects = outline.root, outline.meta_graph.objects.proto
         return Functions(root if isinstance(root, pb.SavedObjectGraph) else objects)
 
     @property
@@ -245,13 +243,18 @@ class Model(HoldsParts, ReadOnly):
                 or assets that were changed.
         """
         from tfmsg.formats import prepared, save_model
+        from tfmsg.models._tfjs import with_table_initializer
 
         parts = self._parts
-        root = prepared(parts.root, strip=strip_default_attrs, drop_unknown=drop_unknown_fields)
+        root = prepared(
+            with_table_initializer(parts),
+            strip=strip_default_attrs,
+            drop_unknown=drop_unknown_fields,
+        )
         files = parts.files
         if self._is_keras_metadata_outdated():
             root = copy_of(root)
-            files = saved_model.drop_keras_metadata(parts.choice.find(root).object_graph_def, files)
+            files = saved_model.drop_keras_metadata(parts.meta_graph_of(root).objects, files)
         files, dropped = saved_model.follow_signatures(files, root)
         parts.files = save_model(root, files, path, format, force, as_progress(progress))
         if dropped:
@@ -268,7 +271,7 @@ class Model(HoldsParts, ReadOnly):
         return vars(self) | {"_results": {}}
 
     def _repr_html_(self) -> str:
-        from tfmsg.jobs import model_html
+        from tfmsg.analyses import model_html
 
         return model_html(self)
 

@@ -59,12 +59,12 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
     parts = parts_of(model)
     if model.signatures or not parts.graph.node:
         return {}, {}
-    from tfmsg.graph import Graph  # Showing a SavedModel is quick without these.
+    from tfmsg.graph import graph_on  # Showing a SavedModel is quick without these.
     from tfmsg.passes import likely_inputs, likely_outputs
     from tfmsg.shapes import infer
 
     try:
-        graph = Graph(parts.graph, parts.op_registry())
+        graph = graph_on(parts.graph, parts.op_registry())
         outputs = likely_outputs(graph)
         inputs, shapes = likely_inputs(graph, outputs, optional=True), infer(graph)
     except Error:  # A damaged graph is still shown. `check` tells what is wrong with it.

@@ -15,7 +15,7 @@ from tfmsg import messages
 from tfmsg.files import Place
 from tfmsg.formats import Reading, Weights, kind_name
 from tfmsg.messages import wrap
-from tfmsg.saved_model import Choice, ModelFiles
+from tfmsg.saved_model import DEFAULT_SIGNATURE, Choice, MetaGraph, ModelFiles, choices
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -54,6 +54,7 @@ class ModelParts:
         self._weights = reading.weights
         apart = reading.signatures
         self._apart = None if apart is None else wrap(messages.MetaGraphDef, apart)
+        self._interface: messages.SignatureDef | None = None
         self._lock = threading.RLock()
 
     @property
@@ -71,14 +72,34 @@ class ModelParts:
             return self.as_read
 
     @property
-    def meta_graph(self) -> pb.MetaGraphDef:
+    def meta_graph(self) -> MetaGraph:
         """The chosen meta graph. That of a TensorFlow.js model holds only its signatures."""
-        return self.choice.find(self.root) if self._apart is None else self._apart.proto
+        return self.meta_graph_of(self.root)
+
+    def meta_graph_of(self, root: Any) -> MetaGraph:
+        """Return the chosen meta graph in the root message, or in a copy of that."""
+        if isinstance(root, pb.GraphDef):
+            return MetaGraph(None if self._apart is None else self._apart.proto, lambda: root)
+        return MetaGraph(self.choice.find(root))
+
+    @property
+    def signatures(self) -> dict[str, pb.SignatureDef]:
+        """The signatures by key. A Graph's or a FrozenGraph's inputs and outputs make one."""
+        if self._interface is not None:
+            return {DEFAULT_SIGNATURE: self._interface.proto}
+        return self.outline.meta_graph.signatures()
+
+    def set_interface(self, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
+        """Note the names of a bare graph's inputs and outputs, by key."""
+        signature = pb.SignatureDef()
+        for infos, names in (signature.inputs, inputs), (signature.outputs, outputs):
+            for key, name in names.items():
+                infos[key].name = name
+        self._interface = wrap(messages.SignatureDef, signature) if inputs or outputs else None
 
     @property
     def graph(self) -> pb.GraphDef:
-        root = self.root
-        return root if isinstance(root, pb.GraphDef) else self.meta_graph.graph_def
+        return self.meta_graph.graph_def
 
     @property
     def library(self) -> pb.FunctionDefLibrary:
@@ -96,7 +117,7 @@ class ModelParts:
         """Return the ops of `parent`, or the built-in ones, with those that the model declares."""
         from tfmsg.ops import OpRegistry
 
-        declared = self.outline.meta_graph.meta_info_def.stripped_op_list
+        declared = self.outline.meta_graph.info.stripped_op_list
         return OpRegistry.from_model_ops(declared, parent)
 
     @property
@@ -124,13 +145,31 @@ class ModelParts:
         parts.file, parts.files = self.file, files or self.files
         return parts
 
-    def replace(self, root: Message, files: ModelFiles) -> None:
-        """Take a copy of an edited root message, and its files. A facade stays the model's."""
+    @property
+    def choices(self) -> list[Choice]:
+        """Each of a SavedModel's meta graphs. Any other kind of file has only the one choice."""
+        if not isinstance(root := self.as_read, pb.SavedModel):
+            return [self.choice]
+        return choices(root)
+
+    def with_choice(self, choice: Choice) -> ModelParts:
+        """Return the same parts with another meta graph chosen."""
+        parts = copy.copy(self)
+        parts.choice = choice
+        return parts
+
+    def replace(self, root: Message, files: ModelFiles, meta_graph: pb.MetaGraphDef) -> None:
+        """Take a copy of an edited root message, and its files. A facade stays the model's.
+
+        `meta_graph` has the signatures, which count only if they lie outside the root.
+        """
         with self._lock:
             if self.has_facade:
                 self._content.CopyFrom(root)
             else:
                 self._content = copy_of(root)
+            if self._apart is not None:
+                self._apart = wrap(messages.MetaGraphDef, meta_graph)
             self._weights, self.files, self.revision = None, files, self.revision + 1
 
     @property

@@ -11,7 +11,7 @@ from tfmsg.errors import InvalidArgumentError
 from tfmsg.formats import ModelSource, Reading, read_file, read_message, resolve_kind
 from tfmsg.messages import Handle, unwrap
 from tfmsg.models._parts import ModelParts
-from tfmsg.saved_model import as_tags, choose_graph
+from tfmsg.saved_model import as_tags, choices, choose_graph
 from tfmsg.schema import pb
 
 
@@ -42,12 +42,21 @@ def parts_of(source: Source, tags: str | Iterable[str] | None = None) -> ModelPa
             raise InvalidArgumentError("this model's graph is already chosen; give tags= to load()")
         return source._parts
     if isinstance(source, HasMessage) and not isinstance(source, type):
-        source = source.to_message()
+        parts = parts_of(source.to_message(), tags)
+        if parts.has_graph:
+            parts.set_interface(*(_tensor_names(source, side) for side in ("inputs", "outputs")))
+        return parts
     if isinstance(source, Handle | Message):
         root = unwrap(resolve_kind(type(source)), source)
         choice = choose_graph(root, as_tags(tags), "the data")
         return ModelParts(Reading(root, "binary"), choice, None)
     return read_parts(source, tags=tags)  # type: ignore[arg-type]
+
+
+def _tensor_names(source: object, side: str) -> dict[str, str]:
+    """Return the inputs or the outputs that a Graph or a FrozenGraph knows, as tensors' names."""
+    ends = getattr(source, side, {})
+    return {key: end if isinstance(end, str) else end.name for key, end in ends.items()}
 
 
 def read_parts(
@@ -64,8 +73,8 @@ def read_parts(
     reading = read_message(file, cls)
     root = reading.message
     if any_graph and isinstance(root, pb.SavedModel) and root.meta_graphs:
-        wanted = as_tags(root.meta_graphs[0].meta_info_def.tags)
+        wanted = choices(root)[0].tags
     choice = choose_graph(root, wanted, file.label)
     parts = ModelParts(reading, choice, file.path)
-    parts.notes = file.notes + reading.notes + parts.files.notes()
+    parts.notes = file.notes + reading.notes
     return parts

@@ -1,7 +1,18 @@
-"""The families of ops that passes treat alike, and which ops change state."""
+"""The kinds of op. Shape rules, kernels, FLOP counts, passes and checks all read them here.
+
+A table that only says which ops one rule can handle stands with that rule.
+"""
+
+import re
 
 from tfmsg.schema import pb
 
+
+def _ops(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+# A graph's ends.
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
 INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 PIPELINE_OPS = frozenset(
@@ -17,10 +28,14 @@ SHAPE_OPS = frozenset({"Rank", "Shape", "ShapeN", "Size", "VariableShape"})
 
 # These run functions.
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+CALL_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?")
+"""The name that TensorFlow gives a call, which inlining makes a scope."""
 BRANCH_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase", "XlaIf"})
 LOOP_OPS = frozenset({"While", "StatelessWhile", "For", "XlaWhile"})
 CONTROL_FLOW_OPS = BRANCH_OPS | LOOP_OPS
 CALLING_OPS = CALL_OPS | CONTROL_FLOW_OPS
+PYTHON_OPS = _ops("EagerPyFunc PyFunc PyFuncStateless")
+"""These call back into the Python process that made the graph."""
 STATEFUL_FORMS = {
     "PartitionedCall": "StatefulPartitionedCall",
     "StatelessCase": "Case",
@@ -36,19 +51,17 @@ MERGE_OPS = frozenset({"Merge", "RefMerge"})
 BACK_EDGE_OPS = frozenset({"NextIteration", "RefNextIteration"})
 FLOW_OPS = ENTER_OPS | SWITCH_OPS
 """What follows one of these is in the frame of a loop, or on a branch that may not run."""
+OLD_CONTROL_FLOW_OPS = FLOW_OPS | EXIT_OPS | MERGE_OPS | BACK_EDGE_OPS | {"LoopCond"}
 
+# Variables and tables.
 VARIABLE_OPS = frozenset({"VarHandleOp", "Variable", "VariableV2"})
-VARIABLE_READ_OPS = frozenset(
-    {
-        "DisableCopyOnRead",
-        "IsVariableInitialized",
-        "ReadVariableOp",
-        "ResourceGather",
-        "ResourceGatherNd",
-        "VarIsInitializedOp",
-        "VariableShape",
-    }
+VALUE_READ_OPS = _ops("ReadVariableOp ResourceGather ResourceGatherNd")
+"""These give a variable's value, or a part of it."""
+VARIABLE_READ_OPS = VALUE_READ_OPS | _ops(
+    "DisableCopyOnRead IsVariableInitialized VarIsInitializedOp VariableShape"
 )
+"""These take a variable and leave it as it is."""
+OPTIMIZER_STEP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w*")
 HASH_TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
 TABLE_OPS = HASH_TABLE_OPS | {
     f"Mutable{kind}{version}"
@@ -61,39 +74,100 @@ TABLE_FILL_OPS = frozenset(
     for version in ("", "V2")
 )
 """These give a table all of its content."""
+TABLE_INSERT_OPS = frozenset({"LookupTableInsert", "LookupTableInsertV2"})
+TABLE_READ_OPS = frozenset(
+    f"LookupTable{action}{version}"
+    for action in ("Export", "Find", "Size")
+    for version in ("", "V2")
+)
+ASSIGN_OPS = frozenset({"Assign", "AssignVariableOp"})
+RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 TABLE_WRITE_OPS = TABLE_FILL_OPS | {
     *("InitializeTableFromDataset", "LookupTableInsert", "LookupTableInsertV2"),
     "LookupTableRemoveV2",
 }
+
+# Files and queues. Each pattern matches the start of an op's name, and so all of its versions.
+READS_FILES = re.compile(
+    "(Experimental)?(CSV|FixedLengthRecord|LMDB|Load|Sql|TextLine|TFRecord)Dataset"
+    "|(Experimental)?MatchingFiles|(DTensor)?Restore|(List)?SnapshotChunk|ReadFile|ReaderRead"
+    "|GenerateVocabRemapping|InitializeTableFromTextFile|LoadAndRemapMatrix|RecordInput"
+)
+WRITES_FILES = re.compile(
+    "(Distributed)?Save|(Experimental)?DatasetToTFRecord|MergeV2Checkpoints|SnapshotDataset"
+    "|Write|CreateSummary|ImportEvent|DumpTensor|CalibrationStatisticsSaver"
+)
+CHANGES_QUEUE = re.compile("Queue(Enqueue|Dequeue|Close)|(Ordered)?(Map)?(Stage|Unstage)(?!Size)")
+PARSE_OPS = _ops("ParseExample ParseExampleV2 ParseSingleExample")
+
+# These move tensors, and compute nothing.
 CHECK_OPS = frozenset({"CheckNumerics", "CheckNumericsV2", "EnsureShape"})
 """These pass their input on, or fail."""
+GRADIENT_BARRIER_OPS = _ops("PreventGradient StopGradient")
+PASSING_OPS = GRADIENT_BARRIER_OPS | _ops("""
+    CheckNumerics CheckNumericsV2 CheckPinned Copy CopyHost CopyToMesh DebugGradientIdentity
+    DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3 DeepCopy GuaranteeConst
+    Identity Print RefIdentity Relayout RelayoutLike Snapshot XlaSharding""")
+"""The one output of these has the value of their first input."""
+JOINING_OPS = _ops("Concat ConcatV2 Pack")
+PAD_OPS = _ops("MirrorPad Pad PadV2")
+SLICE_OPS = _ops("Slice StridedSlice")
+SPLIT_OPS = _ops("Split SplitV Unpack")
+LOOKUP_OPS = _ops("Gather GatherV2 ResourceGather")
 HANDLE_OPS = VARIABLE_OPS | HASH_TABLE_OPS | {"Const", "Placeholder"}
 """Without inputs, these give the same result whenever they run."""
 RESHAPE_OPS = frozenset({"ExpandDims", "Reshape", "Squeeze"})
 IN_PLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
 """These overwrite their first input, although they are not marked stateful."""
+
+
+# These work on each element alone.
+ACTIVATION_OPS = _ops("Elu LeakyRelu Relu Relu6 Selu Sigmoid Softplus Softsign Tanh")
+UNARY_MATH_OPS = ACTIVATION_OPS | _ops("""
+    Abs Acos Acosh Angle Asin Asinh Atan Atanh Ceil Cos Cosh Digamma Erf Erfc Erfinv Exp Expm1 Floor
+    Inv IsFinite IsInf IsNan Lgamma Log Log1p Neg Reciprocal Rint Round Rsqrt Sign Sin Sinh Sqrt
+    Square Tan""")
+UNARY_OPS = UNARY_MATH_OPS | _ops("""
+    BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e
+    BesselY0 BesselY1 Bucketize Cast ComplexAbs Conj Dawsn Expint FresnelCos FresnelSin Imag Invert
+    LogicalNot Ndtri PopulationCount Real Spence""")
+ADD_OPS = _ops("Add AddV2")
+COMPARISON_OPS = _ops("Equal Greater GreaterEqual Less LessEqual NotEqual")
+BINARY_MATH_OPS = (
+    ADD_OPS
+    | COMPARISON_OPS
+    | _ops("""
+    Atan2 Div DivNoNan FloorDiv FloorMod Maximum Minimum Mod Mul MulNoNan Pow RealDiv
+    SquaredDifference Sub TruncateDiv TruncateMod Xdivy Xlog1py Xlogy""")
+)
+BINARY_OPS = BINARY_MATH_OPS | _ops("""
+    BitwiseAnd BitwiseOr BitwiseXor Complex Igamma IgammaGradA Igammac LeftShift LogicalAnd
+    LogicalOr NextAfter Polygamma RandomGammaGrad RightShift UniformQuantizedAdd Zeta""")
+BROADCASTING_OPS = BINARY_OPS | {"SelectV2"}
+COMMUTATIVE_OPS = _ops("AddV2 Equal LogicalAnd LogicalOr Mul NotEqual")
+"""Add is not among them, because it also joins strings."""
+STEP_OPS = COMPARISON_OPS | _ops(
+    "Cast Ceil Floor FloorDiv FloorMod Mod Rint Round Sign TruncateDiv"
+)
+"""The result of these can jump when an input changes in its last bit."""
+SAME_SHAPE_OPS = UNARY_OPS | _ops("CheckNumerics Identity LogSoftmax Snapshot Softmax StopGradient")
+"""Common ops whose one output has the shape of their one input."""
+
+# Reductions and layers.
+REDUCTION_OPS = _ops("All Any Max Mean Min Prod Sum")
+BATCH_NORM_OPS = _ops("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+
 VIEW_OPS = frozenset(
     {
         *(*IDENTITY_OPS, *FLOW_OPS, *MERGE_OPS, *EXIT_OPS, *BACK_EDGE_OPS),
-        *(*CHECK_OPS, *RESHAPE_OPS, *IN_PLACE_OPS),
-        *("Bitcast", "DebugGradientIdentity", "GuaranteeConst", "PlaceholderWithDefault"),
-        *("PreventGradient", "Print", "StopGradient"),
-        *("Slice", "Split", "SplitV", "StridedSlice", "Unpack"),
+        *(*CHECK_OPS, *RESHAPE_OPS, *IN_PLACE_OPS, *GRADIENT_BARRIER_OPS, *SLICE_OPS, *SPLIT_OPS),
+        *("Bitcast", "DebugGradientIdentity", "GuaranteeConst", "PlaceholderWithDefault", "Print"),
         # These copy nothing when they have nothing to do, as for a Cast to the same type.
-        *("AddN", "BroadcastTo", "Cast", "ConjugateTranspose", "MirrorPad", "Pack", "Pad", "PadV2"),
-        *("ReverseV2", "Tile", "Transpose", "All", "Any", "Max", "Mean", "Min", "Prod", "Sum"),
+        *(*PAD_OPS, *REDUCTION_OPS, "AddN", "BroadcastTo", "Cast", "ConjugateTranspose", "Pack"),
+        *("ReverseV2", "Tile", "Transpose"),
     }
 )
 """An output of these may be the memory of an input."""
-
-ACTIVATION_OPS = frozenset(
-    {"Elu", "LeakyRelu", "Relu", "Relu6", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh"}
-)
-SAME_SHAPE_OPS = ACTIVATION_OPS | {
-    *("Abs", "Cast", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Rsqrt", "Sin", "Sqrt", "Square"),
-    *("CheckNumerics", "Identity", "LogSoftmax", "Snapshot", "Softmax", "StopGradient"),
-}
-"""Common ops whose one output has the shape of their first input."""
 
 # Stateful, but no other op can tell that they ran.
 _OBSERVER_OPS = (HANDLE_OPS | VARIABLE_READ_OPS) - {"DisableCopyOnRead"} | {

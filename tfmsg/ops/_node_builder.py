@@ -23,7 +23,7 @@ from tfmsg.ops._attr_values import AttrPlaceholder
 from tfmsg.ops._attrs import AttrLike, write_attr
 from tfmsg.ops._context import describe_attr, describe_node
 from tfmsg.ops._defaults import add_defaults
-from tfmsg.ops._dtypes import REF_OFFSET, base_type, is_ref, type_name
+from tfmsg.ops._dtypes import base_type, is_ref, type_name
 from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_op, is_signature, signature_of
 from tfmsg.ops._names import as_text
@@ -31,7 +31,7 @@ from tfmsg.ops._node_out import OutputRef, checked_index, make_output_ref
 from tfmsg.ops._node_types import node_types
 from tfmsg.ops._ports import is_list_arg
 from tfmsg.ops._validate import validate as validate_node
-from tfmsg.schema import pb
+from tfmsg.schema import REF_OFFSET, pb
 from tfmsg.tensors import DataTypeLike
 from tfmsg.wire import StringLike, copy_of, serialize
 

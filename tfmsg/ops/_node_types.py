@@ -12,10 +12,10 @@ from tfmsg.messages import NodeDef, unwrap
 from tfmsg.ops._attr_types import check_attr_type
 from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
-from tfmsg.ops._dtypes import REF_OFFSET, is_ref, known_type, type_name
+from tfmsg.ops._dtypes import is_ref, known_type, type_name
 from tfmsg.ops._inputs import MAX_INDEX
 from tfmsg.ops._lookup import Ops, find_node_op
-from tfmsg.schema import pb
+from tfmsg.schema import REF_OFFSET, pb
 
 
 class NodeTypes(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 from tfmsg import limits
 from tfmsg.ops._attr_values import AttrPlaceholder
-from tfmsg.ops._dtypes import REF_OFFSET, known_type, type_name
-from tfmsg.schema import pb
+from tfmsg.ops._dtypes import known_type, type_name
+from tfmsg.schema import REF_OFFSET, pb
 
 Open: TypeAlias = int | AttrPlaceholder | None
 """A data type or a length, or the attr of the function that will give it, or unknown."""

@@ -12,6 +12,6 @@ from ._record import prune_and_record as prune_and_record
 from ._simplify._constants import LARGE_BYTES as LARGE_BYTES, Constants as Constants
 from ._simplify._options import PASSES as PASSES, Names as Names, Options as Options
 from ._simplify._run import simplify_graph as simplify_graph
-from ._strip import default_attrs as default_attrs, strip_default_attrs as strip_default_attrs
+from ._strip import default_attrs as default_attrs, strip_graph_defaults as strip_graph_defaults
 from ._tidy import tidy as tidy
 from ._values import fix_value as fix_value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from tfmsg.graph import Graph, Node, Value, inputs_of, sources, targets, upstream
+from tfmsg.graph import Graph, Node, Value, source_of, upstream
 from tfmsg.ops import (
     ARG_OPS,
     BACK_EDGE_OPS,
@@ -16,7 +16,9 @@ from tfmsg.ops import (
     PLACEHOLDER_OPS,
     RETURN_OPS,
     SWITCH_OPS,
+    VARIABLE_OPS,
 )
+from tfmsg.passes._import import MAPPED_INPUT
 from tfmsg.passes._training import Training, consumers, downstream, is_training_step, readers
 from tfmsg.schema import DataType
 
@@ -29,6 +31,7 @@ _SAVER_INPUT = re.compile(r"(^|/)(save(_\d+)?/(Const|filename)|saver_filename(_\
 # Often left over when a graph is built, and seldom what it is for.
 _LEFTOVER_OPS = EXIT_OPS | SWITCH_OPS | BACK_EDGE_OPS | INPUT_OPS
 _SOURCE_OPS = INPUT_OPS | PIPELINE_OPS | ARG_OPS
+_COUNT_OPS = {"Cast", "ExpandDims", "Minimum", "Pack", "Reshape", "Size", "StridedSlice"}
 _HANDLES = DataType.DT_RESOURCE, DataType.DT_VARIANT
 
 
@@ -39,7 +42,7 @@ def likely_outputs(graph: Graph) -> list[Value]:
     """
     steps = [node for node in graph if is_training_step(node)]
     if not steps and (results := [node for node in graph if node.op in RETURN_OPS]):
-        return list(dict.fromkeys(value for node in results for value in inputs_of(node)))
+        return list(dict.fromkeys(value for node in results for value in node.inputs))
     chores = downstream([*steps, *filter(_is_housekeeping, graph)], _followers)
     starts = [node for node in graph if node.op in _SOURCE_OPS and node not in chores]
     inputs = [value for node in starts for value in _results(node)]
@@ -50,17 +53,21 @@ def likely_outputs(graph: Graph) -> list[Value]:
     ]
     training = Training(graph, inputs, chores, has_steps=bool(steps))
     # A recurrent layer transposes its sequence of outputs, whether or not anything wants it.
-    unused = {n for n in ends if not (targets(n) or _is_leftover(n) or n.op == "Transpose")}
+    unused = {n for n in ends if not (n.successors or _is_leftover(n) or n.op == "Transpose")}
     if predictions := training.predictions(unused):
         ends = [node for node in graph if node in predictions]
         # Copies of the network for training and for validation read from pipelines.
         fed = [node for node in starts if node.op in PLACEHOLDER_OPS]
         preferences.append(downstream(fed, readers).__contains__)
     else:
-        preferences += [training.learned.__contains__, lambda node: not targets(node)]
+        preferences += [training.learned.__contains__, lambda node: not node.successors]
+    # A count, such as that of detections, may come from the shape of a result alone.
+    sized = downstream(training.learned or [value.producer for value in inputs], consumers)
+    counts = {node for node in ends if node in sized and node in unused and _may_be_count(node)}
     for is_preferred in preferences:
         ends = list(filter(is_preferred, ends)) or ends
-    return [value for node in ends for value in _results(node)]
+    chosen = counts.union(ends)
+    return [value for node in graph if node in chosen for value in _results(node)]
 
 
 def likely_inputs(
@@ -88,7 +95,7 @@ def _is_housekeeping(node: Node) -> bool:
 
 def _followers(node: Node) -> list[Node]:
     # A gradient gives the network's own loop more lists, in which to keep each trip's values.
-    return [user for user in targets(node) if user.op not in LOOP_OPS or "List" not in node.op]
+    return [user for user in node.successors if user.op not in LOOP_OPS or "List" not in node.op]
 
 
 def _leads_to_a_result(node: Node) -> bool:
@@ -101,16 +108,34 @@ def _leads_to_a_result(node: Node) -> bool:
 
 
 def _is_end(node: Node, chores: set[Node]) -> bool:
-    if not chores.issuperset(consumers(node)):
+    if not chores.issuperset(consumers(node)) or MAPPED_INPUT in node.proto.attr:
         return False
-    waiters = [waiter for waiter in node.control_consumers if targets(waiter)]
+    if _reads_variable(node):
+        return False
+    waiters = [waiter for waiter in node.control_consumers if waiter.successors]
     return chores.issuperset(waiters) and bool(_results(node))
+
+
+def _reads_variable(node: Node) -> bool:
+    """Return whether the node is a variable, or gives nothing but the value of one."""
+    if node.op == "Identity" and node.inputs:
+        node = source_of(node.inputs[0]).producer
+    return node.op in VARIABLE_OPS or node.op == "ReadVariableOp"
+
+
+def _may_be_count(node: Node) -> bool:
+    """Return whether the node may give a size, under a name that its author chose for fetching."""
+    if node.op == "Identity":
+        return True
+    stem = node.name.rstrip("_0123456789").replace("_", "").lower()
+    is_default_name = "/" in stem or stem in node.op.lower() or stem == "stack"
+    return node.op in _COUNT_OPS and not is_default_name
 
 
 def _is_leftover(node: Node) -> bool:
     if "/AssertGuard/" in node.name:
         return True
-    passes_on = {each.op for each in sources(node)} if node.op == "Identity" else set()
+    passes_on = {each.op for each in node.predecessors} if node.op == "Identity" else set()
     return bool(passes_on & (SWITCH_OPS | LOOP_OPS)) or node.op in _LEFTOVER_OPS or not node.inputs
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import Any
 
 from tfmsg import shapes, tensors
@@ -10,11 +9,9 @@ from tfmsg.graph import Value, sorted_nodes, upstream
 from tfmsg.schema import pb
 
 
-def evaluate_upstream(value: Value, fed: Container[str] = ()) -> pb.TensorProto | None:
-    """Return a tensor's value, if cheap ops compute it from constants that are not `fed`."""
+def evaluate_upstream(value: Value) -> pb.TensorProto | None:
+    """Return a tensor's value, if cheap ops compute it from constants."""
     needed = upstream([value.producer])
-    if any(node.name in fed for node in needed):
-        return None
     facts = shapes.infer(value.producer.graph, recorded=False)
     known: dict[Value, Any] = {}
     for node in filter(needed.__contains__, sorted_nodes(value.producer.graph)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfmsg.errors import UnimplementedError
-from tfmsg.graph import Graph, Node, Value, require_op
+from tfmsg.graph import Graph, Node, Value, bodies_with, require_op
 from tfmsg.ops import AttrLike, describe_node, free_name, to_node_name
 
 _MAIN_OPS = {
@@ -24,7 +24,7 @@ def expand_fused_ops(graph: Graph) -> None:
         UnimplementedError: A node fuses an op that has no plain form here.
     """
     functions = graph.functions
-    for body in graph.bodies():
+    for body in bodies_with(graph, {*_MAIN_OPS, "Prelu"}):
         for node in body:
             if node.op in _MAIN_OPS and len(node.inputs) >= 2:
                 body.replace(node, _expand(node))

@@ -7,17 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable
 
-from tfmsg.graph import (
-    Graph,
-    Node,
-    Value,
-    callees,
-    inputs_of,
-    op_of,
-    passings_of,
-    sorted_nodes,
-    used_outputs,
-)
+from tfmsg.graph import Graph, Node, Value, callees, passings_of, sorted_nodes
 from tfmsg.ops import (
     BACK_EDGE_OPS,
     CHECK_OPS,
@@ -65,16 +55,16 @@ class NodeTest:
 
 def changes_something(node: Node) -> bool:
     """Return whether running the node's op may have an effect."""
-    return has_effect(op_of(node))
+    return has_effect(node.op_def)
 
 
 def is_impure(node: Node) -> bool:
     """Return whether it matters if or when the node's op runs: it has state, or is a check."""
-    if (op := op_of(node)) is None or node.op in CHECK_OPS:
+    if (op := node.op_def) is None or node.op in CHECK_OPS:
         return True
     if op.is_stateful:
         return node.op not in HANDLE_OPS
-    return any(_makes_reference(value.producer) for value in inputs_of(node))
+    return any(_makes_reference(value.producer) for value in node.inputs)
 
 
 def works_in_place(node: Node) -> bool:
@@ -93,7 +83,7 @@ def overwritten_nodes(graph: Graph) -> set[Node]:
     for node in pending:
         if not _may_share_memory(node):
             continue
-        shared = inputs_of(node)[:1] if works_in_place(node) else inputs_of(node)
+        shared = node.inputs[:1] if works_in_place(node) else node.inputs
         makers = {value.producer for value in shared} - found
         found |= makers
         pending += makers
@@ -112,7 +102,7 @@ def readers_of_mutable_memory(graph: Graph, overwritten: Iterable[Node]) -> set[
     pending += overwritten
     found: set[Node] = set()
     for node in pending:
-        users = {user for value in used_outputs(node) for user in value.consumers} - found
+        users = {user for value in node.used_outputs for user in value.consumers} - found
         found |= users
         pending += filter(_may_share_memory, users)
     return found
@@ -145,8 +135,8 @@ class Guards:
         for source in sources:
             node = source.producer if isinstance(source, Value) else source
             own = self._nearest[node] if node in self._nearest else self.update(node)
-            if node.op in SWITCH_OPS and isinstance(source, Value) and inputs_of(node):
-                own |= {(inputs_of(node)[-1], source.port)}
+            if node.op in SWITCH_OPS and isinstance(source, Value) and node.inputs:
+                own |= {(node.inputs[-1], source.port)}
             found = found | own if found and own is not found else own or found
         return found
 
@@ -160,7 +150,7 @@ class Guards:
         elif op in ENTER_OPS or op in EXIT_OPS or op in BACK_EDGE_OPS:
             found = own
         else:
-            found = self.of(*inputs_of(node), *node.control_inputs)
+            found = self.of(*node.inputs, *node.control_inputs)
             if found and node in self._feedable:
                 found = own
             elif len(found) > _MOST_GUARDS or self._matters(node):
@@ -183,7 +173,7 @@ class Guards:
 
     def _merged(self, node: Node) -> GuardSet:
         """A Merge needs only one input. It undoes a Switch whose two sides have nothing else."""
-        inputs = inputs_of(node)
+        inputs = node.inputs
         if len(inputs) == 2 and not any(v.producer.op in BACK_EDGE_OPS for v in inputs):
             first, second = self.of(inputs[0]), self.of(inputs[1])
             sides = [*(first - second), *(second - first)]
@@ -204,5 +194,5 @@ def _may_share_memory(node: Node) -> bool:
 
 
 def _makes_reference(node: Node) -> bool:
-    op = op_of(node)
+    op = node.op_def
     return op is not None and any(arg.is_ref for arg in op.output_arg)

@@ -9,23 +9,17 @@ from tfmsg.graph import (
     Node,
     Value,
     colocated_with,
-    connect,
     edit_library,
     find_node,
     find_output,
     find_value,
     forget_inputs,
-    insert,
     keep_apart,
-    make_identity,
     message_of,
     missing_nodes,
-    output,
-    registry_of,
     reorder,
-    same_output,
-    set_colocation,
     source_named,
+    unchecked,
     wanted_dtype,
 )
 from tfmsg.ops import (
@@ -39,6 +33,9 @@ from tfmsg.ops import (
 )
 from tfmsg.passes._debug_info import merge_debug_info
 from tfmsg.passes._versions import merge_versions
+
+MAPPED_INPUT = "_mapped_input"
+"""Marks the Identity that is left of a mapped Placeholder. Nothing uses it, yet it is no output."""
 
 
 def import_into(
@@ -60,8 +57,6 @@ def import_into(
         )
     values, controls = _resolve({} if input_map is None else input_map, graph, other)
     ours, theirs = message_of(graph), message_of(other)
-    libraries = [FunctionLibrary(side.library, ops=registry_of(graph)) for side in (ours, theirs)]
-    renames = import_functions(libraries[0], libraries[1], on_conflict)
 
     wishes = {node.name: f"{prefix}/{node.name}" if prefix else node.name for node in other}
     if on_conflict == "error":
@@ -73,8 +68,10 @@ def import_into(
     names = {old: unique.take(new) if new in graph else new for old, new in wishes.items()}
 
     keep_apart(ours, theirs, names)
+    libraries = [FunctionLibrary(side.library, ops=graph.ops) for side in (ours, theirs)]
+    renames = import_functions(libraries[0], libraries[1], on_conflict)
     renames.apply(theirs.node)
-    merge_versions(ours, theirs, registry_of(graph))
+    merge_versions(ours, theirs, graph.ops)
     if data := libraries[0].SerializeToString():
         edit_library(graph, lambda message: message.library.ParseFromString(data))
     _copy_nodes(graph, other, names, values, controls)
@@ -108,7 +105,7 @@ def _resolve(
         if given.is_control:
             controls[node] = find_node(graph, text[1:], endings=True)
             continue
-        old = find_output(node, given.port) if node in other else output(node, given.port)
+        old = find_output(node, given.port) if node in other else unchecked.output(node, given.port)
         new = find_value(graph, text, endings=True)
         wanted = old.dtype or next(filter(None, (wanted_dtype(*use) for use in old.uses)), None)
         if wanted and new.dtype and wanted != new.dtype:
@@ -134,7 +131,7 @@ def _copy_nodes(
 ) -> None:
     """Add the nodes of `other` under their new names, with the inputs that were mapped."""
     supplied = missing_nodes(graph)
-    copies = {node: insert(graph, node.proto, name=names[node.name]) for node in other}
+    copies = {node: unchecked.add(graph, node.proto, name=names[node.name]) for node in other}
 
     def copy_of(source: Node, user: Node) -> Node:
         # An input may be missing, as where weights were stripped, but must not meet a namesake.
@@ -147,13 +144,23 @@ def _copy_nodes(
 
     places = {old.name: new.name for old, new in controls.items()} | names
     for node, copy in copies.items():
-        inputs = [values.get(v) or same_output(copy_of(v.producer, node), v) for v in node.inputs]
-        if node.op in PLACEHOLDER_OPS and (new := values.get(old := output(node))) and old.dtype:
+        inputs = [
+            values.get(v) or unchecked.same_output(copy_of(v.producer, node), v)
+            for v in node.inputs
+        ]
+        if (
+            node.op in PLACEHOLDER_OPS
+            and (new := values.get(old := unchecked.output(node)))
+            and old.dtype
+        ):
             # Or else whatever fetches it, or waits for it, would still ask for it to be fed.
-            make_identity(copy, [old.dtype])
+            unchecked.make_identity(copy, [old.dtype])
+            copy.proto.attr[MAPPED_INPUT].b = True
             inputs = [new]
-        connect(copy, inputs, [controls.get(n) or copy_of(n, node) for n in node.control_inputs])
-        set_colocation(copy, lambda name: places.get(name, name))
+        unchecked.set_inputs(
+            copy, inputs, [controls.get(n) or copy_of(n, node) for n in node.control_inputs]
+        )
+        unchecked.set_colocation(copy, lambda name: places.get(name, name))
     for old, new in values.items():
         uses = [(copies[node], position) for node, position in old.uses]
         for copy, position in uses:

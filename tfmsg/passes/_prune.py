@@ -8,23 +8,14 @@ from tfmsg.graph import (
     Graph,
     Node,
     Value,
-    bodies,
-    discard,
-    edit_library,
+    drop_unused_functions,
     forget_shapes,
-    hand_over_name,
-    insert,
-    keep_functions,
     move_colocation,
-    op_of,
-    output,
     recorded_shape,
-    redirect,
-    redirect_controls,
     refuse_missing,
     reorder,
-    sources,
     spelling,
+    unchecked,
     upstream,
 )
 from tfmsg.ops import (
@@ -63,7 +54,7 @@ def prune_graph(
     kept = [node for node in graph if node in needed]
     dropped = {node: None for node in graph if node not in needed}
     placeholders = {value: _cut(value, proto, needed) for value, proto in protos.items()}
-    discard(graph, [node for node in dropped if node in graph])
+    unchecked.remove(graph, [node for node in dropped if node in graph])
     reorder(graph, [*placeholders.values(), *kept])  # Inputs read best at the top.
     for node in graph:  # A file can name nodes that it never had.
         move_colocation(node.proto, lambda name: name if name in graph else None)
@@ -72,21 +63,15 @@ def prune_graph(
     return placeholders
 
 
-def drop_unused_functions(graph: Graph, keep: Collection[str] = ()) -> None:
-    """Remove the functions that neither the nodes nor `keep` lead to, even through gradients."""
-    if graph.functions:
-        edit_library(graph, lambda g: keep_functions(g.library, bodies(g.node, g.library, keep)))
-
-
 def _cut(value: Value, proto: pb.NodeDef, needed: set[Node]) -> Node:
     """Put a Placeholder in the place of a value."""
     old = value.producer
-    placeholder = insert(old.graph, proto, name=f"{old.name}_{value.port}")
-    redirect(value, output(placeholder))
+    placeholder = unchecked.add(old.graph, proto, name=f"{old.name}_{value.port}")
+    unchecked.replace_all_uses_with(value, unchecked.output(placeholder))
     if old not in needed:
-        redirect_controls(old, [placeholder])
+        unchecked.replace_control_uses(old, [placeholder])
         if value.port == 0:
-            hand_over_name(old, placeholder)
+            unchecked.hand_over_name(old, placeholder)
     return placeholder
 
 
@@ -98,7 +83,7 @@ def _check_cut(value: Value, needed: set[Node], *, is_output: bool) -> None:
             "leave it out of the outputs"
         )
     for node, position in value.uses:
-        if node in needed and takes_reference(op_of(node), position):
+        if node in needed and takes_reference(node.op_def, position):
             raise InvalidArgumentError(
                 f"node {node.name!r} needs {name!r} as a reference to a variable, which a "
                 "Placeholder cannot give; cut where the variable is read"
@@ -149,5 +134,7 @@ def _loop_depth(node: Node) -> int:
     while node not in seen:
         seen.add(node)
         depth += (node.op in ENTER_OPS) - (node.op in EXIT_OPS)
-        node = next((source for source in sources(node) if source.op not in BACK_EDGE_OPS), node)
+        node = next(
+            (source for source in node.predecessors if source.op not in BACK_EDGE_OPS), node
+        )
     return depth

@@ -4,19 +4,7 @@ from collections.abc import Collection, Container, Iterable, Mapping
 
 from tfmsg import shapes
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import (
-    Graph,
-    Node,
-    Value,
-    connect_one,
-    discard,
-    is_used,
-    op_of,
-    output,
-    record_shapes,
-    recorded_shape,
-    used_outputs,
-)
+from tfmsg.graph import Graph, Node, Value, record_shapes, recorded_shape, unchecked
 from tfmsg.ops import PLACEHOLDER_OPS, SWITCH_OPS, AttrLike, free_name
 from tfmsg.passes._prune import prune_graph
 from tfmsg.schema import DataType
@@ -47,12 +35,14 @@ def prune_and_record(
     for value, spec in inputs.items():
         if spec.shape is None:
             _keep_held_shape(placeholders[value], old_shapes[value])
-    changes = {output(placeholders[v]): (old_shapes[v], shape) for v, shape in new_shapes.items()}
+    changes = {
+        unchecked.output(placeholders[v]): (old_shapes[v], shape) for v, shape in new_shapes.items()
+    }
     _release_old_sizes(graph, changes, outputs)
     reshaped = [placeholders[value] for value in new_shapes]
     for node, inferred in check_shapes_after(graph, reshaped).items():
         # A record must have as many shapes as the op has outputs, so the op must be known.
-        if (ops is None or node.op in ops) and op_of(node) and any(inferred):
+        if (ops is None or node.op in ops) and node.op_def and any(inferred):
             record_shapes(node, inferred)
     return placeholders
 
@@ -69,7 +59,7 @@ def check_shapes_after(graph: Graph, inputs: Iterable[Node]) -> dict[Node, list[
     for node in nodes:
         if contradiction := inference.contradiction_at(node) or inference.unimportable.get(node):
             raise contradiction.error()
-        users = {user: None for value in used_outputs(node) for user in value.consumers}
+        users = {user: None for value in node.used_outputs for user in value.consumers}
         nodes += [user for user in users if user not in found]
         found.update(users)
     return {node: [inference.shape(value) for value in node.outputs] for node in nodes}
@@ -88,7 +78,7 @@ def _keep_held_shape(placeholder: Node, shape: TensorShape) -> None:
 
     A tensor without a recorded shape would otherwise become an input that takes any size.
     """
-    fed = output(placeholder)
+    fed = unchecked.output(placeholder)
     if shapes.find_held_size(placeholder.graph, {fed: (shape, recorded_shape(fed))}):
         write_shape(shape, placeholder.proto.attr["shape"].shape)
 
@@ -135,7 +125,9 @@ def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> 
     def add(op: str, *inputs: Value, **attrs: AttrLike) -> Value:
         name = free_name(f"{node.name}/shape", graph, {})
         waits = [] if inputs else after
-        return output(graph.add(op, *inputs, name=name, attrs=attrs, control_inputs=waits))
+        return unchecked.output(
+            graph.add(op, *inputs, name=name, attrs=attrs, control_inputs=waits)
+        )
 
     def constant(value: object) -> Value:
         return add("Const", value=np.array(value, dtype.numpy_dtype), dtype=dtype)
@@ -145,7 +137,7 @@ def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> 
         sizes = add("Shape", free.batch_of, out_type=dtype)
         batch = add("Slice", sizes, constant([0]), constant([1]))
         shape = add("ConcatV2", batch, shape, constant(0))
-    connect_one(node, free.position, shape)
+    unchecked.set_input(node, free.position, shape)
     is_output = old in outputs or old.producer in outputs
-    if old.producer.op == "Const" and not (is_used(old.producer) or is_output):
-        discard(graph, [old.producer])
+    if old.producer.op == "Const" and not (old.producer.is_used or is_output):
+        unchecked.remove(graph, [old.producer])

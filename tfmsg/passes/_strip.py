@@ -10,18 +10,14 @@ from tfmsg.ops import OpRegistry, strip_defaults
 from tfmsg.schema import pb
 
 
-def strip_default_attrs(root: object) -> None:
-    """In place, in every graph and function. Nodes that run an unknown op stay as they are."""
+def strip_graph_defaults(root: object, declared: Iterable[pb.OpDef] = ()) -> None:
+    """Strip a graph, a library, a function or a node in place. Nodes of unknown ops stay.
+
+    `declared` are the ops that the model declares itself.
+    """
     match root:
-        case pb.SavedModel():
-            for meta_graph in root.meta_graphs:
-                strip_default_attrs(meta_graph)
-        case pb.MetaGraphDef():
-            graph, info = root.graph_def, root.meta_info_def
-            _strip(graph.node, graph.library.function, info.stripped_op_list.op)
-            info.stripped_default_attrs = True
         case pb.GraphDef():
-            _strip(root.node, root.library.function)
+            _strip(root.node, root.library.function, declared)
         case pb.FunctionDefLibrary():
             _strip([], root.function)
         case pb.FunctionDef():

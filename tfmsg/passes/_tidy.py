@@ -5,18 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Container
 
-from tfmsg.graph import (
-    Graph,
-    Node,
-    connect,
-    inputs_of,
-    op_of,
-    redirect,
-    reorder,
-    sorted_nodes,
-    sources,
-    used_outputs,
-)
+from tfmsg.graph import Graph, Node, reorder, sorted_nodes, unchecked
 from tfmsg.ops import CALLING_OPS, CHECK_OPS, FLOW_OPS, IN_PLACE_OPS
 from tfmsg.passes._guards import Guards, NodeTest, changes_something
 
@@ -40,26 +29,28 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
     pure: set[Node] = set()  # These, and all before them, have no state and wait for none.
     idle: set[Node] = set()  # Waiting for these changes nothing.
     for node in nodes:
-        inputs, controls = list(inputs_of(node)), list(node.control_inputs)
+        inputs, controls = list(node.inputs), list(node.control_inputs)
         if not idle.isdisjoint(controls):
-            connect(node, inputs, controls := [other for other in controls if other not in idle])
+            unchecked.set_inputs(
+                node, inputs, controls := [other for other in controls if other not in idle]
+            )
         if controls:
             continue
-        op = op_of(node)
+        op = node.op_def
         is_stateless = op is not None and not op.is_stateful and not edges_matter
         is_check = node.op in CHECK_OPS or (node.op in CALLING_OPS and must_run(node))
-        if is_stateless and not is_check and pure.issuperset(sources(node)):
+        if is_stateless and not is_check and pure.issuperset(node.predecessors):
             pure.add(node)
         first = inputs[0].producer if inputs else node
         is_read = node.op == "Identity" and first.op == "Const" and first in idle
         if node.op in _INERT_OPS and (node in pure or is_read or not inputs):
             idle.add(node)
         if node not in keep and (is_read or (node.op == "IdentityN" and not edges_matter)):
-            for value in used_outputs(node):
+            for value in node.used_outputs:
                 # Fetching one result of a call also runs the assertions before its other results.
                 source = dict(enumerate(inputs)).get(value.port or 0)
                 if source and (
                     len(inputs) == 1 or guards().covers(guards().of(source), guards().of(node))
                 ):
-                    redirect(value, source)
+                    unchecked.replace_all_uses_with(value, source)
     reorder(graph, nodes)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable
 
-from tfmsg.graph import Graph, Node, Value, inputs_of, sorted_nodes, used_outputs
-from tfmsg.ops import ARG_OPS, SHAPE_OPS, VARIABLE_OPS
+from tfmsg.graph import Graph, Node, Value, sorted_nodes
+from tfmsg.ops import ARG_OPS, OPTIMIZER_STEP, SHAPE_OPS, VARIABLE_OPS
 from tfmsg.schema import DataType
 
-_UPDATE_OPS = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _LOSS_OPS = re.compile(r"CrossEntropy|CTCLoss|InTopK")
 _LOSS_SCOPE = re.compile(r"cross_?entropy[^/]*/|(^|/|_)(loss|metrics)(_\d+)?/", re.IGNORECASE)
@@ -22,7 +21,7 @@ _DIFFERENCE_OPS = {"SquaredDifference", "Sub"}
 def is_training_step(node: Node) -> bool:
     """Return whether the node is part of a gradient, or applies one."""
     return bool(
-        _UPDATE_OPS.match(node.op)
+        OPTIMIZER_STEP.match(node.op)
         or ("gradient" in node.name and _GRADIENT_SCOPE.search(node.name))
     )
 
@@ -106,7 +105,7 @@ class Training:
 
 def consumers(node: Node) -> list[Node]:
     """Return the nodes that take one of this node's outputs."""
-    return [user for value in used_outputs(node) for user in value.consumers]
+    return [user for value in node.used_outputs for user in value.consumers]
 
 
 def readers(node: Node) -> list[Node]:
@@ -127,7 +126,7 @@ def downstream(roots: Iterable[Node], step: Callable[[Node], Iterable[Node]]) ->
 
 
 def _producers(node: Node) -> list[Node]:
-    return [] if node.op in SHAPE_OPS else [value.producer for value in inputs_of(node)]
+    return [] if node.op in SHAPE_OPS else [value.producer for value in node.inputs]
 
 
 def _is_variable(node: Node) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from tfmsg import tensors
 from tfmsg._wording import brief, within
 from tfmsg.errors import Error, InvalidArgumentError
-from tfmsg.graph import Node, output, recorded_shape, set_op
+from tfmsg.graph import Node, recorded_shape, unchecked
 from tfmsg.passes._record import check_shapes_after
 from tfmsg.schema import DataType, pb
 
@@ -18,7 +18,10 @@ _WORDS = {"true": True, "false": False}
 
 def fix_value(placeholder: Node, value: Any) -> None:
     """Turn a Placeholder into a Const. A scalar fills a known shape, and text is read as Python."""
-    dtype, shape = output(placeholder).dtype, recorded_shape(output(placeholder))
+    dtype, shape = (
+        unchecked.output(placeholder).dtype,
+        recorded_shape(unchecked.output(placeholder)),
+    )
     tensor = pb.TensorProto()
     try:
         if dtype == DataType.DT_RESOURCE:
@@ -33,7 +36,7 @@ def fix_value(placeholder: Node, value: Any) -> None:
     except Error as error:
         raise within(f"cannot set {placeholder.name!r}", error) from None
     placeholder.proto.attr.clear()
-    set_op(placeholder, "Const", dtype=tensor.dtype)
+    unchecked.set_op(placeholder, "Const", dtype=tensor.dtype)
     placeholder.proto.attr["value"].tensor.CopyFrom(tensor)
     if dtype != DataType.DT_BOOL:  # A flag only chooses between branches that were both valid.
         try:

@@ -8,22 +8,27 @@ from ._edit._draft import Draft as Draft, Renamed as Renamed
 from ._edit._export import keep_servable as keep_servable, set_only_signature as set_only_signature
 from ._edit._function_specs import SpecLike as SpecLike, set_function_spec as set_function_spec
 from ._edit._import import import_function as import_function
+from ._edit._interface import EditedInterface as EditedInterface
 from ._edit._rename import (
     check_signature_key as check_signature_key,
     free_input_key as free_input_key,
     rename_signatures as rename_signatures,
 )
-from ._edit._signatures import add_signature as add_signature, remove_signature as remove_signature
+from ._edit._saver import serve_every_variable as serve_every_variable
+from ._edit._signatures import (
+    add_signature as add_signature,
+    remove_signature as remove_signature,
+    signature_values as signature_values,
+)
 from ._edit._slim import keep_signatures as keep_signatures
 from ._edit._variables import EditedVariables as EditedVariables, apply_changes as apply_changes
 from ._edit._verify import (
     computes_differently as computes_differently,
     drop_keras_metadata as drop_keras_metadata,
-    has_keras_objects as has_keras_objects,
     verify as verify,
 )
+from ._edit._wrapper import can_serve as can_serve
 from ._features import (
-    PARSE_OPS as PARSE_OPS,
     VALUE_LISTS as VALUE_LISTS,
     FeatureSpec as FeatureSpec,
     example_problems as example_problems,
@@ -36,6 +41,8 @@ from ._files import (
     STANDARD_FOLDERS as STANDARD_FOLDERS,
     WARMUP_FILE as WARMUP_FILE,
     ModelFiles as ModelFiles,
+    asset_names as asset_names,
+    has_variables as has_variables,
 )
 from ._function_index import FUNCTION_KINDS as FUNCTION_KINDS, Functions as Functions
 from ._functions import (
@@ -47,65 +54,66 @@ from ._functions import (
     function_record as function_record,
     trace_record as trace_record,
 )
-from ._loading import (
+from ._meta_graph import (
     ASSETS_COLLECTION as ASSETS_COLLECTION,
-    asset_files as asset_files,
-    collection as collection,
-    init_op as init_op,
-)
-from ._mentions import (
+    DEFAULT_SIGNATURE as DEFAULT_SIGNATURE,
     VARIABLE_COLLECTIONS as VARIABLE_COLLECTIONS,
-    captured_tensors as captured_tensors,
-    named_functions as named_functions,
-    named_tensors as named_tensors,
-)
-from ._needs import (
-    asset_names as asset_names,
-    file_beside as file_beside,
-    has_variables as has_variables,
+    MetaGraph as MetaGraph,
+    default_signature as default_signature,
+    dense_parts as dense_parts,
+    tensor_names as tensor_names,
 )
 from ._objects import (
     AnyObject as AnyObject,
+    ObjectGraph as ObjectGraph,
+    ObjectPaths as ObjectPaths,
     edges as edges,
+    join as join,
     linked_objects as linked_objects,
+    quoted as quoted,
     trace_names as trace_names,
     walk_objects as walk_objects,
 )
 from ._older_loaders import (
     FIRST_WITH_CAPTURED_TENSORS as FIRST_WITH_CAPTURED_TENSORS,
     forget_gradients as forget_gradients,
+    strip_default_attrs as strip_default_attrs,
     type_save_functions as type_save_functions,
 )
-from ._paths import ObjectPaths as ObjectPaths, join as join, quoted as quoted
 from ._requests import (
     as_served as as_served,
     log_problems as log_problems,
     predict_problems as predict_problems,
 )
-from ._resolve import find_function as find_function, resolve_function as resolve_function
+from ._resolve import (
+    default_function as default_function,
+    find_function as find_function,
+    find_trace as find_trace,
+    resolve_function as resolve_function,
+    trace_of as trace_of,
+)
 from ._signatures import (
-    DEFAULT_SIGNATURE as DEFAULT_SIGNATURE,
     Signature as Signature,
     SignatureTensor as SignatureTensor,
-    default_signature as default_signature,
+    read_signature_map as read_signature_map,
     read_signatures as read_signatures,
-    require_signature as require_signature,
-    signature_keys as signature_keys,
-    signature_objects as signature_objects,
     signature_tensor_text as signature_tensor_text,
-    tensor_names as tensor_names,
 )
-from ._startup import (
+from ._state import (
     AssetPath as AssetPath,
-    Filling as Filling,
+    Computed as Computed,
+    ConstValue as ConstValue,
+    ModelState as ModelState,
     Origin as Origin,
     Restored as Restored,
-    Startup as Startup,
-    needs_asset as needs_asset,
+    TableContent as TableContent,
+    TableWrite as TableWrite,
+    require_content as require_content,
 )
 from ._tags import (
     Choice as Choice,
     as_tags as as_tags,
+    choices as choices,
     choose_graph as choose_graph,
     served_graph as served_graph,
 )
@@ -114,11 +122,11 @@ from ._variables import (
     VariableRecord as VariableRecord,
     checkpoint_objects as checkpoint_objects,
     match_objects as match_objects,
-    restored_tensors as restored_tensors,
     savers_objects as savers_objects,
-    variable_defs as variable_defs,
+    slot_keys as slot_keys,
     variable_records as variable_records,
 )
+from ._vocabularies import Vocabularies as Vocabularies
 from ._warmup import (
     MOST_REQUESTS as MOST_REQUESTS,
     follow_signatures as follow_signatures,

@@ -10,8 +10,6 @@ from tfmsg.schema import DataType, pb
 from tfmsg.specs import TensorValue, structure_text, tensor_text
 from tfmsg.tensors import TensorShape
 
-PARSE_OPS = frozenset({"ParseExample", "ParseExampleV2", "ParseSingleExample"})
-
 VALUE_LISTS = {
     DataType.DT_STRING: "bytes_list",
     DataType.DT_FLOAT: "float_list",
@@ -42,6 +40,8 @@ class FeatureSpec(NamedTuple):
 
 def parses_examples(graph: pb.GraphDef) -> bool:
     """Return whether any node of the graph or of its functions parses a tf.Example."""
+    from tfmsg.ops import PARSE_OPS  # Only a model that takes strings is asked.
+
     bodies = graph.node, *(function.node_def for function in graph.library.function)
     return any(node.op in PARSE_OPS for nodes in bodies for node in nodes[:])
 

@@ -6,16 +6,16 @@ import contextlib
 import copy
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from tfmsg.errors import (
+    DecodeError,
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
     MissingFileError,
-    UnimplementedError,
 )
 from tfmsg.files import (
     CHECKPOINT_SUFFIX,
@@ -34,7 +34,7 @@ from tfmsg.files import (
     tree,
     virtual_folder,
 )
-from tfmsg.saved_model._needs import asset_names, has_variables, needs_checkpoint
+from tfmsg.saved_model._meta_graph import MetaGraph
 from tfmsg.saved_model._tags import served_signature_bytes
 from tfmsg.schema import pb
 
@@ -54,6 +54,9 @@ _USUAL_FILES = (
     "keras_metadata.pb",
     "tfhub_module.pb",
 )
+
+
+T = TypeVar("T")
 
 
 class ModelFiles:
@@ -78,6 +81,7 @@ class ModelFiles:
         self.warmup_signatures = served_signature_bytes(message)
         self._changes: dict[str, Place | None] = {}
         self._index = _index_beside(main_file, message)
+        self._index_version = _version(self._index)
         # All that can be found in a folder that cannot be listed, and whether loaders need it.
         self._named: dict[str, bool] = {}
         if main_file and not can_list(main_file) and isinstance(message, pb.SavedModel):
@@ -88,28 +92,18 @@ class ModelFiles:
     @functools.cached_property
     def variables(self) -> Variables:
         """The checkpoint. It is empty if there is none."""
-        from tfmsg.checkpoint import Variables
+        from tfmsg.checkpoint import Variables, v1_checkpoint
 
         index = self._index
         if index is None:
             return Variables()
+        self._check_checkpoint_is_ours()
         with reading(index):
             is_present = self._exists(index, f"{CHECKPOINT_PREFIX}.index") or _has_remains(index)
-        if not is_present and (notes := self.notes()):
-            raise UnimplementedError(notes[0])
+            if not is_present and can_list(index):
+                index = v1_checkpoint(index.parent / index.stem) or index
+                is_present = index != self._index
         return Variables(index, self.main_file) if is_present else Variables()
-
-    def notes(self) -> tuple[str, ...]:
-        """Return what `load` should say: that a `.meta` file's checkpoint is too old to read."""
-        index, main = self._index, self.main_file
-        if not index or not main or index.parent != main.parent:
-            return ()
-        from tfmsg.checkpoint import v1_checkpoint, v1_notice
-
-        with contextlib.suppress(Error):  # The graph can be read without its neighbours.
-            if not exists(index) and (old := v1_checkpoint(index.parent / index.stem)):
-                return (v1_notice(old),)
-        return ()
 
     @property
     def has_checkpoint(self) -> bool:
@@ -146,22 +140,30 @@ class ModelFiles:
         Args:
             changes: By name: the new content, a file to copy, or None to drop a file or a folder.
         """
-        other = copy.copy(self)
+        new: dict[str, Place | None] = {}
         for given, file in changes.items():
             name = _changeable(given)
-            kept = {old: it for old, it in other._changes.items() if not _is_within(old, name)}
             if isinstance(file, bytes):
                 file = virtual_folder({name: file}, "the model") / name
-            other._changes = kept | {name: file and file.absolute()}
-            other.changed |= {_entry(name)}
+            new[name] = file and file.absolute()
+        other = copy.copy(self)
+        other._changes = _outside(self._changes, new) | new
+        other.changed |= {_entry(name) for name in new}
         return other
 
-    def with_copy(self, source: ModelFiles, name: str, new_name: str) -> ModelFiles:
-        """Return these files, with the file or folder `name` of another model as `new_name`."""
-        found = source.find(name)
-        if not found:
-            raise MissingFileError(f"{source.folder or 'the model'} has no file {name!r}")
-        return self.with_files({new_name + rest: file for rest, file in found.items()})
+    def with_copies(self, source: ModelFiles, new_names: Mapping[str, str]) -> ModelFiles:
+        """Return these files with some files or folders of another model, under their new names."""
+        listing = source.listing({_entry(name) for name in new_names})
+        if absent := [name for name in new_names if name not in listing]:
+            raise MissingFileError(f"{source.folder or 'the model'} has no file {absent[0]!r}")
+        return self.with_files(
+            {
+                new_names[holder] + name[len(holder) :]: file
+                for name, file in listing.items()
+                for holder in _holders(name)
+                if holder in new_names
+            }
+        )
 
     def read(self, name: str) -> bytes | None:
         """Return the content of an asset or another file, or None if there is no such file."""
@@ -180,8 +182,8 @@ class ModelFiles:
         if "variables" in self.changed:
             is_outdated = re.compile(CHECKPOINT_PREFIX + CHECKPOINT_SUFFIX).fullmatch
             found = {name: file for name, file in found.items() if not is_outdated(name)}
+        found = _outside(found, self._changes)
         for name, file in self._changes.items():
-            found = {old: it for old, it in found.items() if not _is_within(old, name)}
             if file is not None and (entries is None or _entry(name) in entries):
                 found[name] = file
         return found
@@ -236,6 +238,8 @@ class ModelFiles:
     ) -> Iterator[tuple[str, Place]]:
         if (main := self.main_file) is None:
             return
+        if "variables" not in self.changed and (entries is None or "variables" in entries):
+            self._check_checkpoint_is_ours()
         if not can_list(main):
             for name, _ in self._with_shards():
                 is_wanted, file = entries is None or _entry(name) in entries, main.parent / name
@@ -253,6 +257,15 @@ class ModelFiles:
             and (entries is None or root.name in entries)
         ]
         yield from ((name.as_posix(), place) for place, name in tree(roots, main, skip))
+
+    def _check_checkpoint_is_ours(self) -> None:
+        """Raise if another checkpoint has taken the place of the one that went with the graph."""
+        now = _version(self._index)
+        if self._index_version and now and now != self._index_version:
+            raise FailedPreconditionError(
+                f"{self._index} was replaced after the model was loaded, and may hold another "
+                "model's variables; load the model again"
+            )
 
     def _with_shards(self) -> Iterator[tuple[str, bool]]:
         from tfmsg.checkpoint import shard_files
@@ -280,6 +293,17 @@ def _index_beside(file: Place | None, message: object) -> Place | None:
     return file.parent / f"{PurePosixPath(file.name.removesuffix('.gz')).stem}.index"
 
 
+def _version(file: Place | None) -> tuple[int, int] | None:
+    """Return the size and the time of a file on disk, or None for any other."""
+    if not isinstance(file, Path):
+        return None
+    try:
+        status = file.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
 def _has_remains(index: Place) -> bool:
     """Shards without their index are a damaged checkpoint, not a model without variables."""
     return can_list(index) and any(
@@ -299,5 +323,44 @@ def _entry(name: str) -> str:
     return name.partition("/")[0]
 
 
+def _holders(name: str) -> Iterator[str]:
+    """Yield the name of a file, and of each folder around it."""
+    while name:
+        yield name
+        name = name.rpartition("/")[0]
+
+
+def _outside(files: Mapping[str, T], names: Container[str]) -> dict[str, T]:
+    """Return the files that have none of these names, and lie in no folder that has one."""
+    return {
+        name: file for name, file in files.items() if not any(h in names for h in _holders(name))
+    }
+
+
 def _is_within(name: str, folder: str) -> bool:
     return name == folder or name.startswith(f"{folder}/")
+
+
+def has_variables(model: pb.SavedModel) -> bool:
+    """Return whether a graph has variables, and a saver that restores them."""
+    from tfmsg.ops import VARIABLE_OPS
+
+    return any(
+        graph.HasField("saver_def") and node.op in VARIABLE_OPS
+        for graph in model.meta_graphs
+        for node in graph.graph_def.node
+    )
+
+
+def needs_checkpoint(model: pb.SavedModel) -> bool:
+    """Return whether a loader fails without a checkpoint. An object graph always has one."""
+    return any(graph.object_graph_def.nodes for graph in model.meta_graphs) or has_variables(model)
+
+
+def asset_names(model: pb.SavedModel) -> list[str]:
+    """Return the paths within assets/ that the graphs name, without any that lead out of it."""
+    names = set()
+    for graph in model.meta_graphs:
+        with contextlib.suppress(DecodeError):  # `check` reports a damaged list.
+            names |= {relative_name(asset.filename) for asset in MetaGraph(graph).assets()}
+    return sorted(name for name in names if name and name != ".")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tfmsg._read_only import ReadOnlyDict
 from tfmsg.errors import Error
-from tfmsg.graph import Graph, Node, Value, callees, passings_of, upstream
-from tfmsg.ops import BACK_EDGE_OPS, FLOW_OPS, MERGE_OPS, RETURN_OPS
-from tfmsg.saved_model._features import PARSE_OPS, VALUE_LISTS, FeatureSpec
+from tfmsg.graph import Graph, Node, Value, callees, graph_on, passings_of, upstream
+from tfmsg.ops import BACK_EDGE_OPS, FLOW_OPS, MERGE_OPS, PARSE_OPS, RESHAPE_OPS, RETURN_OPS
+from tfmsg.saved_model._features import VALUE_LISTS, FeatureSpec
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import TensorValue
 from tfmsg.tensors import TensorShape
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from tfmsg.saved_model._signatures import Signature
 
-_RESHAPING_OPS = frozenset({"EnsureShape", "ExpandDims", "Identity", "Reshape", "Squeeze"})
+_RESHAPING_OPS = RESHAPE_OPS | {"EnsureShape", "Identity"}
 # They move strings about, and change none. What any other op makes may not be an Example.
 _MOVING_OPS = frozenset(
     {*_RESHAPING_OPS, *FLOW_OPS, *MERGE_OPS, *BACK_EDGE_OPS, "PlaceholderWithDefault"}
@@ -33,7 +33,7 @@ _ANY_LENGTH = TensorShape([None])
 def with_features(signatures: list[Signature], message: pb.GraphDef) -> list[Signature]:
     """Return the signatures, with `features` for each input that is parsed as a tf.Example."""
     try:
-        graph = Graph(message)
+        graph = graph_on(message)
     except Error:  # A damaged graph, which `check` explains.
         return signatures
     return [_with_features(signature, graph) for signature in signatures]

@@ -15,12 +15,8 @@ from tfmsg._wording import alternatives
 from tfmsg.errors import Error
 from tfmsg.ops import INPUT_OPS
 from tfmsg.saved_model._features import FeatureSpec, example_problems
-from tfmsg.saved_model._signatures import (
-    DEFAULT_SIGNATURE,
-    Signature,
-    SignatureTensor,
-    signature_tensor_text,
-)
+from tfmsg.saved_model._meta_graph import DEFAULT_SIGNATURE
+from tfmsg.saved_model._signatures import Signature, SignatureTensor, signature_tensor_text
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import stored_dtype, tensor_text
 from tfmsg.tensors import TensorShape, read_shape

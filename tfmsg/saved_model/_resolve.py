@@ -1,10 +1,11 @@
-"""Finding a function by any name that a user knows it by."""
+"""Finding a function, and one of its traces, by any name that a user knows it by."""
 
 from collections.abc import Collection, Mapping
 
 from tfmsg._wording import listing, suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
-from tfmsg.saved_model._functions import Function
+from tfmsg.saved_model._describe import arguments_text
+from tfmsg.saved_model._functions import Function, Trace
 
 _MOST_NAMES_SHOWN = 8
 
@@ -22,7 +23,7 @@ def resolve_function(
         return name
     if found := [functions[path] for path in (name, f"signatures.{name}") if path in functions]:
         # If the function has several traces, a signature of the same name picks one.
-        return _only_trace(name, found[0] if len(found[0].traces) == 1 else found[-1])
+        return trace_of(found[0] if len(found[0].traces) == 1 else found[-1]).name
     if name in signature_keys:
         raise InvalidArgumentError(
             f"signature {name!r} names tensors of the main graph, as in TensorFlow 1, and has no "
@@ -32,16 +33,41 @@ def resolve_function(
     raise NotFoundError(f"no function, attribute path or signature is named {name!r}.{advice}")
 
 
-def _only_trace(name: str, function: Function) -> str:
-    names = list(dict.fromkeys(trace.name for trace in function.traces))
-    if not names:
-        raise NotFoundError(f"{name!r} was never traced, so the model holds no graph for it")
-    if len(names) > 1:
-        raise InvalidArgumentError(
-            f"{name!r} has {len(names)} traces; name one of them: "
-            f"{listing(names, _MOST_NAMES_SHOWN)}. `tfmsg show --all` gives the arguments of each"
+def trace_of(function: Function, wanted: str | int | None = None) -> Trace:
+    """Return the function's only trace, or the one with this name or this index."""
+    traces = list({trace.name: trace for trace in function.traces}.values())
+    if not traces:
+        raise NotFoundError(
+            f"{function.path!r} was never traced, so it was saved without a trace to work on"
         )
-    return names[0]
+    if wanted is None and len(traces) == 1:
+        return traces[0]
+    for position, trace in enumerate(function.traces):
+        if wanted in (position, trace.name):
+            return trace
+    details = [f"{trace.name}({arguments_text(function, trace)})" for trace in traces]
+    if wanted is not None:
+        raise NotFoundError(f"{function.path!r} has no trace {wanted!r}. It has", details=details)
+    names = listing([trace.name for trace in traces], _MOST_NAMES_SHOWN)
+    raise InvalidArgumentError(
+        f"{function.path!r} has {len(traces)} traces; name one of them: {names}. A function has "
+        "several traces if it was called with arguments of several kinds",
+        details=details,
+    )
+
+
+def find_trace(functions: Mapping[str, Function], name: str) -> tuple[Function, Trace] | None:
+    """Return the trace that an attribute path, or a name in the library, stands for, if any."""
+    if name in functions:
+        return functions[name], trace_of(functions[name])
+    found = ((f, trace) for f in functions.values() for trace in f.traces if trace.name == name)
+    return next(found, None)
+
+
+def default_function(functions: Mapping[str, Function]) -> list[Function]:
+    """Return the function that is meant if none is named, or else all that could be."""
+    own = [f for path, f in functions.items() if f.traces and "." not in path and path[0] != "<"]
+    return [function for function in own if function.path == "__call__"] or own
 
 
 def _contents(library: Collection[str]) -> str:

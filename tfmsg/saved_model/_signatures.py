@@ -8,16 +8,16 @@ and falls back on the SignatureDef only in a TensorFlow 1 model, which has no ob
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfmsg._read_only import ReadOnlyDict
-from tfmsg._wording import alternatives, within
-from tfmsg.errors import Error, NotFoundError
+from tfmsg._wording import within
+from tfmsg.errors import Error
 from tfmsg.saved_model._describe import named_arguments
 from tfmsg.saved_model._features import FeatureSpec, parses_examples
 from tfmsg.saved_model._functions import Function, function_record
-from tfmsg.saved_model._objects import ROOT, child_of
+from tfmsg.saved_model._meta_graph import MetaGraph, no_signature, tensor_names
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import (
     TensorValue,
@@ -29,10 +29,7 @@ from tfmsg.specs import (
     tensor_text,
 )
 from tfmsg.tensors import TensorShape, read_shape
-
-# TensorFlow stores two ops among the signatures; neither can be served.
-DEFAULT_SIGNATURE = "serving_default"
-NOT_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
+from tfmsg.wire import parse
 
 
 class SignatureTensor(NamedTuple):
@@ -94,47 +91,21 @@ class Signatures(ReadOnlyDict[Signature]):
     """A model's signatures by key. A wrong key raises an error that lists the right ones."""
 
     def __missing__(self, key: object) -> Signature:
-        raise _no_signature(key, self)
+        raise no_signature(key, self)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Signature]]]:
         return Signatures, (dict(self),)
 
 
-def _no_signature(key: object, keys: Collection[str]) -> NotFoundError:
-    return NotFoundError(f"the model has no signature {key!r}.{alternatives(key, keys)}")
-
-
-def require_signature(meta_graph: pb.MetaGraphDef, key: str) -> pb.SignatureDef:
-    """Return a SignatureDef that can be served, or raise an error that lists those."""
-    if key not in (keys := signature_keys(meta_graph)):
-        raise _no_signature(key, keys)
-    return meta_graph.signature_def[key]
-
-
-def signature_keys(meta_graph: pb.MetaGraphDef) -> list[str]:
-    """Return the keys of the SignatureDefs that can be served, sorted."""
-    return sorted(key for key in meta_graph.signature_def if key not in NOT_SIGNATURES)
-
-
-def default_signature(keys: Sequence[str]) -> str | None:
-    """Return the key that is meant if none is given: the default, or the only one."""
-    return keys[0] if len(keys) == 1 else DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in keys else None
-
-
-def signature_objects(objects: pb.SavedObjectGraph) -> dict[str, int]:
-    """Return the index of the object that `tf.saved_model.load` calls, by signature key."""
-    holder = child_of(objects, ROOT, "signatures")
-    children = () if holder is None else objects.nodes[holder].children
-    return {child.local_name: child.node_id for child in children}
-
-
 def read_signatures(
-    meta_graph: pb.MetaGraphDef, functions: Mapping[str, Function], label: str
+    meta_graph: MetaGraph, functions: Mapping[str, Function], label: str
 ) -> Signatures:
     """Return the meta graph's signatures. Errors name the model by `label`."""
-    keys = signature_keys(meta_graph)
+    keys = meta_graph.signature_keys()
     wrapped = _WrappedFunctions(meta_graph, functions)
-    signatures = [_signature(key, meta_graph.signature_def[key], wrapped, label) for key in keys]
+    signatures = [
+        _signature(key, meta_graph.proto.signature_def[key], wrapped, label) for key in keys
+    ]
     dtypes = {tensor.dtype for signature in signatures for tensor in signature.inputs.values()}
     if DataType.DT_STRING in dtypes and parses_examples(meta_graph.graph_def):
         from tfmsg.saved_model._parsing import with_features  # Only such models need a Graph.
@@ -165,25 +136,6 @@ def _signature(
     )
 
 
-def tensor_names(*infos: pb.TensorInfo) -> tuple[str, ...]:
-    """Return the graph's tensors behind inputs or outputs: several for one that is not dense."""
-    names: list[str] = []
-    for info in infos:
-        if info.HasField("coo_sparse"):
-            coo = info.coo_sparse
-            names += coo.indices_tensor_name, coo.values_tensor_name, coo.dense_shape_tensor_name
-        elif info.HasField("composite_tensor"):
-            names += tensor_names(*info.composite_tensor.components)
-        elif info.name:
-            names.append(info.name)
-    return tuple(names)
-
-
-def signature_tensors(signature: pb.SignatureDef) -> list[str]:
-    """Return the graph's tensors behind all of a signature's inputs and outputs."""
-    return list(tensor_names(*signature.inputs.values(), *signature.outputs.values()))
-
-
 def signature_tensor_text(tensor: SignatureTensor) -> str:
     """Return an input's or output's type as text, such as "SparseTensor float32[?,3]"."""
     if tensor.type_spec and tensor.dtype is None:
@@ -212,7 +164,7 @@ class _WrappedFunctions:
     Nothing records the link but the call itself, whose inputs are in the trace's flat order.
     """
 
-    def __init__(self, meta_graph: pb.MetaGraphDef, functions: Mapping[str, Function]) -> None:
+    def __init__(self, meta_graph: MetaGraph, functions: Mapping[str, Function]) -> None:
         self._functions = functions
         self._bodies = {f.signature.name: f for f in meta_graph.graph_def.library.function[:]}
         self._traces = {t.name: (f, t) for f in reversed([*functions.values()]) for t in f.traces}
@@ -237,3 +189,9 @@ class _WrappedFunctions:
                 fits = len(paths) == len(passed)
                 return function, arguments, dict(zip(passed, paths, strict=True)) if fits else {}
         return None, None, {}
+
+
+def read_signature_map(data: bytes, label: str) -> Signatures:
+    """Return the signatures of a serialized SignatureDefMap, which comes without their graph."""
+    saved = parse(pb.SignatureDefMap, data).signature_def
+    return read_signatures(MetaGraph(pb.MetaGraphDef(signature_def=saved)), {}, label)

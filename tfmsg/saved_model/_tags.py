@@ -18,7 +18,7 @@ class Choice(NamedTuple):
     def find(self, root: object) -> pb.MetaGraphDef:
         """Return the graph with these tags, or else the one at this position, or an empty one."""
         graphs = _graphs(root)
-        for graph in graphs if len(graphs) > 1 else ():
+        for graph in graphs[self.position :] + graphs[: self.position]:
             if self.tags == set(graph.meta_info_def.tags):
                 return graph
         return graphs[min(self.position, len(graphs) - 1)] if graphs else pb.MetaGraphDef()
@@ -38,7 +38,7 @@ def as_tags(tags: object) -> frozenset[str] | None:
 
 def choose_graph(root: Any, tags: frozenset[str] | None, label: str) -> Choice:
     """Choose the graph with these tags, or the only one. Errors name the file by `label`."""
-    tag_sets = [frozenset(graph.meta_info_def.tags) for graph in _graphs(root)]
+    tag_sets = [choice.tags for choice in choices(root)]
     if not tag_sets:
         if isinstance(root, pb.SavedModel):
             raise DecodeError(f"{label} is a SavedModel without a graph; it may be truncated")
@@ -80,3 +80,9 @@ def served_signature_bytes(root: object) -> dict[str, bytes]:
     """Return a copy of the signatures that a server would offer, to compare with later."""
     signatures = served_graph(root).signature_def if isinstance(root, pb.SavedModel) else {}
     return {key: saved.SerializeToString(deterministic=True) for key, saved in signatures.items()}
+
+
+def choices(root: object) -> list[Choice]:
+    """Return each of the meta graphs that a message holds, with its tags."""
+    graphs = enumerate(_graphs(root))
+    return [Choice(position, frozenset(graph.meta_info_def.tags)) for position, graph in graphs]

@@ -7,21 +7,23 @@ A TensorFlow 1 model has a VariableDef in a collection in place of the object.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, TypeAlias
 
 from tfmsg.checkpoint import Variables, stored as stored_variables
-from tfmsg.graph import bodies, nodes_by_name, take_upstream
-from tfmsg.ops import producer
-from tfmsg.saved_model._loading import collection
+from tfmsg.graph import nodes_by_name
+from tfmsg.ops import OPTIMIZER_STEP, producer
+from tfmsg.saved_model._meta_graph import MetaGraph
 from tfmsg.saved_model._objects import NO_PARENT, ROOT, Edge, edges, walk_objects
 from tfmsg.schema import DataType, pb
-from tfmsg.wire import parse, try_parse
+from tfmsg.wire import try_parse
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 """The key under which a checkpoint keeps its own object graph."""
 
 VALUE_ATTRIBUTE = "VARIABLE_VALUE"
+_KERAS_COPIES = "_all_variables"
 
 
 class VariableRecord(NamedTuple):
@@ -42,12 +44,24 @@ class VariableRecord(NamedTuple):
     saved: pb.SavedVariable | None = None
 
 
-def variable_records(meta_graph: pb.MetaGraphDef, checkpoint: Variables) -> list[VariableRecord]:
+class Namesakes(NamedTuple):
+    """The keys of equal variables of one name. Older Keras 3 releases export each weight twice.
+
+    Attributes:
+        copies: Those in the list `_all_variables`.
+        originals: Those in the model's own lists, such as `weights`.
+    """
+
+    copies: list[str]
+    originals: list[str]
+
+
+def variable_records(meta_graph: MetaGraph, checkpoint: Variables) -> list[VariableRecord]:
     """Return a record for each variable. Give an empty meta graph for a checkpoint on its own."""
-    objects, stored = meta_graph.object_graph_def, checkpoint_objects(meta_graph, checkpoint)
+    objects, stored = meta_graph.objects, checkpoint_objects(meta_graph, checkpoint)
     saved = {
         twin: objects.nodes[index].variable
-        for index, twin in match_objects(objects, stored).items()
+        for index, twin in match_objects(objects.proto, stored).items()
         if objects.nodes[index].HasField("variable")
     }
     records = {record.key: record for record in _collected_records(meta_graph)}
@@ -64,23 +78,16 @@ def variable_records(meta_graph: pb.MetaGraphDef, checkpoint: Variables) -> list
     return list(records.values())
 
 
-def _collected_records(meta_graph: pb.MetaGraphDef) -> Iterator[VariableRecord]:
-    if meta_graph.object_graph_def.nodes:
+def _collected_records(meta_graph: MetaGraph) -> Iterator[VariableRecord]:
+    if meta_graph.objects.nodes:
         return
-    trainable = {v.variable_name for v in variable_defs(meta_graph, "trainable_variables")}
-    for variable in variable_defs(meta_graph):
+    trainable = {v.variable_name for v in meta_graph.variable_defs("trainable_variables")}
+    for variable in meta_graph.variable_defs():
         name = variable.save_slice_info_def.full_name or producer(variable.variable_name)
         yield VariableRecord(name, name, variable.variable_name in trainable)
 
 
-def variable_defs(meta_graph: pb.MetaGraphDef, key: str = "variables") -> list[pb.VariableDef]:
-    """Return the variables in a collection, as TensorFlow 1 lists them."""
-    return [parse(pb.VariableDef, data) for data in collection(meta_graph, key).bytes_list.value]
-
-
-def checkpoint_objects(
-    meta_graph: pb.MetaGraphDef, checkpoint: Variables
-) -> pb.TrackableObjectGraph:
+def checkpoint_objects(meta_graph: MetaGraph, checkpoint: Variables) -> pb.TrackableObjectGraph:
     """Return the checkpoint's object graph, or else the saver's copy of it, or an empty one."""
     if OBJECT_GRAPH_KEY in checkpoint:
         data = b"".join(stored_variables(checkpoint)[OBJECT_GRAPH_KEY].strings())
@@ -118,12 +125,12 @@ def match_objects(objects: pb.SavedObjectGraph, stored: pb.TrackableObjectGraph)
     return twins
 
 
-def savers_objects(meta_graph: pb.MetaGraphDef) -> tuple[str, bytes] | None:
+def savers_objects(meta_graph: MetaGraph) -> tuple[str, bytes] | None:
     """Return the name and bytes of the Const that the saver writes as the object graph, if any."""
-    if not meta_graph.object_graph_def.nodes:
+    if not meta_graph.objects.nodes:
         return None
     nodes = nodes_by_name(meta_graph.graph_def.node[:])
-    save = nodes.get(producer(meta_graph.saver_def.save_tensor_name))
+    save = nodes.get(producer(meta_graph.proto.saver_def.save_tensor_name))
     node = nodes.get(producer(save.input[-1])) if save and save.input else None
     if node is None or node.op != "Const" or "value" not in node.attr:
         return None
@@ -133,17 +140,83 @@ def savers_objects(meta_graph: pb.MetaGraphDef) -> tuple[str, bytes] | None:
     return node.name, tensor.string_val[0]
 
 
-def restored_tensors(meta_graph: pb.MetaGraphDef) -> dict[str, int]:
-    """Return the dtype of each tensor that the saver reads from the checkpoint, by key."""
-    graph, found = meta_graph.graph_def, dict[str, int]()
-    upstream = take_upstream(nodes_by_name(graph.node[:]), [meta_graph.saver_def.restore_op_name])
-    for body in bodies(upstream, graph.library, gradients=False):
-        nodes = nodes_by_name(body.nodes)
-        for node in nodes.values():
-            if node.op == "RestoreV2" and len(node.input) > 1 and "dtypes" in node.attr:
-                names = nodes.get(producer(node.input[1]))
-                if names and names.op == "Const" and "value" in names.attr:
-                    keys = names.attr["value"].tensor.string_val
-                    texts = [key.decode(errors="surrogateescape") for key in keys]
-                    found.update(zip(texts, node.attr["dtypes"].list.type, strict=False))
-    return found
+StoredObject: TypeAlias = pb.TrackableObjectGraph.TrackableObject
+"""The checkpoint's record of an object, whose `attributes` have the keys of its tensors."""
+
+
+def stored_records(meta_graph: MetaGraph, checkpoint: Variables) -> dict[int, StoredObject]:
+    """Return the checkpoint's record of each object that has something saved, by index."""
+    stored = checkpoint_objects(meta_graph, checkpoint)
+    twins = match_objects(meta_graph.objects.proto, stored)
+    found = {index: stored.nodes[twin] for index, twin in twins.items()}
+    return {i: node for i, node in found.items() if node.attributes or node.registered_saver.name}
+
+
+def stored_keys(record: StoredObject, keys: Collection[str]) -> Iterator[str]:
+    """Yield those of a checkpoint's keys that hold the object's tensors."""
+    for tensor in record.attributes:
+        if (key := tensor.checkpoint_key) in keys:
+            yield key
+        else:  # Older files have one attribute for a table's "-keys" and "-values".
+            yield from (other for other in keys if other.startswith(f"{key}-"))
+
+
+# A TensorFlow 1 optimizer names a slot after its variable and itself.
+_SLOT_NAME = re.compile(
+    r"(.+)/(Ada(m|mW|Max|delta|grad|gradDA)|Ftrl|Momentum|ProximalAdagrad|RMSProp|adam_[mv])(_\d+)?"
+)
+
+
+def slot_keys(meta_graph: MetaGraph, checkpoint: Variables) -> set[str]:
+    """Return the checkpoint's keys for the slots of Keras's and TensorFlow 1's optimizers."""
+    named = (_SLOT_NAME.fullmatch(key) for key in checkpoint)
+    return {
+        *(found[0] for found in named if found and found[1] in checkpoint),
+        *_updated_along(meta_graph),
+        *_of_keras(checkpoint_objects(meta_graph, checkpoint)),
+    }
+
+
+def _updated_along(meta_graph: MetaGraph) -> Iterator[str]:
+    """Yield the variables that an op such as ApplyAdam is given after the one that it trains."""
+    keys = {
+        producer(variable.variable_name): variable.save_slice_info_def.full_name
+        for variable in meta_graph.variable_defs()
+    }
+    for node in meta_graph.graph_def.node:
+        if OPTIMIZER_STEP.fullmatch(node.op):
+            yield from (keys[name] or name for name in node.input[1:] if name in keys)
+
+
+def _of_keras(objects: pb.TrackableObjectGraph) -> Iterator[str]:
+    """Since Keras 2.11, an optimizer has one list with its slots, its step and its rate."""
+    nodes = dict(enumerate(objects.nodes))
+    for node in nodes.values():
+        own = dict(edges(node))
+        if own.keys() & {"_iterations", "iterations"} and own.get("_variables") in nodes:
+            for _, index in edges(nodes[own["_variables"]]):
+                if index in nodes and index not in own.values():
+                    yield from (tensor.checkpoint_key for tensor in nodes[index].attributes)
+
+
+def namesakes(meta_graph: MetaGraph, checkpoint: Variables) -> list[Namesakes]:
+    """Return the variables that have one name and one value, inside and outside Keras's copies."""
+    groups: dict[object, Namesakes] = {}
+    for record in variable_records(meta_graph, checkpoint):
+        if record.key in checkpoint:
+            identity = record.name, checkpoint.info(record.key)
+            group = groups.setdefault(identity, Namesakes([], []))
+            is_copy = _KERAS_COPIES in record.key.split("/")
+            (group.copies if is_copy else group.originals).append(record.key)
+    return [group for group in groups.values() if group.copies and group.originals]
+
+
+def stored_twice(meta_graph: MetaGraph, checkpoint: Variables) -> dict[str, str]:
+    """Return the original of each copy of a weight, both by key, where their names tell."""
+    if not any(_KERAS_COPIES in key for key in checkpoint):
+        return {}
+    return {
+        group.copies[0]: group.originals[0]
+        for group in namesakes(meta_graph, checkpoint)
+        if len(group.copies) == len(group.originals) == 1
+    }

@@ -13,6 +13,7 @@ from typing import Any
 from tfmsg.errors import Error, ResourceExhaustedError
 from tfmsg.files import decode_records, encode_records
 from tfmsg.saved_model._files import WARMUP_FILE, ModelFiles
+from tfmsg.saved_model._meta_graph import MetaGraph, tensor_names
 from tfmsg.saved_model._requests import (
     as_served,
     example_tasks,
@@ -20,7 +21,7 @@ from tfmsg.saved_model._requests import (
     predict_requests,
     signature_key,
 )
-from tfmsg.saved_model._signatures import read_signatures, tensor_names
+from tfmsg.saved_model._signatures import read_signatures
 from tfmsg.saved_model._tags import served_graph, served_signature_bytes
 from tfmsg.schema import pb
 from tfmsg.wire import parse, serialize
@@ -89,7 +90,8 @@ class _Change:
         self._old, self._new = old.signature_def, new.signature_def
         self._keys = _new_keys(self._old, self._new, _tensors_of_signature)
         self._before, self._after = (
-            as_served(read_signatures(side, {}, "the model"), side.graph_def) for side in (old, new)
+            as_served(read_signatures(MetaGraph(side), {}, "the model"), side.graph_def)
+            for side in (old, new)
         )
 
     def apply(self, original: pb.PredictionLog) -> pb.PredictionLog | None:

@@ -1077,6 +1077,46 @@ class BundleEntryProto(Message):
         slices: Iterable[TensorSliceProto] | None = ...,
     ) -> None: ...
 
+class SavedSliceMeta(Message):
+    name: str
+    shape: TensorShapeProto
+    type: int
+    slice: containers.RepeatedCompositeFieldContainer[TensorSliceProto]
+    def __init__(
+        self,
+        *,
+        name: str | None = ...,
+        shape: TensorShapeProto | None = ...,
+        type: int | None = ...,
+        slice: Iterable[TensorSliceProto] | None = ...,
+    ) -> None: ...
+
+class SavedTensorSliceMeta(Message):
+    tensor: containers.RepeatedCompositeFieldContainer[SavedSliceMeta]
+    versions: VersionDef
+    def __init__(
+        self, *, tensor: Iterable[SavedSliceMeta] | None = ..., versions: VersionDef | None = ...
+    ) -> None: ...
+
+class SavedSlice(Message):
+    name: str
+    slice: TensorSliceProto
+    data: TensorProto
+    def __init__(
+        self,
+        *,
+        name: str | None = ...,
+        slice: TensorSliceProto | None = ...,
+        data: TensorProto | None = ...,
+    ) -> None: ...
+
+class SavedTensorSlices(Message):
+    meta: SavedTensorSliceMeta
+    data: SavedSlice
+    def __init__(
+        self, *, meta: SavedTensorSliceMeta | None = ..., data: SavedSlice | None = ...
+    ) -> None: ...
+
 class Int64Value(Message):
     value: int
     def __init__(self, *, value: int | None = ...) -> None: ...

@@ -9,12 +9,12 @@ condition needs.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfmsg.errors import Error
-from tfmsg.graph import Node, output
-from tfmsg.shapes._facts import Fact, Recipe
+from tfmsg.graph import Node, unchecked
+from tfmsg.shapes._facts import Fact, Recipe, fact_of
 from tfmsg.shapes._operands import Output
 from tfmsg.shapes._sizes import is_known
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Arrays: TypeAlias = "dict[Fact, NDArray[Any] | None]"
+_Evaluate: TypeAlias = "Callable[[Node, Sequence[NDArray[Any]]], list[NDArray[Any]] | None]"
 
 
 def with_recipes(node: Node, inputs: Sequence[Fact], outputs: list[Output]) -> list[Output]:
@@ -46,10 +47,8 @@ def _is_computable(fact: Fact) -> bool:
     return bool(fact.constant or fact.recipe) or is_known(fact.items)
 
 
-def compute(wanted: Fact, arrays: Arrays) -> Fact:
+def compute(wanted: Fact, arrays: Arrays, evaluate: _Evaluate) -> Fact:
     """Follow a Fact's recipe, and return it with its elements if the kernels can tell them."""
-    from tfmsg.shapes._evaluate import fact_of
-
     pending = [wanted]
     while pending:
         fact = pending[-1]
@@ -57,16 +56,14 @@ def compute(wanted: Fact, arrays: Arrays) -> Fact:
         if missing := [each for each in inputs if each not in arrays]:
             pending += missing
         elif pending.pop() not in arrays:
-            arrays[fact] = _array_of(fact, arrays)
+            arrays[fact] = _array_of(fact, arrays, evaluate)
     array = arrays[wanted]
     return wanted if array is None else fact_of(array)
 
 
-def _array_of(fact: Fact, arrays: Arrays) -> NDArray[Any] | None:
+def _array_of(fact: Fact, arrays: Arrays, evaluate: _Evaluate) -> NDArray[Any] | None:
     """Return a tensor's value, given those of the inputs of its recipe."""
     import numpy as np
-
-    from tfmsg.shapes._evaluate import evaluate
 
     if recipe := fact.recipe:
         inputs = [array for each in recipe.inputs if (array := arrays[each]) is not None]
@@ -75,6 +72,6 @@ def _array_of(fact: Fact, arrays: Arrays) -> NDArray[Any] | None:
     shape: Any = fact.shape
     with contextlib.suppress(Error, TypeError, ValueError):  # A damaged graph, as `check` reports.
         if fact.constant:
-            return output(fact.constant).constant
+            return unchecked.output(fact.constant).constant
         return np.array(fact.items, fact.dtype).reshape(shape)
     return None

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tfmsg._wording import brief, count
 from tfmsg.errors import WrongTypeError
-from tfmsg.graph import Node, op_of
+from tfmsg.graph import Node
 from tfmsg.ops import as_text
 from tfmsg.shapes._operands import Mismatch, Operands, Outputs, Rule
 from tfmsg.shapes._patterns import Pattern
@@ -63,7 +63,7 @@ def _apply(rule: ShapeRule, n: Operands) -> Outputs:
 def _checked(n: Operands, shapes: object) -> Outputs:
     wanted = n.output_count()
     is_list = isinstance(shapes, list | tuple) and not any(isinstance(s, int) for s in shapes)
-    if not isinstance(shapes, Sequence) or not is_list or (op_of(n.node) and len(shapes) != wanted):
+    if not isinstance(shapes, Sequence) or not is_list or (n.node.op_def and len(shapes) != wanted):
         raise WrongTypeError(
             f"the shape rule of {n.node.op} must return a list of {count(wanted, 'shape')}, "
             f"not {brief(shapes)}"

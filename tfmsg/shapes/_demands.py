@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from tfmsg.graph import Node, inputs_of, sorted_nodes, sources
+from tfmsg.graph import Node, sorted_nodes
 from tfmsg.ops import EXIT_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.shapes._facts import Fact
 from tfmsg.shapes._inference import NOTHING, Inference
@@ -81,7 +81,7 @@ def _avoidable(nodes: Iterable[Node]) -> set[Node]:
         return set()
     depths: dict[Node, int] = {}
     for node in sorted_nodes(nodes):
-        depth = max((depths.get(s, 0) + (s.op in SWITCH_OPS) for s in sources(node)), default=0)
-        ends_branch = node.op in MERGE_OPS and forward_inputs(node) == inputs_of(node)
+        depth = max((depths.get(s, 0) + (s.op in SWITCH_OPS) for s in node.predecessors), default=0)
+        ends_branch = node.op in MERGE_OPS and forward_inputs(node) == node.inputs
         depths[node] = max(depth - (ends_branch or node.op in EXIT_OPS), 0)
     return {node for node, depth in depths.items() if depth}

@@ -15,19 +15,16 @@ from tfmsg.graph import (
     Node,
     Value,
     find_value,
-    inputs_of,
-    known_outputs,
-    output,
     recorded_shape,
     sorted_nodes,
-    sources,
+    unchecked,
 )
 from tfmsg.ops import BRANCH_OPS, CONTROL_FLOW_OPS, INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.shapes import _functions, _loops, _recorded, _rules  # noqa: F401 (it fills RULES)
 from tfmsg.shapes._attrs import NO_ATTRS, Undecided
 from tfmsg.shapes._conditions import Arrays, compute, with_recipes
 from tfmsg.shapes._custom import CUSTOM_RULES, RuleFailed
-from tfmsg.shapes._facts import Fact, with_shape
+from tfmsg.shapes._facts import Fact, fact_of, with_shape
 from tfmsg.shapes._inference import NOTHING, Contradiction, Inference
 from tfmsg.shapes._operands import RULES, Mismatch, Operands, Output
 from tfmsg.shapes._sizes import (
@@ -40,11 +37,14 @@ from tfmsg.shapes._sizes import (
     describe,
     from_proto,
     from_tensor_shape,
+    product,
     to_tensor_shape,
 )
 from tfmsg.shapes._values import FOLLOWED_OPS, follow_values
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from tfmsg.schema import pb
     from tfmsg.tensors import TensorShape
 
@@ -74,6 +74,27 @@ def infer(
     run.bind([NOTHING] * len(graph.arguments))
     run.visit_all(run.budget.plan(graph))
     return run.result
+
+
+def evaluate(node: Node, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
+    """Return a node's outputs for these inputs. They may be read-only views.
+
+    The result is None if the op has no kernel here, if TensorFlow would fail, if its answer might
+    differ (see `is_exact`), or if the outputs could take more than `limits.MAX_FOLDED_BYTES`.
+    """
+    from tfmsg.shapes._kernels import can_evaluate, run_kernel
+
+    if not (inputs and can_evaluate(node.op)):
+        return None
+    run = Run(node.graph, Budget())
+    run.node, run.stated, run.inputs = node, node.proto.attr, list(map(fact_of, inputs))
+    # The op's shape rule tells how large the outputs are before they take any memory.
+    shapes = [each.shape if isinstance(each, Fact) else each for each in run.apply_rule(node.op)]
+    count = sum(map(product, shapes))
+    width = 8 if node.op == "Cast" else max(inputs[-1].itemsize, inputs[0].itemsize)
+    if not shapes or not isinstance(count, int) or count * width > limits.MAX_FOLDED_BYTES:
+        return None
+    return run_kernel(run, inputs)
 
 
 def signature_feeds(
@@ -193,8 +214,8 @@ class Run(Operands):
         result, op = self.result, node.op
         facts = result.facts
         self.node, self.stated = node, node.proto.attr
-        self.inputs = [facts.get(value, NOTHING) for value in inputs_of(node)]
-        if self.stale and not self.stale.isdisjoint(sources(node)):
+        self.inputs = [facts.get(value, NOTHING) for value in node.inputs]
+        if self.stale and not self.stale.isdisjoint(node.predecessors):
             self.stale.add(node)
         if self.is_stale and (op in BRANCH_OPS or op in SWITCH_OPS):
             self._compute_condition(0 if op in BRANCH_OPS else 1)
@@ -207,10 +228,12 @@ class Run(Operands):
         if self.is_stale:
             outputs = with_recipes(node, self.inputs, outputs)
         if len(outputs) == 1:
-            facts[output(node)] = named(outputs[0])
+            facts[unchecked.output(node)] = named(outputs[0])
         else:
-            facts.update({value: Fact(None) for value in known_outputs(node)})
-            facts.update({output(node, port): named(each) for port, each in enumerate(outputs)})
+            facts.update({value: Fact(None) for value in unchecked.known_outputs(node)})
+            facts.update(
+                {unchecked.output(node, port): named(each) for port, each in enumerate(outputs)}
+            )
         if self.fed:
             for value in self.fed.keys() & node.outputs:
                 self._feed(value)
@@ -218,8 +241,8 @@ class Run(Operands):
     def _compute_condition(self, position: int) -> None:
         """Find the value of the current node's condition, if it follows from constants."""
         if position < len(self.inputs) and self.inputs[position].recipe:
-            fact = compute(self.inputs[position], self.budget.arrays)
-            self.inputs[position] = self.result.facts[inputs_of(self.node)[position]] = fact
+            fact = compute(self.inputs[position], self.budget.arrays, evaluate)
+            self.inputs[position] = self.result.facts[self.node.inputs[position]] = fact
 
     def apply_rule(self, op: str) -> list[Output]:
         """Return the current node's outputs. Those that are left out are unknown."""
@@ -259,11 +282,11 @@ class Run(Operands):
 
     def note_dead(self, node: Node) -> None:
         """Take note of what never runs, because it follows the other output of a Switch."""
-        dead, inputs = self.result.dead, inputs_of(node)
+        dead, inputs = self.result.dead, node.inputs
         if node.op in MERGE_OPS:
             is_dead = dead.issuperset(_loops.forward_inputs(node))
         else:
-            is_dead = not (dead.isdisjoint(inputs) and dead.isdisjoint(sources(node)))
+            is_dead = not (dead.isdisjoint(inputs) and dead.isdisjoint(node.predecessors))
         if is_dead:
             dead.update([node, *node.outputs])
         elif node.op in SWITCH_OPS and (taken := self.result.branch(node)) is not None:
@@ -278,7 +301,7 @@ class Run(Operands):
             result.unimportable.pop(node, None)
             result.without_rule.pop(node, None)
             result.dead.discard(node)
-            for value in known_outputs(node):
+            for value in unchecked.known_outputs(node):
                 result.facts.pop(value, None)
                 result.dead.discard(value)
 

@@ -11,6 +11,8 @@ from tfmsg.schema import DataType, pb
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, common, from_proto, product
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from tfmsg.graph import Node
 
 # For each type whose values are followed: its name in NumPy, its code in `struct`, and its field.
@@ -187,3 +189,10 @@ def _either_content(
             a.node if a.node is b.node else None, tuple(map(common, a.shapes, b.shapes))
         )
     return None
+
+
+def fact_of(array: NDArray[Any]) -> Fact:
+    """Return what inference can hold of an array."""
+    is_small = array.size <= MAX_ITEMS.get(array.dtype.name, -1)
+    items = tuple(array.ravel().tolist()) if is_small else None
+    return with_items(array.shape, items, array.dtype.name)

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import op_of
 from tfmsg.ops import CALLING_OPS
 from tfmsg.schema import DataType, pb
 from tfmsg.shapes._attrs import NO_ATTRS, Undecided
@@ -28,7 +27,7 @@ _DATASET_OP = re.compile(r"\w+Dataset(V\d+)?")  # Hundreds of ops, each of which
 def default_rule(run: Any) -> Outputs:
     """Return the outputs of an op without a rule, which may be the name of a function."""
     node = run.node
-    if node.op not in node.graph.functions and (op := op_of(node)):
+    if node.op not in node.graph.functions and (op := node.op_def):
         if not op.output_arg:
             return []
         if _DATASET_OP.fullmatch(node.op) and op.output_arg[0].type == DataType.DT_VARIANT:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import Graph, Node, Value, inputs_of
+from tfmsg.graph import Graph, Node, Value
 from tfmsg.ops import BRANCH_OPS, describe_node
 from tfmsg.shapes._facts import Fact, Resource
 from tfmsg.shapes._sizes import Dim, is_known, to_tensor_shape
@@ -98,7 +98,7 @@ class Inference:
 
     def branch(self, node: Node) -> int | None:
         """Return the branch that an If (0 is `then`), a Case or a Switch (a port) surely takes."""
-        inputs = inputs_of(node)
+        inputs = node.inputs
         position = 0 if node.op in BRANCH_OPS else 1
         items = self.fact(inputs[position]).items if position < len(inputs) else None
         if items is None or len(items) != 1 or not is_known(items):

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from tfmsg.graph import Node, Value, frame_name, inputs_of, output, sources
+from tfmsg.graph import Node, Value, frame_name, unchecked
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, MERGE_OPS
 from tfmsg.shapes._facts import Fact, either, widened
 from tfmsg.shapes._sizes import UNKNOWN, Dim
@@ -42,7 +42,7 @@ Frames: TypeAlias = dict[Node, tuple[str, ...]]
 
 def forward_inputs(merge: Node) -> list[Value]:
     """Return the inputs of a Merge that do not come from the previous trip of a loop."""
-    return [value for value in inputs_of(merge) if value.producer.op not in BACK_EDGE_OPS]
+    return [value for value in merge.inputs if value.producer.op not in BACK_EDGE_OPS]
 
 
 def schedule(nodes: list[Node], frames: Frames) -> Sequence[Step]:
@@ -57,7 +57,7 @@ def schedule(nodes: list[Node], frames: Frames) -> Sequence[Step]:
     for node in nodes:
         around = [
             frames.get(source, ())[: -1 if source.op in EXIT_OPS else None]
-            for source in sources(node)
+            for source in node.predecessors
             if source.op not in BACK_EDGE_OPS
         ]
         frame = max(around, key=len, default=())
@@ -76,7 +76,7 @@ def _grouped(nodes: list[Node], frames: Frames, depth: int) -> list[Step]:
     sorter: graphlib.TopologicalSorter[Node | str] = graphlib.TopologicalSorter()
     for node, unit in units.items():
         members.setdefault(unit, []).append(node)
-        needed = [units[s] for s in sources(node) if s in units and s.op not in BACK_EDGE_OPS]
+        needed = [units[s] for s in node.predecessors if s in units and s.op not in BACK_EDGE_OPS]
         sorter.add(unit, *(other for other in needed if other != unit))
     return [
         unit if isinstance(unit, Node) else _loop(members[unit], frames, depth + 1)
@@ -87,7 +87,7 @@ def _grouped(nodes: list[Node], frames: Frames, depth: int) -> list[Step]:
 def _loop(nodes: list[Node], frames: Frames, depth: int) -> Loop:
     own = [node for node in nodes if len(frames[node]) == depth]
     before = [node for node in own if node.op in ENTER_OPS]
-    merges = [n for n in own if n.op in MERGE_OPS and forward_inputs(n) not in ([], inputs_of(n))]
+    merges = [n for n in own if n.op in MERGE_OPS and forward_inputs(n) not in ([], n.inputs)]
     first = {*before, *merges}
     rest = [node for node in nodes if node not in first]
     return Loop(before, merges, _grouped(rest, frames, depth), merges + rest)
@@ -121,16 +121,18 @@ def run_loop(run: Run, loop: Loop) -> None:
 
 
 def _after_trip(run: Run, merge: Node, start: Fact, before: Fact) -> Fact:
-    back = [value for value in inputs_of(merge) if value.producer.op in BACK_EDGE_OPS]
+    back = [value for value in merge.inputs if value.producer.op in BACK_EDGE_OPS]
     return widened(start, before, functools.reduce(either, map(run.result.fact, back)))
 
 
 def _count(run: Run, loop: Loop, starts: list[Fact]) -> Dim:
     counters = {
-        output(merge): Counter(start, step_of(output(merge), inputs_of(merge)[-1], run.result))
+        unchecked.output(merge): Counter(
+            start, step_of(unchecked.output(merge), merge.inputs[-1], run.result)
+        )
         for merge, start in zip(loop.merges, starts, strict=True)
     }
     for step in loop.body:
         if isinstance(step, Node) and step.op == "LoopCond":
-            return count_trips(output(step), counters, run.result)
+            return count_trips(unchecked.output(step), counters, run.result)
     return UNKNOWN

@@ -36,11 +36,11 @@ RULES: dict[str, Rule] = {}
 """The rule of each op. The files in `_rules` fill it."""
 
 
-def rule(ops: str) -> Callable[[R], R]:
-    """Return a decorator that makes a function the rule of these ops, separated by spaces."""
+def rule(ops: str | frozenset[str]) -> Callable[[R], R]:
+    """Return a decorator that makes a function the rule of a kind of op, or of ops by name."""
 
     def register(function: R) -> R:
-        RULES.update(dict.fromkeys(ops.split(), function))
+        RULES.update(dict.fromkeys(ops.split() if isinstance(ops, str) else ops, function))
         return function
 
     return register

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-from tfmsg.graph import Graph, Node, Value, inputs_of, sorted_nodes, sources, take_changes, targets
+from tfmsg.graph import Graph, Node, Value, sorted_nodes, unchecked
 from tfmsg.shapes import _loops
 from tfmsg.shapes._custom import CUSTOM_RULES
 from tfmsg.shapes._engine import Budget, Run
@@ -39,7 +39,7 @@ class ShapeTracker:
             return body.run.result.shape(value)
 
     def _catch_up(self, graph: Graph) -> None:
-        changed = take_changes(graph)
+        changed = unchecked.take_changes(graph)
         if changed is None or self._rules != CUSTOM_RULES:
             self._bodies, self._rules = {}, dict(CUSTOM_RULES)
             return
@@ -72,7 +72,7 @@ class _Body:
         nodes = [root]
         self._known.add(root)
         for node in nodes:
-            new = [s for s in dict.fromkeys(sources(node)) if s not in self._known]
+            new = [s for s in dict.fromkeys(node.predecessors) if s not in self._known]
             self._known.update(new)
             nodes += new
         nodes, run = sorted_nodes(reversed(nodes)), self.run
@@ -80,7 +80,7 @@ class _Body:
         run.visit_all(_loops.schedule(nodes, self._frames))
         run.demands.clear()
         for node in nodes if self.blocked or run.result.failures or run.result.calls else ():
-            before = (self.blocked.get(value.producer) for value in inputs_of(node))
+            before = (self.blocked.get(value.producer) for value in node.inputs)
             if found := next(filter(None, before), None) or run.result.contradiction_at(node):
                 self.blocked[node] = found
 
@@ -92,4 +92,4 @@ class _Body:
                 self.run.forget([node])
                 self.run.stale.discard(node)
                 self.blocked.pop(node, None)
-                nodes += targets(node)
+                nodes += node.successors

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tfmsg.graph import Value, inputs_of
+from tfmsg.graph import Value, source_of
+from tfmsg.ops import ADD_OPS
 from tfmsg.shapes._facts import Fact
 from tfmsg.shapes._inference import Inference
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Size, ceil_div, smaller
@@ -28,8 +29,8 @@ def step_of(before: Value, after: Value, body: Inference) -> int | None:
     """Return the number by which one trip changes a variable from `before` to `after`."""
     if (after := _origin(after)) is before:
         return 0
-    op, operands = after.producer.op, [_origin(value) for value in inputs_of(after.producer)]
-    if op in ("Add", "AddV2") and operands[1:] == [before]:
+    op, operands = after.producer.op, [_origin(value) for value in after.producer.inputs]
+    if op in ADD_OPS and operands[1:] == [before]:
         operands.reverse()
     if op not in ("Add", "AddV2", "Sub") or len(operands) != 2 or operands[0] is not before:
         return None
@@ -42,7 +43,7 @@ def count_trips(
 ) -> Dim:
     """Return how many times in a row a condition on these variables holds."""
     node = _origin(condition).producer
-    operands = inputs_of(node)
+    operands = node.inputs
     if body.fact(condition).items == (False,):
         return 0
     if len(operands) != 2 or depth > _MAX_CONDITIONS:
@@ -69,8 +70,4 @@ def _scalar(fact: Fact) -> Dim:
 
 
 def _origin(value: Value) -> Value:
-    seen = set()
-    while value.producer.op in _PASSING_OPS and inputs_of(value.producer) and value not in seen:
-        seen.add(value)
-        value = inputs_of(value.producer)[0]
-    return value
+    return source_of(value, _PASSING_OPS)

@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tfmsg.ops import JOINING_OPS
 from tfmsg.shapes._facts import MAX_ITEMS, Fact, followed_type, with_items
 from tfmsg.shapes._operands import Operands, Output
 from tfmsg.shapes._sizes import UNKNOWN, Size, is_known, may_wrap
@@ -30,7 +31,6 @@ _MOVED = {
     **dict.fromkeys(["StridedSlice", "Transpose", "Unpack"], slice(1)),
 }
 _MOST_ITEMS = max(MAX_ITEMS.values())
-_JOINING_OPS = frozenset({"Concat", "ConcatV2", "Pack"})
 _SEARCHING_OPS = frozenset({"ListDiff", "Unique", "Where"})  # Their values decide their shapes.
 
 
@@ -101,7 +101,7 @@ def follow_values(n: Operands, outputs: list[Output]) -> list[Output]:
     op, given = n.node.op, [fact.items for fact in n.inputs]
     if None in given and op in ("Equal", "NotEqual") and len(texts := _texts(n)) == 2:
         return [with_items((), ((texts[0] == texts[1]) == (op == "Equal"),), "bool")]
-    if None in given and (op not in _JOINING_OPS or not any(given[_MOVED[op]])):
+    if None in given and (op not in JOINING_OPS or not any(given[_MOVED[op]])):
         return outputs
     if op not in _SEARCHING_OPS and not all(map(_is_small, outputs)):
         return outputs

@@ -72,3 +72,15 @@ def test_check_names_a_missing_shard_where_it_belongs():
     (finding,) = tfmsg.check("model.ckpt.meta").errors
     assert "variables/model.ckpt" not in finding.message
     assert finding.message.startswith("model.ckpt.data-00000-of-00001: ")
+
+
+def test_a_model_does_not_take_the_variables_that_replaced_its_own():
+    save_scaler("a")
+    save_scaler("b")
+    a, b = tfmsg.load("a"), tfmsg.load("b")
+    with a.edit() as edit:
+        edit.variables["w"] = edit.variables["w"] * 2
+    a.save("b", force=True)
+    for use in lambda: b.save("c"), lambda: b.variables, lambda: tfmsg.freeze(b):
+        with pytest.raises(tfmsg.FailedPreconditionError, match="load the model again"):
+            use()

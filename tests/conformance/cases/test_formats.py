@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import tfmsg
 from tests.conformance.cases.support import cli, frozen_y, lookups, run
-from tfmsg.jobs._freeze._vocabulary import read_vocabulary
+from tfmsg.transforms._freeze._vocabulary import read_vocabulary
 
 
 def tfjs(**more):

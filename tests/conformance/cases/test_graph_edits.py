@@ -8,24 +8,19 @@ from numpy.testing import assert_allclose
 import tfmsg
 from tests.conformance import loaders
 from tests.conformance.cases.support import (
+    KEY,
     may_refuse,
     old_control_flow,
     run,
     run_only_output,
     save_function,
+    save_v1,
     served,
     traced,
     v1,
 )
 
-call_turns_stateful = pytest.mark.xfail(
-    raises=tfmsg.FailedPreconditionError,
-    strict=True,
-    reason="a call that turns stateful is taken for an edit of the main graph, and refused",
-)
 
-
-@call_turns_stateful
 def test_an_assertion_that_is_added_to_a_function_runs():
     tf.saved_model.save(
         tf.Module(), "m", traced(lambda x: {"y": tf.nn.relu(x)}, tf.TensorSpec([], name="x"))
@@ -290,7 +285,6 @@ def edit_at_relu(change):
 
 
 @pytest.mark.parametrize("caller", CALLERS)
-@call_turns_stateful
 def test_an_added_assertion_runs_through_every_caller(caller):
     save_function("m", lambda x: {"y": CALLERS[caller](tf.nn.relu, x)}, tf.TensorSpec([], name="x"))
     edit_at_relu(lambda body, relu: body.add("Assert", body.add("Greater", relu, 0.0), [relu]))
@@ -414,3 +408,18 @@ def test_the_declared_shape_of_a_ragged_result_follows_an_edit():
     loaded = tf.saved_model.load("out")
     size = tf.function(lambda x: tf.size(loaded.f(x).flat_values), autograph=False)
     assert size(tf.ones([2, 3])) == 12
+
+
+def test_an_assertion_in_an_old_main_graph_runs_or_is_refused():
+    save_v1("m", lambda x: (tf.nn.relu(x), None))
+
+    def add_assertion(body, relu):
+        return body.add("Assert", body.add("Greater", relu.inputs[0], 0.0), [relu.inputs[0]])
+
+    with pytest.raises(tfmsg.FailedPreconditionError) as caught:
+        edit_at_relu(add_assertion)
+    assert "would never run" in caught.value.details[0]
+    edit_at_relu(lambda body, relu: relu.control_inputs.append(add_assertion(body, relu)))
+    for load in loaders.RUNNERS:
+        with pytest.raises(Exception, match="assertion"):
+            load("out", ["serve"], KEY, {"x": np.float32(-1)})

@@ -102,23 +102,29 @@ def names_checkpoint(path: PathLike) -> bool:
 def meta_file_for(path: str) -> str:
     """Return the `.meta` file of a checkpoint's prefix on disk, and any other path as it is."""
     with contextlib.suppress(OSError):
-        if not Path(path).exists() and Path(f"{path}.meta").is_file():
-            return f"{path}.meta"
+        if Path(f"{path}.meta").is_file():
+            from tfmsg.checkpoint import is_table
+
+            if not Path(path).exists() or is_table(Path(path)):  # A V1 prefix is a file.
+                return f"{path}.meta"
     return path
 
 
 def _has_index(entries: list[Place]) -> bool:
-    return any(entry.suffix == ".index" for entry in entries)
+    """Return whether one of the files is a checkpoint's index, or a V1 checkpoint."""
+    from tfmsg.checkpoint import is_table
+
+    return any(entry.suffix == ".index" for entry in entries) or any(map(is_table, entries))
 
 
 def _latest_meta_graph(folder: Place, files: list[Place], notes: list[str]) -> Place | None:
     """Return the `.meta` file of the latest checkpoint, if a Saver wrote this folder."""
-    if _has_index(files) and any(file.suffix == ".meta" for file in files):
-        from tfmsg.checkpoint import find_index
+    if any(file.suffix == ".meta" for file in files):
+        from tfmsg.checkpoint import find_index, prefix_of
 
         with contextlib.suppress(InvalidArgumentError):  # No record says which is the latest.
             index = find_index(folder)
-            if (file := index.parent / f"{index.stem}.meta").is_file():
+            if (file := index.parent / f"{prefix_of(index)}.meta").is_file():
                 notes.append(f"{file.name} is the graph of the latest checkpoint in {folder}")
                 return file
     return None

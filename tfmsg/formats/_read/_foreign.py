@@ -57,7 +57,9 @@ def foreign_format(data: Content) -> str | None:
     """Return what the file is and what to do, as the end of "<file> is ...". None if unknown."""
     head = data[:1024]
     if data[-8:] == _CHECKPOINT_INDEX_END:
-        return f"a checkpoint's index, which holds no graph: {_USE_AS_CHECKPOINT}"
+        return (
+            f"a checkpoint's index or a V1 checkpoint, which holds no graph: {_USE_AS_CHECKPOINT}"
+        )
     for sign, what, next_step in _SIGNS:
         if re.match(sign, head, re.DOTALL):
             return f"{what}: {next_step}"

@@ -59,7 +59,7 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
     notes = weights.absences(graph)
     if _has_initializer(document):
         notes.append(
-            "only freeze, simplify and export read modelInitializer, which fills its tables"
+            "its modelInitializer, which fills its tables, joins the graph when that is written"
         )
     return GraphModel(graph, signatures, weights, notes)
 
@@ -107,8 +107,23 @@ def _messages(document: dict[str, Any]) -> tuple[pb.GraphDef, pb.MetaGraphDef]:
     signatures = pb.MetaGraphDef()
     if saved := _signature(document):
         signature = _read(pb.SignatureDef, _without_tables(saved))
-        signatures.signature_def["serving_default"].CopyFrom(signature)
+        for infos in signature.inputs, signature.outputs:
+            for key, info in infos.items():
+                _complete(info, key)
+        signatures = pb.MetaGraphDef(signature_def={"serving_default": signature})
     return _read(pb.GraphDef, document.get("modelTopology", {})), signatures
+
+
+def _complete(info: pb.TensorInfo, key: str) -> None:
+    """Say of a tensor what TensorFlow.js leaves out, and a SignatureDef would read otherwise.
+
+    There, a name without a port and a type is a node to run, and no shape is that of a scalar.
+    """
+    if info.WhichOneof("encoding") in ("name", None):
+        name = info.name or key
+        info.name = name if ":" in name else f"{name}:0"
+    if not info.HasField("tensor_shape"):
+        info.tensor_shape.unknown_rank = True
 
 
 def _without_tables(signature: dict[str, Any]) -> dict[str, Any]:

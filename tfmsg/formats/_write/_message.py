@@ -11,6 +11,7 @@ from tfmsg.errors import DataLossError, InvalidArgumentError
 from tfmsg.files import PathLike, as_path, check_file_output, write_atomically
 from tfmsg.formats._read._kinds import resolve_kind
 from tfmsg.messages import Handle, format_json, format_text, is_message, unwrap
+from tfmsg.saved_model import MetaGraph
 from tfmsg.schema import POOL, pb
 from tfmsg.wire import copy_of, serialize, try_parse
 
@@ -65,10 +66,7 @@ def lossy_payloads(message: Any) -> Iterator[tuple[Any, bytes]]:
 def _payloads(message: Any) -> Iterator[Any]:
     for graph in message.meta_graphs if isinstance(message, pb.SavedModel) else [message]:
         if isinstance(graph, pb.MetaGraphDef):
-            yield graph.meta_info_def.any_info
-            yield from (node.serialized_user_proto for node in graph.object_graph_def.nodes)
-            for collection in graph.collection_def.values():
-                yield from collection.any_list.value
+            yield from MetaGraph(graph).packed_messages()
 
 
 def save_message(

@@ -26,8 +26,13 @@ from tfmsg.formats._write._folder import (
     write_folder,
 )
 from tfmsg.formats._write._message import encode, format_of, lossy_payloads, save_message
-from tfmsg.passes import strip_default_attrs
-from tfmsg.saved_model import STANDARD_FOLDERS, ModelFiles, asset_names, has_variables
+from tfmsg.saved_model import (
+    STANDARD_FOLDERS,
+    ModelFiles,
+    asset_names,
+    has_variables,
+    strip_default_attrs,
+)
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of, try_parse
 
@@ -85,7 +90,7 @@ def save_model(
         check_folder_output(folder, files.main_file, force=force or is_vacant)
         format = format or (format_of(path) if names_graph_file else None) or "binary"
         write_folder(folder, encode(root, format), format, files, force, progress)
-    return ModelFiles(files.main_file, root) if is_in_place and files.changed else files
+    return ModelFiles(files.main_file, root) if is_in_place else files
 
 
 def _check_has_files(root: pb.SavedModel, files: ModelFiles, folder: Path) -> None:

@@ -13,7 +13,7 @@ from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.functions._arguments import refuse_op_name
 from tfmsg.functions._builder._placeholders import resolve_placeholders
 from tfmsg.functions._builder._values import BodyOutputs, BodyValue
-from tfmsg.graph import Graph, Node, add_constant, add_node, attr_dict, message_of
+from tfmsg.graph import Node, add_constant, add_node, attr_dict, graph_on, message_of
 from tfmsg.messages import FunctionDef, wrap
 from tfmsg.ops import (
     AttrLike,
@@ -76,7 +76,7 @@ class FunctionBuilder:
         self._known = {name: find_op(name, None) for name in ("Cast", "Const")}
         self._known[signature.name] = signature
         head = pb.OpDef(name=signature.name, input_arg=signature.input_arg)
-        self._body = Graph(pb.FunctionDef(signature=head), self._find)
+        self._body = graph_on(pb.FunctionDef(signature=head), self._find)
         arguments = [value.producer for value in self._body.arguments]
         self.inputs = tuple(map(self._declared, arguments, signature.input_arg))
 

@@ -11,8 +11,7 @@ from tfmsg.functions._attr_uses import INTS_ON_DEVICE
 from tfmsg.functions._engine._scope import Arg, Attrs, Scope, Signature, Tensors
 from tfmsg.functions._index import Encoded, concatenated
 from tfmsg.graph import funcs_in
-from tfmsg.ops import REF_OFFSET
-from tfmsg.schema import DataType, pb
+from tfmsg.schema import REF_OFFSET, DataType, pb
 from tfmsg.wire import delimited, encode_tag, parse, serialize
 
 Outcome: TypeAlias = tuple[bytes, list[int], list[int]]

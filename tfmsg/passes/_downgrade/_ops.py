@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tfmsg.graph import OUTPUT_SHAPES, Node, Value, connect, connect_one, make_identity, set_op
+from tfmsg.graph import OUTPUT_SHAPES, Node, Value, unchecked
 from tfmsg.ops import AttrLike, free_name
 from tfmsg.schema import DataType
 
@@ -44,14 +44,14 @@ def _cast(node: Node, value: Value, dtype: DataType) -> Value:
 
 
 def _rename(op: str, node: Node, _: Exposed) -> bool:
-    set_op(node, op, keep=list(node.proto.attr))
+    unchecked.set_op(node, op, keep=list(node.proto.attr))
     return True
 
 
 def _disable_copy_on_read(node: Node, _: Exposed) -> bool:
     """It only saves memory while a variable is read. An Identity keeps all of its edges."""
     node.proto.attr.pop(OUTPUT_SHAPES, None)
-    set_op(node, "Identity", T=DataType.DT_RESOURCE)
+    unchecked.set_op(node, "Identity", T=DataType.DT_RESOURCE)
     return True
 
 
@@ -60,8 +60,8 @@ def _batch_matmul(node: Node, _: Exposed) -> bool:
     dtype = node.attrs["Tout"]
     if not isinstance(dtype, DataType):
         return False
-    connect(node, [_cast(node, value, dtype) for value in node.inputs])
-    set_op(node, "BatchMatMulV2", keep=["adj_x", "adj_y"], T=dtype)
+    unchecked.set_inputs(node, [_cast(node, value, dtype) for value in node.inputs])
+    unchecked.set_op(node, "BatchMatMulV2", keep=["adj_x", "adj_y"], T=dtype)
     return True
 
 
@@ -72,8 +72,8 @@ def _top_k(node: Node, _: Exposed) -> bool:
     if k.dtype == types[1] == _INT32 or not all(isinstance(each, DataType) for each in types):
         return False
     older = _beside(node, "TopKV2", values, _cast(node, k, _INT32), sorted=node.attrs["sorted"])
-    connect(node, [older.outputs[0], _cast(node, older.outputs[1], types[1])])
-    make_identity(node, types)
+    unchecked.set_inputs(node, [older.outputs[0], _cast(node, older.outputs[1], types[1])])
+    unchecked.make_identity(node, types)
     return True
 
 
@@ -89,7 +89,7 @@ def _set_item(node: Node, _: Exposed) -> bool:
     size = add(
         "Maximum", add("TensorListLength", items), add("AddV2", index, add("OnesLike", index))
     )
-    connect_one(node, 0, add("TensorListResize", items, size))
+    unchecked.set_input(node, 0, add("TensorListResize", items, size))
     del node.proto.attr["resize_if_index_out_of_bounds"]
     return True
 
@@ -99,7 +99,7 @@ def _diagonal(node: Node, exposed: Exposed, position: int) -> bool:
     band = exposed.constant(node.inputs[position])
     if node.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
         return False
-    set_op(node, node.op.replace("V3", "V2"), keep=["T"])
+    unchecked.set_op(node, node.op.replace("V3", "V2"), keep=["T"])
     return True
 
 
@@ -109,7 +109,7 @@ def _projective_transform(node: Node, exposed: Exposed) -> bool:
     value = exposed.constant(fill)
     if value is None or any(value.tobytes()) or node.attrs["fill_mode"] == b"NEAREST":
         return False
-    connect(node, inputs)
+    unchecked.set_inputs(node, inputs)
     return _rename("ImageProjectiveTransformV2", node, exposed)
 
 

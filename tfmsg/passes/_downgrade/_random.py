@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfmsg.graph import OUTPUT_SHAPES, Node, Value, connect, connect_one, discard, set_op, targets
+from tfmsg.graph import OUTPUT_SHAPES, Node, Value, unchecked
 from tfmsg.ops import Release, find_release, free_name
 from tfmsg.passes._downgrade._ops import Exposed, Forms
 from tfmsg.schema import DataType
@@ -33,7 +33,7 @@ def name_the_algorithm(node: Node, release: Release, exposed: Exposed) -> Iterat
             name = free_name(f"{node.name}/philox", node.graph, {})
             philox = node.graph.constant(_PHILOX, name=name)
             philox.control_inputs = [algorithm.producer]  # This keeps it in the same loop.
-            connect_one(node, _ALGORITHM, philox.outputs[0])
+            unchecked.set_input(node, _ALGORITHM, philox.outputs[0])
             yield f"named the algorithm of {node.op}"
 
 
@@ -55,10 +55,12 @@ def _with_seed(node: Node, exposed: Exposed) -> bool:
     (seed,) = source.inputs
     if shape.dtype is None or seed.dtype is None:
         return False
-    connect(node, [shape, seed, *rest], [*node.control_inputs, *source.control_inputs])
-    set_op(node, node.op.removesuffix("V2"), keep=["dtype"], T=shape.dtype, Tseed=seed.dtype)
-    if not targets(source) and not any(value in exposed.fetched for value in source.outputs):
-        discard(node.graph, [source])
+    unchecked.set_inputs(node, [shape, seed, *rest], [*node.control_inputs, *source.control_inputs])
+    unchecked.set_op(
+        node, node.op.removesuffix("V2"), keep=["dtype"], T=shape.dtype, Tseed=seed.dtype
+    )
+    if not source.successors and not any(value in exposed.fetched for value in source.outputs):
+        unchecked.remove(node.graph, [source])
     return True
 
 
@@ -67,12 +69,12 @@ def _key_and_counter(node: Node, _: Exposed) -> bool:
     if node not in node.graph:
         return False
     node.proto.attr.pop(OUTPUT_SHAPES, None)
-    set_op(node, "StatelessRandomGetKeyCounterAlg", keep=["Tseed"])
+    unchecked.set_op(node, "StatelessRandomGetKeyCounterAlg", keep=["Tseed"])
     return True
 
 
 def _algorithm(node: Node, _: Exposed) -> bool:
-    set_op(node, "Const", dtype=DataType.DT_INT32)
+    unchecked.set_op(node, "Const", dtype=DataType.DT_INT32)
     tensor = node.proto.attr["value"].tensor
     tensor.dtype, tensor.int_val[:] = DataType.DT_INT32, [_PHILOX]
     return True

@@ -4,16 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tfmsg._progress import Progress, as_progress
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph import (
-    INTERFACE,
-    Graph,
-    Node,
-    bodies,
-    edit_library,
-    keep_functions,
-    message_of,
-    registry_of,
-)
+from tfmsg.graph import INTERFACE, Graph, Node, bodies, edit_library, keep_functions, message_of
 from tfmsg.passes._inline._expand import Expander
 from tfmsg.passes._inline._plan import KeptCall, Planner, check_size, differentiated_functions
 from tfmsg.passes._inline._separate import separate_bodies
@@ -49,7 +40,7 @@ def inline_calls(
     message, report = message_of(graph), as_progress(progress)
     marks = () if ignore_noinline else _MARKS if for_inference else (*_MARKS, INTERFACE)
     protected = {} if ignore_noinline else protected or {}
-    planner = Planner(FunctionLibrary(message.library, ops=registry_of(graph)), marks, protected)
+    planner = Planner(FunctionLibrary(message.library, ops=graph.ops), marks, protected)
     differentiated = differentiated_functions(message)
     found, plans = [], []
     seen: set[Template] = set()

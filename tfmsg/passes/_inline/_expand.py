@@ -11,24 +11,7 @@ from typing import NamedTuple
 
 from tfmsg._wording import count
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import (
-    COLOCATION,
-    Graph,
-    Node,
-    Value,
-    connect,
-    frame_name,
-    insert,
-    make_identity,
-    named_values,
-    output,
-    redirect,
-    reorder,
-    same_output,
-    set_colocation,
-    sources,
-    used_outputs,
-)
+from tfmsg.graph import COLOCATION, Graph, Node, Value, frame_name, named_values, reorder, unchecked
 from tfmsg.ops import ARG_OPS, ENTER_OPS, FLOW_OPS, HANDLE_OPS, UniqueNames, merge_devices
 from tfmsg.passes._inline._plan import place_of
 from tfmsg.passes._inline._template import Template
@@ -76,14 +59,14 @@ class Expander:
         args, gate = self._start(site, scope, added)
         copies = {arg.producer: value.producer for arg, value in args.items()}
         for node, proto in zip(template.nodes, template.protos, strict=True):
-            copies[node] = insert(self._graph, proto, name=f"{scope}/{node.name}")
+            copies[node] = unchecked.add(self._graph, proto, name=f"{scope}/{node.name}")
 
         def wire(node: Node, inputs: Sequence[Value], controls: Sequence[Node]) -> None:
-            values = [args.get(v) or same_output(copies[v.producer], v) for v in inputs]
+            values = [args.get(v) or unchecked.same_output(copies[v.producer], v) for v in inputs]
             after = [copies[other] for other in controls]
             if gate and all(n.op in ARG_OPS for n in (*controls, *(v.producer for v in inputs))):
                 after += gate
-            connect(node, values, after)
+            unchecked.set_inputs(node, values, after)
 
         frames: dict[str, str] = {}
         names = {node.name: copy.name for node, copy in copies.items()}
@@ -91,7 +74,7 @@ class Expander:
         for node in template.nodes:
             wire(copy := copies[node], node.inputs[:], node.control_inputs[:])
             if COLOCATION in copy.proto.attr:
-                set_colocation(copy, names.get)
+                unchecked.set_colocation(copy, names.get)
             if call.device:
                 copy.device = merge_devices(copy.device, call.device)
             if node.op in ENTER_OPS:  # Two copies of a loop must not share a frame.
@@ -102,22 +85,24 @@ class Expander:
             added.append(_Site(copy, inner, is_ordered, in_flow) if inner else copy)
         if call.op == template.name:
             self._keep_lists(call, template.ret_types, added)
-        make_identity(call, template.ret_types)
+        unchecked.make_identity(call, template.ret_types)
         wire(call, template.returns, template.awaited)
         self._advance(len(template.nodes))
         return added
 
     def _keep_lists(self, call: Node, types: Sequence[int], added: list[_Site | Node]) -> None:
         """Give a node of its own to each list of the call's outputs that is returned whole."""
-        for whole in (value for value in used_outputs(call) if value.port is None):
+        for whole in (value for value in call.used_outputs if value.port is None):
             values = named_values(call, arg := whole.name.partition(":")[2])
             if whole in values:
                 raise InvalidArgumentError(
                     f"{place_of(self._graph.name, call.name)} has no output {arg!r}"
                 )
-            added.append(node := insert(self._graph, pb.NodeDef(name=f"{call.name}/{arg}"), values))
-            make_identity(node, [types[value.port or 0] for value in values])
-            redirect(whole, output(node, "output"))
+            added.append(
+                node := unchecked.add(self._graph, pb.NodeDef(name=f"{call.name}/{arg}"), values)
+            )
+            unchecked.make_identity(node, [types[value.port or 0] for value in values])
+            unchecked.replace_all_uses_with(whole, unchecked.output(node, "output"))
 
     def _start(
         self, site: _Site, scope: str, added: list[_Site | Node]
@@ -133,13 +118,16 @@ class Expander:
 
         def add(name: str, inputs: list[Value], types: list[int], after: list[Node]) -> Node:
             proto = pb.NodeDef(name=f"{scope}/{name}", device=call.device)
-            make_identity(node := insert(self._graph, proto, inputs, after), types)
+            unchecked.make_identity(node := unchecked.add(self._graph, proto, inputs, after), types)
             added.append(node)
             return node
 
         if site.in_flow:  # A control edge from a Switch would not tell which branch was taken.
             typed = zip(template.args, values, template.arg_types, strict=True)
-            values = [output(add(arg.producer.name, [v], [dtype], [])) for arg, v, dtype in typed]
+            values = [
+                unchecked.output(add(arg.producer.name, [v], [dtype], []))
+                for arg, v, dtype in typed
+            ]
         if site.in_flow or site.is_ordered:
             controls += [v.producer for v in values if not _is_always_ready(v.producer)]
         gate = [add("start", [], [], controls)] if controls else []
@@ -148,4 +136,4 @@ class Expander:
 
 def _is_always_ready(node: Node) -> bool:
     """Return whether waiting for the node would order nothing."""
-    return (node.op in HANDLE_OPS or node.op in ARG_OPS) and not sources(node)
+    return (node.op in HANDLE_OPS or node.op in ARG_OPS) and not node.predecessors

@@ -20,7 +20,15 @@ _Key = tuple[str, bytes]
 
 
 class KeptCall(NamedTuple):
-    """A call that stays. `requested` is whether the model asks for that, as with a mark."""
+    """A call that inlining leaves as it is.
+
+    Attributes:
+        caller: The function that has the call, or None for the graph.
+        node: The name of the call's node.
+        callee: The function that it calls.
+        reason: Why it stays.
+        requested: Whether the model asks for that, as with the mark `_noinline`.
+    """
 
     caller: str | None
     node: str

@@ -6,7 +6,7 @@ if two nodes need different rewrites of one.
 
 from collections.abc import Iterable
 
-from tfmsg.graph import Graph, Node, edit_library, node_references, registry_of
+from tfmsg.graph import Graph, Node, edit_library, node_references
 from tfmsg.ops import CONTROL_FLOW_OPS, OpRegistry, UniqueNames
 from tfmsg.passes._inline._plan import check_size
 from tfmsg.schema import pb
@@ -16,7 +16,7 @@ def separate_bodies(graph: Graph, copies: Iterable[Node]) -> None:
     """Duplicate each function that one of the `copies` shares with another loop or branch."""
     places = {(node.graph.name, node.name) for node in copies if node.op in CONTROL_FLOW_OPS}
     if places:
-        edit_library(graph, lambda message: _separate(message, places, registry_of(graph)))
+        edit_library(graph, lambda message: _separate(message, places, graph.ops))
 
 
 def _separate(graph: pb.GraphDef, copies: set[tuple[str | None, str]], ops: OpRegistry) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph import Graph, Node, output, shared_name
+from tfmsg.graph import Node, graph_on, shared_name, unchecked
 from tfmsg.ops import FLOW_OPS
 from tfmsg.schema import pb
 from tfmsg.wire import parse
@@ -25,9 +25,9 @@ class Template:
         result = library.instantiate(self.name, attrs)
         data = result.SerializeToString()
         self.arg_types, self.ret_types = list(result.arg_types()), list(result.ret_types())
-        graph = Graph(parse(pb.GraphDef, data))
+        graph = graph_on(parse(pb.GraphDef, data))
         nodes, first, last = list(graph), len(self.arg_types), len(graph) - len(self.ret_types)
-        self.args = [output(node) for node in nodes[:first]]
+        self.args = [unchecked.output(node) for node in nodes[:first]]
         self.nodes, self.protos = nodes[first:last], function.node_def[:]
         self.returns = [node.inputs[0] for node in nodes[last:]]
         control_names = sorted(set(function.control_ret.values()))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfmsg import tensors
 from tfmsg.errors import Error
-from tfmsg.graph import OUTPUT_SHAPES, Graph, Node, connect, insert, output, set_op
+from tfmsg.graph import OUTPUT_SHAPES, Graph, Node, unchecked
 from tfmsg.schema import DataType, pb
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Constants:
         if (held := self.aside.get(node)) is not None:
             return held() if callable(held) else held
         try:
-            return output(node).constant
+            return unchecked.output(node).constant
         except Error:  # It stays as it is, for TensorFlow to judge.
             return None
 
@@ -62,7 +62,7 @@ class Constants:
 
     def add(self, graph: Graph, name: str, array: Array, after: Iterable[Node] = ()) -> Node:
         """Add a Const that waits for the nodes in `after`, under this name or the next free one."""
-        node = insert(graph, pb.NodeDef(name=name))
+        node = unchecked.add(graph, pb.NodeDef(name=name))
         self.room -= self.size(node)
         self.write(node, array, after)
         return node
@@ -74,7 +74,7 @@ class Constants:
         self.forget(node)
         dtype = tensors.as_data_type(array.dtype)
         _make_empty_constant(node, dtype)
-        connect(node, (), after)
+        unchecked.set_inputs(node, (), after)
         if not compact and dtype.size and array.nbytes > LARGE_BYTES and node.graph.name is None:
             self.hold(node, dtype, array.shape, array)
         else:
@@ -101,4 +101,4 @@ class Constants:
 
 def _make_empty_constant(node: Node, dtype: DataType) -> None:
     node.proto.attr.clear()
-    set_op(node, "Const", dtype=dtype)
+    unchecked.set_op(node, "Const", dtype=dtype)

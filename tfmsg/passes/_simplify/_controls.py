@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfmsg.graph import Node, connect, inputs_of, output
+from tfmsg.graph import Node, unchecked
 from tfmsg.ops import ENTER_OPS, MERGE_OPS
 from tfmsg.passes._guards import Guards
 from tfmsg.passes._simplify._sweep import Sweep
@@ -23,7 +23,7 @@ def remove_idle_controls(sweep: Sweep) -> None:
         if kept and node.op == "Const" and not has_loops and _users_wait(sweep, node):
             kept = []
         if len(kept) < len(controls):
-            connect(node, inputs_of(node), kept)
+            unchecked.set_inputs(node, node.inputs, kept)
             guards.update(node)
             released += controls
     if idle := {node for node in graph.control_outputs if not guards.of(node)}:
@@ -36,7 +36,7 @@ def remove_idle_controls(sweep: Sweep) -> None:
 def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
     if node.op in MERGE_OPS:  # It does not wait for all of its inputs.
         return [other for other in controls if guards.of(other)]
-    kept, covered = [], guards.of(*inputs_of(node))
+    kept, covered = [], guards.of(*node.inputs)
     for other in reversed(controls):  # Later nodes tend to come after the earlier ones.
         if not guards.covers(covered, own := guards.of(other)):
             kept.append(other)
@@ -50,9 +50,9 @@ def _users_wait(sweep: Sweep, constant: Node) -> bool:
         return False
     if constant in sweep.graph.control_outputs:
         return False
-    guards, value = sweep.guards, output(constant)
+    guards, value = sweep.guards, unchecked.output(constant)
     for user in value.consumers:
-        others = [each for each in inputs_of(user) if each is not value]
+        others = [each for each in user.inputs if each is not value]
         is_plain = user in sweep.graph and user.op not in MERGE_OPS
         if not (is_plain and guards.covers(guards.of(*others), guards.of(constant))):
             return False

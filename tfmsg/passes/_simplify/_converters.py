@@ -1,6 +1,6 @@
 """Setting the attrs that mean nothing new to TensorFlow, and without which converters fail."""
 
-from tfmsg.graph import callees, op_of
+from tfmsg.graph import callees
 from tfmsg.passes._simplify._dead import has_stray_effects
 from tfmsg.passes._simplify._sweep import Sweep
 
@@ -18,7 +18,7 @@ def suit_converters(sweep: Sweep) -> None:
         functions = callees(node, list(attrs)) if _LOWER in attrs else ()
         if _LOWER in attrs and not any(has_stray_effects(sweep, each) for each in functions):
             attrs[_LOWER].b = False
-        if node.op in _SPELLED_OUT and (op := op_of(node)):
+        if node.op in _SPELLED_OUT and (op := node.op_def):
             for attr in op.attr:
                 if attr.name not in attrs and attr.HasField("default_value"):
                     attrs[attr.name].CopyFrom(attr.default_value)

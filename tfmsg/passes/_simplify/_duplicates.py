@@ -6,25 +6,19 @@ import collections
 import hashlib
 from collections.abc import Hashable
 
-from tfmsg.graph import (
-    OUTPUT_SHAPES,
-    Node,
-    inputs_of,
-    op_of,
-    output,
-    recorded_shape,
-    redirect,
-    redirect_controls,
-    same_output,
-    used_outputs,
+from tfmsg.graph import OUTPUT_SHAPES, Node, recorded_shape, unchecked
+from tfmsg.ops import (
+    COMMUTATIVE_OPS,
+    INPUT_OPS,
+    OLD_CONTROL_FLOW_OPS,
+    SWITCH_OPS,
+    attrs_with_defaults,
 )
-from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, INPUT_OPS, MERGE_OPS, attrs_with_defaults
 from tfmsg.passes._simplify._sweep import Sweep
 from tfmsg.schema import DataType
 from tfmsg.wire import serialize
 
-_UNIQUE_OPS = INPUT_OPS | ENTER_OPS | EXIT_OPS | MERGE_OPS | BACK_EDGE_OPS | {"LoopCond"}
-_SYMMETRIC_OPS = {"AddV2", "Equal", "LogicalAnd", "LogicalOr", "Mul", "NotEqual"}
+_UNIQUE_OPS = INPUT_OPS | (OLD_CONTROL_FLOW_OPS - SWITCH_OPS)
 _IGNORED_ATTRS = {OUTPUT_SHAPES, "_class"}
 _SAMPLE = 16
 
@@ -33,7 +27,9 @@ def merge_duplicates(sweep: Sweep) -> None:
     """Give the users of each later duplicate the first one."""
     constants: dict[Hashable, list[Node]] = collections.defaultdict(list)
     for node in sweep.nodes({"Const"}):
-        constants[output(node).dtype, recorded_shape(output(node)), _place(node)].append(node)
+        constants[
+            unchecked.output(node).dtype, recorded_shape(unchecked.output(node)), _place(node)
+        ].append(node)
     for nodes in constants.values():
         for alike in _by_value(sweep, nodes, whole=False):  # This spares hashing all weights.
             for first, *others in _by_value(sweep, alike, whole=True):
@@ -41,7 +37,7 @@ def merge_duplicates(sweep: Sweep) -> None:
                     _merge(sweep, node, first)
     firsts: dict[Hashable, Node] = {}
     for node in sweep.nodes():
-        if inputs_of(node) and _can_merge(sweep, node):
+        if node.inputs and _can_merge(sweep, node):
             _merge(sweep, node, firsts.setdefault(_key(node), node))
 
 
@@ -51,7 +47,7 @@ def _by_value(sweep: Sweep, nodes: list[Node], *, whole: bool) -> list[list[Node
         return []
     groups = collections.defaultdict(list)
     for node in nodes:
-        if (array := sweep.array(output(node))) is None:
+        if (array := sweep.array(unchecked.output(node))) is None:
             continue
         # A Const can repeat one value over a huge shape, so cap what is expanded.
         part = array.flat[: None if whole and any(array.strides) else _SAMPLE]
@@ -65,7 +61,7 @@ def _can_merge(sweep: Sweep, node: Node) -> bool:
     if node.op in _UNIQUE_OPS or sweep.is_impure(node):
         return False
     # Converters follow each tensor list from where it is made.
-    return all(value.dtype != DataType.DT_VARIANT for value in used_outputs(node))
+    return all(value.dtype != DataType.DT_VARIANT for value in node.used_outputs)
 
 
 def _place(node: Node) -> Hashable:
@@ -73,22 +69,22 @@ def _place(node: Node) -> Hashable:
 
 
 def _key(node: Node) -> Hashable:
-    op = op_of(node)
+    op = node.op_def
     attrs = attrs_with_defaults(node.proto, op) if op else node.proto.attr
     names = sorted(set(attrs) - _IGNORED_ATTRS)
     values = tuple((name, serialize(attrs[name], deterministic=True)) for name in names)
-    inputs = (frozenset if node.op in _SYMMETRIC_OPS else tuple)(inputs_of(node))
+    inputs = (frozenset if node.op in COMMUTATIVE_OPS else tuple)(node.inputs)
     return node.op, inputs, values, _place(node)
 
 
 def _merge(sweep: Sweep, node: Node, first: Node) -> None:
-    is_result = any(user not in sweep.graph for v in used_outputs(node) for user, _ in v.uses)
+    is_result = any(user not in sweep.graph for v in node.used_outputs for user, _ in v.uses)
     if node is first or sweep.must_stay(node) or is_result:
         return
     record = first.proto.attr.get(OUTPUT_SHAPES)
     if first.op != "Const" and record != node.proto.attr.get(OUTPUT_SHAPES):
         first.proto.attr.pop(OUTPUT_SHAPES, None)  # It may be false, and TensorFlow would trust it.
-    for value in used_outputs(node):
-        redirect(value, same_output(first, value))
-    redirect_controls(node, [first])
+    for value in node.used_outputs:
+        unchecked.replace_all_uses_with(value, unchecked.same_output(first, value))
+    unchecked.replace_control_uses(node, [first])
     sweep.remove(node)

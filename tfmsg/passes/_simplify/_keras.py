@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tfmsg.graph import Node, Value, connect, inputs_of, insert, output, set_op
+from tfmsg.graph import Node, Value, unchecked
 from tfmsg.ops import RESHAPE_OPS
 from tfmsg.passes._simplify._reshapes import can_skip, constant_for, reconnect
 from tfmsg.passes._simplify._sweep import Sweep, only_user
@@ -20,11 +20,11 @@ def rewrite_keras_layers(sweep: Sweep) -> None:
     if sweep.trainable:
         return
     for node in sweep.nodes({"Erfc", "Reshape"}):
-        if not inputs_of(node):
+        if not node.inputs:
             continue
         if node.op == "Erfc":
             _use_erf(sweep, node)
-        elif output(node).dtype == DataType.DT_FLOAT:
+        elif unchecked.output(node).dtype == DataType.DT_FLOAT:
             _use_resize(sweep, node)
 
 
@@ -34,29 +34,31 @@ def _use_erf(sweep: Sweep, erfc: Node) -> None:
     The sum rounds the far tail to zero. That is harmless in an activation, but not in a
     probability, whose logarithm may be taken. So the rest of the GELU must be there too.
     """
-    scaled, dtype = inputs_of(erfc)[0].producer, output(erfc).dtype
-    negated = _multiplied_by(sweep, output(scaled), math.sqrt(0.5))
+    scaled, dtype = erfc.inputs[0].producer, unchecked.output(erfc).dtype
+    negated = _multiplied_by(sweep, unchecked.output(scaled), math.sqrt(0.5))
     if negated is None or negated.producer.op != "Neg" or not can_skip(sweep, negated.producer):
         return
-    x = inputs_of(negated.producer)[0]
+    x = negated.producer.inputs[0]
     if dtype is None or not _sole_user(sweep, scaled) or not _ends_gelu(sweep, erfc, x):
         return
-    connect(scaled, [x if value is negated else value for value in inputs_of(scaled)])
+    unchecked.set_inputs(scaled, [x if value is negated else value for value in scaled.inputs])
 
     def add(op: str, *inputs: Value, **types: int) -> Value:
         proto = pb.NodeDef(name=f"{erfc.name}/{op}", device=erfc.device)
-        set_op(node := insert(sweep.graph, proto, inputs), op, (), **types)
-        return output(node)
+        unchecked.set_op(node := unchecked.add(sweep.graph, proto, inputs), op, (), **types)
+        return unchecked.output(node)
 
     if dtype in _NARROW_FLOATS:  # In these, the sum would lose most digits of a negative result.
         wide = DataType.DT_FLOAT
-        erf = add("Erf", add("Cast", output(scaled), SrcT=dtype, DstT=wide), T=wide)
-        connect(erfc, [add("AddV2", erf, constant_for(sweep, erfc, "one", 1, "float32"), T=wide)])
-        set_op(erfc, "Cast", SrcT=wide, DstT=dtype)
+        erf = add("Erf", add("Cast", unchecked.output(scaled), SrcT=dtype, DstT=wide), T=wide)
+        unchecked.set_inputs(
+            erfc, [add("AddV2", erf, constant_for(sweep, erfc, "one", 1, "float32"), T=wide)]
+        )
+        unchecked.set_op(erfc, "Cast", SrcT=wide, DstT=dtype)
     else:
         one = constant_for(sweep, erfc, "one", 1, dtype.numpy_dtype.name)
-        connect(erfc, [add("Erf", output(scaled), T=dtype), one])
-        set_op(erfc, "AddV2", T=dtype)
+        unchecked.set_inputs(erfc, [add("Erf", unchecked.output(scaled), T=dtype), one])
+        unchecked.set_op(erfc, "AddV2", T=dtype)
     sweep.release([negated.producer])
 
 
@@ -65,14 +67,16 @@ def _ends_gelu(sweep: Sweep, erfc: Node, x: Value) -> bool:
     product = _sole_user(sweep, erfc)
     if product is None or product.op != "Mul":
         return False
-    if any(_multiplied_by(sweep, factor, 0.5) is x for factor in inputs_of(product)):
+    if any(_multiplied_by(sweep, factor, 0.5) is x for factor in product.inputs):
         return True
     last = _sole_user(sweep, product)
     if last is None or last.op != "Mul":
         return False
-    if x in inputs_of(product):
-        return _multiplied_by(sweep, output(last), 0.5) is output(product)
-    return x in inputs_of(last) and _multiplied_by(sweep, output(product), 0.5) is output(erfc)
+    if x in product.inputs:
+        return _multiplied_by(sweep, unchecked.output(last), 0.5) is unchecked.output(product)
+    return x in last.inputs and _multiplied_by(
+        sweep, unchecked.output(product), 0.5
+    ) is unchecked.output(erfc)
 
 
 def _sole_user(sweep: Sweep, node: Node) -> Node | None:
@@ -81,7 +85,7 @@ def _sole_user(sweep: Sweep, node: Node) -> Node | None:
 
 def _multiplied_by(sweep: Sweep, product: Value, number: float) -> Value | None:
     """Return the other factor of a Mul by this number, as nearly as a 16-bit float holds it."""
-    node, factors = product.producer, inputs_of(product.producer)
+    node, factors = product.producer, product.producer.inputs
     if node.op != "Mul" or len(factors) != 2 or node in sweep.pinned:
         return None
     for value, other in factors, factors[::-1]:
@@ -94,8 +98,8 @@ def _multiplied_by(sweep: Sweep, product: Value, number: float) -> Value | None:
 def _float_constant(sweep: Sweep, value: Value) -> float | None:
     """Return the one number in a Const, even behind the Cast that mixed precision adds."""
     node = value.producer
-    is_cast = node.op == "Cast" and node not in sweep.pinned and inputs_of(node)
-    origin = inputs_of(node)[0] if is_cast else value
+    is_cast = node.op == "Cast" and node not in sweep.pinned and node.inputs
+    origin = node.inputs[0] if is_cast else value
     if not all(each.dtype and each.dtype.is_floating for each in (origin, value)):
         return None
     array = sweep.array(origin)
@@ -104,12 +108,12 @@ def _float_constant(sweep: Sweep, value: Value) -> float | None:
 
 def _use_resize(sweep: Sweep, reshape: Node) -> None:
     """Turn the repeating of an image's rows and then its columns into ResizeNearestNeighbor."""
-    steps = [output(reshape)]
+    steps = [unchecked.output(reshape)]
     for ops in {"Tile"}, RESHAPE_OPS, {"Tile"}, RESHAPE_OPS, ():
         node = steps[-1].producer
         if not (node is reshape or can_skip(sweep, node)):
             return
-        steps.append(inputs_of(node)[0])
+        steps.append(node.inputs[0])
         if ops and steps[-1].producer.op not in ops:
             return
     # The batch needs no comparing: a Reshape keeps the number of elements.
@@ -125,5 +129,5 @@ def _use_resize(sweep: Sweep, reshape: Node) -> None:
     if keeps_batch and sizes[1:] == [*rows, *columns, (h * p, w * q, c)]:
         size = constant_for(sweep, reshape, "size", [h * p, w * q], "int32")
         reconnect(sweep, reshape, [steps[-1], size])
-        set_op(reshape, "ResizeNearestNeighbor", T=DataType.DT_FLOAT)
+        unchecked.set_op(reshape, "ResizeNearestNeighbor", T=DataType.DT_FLOAT)
         reshape.proto.attr["half_pixel_centers"].b = True

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfmsg.graph import Node, connect, inputs_of, output, set_op, sources, string_attr
+from tfmsg.graph import Node, string_attr, unchecked
 from tfmsg.passes._simplify._sweep import Sweep, only_user
 from tfmsg.schema import DataType
 
@@ -18,9 +18,9 @@ _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE, DataType.DT_HALF
 def merge_into_layers(sweep: Sweep) -> None:
     """Merge each layer with the node before it, and the node after it that undoes that."""
     for node in sweep.nodes({"MatMul", *_CONVOLUTION_OPS}):
-        inputs = inputs_of(node)
+        inputs = node.inputs
         before = inputs[0].producer if len(inputs) == 2 else node
-        if before is node or before in sweep.pinned or not inputs_of(before):
+        if before is node or before in sweep.pinned or not before.inputs:
             continue
         if node.op == "MatMul" and before.op == "Reshape":
             _multiply_batch(sweep, node, before)
@@ -29,7 +29,7 @@ def merge_into_layers(sweep: Sweep) -> None:
 
 
 def _is_plain(sweep: Sweep, layer: Node) -> bool:
-    attrs, window = layer.proto.attr, sweep.facts.fact(inputs_of(layer)[1]).shape
+    attrs, window = layer.proto.attr, sweep.facts.fact(layer.inputs[1]).shape
     has_defaults = string_attr(attrs, "data_format") in ("", "NHWC")
     has_defaults &= set(_numbers(layer, "dilations")) <= {1}
     ranks = {len(window or ()), len(_numbers(layer, "strides"))}
@@ -42,12 +42,12 @@ def _numbers(layer: Node, name: str) -> list[int]:
 
 def _move_inputs(sweep: Sweep, layer: Node, last: Node) -> bool:
     """Give `last` the layer's weights and what came before the layer's input, if that is safe."""
-    first, weights = inputs_of(layer)
-    inputs, guards = [inputs_of(first.producer)[0], weights], sweep.guards
+    first, weights = layer.inputs
+    inputs, guards = [first.producer.inputs[0], weights], sweep.guards
     if last in sweep.pinned or not guards.covers(guards.of(*inputs), guards.of(last)):
         return False
-    released = sources(last)
-    connect(last, inputs)
+    released = last.predecessors
+    unchecked.set_inputs(last, inputs)
     last.device = layer.device
     sweep.release(released)
     return True
@@ -56,10 +56,10 @@ def _move_inputs(sweep: Sweep, layer: Node, last: Node) -> bool:
 def _pad_within(sweep: Sweep, layer: Node, pad: Node) -> None:
     """Turn a Pad into "SAME" padding, if it adds just those zeros."""
     facts, strides = sweep.facts, _numbers(layer, "strides")
-    sizes, window = (facts.fact(v).shape or () for v in (inputs_of(pad)[0], inputs_of(layer)[1]))
+    sizes, window = (facts.fact(v).shape or () for v in (pad.inputs[0], layer.inputs[1]))
     if len(sizes) == 4:
         rows, columns = (_same_padding(window[at - 1], strides[at], sizes[at]) for at in (1, 2))
-        is_same = facts.fact(inputs_of(pad)[-1]).items == (0, 0, *rows, *columns, 0, 0)
+        is_same = facts.fact(pad.inputs[-1]).items == (0, 0, *rows, *columns, 0, 0)
         if is_same and rows and columns and _move_inputs(sweep, layer, layer):
             layer.proto.attr["padding"].s = b"SAME"
 
@@ -74,13 +74,18 @@ def _same_padding(window: Any, stride: int, size: Any) -> tuple[int, ...]:
 
 def _multiply_batch(sweep: Sweep, product: Node, flatten: Node) -> None:
     """This is how tf_keras applies a Dense layer to more than two dimensions."""
-    restore, attrs, dtype = only_user(product), product.attrs, output(product).dtype
+    restore, attrs, dtype = only_user(product), product.attrs, unchecked.output(product).dtype
     is_plain = attrs["transpose_a"] is attrs["transpose_b"] is False
     if restore is None or restore.op != "Reshape" or not is_plain:
         return
-    values = inputs_of(flatten)[0], inputs_of(product)[1], output(flatten), output(restore)
+    values = (
+        flatten.inputs[0],
+        product.inputs[1],
+        unchecked.output(flatten),
+        unchecked.output(restore),
+    )
     before, matrix, rows, after = (sweep.facts.fact(value).shape or () for value in values)
     if dtype not in _FLOATS or len(before) < 3 or len(matrix) != 2 or rows[-1:] != before[-1:]:
         return
     if after == (*before[:-1], matrix[1]) and _move_inputs(sweep, product, restore):
-        set_op(restore, "BatchMatMulV2", T=dtype or 0)
+        unchecked.set_op(restore, "BatchMatMulV2", T=dtype or 0)

@@ -2,7 +2,7 @@
 
 import re
 
-from tfmsg.graph import reorder, set_name, shared_name, sorted_nodes
+from tfmsg.graph import reorder, shared_name, sorted_nodes, unchecked
 from tfmsg.ops import INPUT_OPS, is_node_name
 from tfmsg.passes._simplify._sweep import Sweep
 
@@ -18,5 +18,5 @@ def shorten_names(sweep: Sweep) -> None:
         if name in graph or name in taken or not is_node_name(name) or sweep.must_stay(node):
             continue
         if node.op not in INPUT_OPS and shared_name(node.proto) != node.name:
-            set_name(node, name)
+            unchecked.set_name(node, name)
     reorder(graph, sorted_nodes(graph))

@@ -36,12 +36,14 @@ class Options(NamedTuple):
         strip_asserts: Also remove the assertions that may fail.
         ignore_noinline: Also inline the calls that are marked to stay.
         trainable: Gradients may still be taken, so calls and the marks that steer them stay.
+        is_inlined: The graph has just been inlined, so only the calls that passes make are left.
     """
 
     skip: Collection[str] = ()
     strip_asserts: bool = False
     ignore_noinline: bool = False
     trainable: bool = False
+    is_inlined: bool = False
 
     @classmethod
     def of(cls, skip: str | Iterable[str], strip_asserts: bool) -> Options:

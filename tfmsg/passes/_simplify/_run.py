@@ -14,19 +14,18 @@ from tfmsg.graph import (
     Node,
     Value,
     callers,
+    drop_unused_functions,
     forget_shapes,
     gradients_of,
-    inputs_of,
     message_of,
-    output,
     recorded_shape,
+    unchecked,
     upstream,
 )
 from tfmsg.ops import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, INPUT_OPS, VARIABLE_OPS
 from tfmsg.passes._guards import overwritten_nodes, works_in_place
 from tfmsg.passes._inline import inline_calls
 from tfmsg.passes._inline._plan import differentiated_functions
-from tfmsg.passes._prune import drop_unused_functions
 from tfmsg.passes._simplify._asserts import remove_asserts
 from tfmsg.passes._simplify._branches import take_branches
 from tfmsg.passes._simplify._constants import Constants
@@ -111,7 +110,7 @@ def _forget_refuted_shapes(graph: Graph) -> None:
     recording = {
         node
         for node in graph
-        if inputs_of(node) and (OUTPUT_SHAPES in node.proto.attr or node.op in CONTROL_FLOW_OPS)
+        if node.inputs and (OUTPUT_SHAPES in node.proto.attr or node.op in CONTROL_FLOW_OPS)
     }
     if recording:
         facts = infer(graph)
@@ -128,7 +127,7 @@ class _Run:
     ) -> None:
         self._graph, self._names, self._options, self.constants = graph, names, options, constants
         self._called = [name for name in names if name is not None]
-        self._has_new_calls = True
+        self._has_new_calls = not options.is_inlined
 
     def inline_and_prune(self) -> None:
         graph, options = self._graph, self._options
@@ -222,9 +221,9 @@ class _Run:
                 given |= dict.fromkeys(node.outputs, TensorShape(None))
         if body.name is None:
             for node in self.constants.aside:
-                given.setdefault(output(node), recorded_shape(output(node)))
+                given.setdefault(unchecked.output(node), recorded_shape(unchecked.output(node)))
         for node in filter(_may_be_resized, body):
-            given[output(node)] = TensorShape(None)
+            given[unchecked.output(node)] = TensorShape(None)
         return infer(body, given, recorded=False)
 
 
@@ -232,5 +231,5 @@ def _may_be_resized(node: Node) -> bool:
     """Return whether the node is a TensorFlow 1 variable that an Assign may give another shape."""
     if node.op != "VariableV2":
         return False
-    users = output(node).consumers
+    users = unchecked.output(node).consumers
     return any(user.op == "Assign" and not user.attrs["validate_shape"] for user in users)

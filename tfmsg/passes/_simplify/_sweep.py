@@ -6,17 +6,7 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfmsg.graph import (
-    Node,
-    Value,
-    discard,
-    insert,
-    is_used,
-    make_identity,
-    sorted_nodes,
-    sources,
-    targets,
-)
+from tfmsg.graph import Node, Value, sorted_nodes, unchecked
 from tfmsg.ops import INPUT_OPS, SWITCH_OPS
 from tfmsg.passes._guards import (
     Guards,
@@ -122,15 +112,17 @@ class Sweep:
             if node.op == "Const":
                 found += node.control_inputs
             elif node.op in SWITCH_OPS:  # A control edge from it would not tell which side ran.
-                found.append(insert(self.graph, pb.NodeDef(name=f"{node.name}/pivot"), [value]))
-                make_identity(found[-1], [value.dtype or 0])
+                found.append(
+                    unchecked.add(self.graph, pb.NodeDef(name=f"{node.name}/pivot"), [value])
+                )
+                unchecked.make_identity(found[-1], [value.dtype or 0])
             else:
                 found.append(node)
         return found
 
     def remove(self, *nodes: Node) -> None:
         """Remove nodes that nothing else uses, and then all that only they used."""
-        before = [source for node in nodes for source in sources(node)]
+        before = [source for node in nodes for source in node.predecessors]
         self._discard(nodes)
         self.release(before)
 
@@ -139,8 +131,8 @@ class Sweep:
         self.has_changed = True
         pending = list(nodes)
         for node in pending:
-            if node in self.graph and not is_used(node) and self._is_spare(node):
-                pending += sources(node)
+            if node in self.graph and not node.is_used and self._is_spare(node):
+                pending += node.predecessors
                 self._discard([node])
 
     def _is_spare(self, node: Node) -> bool:
@@ -149,10 +141,10 @@ class Sweep:
     def _discard(self, nodes: Collection[Node]) -> None:
         for node in nodes:
             self.constants.forget(node)
-        discard(self.graph, nodes)
+        unchecked.remove(self.graph, nodes)
 
 
 def only_user(node: Node) -> Node | None:
     """Return the node that takes this one's output, if that is its one edge."""
-    found = targets(node)
+    found = node.successors
     return found[0] if len(found) == 1 and not node.control_consumers else None

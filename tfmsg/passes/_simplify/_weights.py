@@ -10,18 +10,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from tfmsg.graph import (
-    Node,
-    Value,
-    connect,
-    inputs_of,
-    make_identity,
-    output,
-    set_op,
-    sources,
-    string_attr,
-)
-from tfmsg.ops import RESHAPE_OPS
+from tfmsg.graph import Node, Value, string_attr, unchecked
+from tfmsg.ops import ADD_OPS, BATCH_NORM_OPS, RESHAPE_OPS
 from tfmsg.passes._simplify._constants import Array
 from tfmsg.passes._simplify._sweep import Sweep, only_user
 from tfmsg.schema import DataType
@@ -32,7 +22,6 @@ _RANKS = {
     **dict.fromkeys(["MatMul", "BatchMatMulV2"], 2),
     "Conv3D": 5,
 }
-_BATCH_NORM_OPS = {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
 _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Narrower ones would round the weights too much.
 _MOST_CHANNELS = 2**24  # A Const can repeat one value over a huge shape, so cap what is expanded.
 # With a larger weight or scale, a product could overflow in one order of steps and not in another.
@@ -74,7 +63,7 @@ def fold_into_weights(sweep: Sweep) -> None:
     import numpy as np
 
     for layer in sweep.nodes(_RANKS):
-        inputs = inputs_of(layer)
+        inputs = layer.inputs
         if len(inputs) < 2 or inputs[1].producer.op != "Const" or inputs[1].dtype not in _FLOATS:
             continue
         dims = sweep.facts.fact(inputs[1]).shape
@@ -102,7 +91,7 @@ def _may_have_groups(sweep: Sweep, layer: Node, dims: tuple[Any, ...]) -> bool:
     """Return whether a convolution's image may have more channels than its weights."""
     if not layer.op.startswith("Conv"):
         return False
-    image = output(layer) if "Backprop" in layer.op else inputs_of(layer)[0]
+    image = unchecked.output(layer) if "Backprop" in layer.op else layer.inputs[0]
     shape = sweep.facts.fact(image).shape or ()
     channels = shape[_axis(layer)] if len(shape) == len(dims) else None
     return bool(channels != dims[-2])
@@ -119,16 +108,16 @@ def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def _steps_after(sweep: Sweep, layer: Node, count: int) -> list[_Step]:
-    shape = sweep.facts.fact(output(layer)).shape
+    shape = sweep.facts.fact(unchecked.output(layer)).shape
     is_rank_known = bool(shape) or layer.op != "BatchMatMulV2"
     channels = _Channels(count, _axis(layer), len(shape or ()) or _RANKS[layer.op], is_rank_known)
     node, steps = layer, []
     while not sweep.must_stay(node) and (user := only_user(node)) and user in sweep.graph:
-        if user in sweep.pinned or output(node) not in inputs_of(user):
+        if user in sweep.pinned or unchecked.output(node) not in user.inputs:
             break
-        if step := _as_step(sweep, user, output(node), channels):
+        if step := _as_step(sweep, user, unchecked.output(node), channels):
             steps.append(step)
-        elif rank := _rank_after_reshape(sweep, user, output(node), channels):
+        elif rank := _rank_after_reshape(sweep, user, unchecked.output(node), channels):
             channels = channels._replace(rank=rank, is_rank_known=True)
         else:
             break
@@ -165,22 +154,22 @@ def _is_minus_zero(numbers: Any) -> Any:
 
 def _rank_after_reshape(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> int:
     """Return the rank of the output of a node that leaves the channels last, or else 0."""
-    shape = sweep.facts.fact(output(node)).shape or ()
+    shape = sweep.facts.fact(unchecked.output(node)).shape or ()
     is_kept = channels.axis == -1 and len(shape) > 1 and shape[-1] == channels.size
-    if node.op == "BatchToSpaceND" and len(inputs_of(node)) == 3:  # As after a dilated convolution.
-        is_kept &= sweep.facts.fact(inputs_of(node)[1]).shape == (channels.rank - 2,)
+    if node.op == "BatchToSpaceND" and len(node.inputs) == 3:  # As after a dilated convolution.
+        is_kept &= sweep.facts.fact(node.inputs[1]).shape == (channels.rank - 2,)
     elif node.op not in RESHAPE_OPS:
         return 0
-    return len(shape) if is_kept and inputs_of(node)[0] is value else 0
+    return len(shape) if is_kept and node.inputs[0] is value else 0
 
 
 def _as_step(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> _Step | None:
-    op, inputs = node.op, inputs_of(node)
+    op, inputs = node.op, node.inputs
     arrays: list[Any] = [_operand(sweep, each) for each in inputs if each is not value]
     if not arrays or any(array is None for array in arrays):
         return None
     is_first = inputs[0] is value
-    if op == "BiasAdd" or op in _BATCH_NORM_OPS:
+    if op == "BiasAdd" or op in BATCH_NORM_OPS:
         fits = all(array.shape == (channels.size,) for array in arrays)
         if not (is_first and fits and channels.are_at(_axis(node))):
             return None
@@ -189,7 +178,7 @@ def _as_step(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> _St
         return _batch_norm_step(node, value, arrays)
     if len(arrays) != 1 or (numbers := _for_each_channel(arrays[0], channels)) is None:
         return None
-    if op in ("Add", "AddV2"):
+    if op in ADD_OPS:
         return _Step(node, value, shift=numbers)
     if op == "Sub":
         return _Step(node, value, 1.0, -numbers) if is_first else _Step(node, value, -1.0, numbers)
@@ -232,12 +221,12 @@ def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
 
 def _factor_before(sweep: Sweep, layer: Node) -> _Step | None:
     """Return the Mul by a scalar that gives the layer's input. Zero padding stays zero."""
-    node = inputs_of(layer)[0].producer
-    if node.op != "Mul" or len(inputs_of(node)) != 2 or not only_user(node):
+    node = layer.inputs[0].producer
+    if node.op != "Mul" or len(node.inputs) != 2 or not only_user(node):
         return None
     if sweep.must_stay(node) or sweep.is_impure(node):
         return None
-    for value, other in inputs_of(node), inputs_of(node)[::-1]:
+    for value, other in node.inputs, node.inputs[::-1]:
         factor = _operand(sweep, other)
         if factor is not None and factor.ndim == 0 and abs(factor) <= _LARGEST_FACTOR:
             return _Step(node, value, factor)
@@ -253,22 +242,22 @@ def _fold(
     for step in steps:
         scale, shift = scale * step.scale, shift * step.scale + step.shift
     scale = scale * before.scale if before else scale
-    dtype = inputs_of(layer)[1].dtype or DataType.DT_FLOAT
+    dtype = layer.inputs[1].dtype or DataType.DT_FLOAT
     bias = shift.astype(dtype.numpy_dtype)
     if not _scale_weights(sweep, layer, scale.reshape(layout)):
         return
     steps = [before, *steps] if before else steps
-    released = [source for step in steps for source in sources(step.node)]
+    released = [source for step in steps for source in step.node.predecessors]
     for step in steps:
-        connect(step.node, [step.value])
+        unchecked.set_inputs(step.node, [step.value])
         step.node.proto.attr.pop("_output_shapes", None)
-        make_identity(step.node, [dtype])
+        unchecked.make_identity(step.node, [dtype])
     if not _is_minus_zero(bias).all():
         last = steps[-1]
         constant = sweep.constants.add(sweep.graph, f"{last.node.name}/bias", bias)
-        connect(constant, [], sweep.anchors([output(layer)]))
-        connect(last.node, [last.value, output(constant)])
-        set_op(last.node, "BiasAdd", T=dtype)
+        unchecked.set_inputs(constant, [], sweep.anchors([unchecked.output(layer)]))
+        unchecked.set_inputs(last.node, [last.value, unchecked.output(constant)])
+        unchecked.set_op(last.node, "BiasAdd", T=dtype)
         last.node.proto.attr["data_format"].s = b"NCHW" if _axis(layer) == 1 else b"NHWC"
     sweep.release(released)
 
@@ -277,7 +266,7 @@ def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
     """Multiply the layer's weights, unless they cannot hold the products or the file would grow."""
     if (scale == 1).all():
         return True
-    x, value, *rest = inputs_of(layer)
+    x, value, *rest = layer.inputs
     node, constants = value.producer, sweep.constants
     is_own = only_user(node) and not sweep.must_stay(node)
     if (old := sweep.array(value)) is None:
@@ -290,7 +279,7 @@ def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
         constants.write(node, new, node.control_inputs[:])
     else:
         copy = constants.add(sweep.graph, node.name, new, node.control_inputs)
-        connect(layer, [x, output(copy), *rest])
+        unchecked.set_inputs(layer, [x, unchecked.output(copy), *rest])
     return True
 
 
@@ -302,10 +291,11 @@ def _scaled(weights: Array, scale: Array) -> Array | None:
     sizes, least_scale = np.abs(weights), np.abs(scale).min(initial=1, where=scale != 0)
     if not sizes.max(initial=0) <= _LARGEST_FACTOR or least_scale < smallest:
         return None
-    products: Array = weights * scale.astype(weights.dtype)
-    if sizes.min(initial=1) * least_scale > 2 * smallest:  # As nearly always.
+    is_safe = sizes.min(initial=1) * least_scale > 2 * smallest  # As nearly always.
+    products: Array = np.multiply(weights, scale.astype(weights.dtype), out=sizes)
+    if is_safe:
         return products
-    was_zero = sizes < smallest
+    was_zero = np.abs(weights) < smallest
     if ((np.abs(products) < smallest) & ~was_zero & (scale != 0)).any():
         return None
     products[was_zero] *= 0

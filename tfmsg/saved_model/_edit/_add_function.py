@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmsg._wording import count
 from tfmsg.errors import InvalidArgumentError, NotFoundError
-from tfmsg.graph import INPUT_SHAPES, Graph, Value, funcs_in, refuse_missing, upstream
+from tfmsg.graph import INPUT_SHAPES, Graph, Value, funcs_in, graph_on, refuse_missing, upstream
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._function_specs import SpecLike, as_spec, function_with
 from tfmsg.saved_model._edit._messages import reorder, reorder_arguments, sorted_order, structured
@@ -33,14 +33,14 @@ def add_function(draft: Draft, path: str, given: pb.FunctionDef, spec: SpecLike 
     *parents, attribute = free_path(draft.objects, path)
     function = copy_of(given)
     _check_self_contained(draft, function)
-    message = _with_input_signature(spec, draft.open_graph(function, draft.ops))
+    message = _with_input_signature(spec, graph_on(function, draft.ops))
     arguments, keywords = _trace_arguments(message)
-    _take_arguments(function, draft.open_graph(function, draft.ops), arguments, keywords)
-    outputs = _sort_results(function, draft.open_graph(function, draft.ops))
+    _take_arguments(function, graph_on(function, draft.ops), arguments, keywords)
+    outputs = _sort_results(function, graph_on(function, draft.ops))
 
     function.signature.name = name = draft.free_function_name(function.signature.name or "function")
     draft.add_functions([function])
-    record = draft.objects.concrete_functions[name]
+    record = draft.objects.traces[name]
     record.canonicalized_input_signature.CopyFrom(structured((arguments, keywords)))
     record.output_signature.CopyFrom(structured(outputs))
     node = pb.SavedObject(
@@ -64,7 +64,7 @@ def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
                     f"{name!r} uses {used!r}, which is no known op and no function of the model. "
                     "Add a function with edit.graph.functions.add, and an op with edit(ops=...)"
                 )
-    body = draft.open_graph(function, draft.ops)
+    body = graph_on(function, draft.ops)
     refuse_missing(upstream([*body, *(result.producer for result in body.results)]))
 
 

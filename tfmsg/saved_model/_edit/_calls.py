@@ -5,21 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from tfmsg.graph import Graph, Node, bodies, shared_name
-from tfmsg.ops import CALL_OPS, OpRegistry
+from tfmsg.graph import bodies, shared_name
+from tfmsg.ops import OpRegistry
 from tfmsg.schema import pb
 
 K = TypeVar("K")
 
 CUSTOM_STATE = ("custom op",)
 """Stands for all that custom ops keep. One may find by any means what another has prepared."""
-
-
-def called_function(node: Node) -> Graph | None:
-    """Return the function that the node runs once, if it is a plain call."""
-    attrs, functions = node.proto.attr, node.graph.functions
-    name = attrs["f"].func.name if node.op in CALL_OPS and "f" in attrs else node.op
-    return functions[name] if name in functions else None  # noqa: SIM401
 
 
 def shared_state(

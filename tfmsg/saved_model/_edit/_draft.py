@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from tfmsg.checkpoint import Variables
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.graph import (
     GRADIENT_OP_TYPE,
@@ -13,17 +14,20 @@ from tfmsg.graph import (
     Node,
     bodies,
     edit_library,
+    graph_on,
     keep_functions,
     message_of,
     retain,
+    unchecked,
     upstream,
 )
 from tfmsg.ops import OpRegistry, free_name, producer, to_node_name
 from tfmsg.saved_model._edit._messages import rename_keys
 from tfmsg.saved_model._files import ModelFiles
-from tfmsg.saved_model._mentions import named_functions, named_tensors
-from tfmsg.saved_model._objects import ROOT, child_of
-from tfmsg.schema import pb
+from tfmsg.saved_model._meta_graph import MetaGraph
+from tfmsg.saved_model._objects import ROOT
+from tfmsg.saved_model._state import ModelState
+from tfmsg.schema import DataType, pb
 
 T = TypeVar("T")
 
@@ -66,10 +70,9 @@ class Draft:
 
     Args:
         meta_graph: The meta graph. For a bare GraphDef it is empty.
-        graph_def: Its graph. That lags behind `graph` until `flush` is called.
+        graph_def: Its graph.
         files: The checkpoint and the assets.
         ops: The ops that the graph may use.
-        open_graph: Makes the Graph that edits a GraphDef.
 
     Attributes:
         own_nodes: The names of the main graph's nodes that were made by `add`, and not by a user.
@@ -82,31 +85,36 @@ class Draft:
         graph_def: pb.GraphDef,
         files: ModelFiles,
         ops: OpRegistry,
-        open_graph: Callable[[pb.GraphDef | pb.FunctionDef, OpRegistry], Graph] = Graph,
     ) -> None:
-        self.meta_graph, self.graph_def, self.files, self.ops = meta_graph, graph_def, files, ops
-        self.objects = meta_graph.object_graph_def
-        self.open_graph = open_graph
+        self._graph_def, self.files, self.ops = graph_def, files, ops
+        self.meta_graph = MetaGraph(meta_graph, lambda: self.graph_def)
+        self.objects = self.meta_graph.objects
         self.own_nodes: set[str] = set()
-        self._as_added: dict[Node, object] = {}
         self.imported: dict[Hashable, Imported] = {}
+        self._as_added: dict[Node, object] = {}
         self._counters: dict[str, int] = {}
 
     @functools.cached_property
     def graph(self) -> Graph:
         """The main graph and its functions. It is read on first use."""
-        return self.open_graph(self.graph_def, self.ops)
+        return graph_on(self._graph_def, self.ops)
 
     @property
     def has_graph(self) -> bool:
         """Whether `graph` was asked for."""
         return "graph" in vars(self)
 
-    def flush(self) -> pb.GraphDef:
-        """Bring the GraphDef up to date, and return it."""
+    @property
+    def graph_def(self) -> pb.GraphDef:
+        """The graph as a message, with every change so far. It is borrowed."""
         if self.has_graph:
             message_of(self.graph)
-        return self.graph_def
+        return self._graph_def
+
+    def state(self, checkpoint: Variables | None = None) -> ModelState:
+        """Return what loading gives the variables, tables and assets, until the next change."""
+        checkpoint = self.files.variables if checkpoint is None else checkpoint
+        return ModelState(self.meta_graph, self.graph, checkpoint)
 
     def require_objects(self, purpose: str) -> None:
         """Raise unless the model has an object graph."""
@@ -128,6 +136,16 @@ class Draft:
         node = self.graph.constant(value, dtype, name=self.free_node_name(name))
         return self._own(node)
 
+    def add_strings(self, name: str, strings: bytes | list[bytes]) -> Node:
+        """Add a Const of one string, or of a vector of them. That spares importing NumPy."""
+        tensor = pb.TensorProto(dtype=DataType.DT_STRING, tensor_shape=pb.TensorShapeProto())
+        if isinstance(strings, list):
+            tensor.tensor_shape.dim.add(size=len(strings))
+        tensor.string_val[:] = strings if isinstance(strings, list) else [strings]
+        attrs = {"dtype": pb.AttrValue(type=tensor.dtype), "value": pb.AttrValue(tensor=tensor)}
+        proto = pb.NodeDef(name=self.free_node_name(name), op="Const", attr=attrs)
+        return self._own(unchecked.add(self.graph, proto))
+
     def _own(self, node: Node) -> Node:
         self.own_nodes.add(node.name)
         self._as_added[node] = _computation(node)
@@ -147,9 +165,9 @@ class Draft:
         """Remove what served only these tensors and functions, which the model no longer names."""
         graph = self.graph
         suspects = upstream(self._nodes(tensors))
-        named = self._nodes(mention.name for mention in named_tensors(self.meta_graph))
+        named = self._nodes(mention.name for mention in self.meta_graph.named_tensors())
         unneeded = suspects - upstream([*named, *(node for node in graph if node not in suspects)])
-        library = self.flush().library
+        library = self.graph_def.library
         roots = [name for name in functions if name in graph.functions]
         called = {body.name for body in bodies([node.proto for node in unneeded], library, roots)}
         graph.remove(*unneeded)
@@ -163,7 +181,7 @@ class Draft:
 
     def function(self, name: str) -> pb.FunctionDef | None:
         """Return a function of the library as it is now. The message is borrowed."""
-        functions = self.flush().library.function
+        functions = self.graph_def.library.function
         return next((function for function in functions if function.signature.name == name), None)
 
     def free_function_name(self, stem: str) -> str:
@@ -183,11 +201,13 @@ class Draft:
 
     def keep_functions(self, names: Iterable[str] = ()) -> None:
         """Remove the functions that neither the model nor any of these functions needs."""
-        present = {function.signature.name for function in self.flush().library.function}
-        roots = [name for name in (*named_functions(self.meta_graph), *names) if name in present]
+        present = {function.signature.name for function in self.graph_def.library.function}
+        roots = [
+            name for name in (*self.meta_graph.objects.named_functions(), *names) if name in present
+        ]
         nodes = self.graph_def.node
         self.change_library(lambda library: keep_functions(library, bodies(nodes, library, roots)))
-        aliases = self.meta_graph.meta_info_def.function_aliases
+        aliases = self.meta_graph.info.function_aliases
         kept = {function.signature.name for function in self.graph_def.library.function}
         for name in (present - kept).intersection(aliases):
             del aliases[name]
@@ -200,7 +220,7 @@ class Draft:
         Every change to a signature that exists comes through here. The caller sees to the
         function behind it, and to the nodes that it no longer needs.
         """
-        signatures = self.meta_graph.signature_def
+        signatures = self.meta_graph.proto.signature_def
         for key, change in changes.items():
             if change is None:
                 signatures.pop(key, None)  # A damaged model may have only the other record.
@@ -211,7 +231,7 @@ class Draft:
         keys = {key: change.key for key, change in changes.items() if change}
         removed = changes.keys() - keys.keys()
         rename_keys(signatures, keys)
-        if (holder := child_of(self.objects, ROOT, "signatures")) is not None:
+        if (holder := self.objects.child(ROOT, "signatures")) is not None:
             node = self.objects.nodes[holder]
             for references in node.children, node.dependencies:
                 retain(references, lambda reference: reference.local_name not in removed)

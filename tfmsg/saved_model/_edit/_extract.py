@@ -18,13 +18,19 @@ from tfmsg.saved_model._edit._objects import (
     LISTS,
     PLAIN_OBJECT,
     SIGNATURE_MAP,
-    Stored,
     plain_object,
     renumber,
-    stored_records,
 )
-from tfmsg.saved_model._objects import ROOT, Edge, edges, trace_names, walk_objects
-from tfmsg.saved_model._paths import ObjectPaths
+from tfmsg.saved_model._meta_graph import MetaGraph
+from tfmsg.saved_model._objects import (
+    ROOT,
+    Edge,
+    ObjectGraph,
+    edges,
+    trace_names,
+    walk_objects,
+)
+from tfmsg.saved_model._variables import StoredObject, stored_records
 from tfmsg.schema import pb
 
 STATE_KINDS = "variable", "resource"
@@ -43,14 +49,14 @@ class Extract(NamedTuple):
         records: The checkpoint's record of each object that has something saved, by new index.
     """
 
-    objects: pb.SavedObjectGraph
+    objects: ObjectGraph
     numbers: dict[int, int]
     functions: set[str]
-    records: dict[int, Stored]
+    records: dict[int, StoredObject]
 
 
 def extract(
-    meta_graph: pb.MetaGraphDef,
+    meta_graph: MetaGraph,
     checkpoint: Variables,
     roots: Iterable[int],
     held: Iterable[int] = (),
@@ -60,7 +66,7 @@ def extract(
 
     Those in `held` keep their paths too. Those in `known` are left out, for the caller has them.
     """
-    source, needs = meta_graph.object_graph_def, _Needs(meta_graph)
+    source, needs = meta_graph.objects, _Needs(meta_graph)
     needs.objects.update(known)
     needs.add(roots)
     while resources := needs.related_resources():
@@ -70,7 +76,7 @@ def extract(
     for index, record in records.items():
         if record.registered_saver.name:
             raise UnimplementedError(
-                f"{ObjectPaths(source)[index]} is saved by the registered saver "
+                f"{source.paths()[index]} is saved by the registered saver "
                 f"{record.registered_saver.name!r}, whose tensors only its Python code knows"
             )
 
@@ -79,13 +85,13 @@ def extract(
     holders, homeless = _holders(source, {*stateful, *records, *held})
     kept = sorted((holders | needed).difference(known))
     numbers = {old: new for new, old in enumerate([*kept, *known])}
-    objects = pb.SavedObjectGraph()
+    objects = ObjectGraph(pb.SavedObjectGraph())
     for index in kept:
         node = source.nodes[index]
         objects.nodes.append(node if index in needed else _only_attributes(node))
         objects.nodes[-1].ClearField("slot_variables")
     for name in needs.traces:
-        objects.concrete_functions[name].CopyFrom(source.concrete_functions[name])
+        objects.traces[name].CopyFrom(source.traces[name])
     # A value is restored only if attributes lead to it, which they do not to an optimizer's slot.
     names = UniqueNames(child.local_name for child in source.nodes[ROOT].children)
     for index in sorted(homeless.intersection(records)):
@@ -97,8 +103,8 @@ def extract(
 class _Needs:
     """A growing set of objects and functions, which holds all that any of them needs."""
 
-    def __init__(self, meta_graph: pb.MetaGraphDef) -> None:
-        self._library, self._graph = meta_graph.graph_def.library, meta_graph.object_graph_def
+    def __init__(self, meta_graph: MetaGraph) -> None:
+        self._library, self._graph = meta_graph.graph_def.library, meta_graph.objects
         self._nodes = self._graph.nodes[:]
         self._present = {function.signature.name for function in self._library.function}
         self._gradients = set(registered_gradients_of(self._library).values())
@@ -133,7 +139,7 @@ class _Needs:
     def _state(self, indexes: Iterable[int]) -> set[Hashable]:
         """Return the variables and resources that these objects' functions use."""
         names = self._present & {n for index in indexes for n in trace_names(self._nodes[index])}
-        records = [self._graph.concrete_functions.get(name) for name in names]
+        records = [self._graph.traces.get(name) for name in names]
         state = shared_state([], self._library, names)
         for index in (index for record in records if record for index in record.bound_inputs):
             with contextlib.suppress(IndexError):
@@ -154,10 +160,10 @@ class _Needs:
         return [("", child) for child in found]
 
     def _captures(self, name: str) -> list[int]:
-        if name not in self._graph.concrete_functions:
+        if name not in self._graph.traces:
             return []
         self.traces.add(name)
-        return self._graph.concrete_functions[name].bound_inputs[:]
+        return self._graph.traces[name].bound_inputs[:]
 
     def _methods(self, index: int) -> list[Edge]:
         """Return the functions that create, initialize and destroy a resource."""
@@ -171,7 +177,7 @@ class _Needs:
         return [child for _, _, child, _ in steps if nodes[child].HasField("asset")]
 
 
-def _holders(objects: pb.SavedObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]]:
+def _holders(objects: ObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]]:
     """Return the objects on the shortest paths to `wanted`, and those of it that have no path."""
     nodes = objects.nodes[:]
     steps = walk_objects([("", ROOT)], lambda index: edges(nodes[index]), len(nodes))

@@ -53,7 +53,7 @@ def function_with(spec: pb.FunctionSpec) -> Function:
 
 def set_function_spec(draft: Draft, name: str, spec: SpecLike) -> None:
     """Replace a function's spec, unless that would break a call that works now."""
-    functions = Functions(draft.objects)
+    functions = Functions(draft.objects.proto)
     old = find_function(functions, name)
     index = functions.index_of(old)
     node = draft.objects.nodes[index]

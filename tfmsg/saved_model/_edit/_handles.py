@@ -10,15 +10,14 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from tfmsg.errors import DataLossError, UnimplementedError
-from tfmsg.graph import Node, Value, shared_name
+from tfmsg.graph import Node, Value, called_function, shared_name
 from tfmsg.ops import FunctionRef, free_name, producer
-from tfmsg.saved_model._edit._calls import CUSTOM_STATE, called_function, shared_state
+from tfmsg.saved_model._edit._calls import CUSTOM_STATE, shared_state
 from tfmsg.saved_model._edit._draft import Draft
-from tfmsg.saved_model._edit._objects import stored_keys, stored_records
-from tfmsg.saved_model._edit._saver import ASSIGN_VARIABLE, read_saver
-from tfmsg.saved_model._loading import INIT_COLLECTIONS, INIT_SIGNATURE, init_op
-from tfmsg.saved_model._objects import child_of, trace_names
-from tfmsg.saved_model._paths import ObjectPaths
+from tfmsg.saved_model._edit._saver import ASSIGN_VARIABLE
+from tfmsg.saved_model._meta_graph import INIT_COLLECTIONS, INIT_SIGNATURE
+from tfmsg.saved_model._objects import trace_names
+from tfmsg.saved_model._variables import stored_keys, stored_records
 from tfmsg.schema import pb
 from tfmsg.tensors import read_shape
 
@@ -39,7 +38,7 @@ class Handles:
             kind = self._objects.nodes[index].WhichOneof("kind")
             if kind not in ("constant", "asset", "resource") and index not in self._restored:
                 raise UnimplementedError(
-                    f"the function uses {ObjectPaths(self._objects)[index]}, which the model's "
+                    f"the function uses {self._objects.paths()[index]}, which the model's "
                     "saver does not restore, so sessions and servers could not run it"
                 )
 
@@ -81,8 +80,9 @@ class Handles:
     def _restored(self) -> dict[int, Value]:
         """The handle of each object that the saver restores."""
         draft = self._draft
-        draft.flush()
-        handles = {t.key: state.handle for state in read_saver(draft) for t in state.tensors}
+        handles = {
+            t.key: state.handle for state in draft.state().restore_steps() for t in state.tensors
+        }
         return {
             index: handle
             for index, record in stored_records(draft.meta_graph, draft.files.variables).items()
@@ -92,7 +92,10 @@ class Handles:
 
     def _by_shared_name(self, index: int) -> Value | None:
         """Return the handle of the node that makes the same resource as the object, if any."""
-        library, creators = self._draft.flush().library, self._traces_of(index, "_create_resource")
+        library, creators = (
+            self._draft.graph_def.library,
+            self._traces_of(index, "_create_resource"),
+        )
         names = shared_state([], library, creators) - {CUSTOM_STATE}
         for node in self._draft.graph:
             callee = called_function(node)
@@ -110,7 +113,7 @@ class Handles:
         return self._draft.add("StatefulPartitionedCall", name, inputs, f=FunctionRef(trace))
 
     def _fed_path(self, node: pb.SavedObject) -> Value:
-        asset = self._draft.meta_graph.asset_file_def[node.asset.asset_file_def_index]
+        asset = self._draft.meta_graph.proto.asset_file_def[node.asset.asset_file_def_index]
         return self._draft.graph.value(asset.tensor_info.name)
 
     def _remembered_path(self, fed: Value) -> Value:
@@ -127,23 +130,23 @@ class Handles:
         return node.outputs[0]
 
     def _captures(self, trace: str) -> Sequence[int]:
-        record = self._objects.concrete_functions.get(trace)
+        record = self._objects.traces.get(trace)
         return record.bound_inputs if record else ()
 
     def _traces_of(self, index: int, attribute: str) -> list[str]:
-        child = child_of(self._objects, index, attribute)
+        child = self._objects.child(index, attribute)
         return [] if child is None else trace_names(self._objects.nodes[child])[:1]
 
 
 def add_init_steps(draft: Draft, steps: Iterable[Node]) -> None:
     """Give the model a new init op, which runs the old one and these nodes."""
-    meta_graph, old = draft.meta_graph, init_op(draft.meta_graph)
+    meta_graph, old = draft.meta_graph, draft.meta_graph.init_op()
     if old and producer(old) in draft.own_nodes:
         draft.graph[old].control_inputs.extend(steps)
         return
     earlier = [draft.graph[producer(old)]] if old else []
     name = draft.add("NoOp", "init", control_inputs=[*earlier, *steps]).name
-    info = meta_graph.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE]
+    info = meta_graph.proto.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE]
     info.name, info.tensor_shape.unknown_rank = name, True
-    for key in set(INIT_COLLECTIONS).intersection(meta_graph.collection_def):
-        meta_graph.collection_def[key].node_list.value[:] = [name]
+    for key in set(INIT_COLLECTIONS).intersection(meta_graph.proto.collection_def):
+        meta_graph.proto.collection_def[key].node_list.value[:] = [name]

@@ -8,55 +8,41 @@ from typing import Any
 from tfmsg.checkpoint import StoredVariable, stored
 from tfmsg.errors import DataLossError, FailedPreconditionError, UnimplementedError
 from tfmsg.files import relative_name
-from tfmsg.graph import (
-    Value,
-    insert,
-    nodes_by_name,
-)
+from tfmsg.graph import Value, nodes_by_name, unchecked
 from tfmsg.ops import free_name
 from tfmsg.saved_model._edit._draft import Draft, Imported
 from tfmsg.saved_model._edit._extract import STATE_KINDS, Extract, extract
 from tfmsg.saved_model._edit._handles import Handles
 from tfmsg.saved_model._edit._import_library import add_library, merged_library
-from tfmsg.saved_model._edit._objects import (
-    Stored,
-    encode_stored,
-    free_path,
-    make_parents,
-    renumber,
-    stored_keys,
-    stored_records,
-)
+from tfmsg.saved_model._edit._objects import encode_stored, free_path, make_parents, renumber
 from tfmsg.saved_model._edit._saver import (
     ASSIGN_VARIABLE,
     IMPORT_TABLE,
-    SavedState,
-    SavedTensor,
     check_writable,
-    read_saver,
     write_saver,
 )
 from tfmsg.saved_model._files import ModelFiles
 from tfmsg.saved_model._function_index import Functions
+from tfmsg.saved_model._meta_graph import MetaGraph
 from tfmsg.saved_model._objects import ROOT
-from tfmsg.saved_model._paths import ObjectPaths
 from tfmsg.saved_model._resolve import find_function
-from tfmsg.saved_model._variables import OBJECT_GRAPH_KEY
+from tfmsg.saved_model._state import Restored, RestoreStep
+from tfmsg.saved_model._variables import OBJECT_GRAPH_KEY, StoredObject, stored_keys, stored_records
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of, serialize
 
 
 def import_function(
-    draft: Draft, source: pb.MetaGraphDef, files: ModelFiles, name: str, path: str | None
+    draft: Draft, source: MetaGraph, files: ModelFiles, name: str, path: str | None
 ) -> None:
     """Add the function `name` of the model with this meta graph and these files, at `path`."""
     draft.require_objects("import a function")
-    functions = Functions(source.object_graph_def)
+    functions = Functions(source.objects.proto)
     index = functions.index_of(find_function(functions, name))
     names = free_path(draft.objects, name if path is None else path)
     # A path may be opened twice, so a model that is as its files have it goes by their place.
     identity = files if files.changed or not files.main_file else str(files.main_file)
-    key = identity, serialize(source.object_graph_def, deterministic=True)
+    key = identity, serialize(source.objects.proto, deterministic=True)
     earlier = draft.imported.get(key) or Imported({}, {})
     part = extract(source, files.variables, [index], known=earlier.objects)
 
@@ -68,7 +54,7 @@ def import_function(
     library, ops = merged_library(draft, part, source, shared_names := dict(earlier.shared_names))
 
     draft.files = new_files
-    draft.meta_graph.meta_info_def.stripped_op_list.op.extend(ops)
+    draft.meta_graph.info.stripped_op_list.op.extend(ops)
     draft.ops.add(ops)
     add_library(draft, library)
     _add_nodes(draft, part, constants, filenames)
@@ -95,13 +81,13 @@ def _saved_tensors(
         keys = sorted(stored_keys(record, entries)) if record else []
         if not keys:
             raise DataLossError(
-                f"the other model has no value for {ObjectPaths(part.objects)[index]}; load it by "
+                f"the other model has no value for {part.objects.paths()[index]}; load it by "
                 "the path of its folder, with its checkpoint"
             )
         is_table = [key.rpartition("-")[2] for key in keys] == ["keys", "values"]
         if not (len(keys) == 1 if is_variable else is_table and node.HasField("resource")):
             raise UnimplementedError(
-                f"{ObjectPaths(part.objects)[index]} is saved in a way of its own, and tfmsg can "
+                f"{part.objects.paths()[index]} is saved in a way of its own, and tfmsg can "
                 "import only variables and lookup tables"
             )
         found[index] = [entries[key] for key in keys]
@@ -110,7 +96,7 @@ def _saved_tensors(
     return found
 
 
-def _constants(part: Extract, source: pb.MetaGraphDef) -> dict[str, pb.NodeDef]:
+def _constants(part: Extract, source: MetaGraph) -> dict[str, pb.NodeDef]:
     nodes = nodes_by_name(source.graph_def.node)
     names = [node.constant.operation for node in part.objects.nodes if node.HasField("constant")]
     if absent := [name for name in names if name not in nodes]:
@@ -119,21 +105,25 @@ def _constants(part: Extract, source: pb.MetaGraphDef) -> dict[str, pb.NodeDef]:
 
 
 def _copy_assets(
-    part: Extract, source: pb.MetaGraphDef, theirs: ModelFiles, ours: ModelFiles, folder: str
+    part: Extract, source: MetaGraph, theirs: ModelFiles, ours: ModelFiles, folder: str
 ) -> tuple[dict[int, str], ModelFiles]:
     """Return the new name of each asset by its old index, and our files with the copies."""
     indexes = {n.asset.asset_file_def_index for n in part.objects.nodes if n.HasField("asset")}
     names = {
-        i: relative_name(a.filename) for i, a in enumerate(source.asset_file_def) if i in indexes
+        i: relative_name(a.filename)
+        for i, a in enumerate(source.proto.asset_file_def)
+        if i in indexes
     }
     if len(names) < len(indexes) or not all(names.values()):
         raise DataLossError("the other model's list of assets is damaged; run `tfmsg check`")
     # An op may find one file by the name of another, so they move together and keep their names.
-    taken = [name.removeprefix("/") for name in ours.find("assets")] if names else []
+    taken = {name.removeprefix("/") for name in ours.find("assets")} if names else set()
     is_clash = any(name in taken for name in names.values())
     prefix = _free_folder(folder.replace("/", "_"), taken) if is_clash else ""
-    for name in names.values():
-        ours = ours.with_copy(theirs, f"assets/{name}", f"assets/{prefix}{name}")
+    if names:
+        ours = ours.with_copies(
+            theirs, {f"assets/{n}": f"assets/{prefix}{n}" for n in names.values()}
+        )
     return {index: f"{prefix}{name}" for index, name in names.items()}, ours
 
 
@@ -147,10 +137,12 @@ def _add_nodes(
     draft: Draft, part: Extract, constants: Mapping[str, pb.NodeDef], filenames: Mapping[int, str]
 ) -> None:
     """Give each constant and each asset a node in the main graph, and point its object there."""
-    assets = draft.meta_graph.asset_file_def
+    assets = draft.meta_graph.proto.asset_file_def
     for node in part.objects.nodes:
         if node.HasField("constant"):
-            node.constant.operation = insert(draft.graph, constants[node.constant.operation]).name
+            node.constant.operation = unchecked.add(
+                draft.graph, constants[node.constant.operation]
+            ).name
             draft.own_nodes.add(node.constant.operation)
         elif node.HasField("asset"):
             fed = draft.add("Placeholder", "asset_path_initializer", dtype="string", shape=[])
@@ -167,7 +159,7 @@ def _add_objects(
     offset, children = len(objects.nodes), objects.nodes[parent].children
     numbers = {new: known.get(old, offset + new) for old, new in part.numbers.items()}
     renumber(part.objects, numbers)
-    objects.MergeFrom(part.objects)
+    objects.proto.MergeFrom(part.objects.proto)
     children.add(local_name=path[-1], node_id=numbers[function])
     # A function cannot hold variables, so their old root does, as an attribute beside it.
     name = free_name(f"_{path[-1]}_captures", {child.local_name for child in children}, {})
@@ -194,31 +186,35 @@ class _SavedSoFar:
                 "cannot add variables to a model that was opened without its checkpoint; load it "
                 "by the path of its folder"
             )
-        draft.flush()
-        self._draft, self._states = draft, read_saver(draft)
+        self._draft, self._states = draft, draft.state().restore_steps()
         check_writable(self._states)
         self._records = stored_records(draft.meta_graph, draft.files.variables)
         self._values: dict[str, Any] = dict(stored(draft.files.variables))
 
     def add(
-        self, index: int, record: Stored, handle: Value, prefix: str, entries: list[StoredVariable]
+        self,
+        index: int,
+        record: StoredObject,
+        handle: Value,
+        prefix: str,
+        entries: list[StoredVariable],
     ) -> None:
         """Add the tensors of one object, under their old keys after `prefix`."""
         self._records[index] = copy_of(record)
         for attribute in self._records[index].attributes:
             attribute.checkpoint_key = prefix + attribute.checkpoint_key
         self._values |= {prefix + entry.name: entry for entry in entries}
-        tensors = tuple(SavedTensor(prefix + entry.name, entry.info.dtype) for entry in entries)
+        tensors = tuple(Restored(prefix + entry.name, entry.info.dtype) for entry in entries)
         op = (
             ASSIGN_VARIABLE
             if self._draft.objects.nodes[index].HasField("variable")
             else IMPORT_TABLE
         )
-        self._states.append(SavedState(handle, op, tensors))
+        self._states.append(RestoreStep(handle, op, tensors))
 
     def write(self) -> None:
         """Replace the checkpoint and the saver."""
-        draft, saver = self._draft, self._draft.meta_graph.saver_def
+        draft, saver = self._draft, self._draft.meta_graph.proto.saver_def
         old_saver = [saver.save_tensor_name, saver.restore_op_name]
         objects = encode_stored(draft.objects, self._records)
         write_saver(draft, self._states, objects)

@@ -20,19 +20,20 @@ from tfmsg.ops import OpRegistry, UniqueNames
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._extract import Extract
 from tfmsg.saved_model._edit._messages import rename_keys
-from tfmsg.saved_model._objects import rename_traces
+from tfmsg.saved_model._meta_graph import MetaGraph
+from tfmsg.saved_model._objects import ObjectGraph, rename_traces
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of, parse
 
 
 def merged_library(
-    draft: Draft, part: Extract, source: pb.MetaGraphDef, shared_names: dict[str, str]
+    draft: Draft, part: Extract, source: MetaGraph, shared_names: dict[str, str]
 ) -> tuple[pb.FunctionDefLibrary, list[pb.OpDef]]:
     """Return our library with their functions, and the custom ops that only they declare.
 
     The model is not changed. `part` follows the renames, and `shared_names` gains those of tables.
     """
-    ours, theirs = draft.flush().library, copy_of(source.graph_def.library)
+    ours, theirs = draft.graph_def.library, copy_of(source.graph_def.library)
     keep_functions(theirs, bodies([], theirs, sorted(part.functions)))
     _keep_resources_apart(draft.graph_def, theirs, shared_names)
     _keep_captures_apart(ours, theirs, part.objects)
@@ -40,7 +41,7 @@ def merged_library(
     renames = merged.import_library(theirs)
     _rename_traces(part.objects, renames)
     used = {node.op for function in theirs.function for node in function.node_def}
-    declared = source.meta_info_def.stripped_op_list.op
+    declared = source.info.stripped_op_list.op
     ops = [op for op in declared if op.name in used and op.name not in draft.ops]
     return parse(pb.FunctionDefLibrary, merged.SerializeToString()), ops
 
@@ -61,7 +62,7 @@ def _keep_resources_apart(
 
 
 def _keep_captures_apart(
-    ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary, objects: pb.SavedObjectGraph
+    ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary, objects: ObjectGraph
 ) -> None:
     """Rename their traces and gradients whose names we have, even if the functions are equal.
 
@@ -71,7 +72,7 @@ def _keep_captures_apart(
     our_names = {function.signature.name for function in ours.function}
     unique = UniqueNames(our_names | {function.signature.name for function in theirs.function})
     owners = {node.captured_tensor.concrete_function for node in objects.nodes}
-    clashes = our_names & owners.union(objects.concrete_functions)
+    clashes = our_names & owners.union(objects.traces)
     renames = {name: unique.take(name) for name in sorted(clashes)}
     our_types, their_types = registered_gradients_of(ours), registered_gradients_of(theirs)
     unique = UniqueNames([*our_types, *their_types])
@@ -94,8 +95,8 @@ def _keep_captures_apart(
     _rename_traces(objects, renames)
 
 
-def _rename_traces(objects: pb.SavedObjectGraph, renames: Mapping[str, str]) -> None:
-    rename_keys(objects.concrete_functions, renames)
+def _rename_traces(objects: ObjectGraph, renames: Mapping[str, str]) -> None:
+    rename_keys(objects.traces, renames)
     for node in objects.nodes:
         rename_traces(node, renames)
 

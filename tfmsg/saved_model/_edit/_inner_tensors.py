@@ -6,24 +6,25 @@ is wanted, and cut down to what that needs. The originals stay as they are.
 
 from __future__ import annotations
 
-import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from tfmsg import limits
-from tfmsg._wording import listing, suggestion
-from tfmsg.errors import InvalidArgumentError, NotFoundError, ResourceExhaustedError
+from tfmsg._wording import within
+from tfmsg.errors import InvalidArgumentError, NotFoundError
 from tfmsg.graph import (
     GRADIENT_OP_TYPE,
     Graph,
     Node,
     Value,
     bodies,
-    discard,
+    called_function,
+    graph_on,
     message_of,
     string_attr,
+    unchecked,
     upstream,
 )
+from tfmsg.network import TensorNames
 from tfmsg.ops import (
     CALL_OPS,
     CALLING_OPS,
@@ -32,16 +33,14 @@ from tfmsg.ops import (
     producer,
     to_arg_name,
 )
-from tfmsg.saved_model._edit._calls import called_function
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._messages import structured
 from tfmsg.saved_model._edit._traces import add_copy, gradient_captures
-from tfmsg.saved_model._edit._wrapper import Wrapper
+from tfmsg.saved_model._edit._wrapper import Wrapper, describe_results
+from tfmsg.saved_model._meta_graph import dense_parts
 from tfmsg.schema import pb
 from tfmsg.specs import TensorSpec
 from tfmsg.wire import copy_of
-
-_CALL_SCOPE = re.compile(r"/(Stateful)?PartitionedCall(_\d+)?(?=/)")
 
 
 class _Place(NamedTuple):
@@ -57,7 +56,8 @@ def with_outputs(draft: Draft, wrapper: Wrapper, outputs: Mapping[str, str]) -> 
     The functions that it calls are added to the model, and so is its own.
     """
     copies = _Copies(draft, wrapper.function)
-    places = {key: _find(copies.top, outputs[key], draft.graph) for key in sorted(outputs)}
+    names = _tensor_names(copies.top, wrapper)
+    places = {key: _find(names, outputs[key], draft.graph) for key in sorted(outputs)}
     top = copies.copy(copies.top, list(places.values()))
     old_results, specs = len(top.results), {}
     for key, place in places.items():
@@ -81,51 +81,32 @@ def with_outputs(draft: Draft, wrapper: Wrapper, outputs: Mapping[str, str]) -> 
     return Wrapper(message_of(top), record, bare)
 
 
-def _find(top: Graph, name: str, callers: Container[str]) -> _Place:
-    """Return the one tensor whose name, with or without the scopes of calls, ends in `name`.
-
-    In a frozen or inlined graph, a name begins with one of `callers`, the main graph's calls.
-    """
-    wanted, colon, port = name.partition(":")
-    paths = {"/" + "/".join(path): path for path in _paths(top, (), ())}
-    first, slash, rest = wanted.partition("/")
-    whole = [slash + rest] * (first in callers) + [f"/{wanted}"]
-    found = [text for text in whole if text in paths][:1] or [
-        text
-        for text in paths
-        if text.endswith(f"/{wanted}") or _CALL_SCOPE.sub("", text).endswith(f"/{wanted}")
-    ]
-    if len(found) > 1:
-        names = listing([repr(text[1:]) for text in found], 4)
-        raise InvalidArgumentError(f"{name!r} could be {names}; give more of the name")
-    if not found:
-        depth = wanted.count("/") + 1
-        endings = {"/".join(_CALL_SCOPE.sub("", text).split("/")[1:][-depth:]) for text in paths}
-        raise NotFoundError(
-            f"the signature computes no tensor {name!r} outside its loops and branches."
-            f"{suggestion(wanted, endings)}"
-        )
-    *calls, node = paths[found[0]]
-    place = _Place(tuple(calls), node + colon + port)
-    _value_at(top, place)  # Raises if the node has no such output.
-    return place
+def _tensor_names(top: Graph, wrapper: Wrapper) -> TensorNames:
+    """Return the names in a signature's function, whose keys are those of the signature."""
+    inputs = dict(zip(wrapper.bare.argument_keywords, top.arguments, strict=False))
+    signature = pb.SignatureDef()
+    describe_results(signature, wrapper, top.results)
+    keys = [key for key, _ in dense_parts(signature.outputs)]
+    return TensorNames(top, inputs, dict(zip(keys, top.results, strict=False)))
 
 
-def _paths(
-    body: Graph, calls: tuple[str, ...], outer: tuple[Graph, ...]
-) -> Iterator[tuple[str, ...]]:
-    """Yield the path of every node that plain calls lead to."""
-    for node in body:
-        yield *calls, node.name
-        if (callee := called_function(node)) and callee not in (*outer, body):
-            if len(calls) >= limits.MAX_NESTING:
-                raise ResourceExhaustedError("calls are nested deeper than limits.MAX_NESTING")
-            yield from _paths(callee, (*calls, node.name), (*outer, body))
+def _find(names: TensorNames, name: str, callers: Container[str]) -> _Place:
+    """Return the tensor of this name. It may start with one of `callers`, the graph's calls."""
+    first, _, rest = name.partition("/")
+    if first in callers and rest and not names.is_key(name) and names.is_whole(rest):
+        name = rest
+    try:
+        frame, value = names.find_tensor(name)
+    except NotFoundError as error:
+        raise within(
+            f"the signature computes no tensor {name!r} outside its loops and branches", error
+        ) from None
+    return _Place(tuple(call.name for call in frame.calls), value.name)
 
 
 def _callee(body: Graph, call: str) -> Graph:
     function = called_function(body[call])
-    assert function is not None  # `_paths` goes only through plain calls.
+    assert function is not None  # Names lead only through plain calls.
     return function
 
 
@@ -154,13 +135,13 @@ class _Copies:
     """A small library of one function, all that it calls, and the copies that are made of them."""
 
     def __init__(self, draft: Draft, function: pb.FunctionDef) -> None:
-        library = draft.flush().library
+        library = draft.graph_def.library
         found = bodies(function.node_def, library, gradients=False)
         called = [body.function for body in found if body.function]
         graph_def = pb.GraphDef(versions=draft.graph_def.versions)
         graph_def.library.function.extend([function, *called])
         self._draft, self._library = draft, graph_def.library
-        self._functions = draft.open_graph(graph_def, draft.ops).functions
+        self._functions = graph_on(graph_def, draft.ops).functions
         self._names = UniqueNames([*self._functions, *(f.signature.name for f in library.function)])
         self._originals: dict[Graph, str] = {}
         self.top = self._functions[function.signature.name]
@@ -216,7 +197,7 @@ class _Copies:
         needed = upstream([*effects, *(value.producer for value in body.results)])
         needed |= upstream(body[name] for name in self._captured(body, needed) if name in body)
         body.control_outputs = [node for node in body.control_outputs if node in needed]
-        discard(body, [node for node in body if node not in needed])
+        unchecked.remove(body, [node for node in body if node not in needed])
 
     def _captured(self, body: Graph, nodes: set[Node] | None = None) -> set[str]:
         """Return the nodes and arguments that the custom gradients of these nodes capture."""

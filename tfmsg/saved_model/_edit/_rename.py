@@ -16,8 +16,8 @@ from tfmsg.saved_model._edit._draft import Draft, Renamed
 from tfmsg.saved_model._edit._function_specs import rename_parameters
 from tfmsg.saved_model._edit._messages import rename_keys, reorder, reorder_arguments, sorted_order
 from tfmsg.saved_model._edit._traces import replace_trace
-from tfmsg.saved_model._objects import ROOT, child_of
-from tfmsg.saved_model._signatures import NOT_SIGNATURES, signature_objects, tensor_names
+from tfmsg.saved_model._meta_graph import NOT_SIGNATURES, tensor_names
+from tfmsg.saved_model._objects import ROOT, ObjectGraph
 from tfmsg.schema import pb
 from tfmsg.specs import parameter_name
 from tfmsg.wire import copy_of
@@ -25,7 +25,7 @@ from tfmsg.wire import copy_of
 
 def rename_signatures(draft: Draft, changes: Mapping[str, Renamed]) -> None:
     """Make these changes to the signatures with these keys, all at once."""
-    signatures = draft.meta_graph.signature_def
+    signatures = draft.meta_graph.proto.signature_def
     for key, change in changes.items():
         saved, place = signatures[key], f"signature {key!r}"
         _check_distinct(saved.inputs, change.inputs, f"in {place}, inputs")
@@ -36,7 +36,7 @@ def rename_signatures(draft: Draft, changes: Mapping[str, Renamed]) -> None:
             check_signature_key(change.key)
     _check_distinct(signatures, {key: change.key for key, change in changes.items()}, "signatures")
     for key, change in changes.items():
-        if (change.inputs or change.outputs) and key in signature_objects(draft.objects):
+        if (change.inputs or change.outputs) and key in draft.objects.signatures():
             _rename_in_function(draft, key, change)
     draft.change_signatures(changes)
 
@@ -89,13 +89,15 @@ def _rename_in_function(draft: Draft, key: str, change: Renamed) -> None:
     objects, index = draft.objects, _own_object(draft.objects, key)
     bare = (pb.SavedObject() if index is None else objects.nodes[index]).bare_concrete_function
     original = draft.function(name := bare.concrete_function_name)
-    if index is None or original is None or name not in objects.concrete_functions:
+    if index is None or original is None or name not in objects.traces:
         raise _unusual(key, "function is missing")
-    function, record = copy_of(original), copy_of(objects.concrete_functions[name])
+    function, record = copy_of(original), copy_of(objects.traces[name])
     if change.inputs:
         _rename_inputs(key, function, record, bare, change.inputs)
     if change.outputs:
-        _rename_outputs(key, function, record, draft.meta_graph.signature_def[key], change.outputs)
+        _rename_outputs(
+            key, function, record, draft.meta_graph.proto.signature_def[key], change.outputs
+        )
     replace_trace(draft, [index], function, record)
 
 
@@ -106,10 +108,10 @@ def _unusual(key: str, problem: str) -> UnimplementedError:
     )
 
 
-def _own_object(objects: pb.SavedObjectGraph, key: str) -> int | None:
+def _own_object(objects: ObjectGraph, key: str) -> int | None:
     """Return the index of the signature's object: a new copy, if other attributes hold it too."""
-    holder = child_of(objects, ROOT, "signatures") or ROOT
-    if (index := child_of(objects, holder, key)) is None:
+    holder = objects.child(ROOT, "signatures") or ROOT
+    if (index := objects.child(holder, key)) is None:
         return None
     if sum(child.node_id == index for node in objects.nodes for child in node.children) == 1:
         return index

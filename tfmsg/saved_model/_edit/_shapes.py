@@ -16,7 +16,6 @@ from tfmsg.graph import (
     recorded_shape,
 )
 from tfmsg.saved_model._edit._draft import Draft
-from tfmsg.saved_model._signatures import signature_keys
 from tfmsg.schema import pb
 from tfmsg.specs import decode_structure, tensor_paths
 from tfmsg.tensors import TensorShape, read_shape, write_shape
@@ -25,8 +24,8 @@ from tfmsg.tensors import TensorShape, read_shape, write_shape
 def update_shapes(draft: Draft, before: Draft) -> None:
     """Correct the declared shapes that the edit has changed. `before` is the model as it was."""
     _forget_captured_constants(draft, before)
-    for key in signature_keys(draft.meta_graph):
-        signature = draft.meta_graph.signature_def[key]
+    for key in draft.meta_graph.signature_keys():
+        signature = draft.meta_graph.signature(key)
         has_new_inputs = False
         for info, value in _dense(draft, signature.inputs):
             old = _value(before, info.name)
@@ -38,7 +37,7 @@ def update_shapes(draft: Draft, before: Draft) -> None:
             if has_new_inputs or _is_outdated(info.tensor_shape, value, is_reshaped(value)):
                 _overwrite(info.tensor_shape, value.shape)
     functions = draft.graph.functions
-    for name, record in draft.objects.concrete_functions.items():
+    for name, record in draft.objects.traces.items():
         if name in functions:
             _update_results(functions[name], record.output_signature)
 
@@ -69,7 +68,7 @@ def _forget_captured_constants(draft: Draft, before: Draft) -> None:
             old, new = old_nodes[name].attr.get("value"), graph[name].proto.attr.get("value")
             if old and new and old != new:
                 is_resized[index] = old.tensor.tensor_shape != new.tensor.tensor_shape
-    for name, record in draft.objects.concrete_functions.items():
+    for name, record in draft.objects.traces.items():
         if name not in graph.functions or is_resized.keys().isdisjoint(record.bound_inputs):
             continue
         arguments = graph.functions[name].arguments

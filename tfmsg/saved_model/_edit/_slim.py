@@ -7,24 +7,29 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from tfmsg.checkpoint import stored
 from tfmsg.errors import DataLossError
 from tfmsg.files import relative_name
-from tfmsg.graph import Node, bodies, retain, shared_name, upstream
+from tfmsg.graph import Node, bodies, called_function, retain, shared_name, unchecked, upstream
 from tfmsg.ops import producer
 from tfmsg.saved_model._edit._calls import CUSTOM_STATE, shared_state, sharing
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._extract import Extract, extract
-from tfmsg.saved_model._edit._objects import LISTS, encode_stored, stored_keys
-from tfmsg.saved_model._edit._saver import SavedState, check_writable, read_saver, write_saver
-from tfmsg.saved_model._loading import (
+from tfmsg.saved_model._edit._objects import LISTS, encode_stored
+from tfmsg.saved_model._edit._saver import serve_every_variable, write_saver
+from tfmsg.saved_model._meta_graph import (
     ASSETS_COLLECTION,
     INIT_SIGNATURE,
-    asset_files,
-    init_op,
-    table_initializers,
+    VARIABLE_COLLECTIONS,
+    MetaGraph,
+    names_in_item,
+    signature_tensors,
 )
-from tfmsg.saved_model._mentions import VARIABLE_COLLECTIONS, names_in_item
-from tfmsg.saved_model._objects import ROOT, child_of
-from tfmsg.saved_model._signatures import signature_objects, signature_tensors
-from tfmsg.saved_model._variables import OBJECT_GRAPH_KEY, variable_records
+from tfmsg.saved_model._objects import ROOT
+from tfmsg.saved_model._state import ModelState, RestoreStep
+from tfmsg.saved_model._variables import (
+    OBJECT_GRAPH_KEY,
+    stored_keys,
+    stored_records,
+    stored_twice,
+)
 from tfmsg.schema import DataType, pb
 from tfmsg.wire import parse
 
@@ -35,21 +40,26 @@ _VARIABLE_LISTS = "variables", "trainable_variables", "non_trainable_variables"
 def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
     """Remove all but these signatures, and all that they do not need."""
     meta_graph, graph = draft.meta_graph, draft.graph
-    all_assets, all_states = _filenames(meta_graph), read_saver(draft)
-    others = set(meta_graph.signature_def).union(signature_objects(draft.objects))
+    state = draft.state()
+    if serve_every_variable(draft, state):
+        state = draft.state()
+    if draft.objects and _merge_copies(draft, state, keys):
+        state = draft.state()
+    all_assets, all_states = _filenames(meta_graph), state.restore_steps()
+    # A loader makes the saver of a model that has none, such as a Hub module, from its collections.
+    is_saved_by_name = not (draft.objects or state.has_saver)
+    implied_steps = [] if meta_graph.init_op() else state.implied_steps
+    others = set(meta_graph.proto.signature_def).union(draft.objects.signatures())
     draft.change_signatures(dict.fromkeys(sorted(others - {*keys, INIT_SIGNATURE})))
     part = _keep_objects(draft) if draft.objects.nodes else None
 
     all_keys = _keys(all_states).union(draft.files.variables)
     records = part.records.values() if part else ()
     saved = {key for record in records for key in stored_keys(record, all_keys)}
-    needed, states = _needed(draft, keys, all_states, saved)
-    check_writable(states)
+    needed, states = _needed(draft, keys, all_states, saved, implied_steps)
     saved |= _keys(states)
-    if not part and not meta_graph.HasField("saver_def"):
-        saved = _saved_by_name(draft, needed)
-    if has_saver := bool(states or part):
-        needed |= upstream(_nodes(draft, [meta_graph.saver_def.filename_tensor_name]))
+    if has_saver := bool(states or part) and not is_saved_by_name:
+        needed |= upstream(_nodes(draft, [meta_graph.proto.saver_def.filename_tensor_name]))
 
     graph.remove(*(node for node in graph if node not in needed))
     _keep_collections(draft)
@@ -58,43 +68,85 @@ def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
     if has_saver:
         write_saver(draft, states, objects)
     else:
-        meta_graph.ClearField("saver_def")
+        meta_graph.proto.ClearField("saver_def")
     draft.keep_functions()
     _keep_declared_ops(draft)
     _keep_files(draft, saved, objects, all_assets - _filenames(meta_graph))
 
 
+def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) -> bool:
+    """Let the signatures use one copy of each weight that Keras stored twice.
+
+    The other copy is then needed by nothing, and goes with all else that is not. Return whether
+    the model has any such weights.
+    """
+    checkpoint = draft.files.variables
+    pairs = stored_twice(draft.meta_graph, checkpoint) | state.copies()
+    if not pairs:
+        return False
+    handles = {step.tensors[0].key: step.handle for step in state.restore_steps()}
+    indexes = {
+        tensor.checkpoint_key: index
+        for index, record in stored_records(draft.meta_graph, checkpoint).items()
+        for tensor in record.attributes
+    }
+    written = state.written_keys(_named_nodes(draft, signatures))
+    captured = {index for name in draft.objects.traces for index in draft.objects.captures(name)}
+    numbers = {}
+    for copy, original in pairs.items():
+        old, new = handles.get(copy), handles.get(original)
+        if not (old and new and copy in checkpoint and original in checkpoint):
+            continue
+        # If functions capture both, a write to one of them would show in the other.
+        are_both_used = indexes[copy] in captured and indexes[original] in captured
+        if are_both_used and not written.isdisjoint([copy, original]):
+            continue
+        if checkpoint.info(copy) == checkpoint.info(original) and indexes[original] in captured:
+            numbers[indexes[copy]] = indexes[original]
+            for user, position in old.uses:
+                callee = called_function(user)
+                if callee is None or callee.name in draft.objects.traces:  # But not the saver.
+                    unchecked.set_input(user, position, new)
+    for trace in draft.objects.traces.values():
+        trace.bound_inputs[:] = [numbers.get(index, index) for index in trace.bound_inputs]
+    return True
+
+
 def _needed(
-    draft: Draft, signatures: Collection[str], states: list[SavedState], saved: set[str]
-) -> tuple[set[Node], list[SavedState]]:
+    draft: Draft,
+    signatures: Collection[str],
+    states: list[RestoreStep],
+    saved: set[str],
+    implied_steps: list[Node],
+) -> tuple[set[Node], list[RestoreStep]]:
     """Return the nodes to keep, and what the saver must restore. `saved` has the objects' keys."""
 
-    def is_held(state: SavedState) -> bool:
+    def is_held(state: RestoreStep) -> bool:
         return any(tensor.key in saved for tensor in state.tensors)
 
     # An object's value needs its place in the saver, even if no signature's nodes read it.
     needed = upstream([*_named_nodes(draft, signatures), *_handles(filter(is_held, states))])
-    needed |= upstream(_keep_init_steps(draft, needed))
+    needed |= upstream(_keep_init_steps(draft, needed, implied_steps))
     used = _state_of(draft, needed)
     kept = [s for s in states if is_held(s) or not s.handle or _is_among(s.handle.producer, used)]
     needed |= upstream([*_handles(kept), *_variable_nodes(draft, needed)])
     if CUSTOM_STATE in used and not draft.objects.nodes:  # It may read any asset beside its own.
-        assets = asset_files(draft.meta_graph)
+        assets = draft.meta_graph.assets()
         needed |= upstream(_nodes(draft, [asset.tensor_info.name for asset in assets]))
     return needed, kept
 
 
-def _keys(states: Iterable[SavedState]) -> set[str]:
+def _keys(states: Iterable[RestoreStep]) -> set[str]:
     return {tensor.key for state in states for tensor in state.tensors}
 
 
 def _keep_objects(draft: Draft) -> Extract:
-    objects, signatures = draft.objects, signature_objects(draft.objects).values()
+    objects, signatures = draft.objects, draft.objects.signatures().values()
     # Code that trains or wraps a loaded model looks for Keras's lists of variables.
-    lists = [child_of(objects, ROOT, name) for name in _VARIABLE_LISTS]
-    held = [index for index in (child_of(objects, ROOT, "signatures"), *lists) if index is not None]
+    lists = [objects.child(ROOT, name) for name in _VARIABLE_LISTS]
+    held = [index for index in (objects.child(ROOT, "signatures"), *lists) if index is not None]
     part = extract(draft.meta_graph, draft.files.variables, signatures, held)
-    objects.CopyFrom(part.objects)
+    objects.proto.CopyFrom(part.objects.proto)
     for node in (objects.nodes[part.numbers[index]] for index in lists if index is not None):
         if node.user_object.identifier in LISTS:  # A gap would be loaded as None.
             for position, child in enumerate(node.children):
@@ -106,13 +158,13 @@ def _nodes(draft: Draft, names: Iterable[str]) -> list[Node]:
     return [draft.graph[producer(name)] for name in names if name]
 
 
-def _handles(states: Iterable[SavedState]) -> list[Node]:
+def _handles(states: Iterable[RestoreStep]) -> list[Node]:
     return [state.handle.producer for state in states if state.handle]
 
 
 def _named_nodes(draft: Draft, keys: Iterable[str]) -> list[Node]:
     """Return the nodes that these signatures and the remaining objects name."""
-    signatures, assets = draft.meta_graph.signature_def, draft.meta_graph.asset_file_def
+    signatures, assets = draft.meta_graph.proto.signature_def, draft.meta_graph.proto.asset_file_def
     names = [name for key in keys for name in signature_tensors(signatures[key])]
     for node in draft.objects.nodes:
         if not node.HasField("asset"):
@@ -137,10 +189,10 @@ def _is_among(handle: Node, state: set[Hashable]) -> bool:
     return handle in state or shared_name(handle.proto) in state
 
 
-def _keep_init_steps(draft: Draft, needed: set[Node]) -> list[Node]:
+def _keep_init_steps(draft: Draft, needed: set[Node], implied_steps: list[Node]) -> list[Node]:
     """Take out of the init op what prepares nothing that is needed. Return the nodes to keep."""
-    init = init_op(draft.meta_graph)
-    roots = _nodes(draft, [init] if init else table_initializers(draft.meta_graph))
+    init = draft.meta_graph.init_op()
+    roots = _nodes(draft, [init or ""]) + implied_steps
     found, queue = set(roots), list(roots)
     for node in queue:
         for step in node.control_inputs if node.op == "NoOp" else ():
@@ -159,24 +211,16 @@ def _keep_init_steps(draft: Draft, needed: set[Node]) -> list[Node]:
 
 def _variable_nodes(draft: Draft, needed: set[Node]) -> Iterator[Node]:
     """Yield the nodes that Python looks up for the needed variables of a TensorFlow 1 model."""
-    kept, collections = {node.name for node in needed}, draft.meta_graph.collection_def
+    kept, collections = {node.name for node in needed}, draft.meta_graph.proto.collection_def
     for key in set(VARIABLE_COLLECTIONS).intersection(collections):
         for data in collections[key].bytes_list.value:
             if (names := names_in_item(key, data)) and producer(names[0]) in kept:
                 yield from _nodes(draft, names)
 
 
-def _saved_by_name(draft: Draft, needed: set[Node]) -> set[str]:
-    """Return the keys of the needed variables in a model without a saver, such as a Hub module."""
-    names = {node.name for node in needed}
-    scopes = names | {name.rpartition("/")[0] for name in names}  # A partition is "name/part_0".
-    records = variable_records(draft.meta_graph, draft.files.variables)
-    return {record.key for record in records if record.key in scopes}
-
-
 def _keep_collections(draft: Draft) -> None:
     """Remove the items that name a node which is gone, and the collections that end up empty."""
-    collections = draft.meta_graph.collection_def
+    collections = draft.meta_graph.proto.collection_def
 
     def exist(*names: str) -> bool:
         return all(producer(name) in draft.graph for name in names if name)
@@ -199,28 +243,28 @@ def _keep_assets(draft: Draft) -> None:
     def is_kept(asset: pb.AssetFileDef) -> bool:
         return producer(asset.tensor_info.name) in draft.graph
 
-    kept = [index for index, asset in enumerate(meta_graph.asset_file_def) if is_kept(asset)]
+    kept = [index for index, asset in enumerate(meta_graph.proto.asset_file_def) if is_kept(asset)]
     for node in draft.objects.nodes:
         if node.HasField("asset"):
             node.asset.asset_file_def_index = kept.index(node.asset.asset_file_def_index)
-    retain(meta_graph.asset_file_def, is_kept)
-    if ASSETS_COLLECTION in meta_graph.collection_def:
-        packed = meta_graph.collection_def[ASSETS_COLLECTION].any_list.value
+    retain(meta_graph.proto.asset_file_def, is_kept)
+    if ASSETS_COLLECTION in meta_graph.proto.collection_def:
+        packed = meta_graph.proto.collection_def[ASSETS_COLLECTION].any_list.value
         retain(packed, lambda item: is_kept(parse(pb.AssetFileDef, item.value)))
         if not packed:
-            del meta_graph.collection_def[ASSETS_COLLECTION]
+            del meta_graph.proto.collection_def[ASSETS_COLLECTION]
 
 
 def _keep_declared_ops(draft: Draft) -> None:
-    graph = draft.flush()
+    graph = draft.graph_def
     used = {
         node.op for body in bodies(graph.node, graph.library, unused=True) for node in body.nodes
     }
-    retain(draft.meta_graph.meta_info_def.stripped_op_list.op, lambda op: op.name in used)
+    retain(draft.meta_graph.info.stripped_op_list.op, lambda op: op.name in used)
 
 
-def _filenames(meta_graph: pb.MetaGraphDef) -> set[str]:
-    return {name for asset in asset_files(meta_graph) if (name := relative_name(asset.filename))}
+def _filenames(meta_graph: MetaGraph) -> set[str]:
+    return {name for asset in meta_graph.assets() if (name := relative_name(asset.filename))}
 
 
 def _keep_files(draft: Draft, keys: set[str], objects: bytes | None, assets: set[str]) -> None:
@@ -231,4 +275,5 @@ def _keep_files(draft: Draft, keys: set[str], objects: bytes | None, assets: set
         files = files.with_variables(values | ({OBJECT_GRAPH_KEY: objects} if objects else {}))
     # Keras describes its layers by the numbers of their objects, and most of those are gone.
     names = [f"assets/{name}" for name in sorted(assets - {"."})] + [KERAS_METADATA]
-    draft.files = files.with_files({name: None for name in names if files.find(name)})
+    present = files.listing({name.partition("/")[0] for name in names})
+    draft.files = files.with_files({name: None for name in names if name in present})

@@ -29,17 +29,17 @@ def replace_trace(
     is_shared = any(not node.HasField("captured_tensor") for node in users)
     original = draft.function(name)
     is_alike = original is not None and function.signature == original.signature
-    if not is_shared and (is_alike or not _is_called(draft.flush(), name)):
+    if not is_shared and (is_alike or not _is_called(draft.graph_def, name)):
         if function != original:
             draft.change_library(lambda library: _replace(library, function))
     else:
         if not is_shared:
-            del objects.concrete_functions[name]
+            del objects.traces[name]
         function.signature.name = draft.free_function_name(name)
         add_copy(draft, function, name)
         for index in owners:
             rename_traces(objects.nodes[index], {name: function.signature.name})
-    objects.concrete_functions[function.signature.name].CopyFrom(record)
+    objects.traces[function.signature.name].CopyFrom(record)
 
 
 def _replace(library: pb.FunctionDefLibrary, function: pb.FunctionDef) -> None:
@@ -71,7 +71,7 @@ def gradient_captures(draft: Draft, name: str) -> dict[str, dict[int, str]]:
     }
     found = {}
     for op_type, gradient in registered_gradients_of(draft.graph_def.library).items():
-        record = objects.concrete_functions.get(gradient) or pb.SavedConcreteFunction()
+        record = objects.traces.get(gradient) or pb.SavedConcreteFunction()
         if captured := {index: tensors[index] for index in record.bound_inputs if index in tensors}:
             found[op_type] = captured
     return found
@@ -97,14 +97,14 @@ def _copy_gradient(draft: Draft, op_type: str, captured: dict[int, str], owner: 
     objects, library = draft.objects, draft.graph_def.library
     registered = registered_gradients_of(library)
     gradient = copy_of(draft.function(registered[op_type]) or pb.FunctionDef())
-    record = copy_of(objects.concrete_functions[registered[op_type]])
+    record = copy_of(objects.traces[registered[op_type]])
     for position, index in enumerate(record.bound_inputs):
         if index in captured:
             record.bound_inputs[position] = len(objects.nodes)
             objects.nodes.add(captured_tensor={"name": captured[index], "concrete_function": owner})
     gradient.signature.name = name = draft.free_function_name(registered[op_type])
     draft.add_functions([gradient])
-    objects.concrete_functions[name].CopyFrom(record)
+    objects.traces[name].CopyFrom(record)
     new_type = free_name(op_type, registered, {})
     library.registered_gradients.add(gradient_func=name, registered_op_type=new_type)
     return new_type

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tfmsg._wording import listing, suggestion, within
 from tfmsg.checkpoint import VALUE_SUFFIX, Variables, stored
@@ -16,16 +16,16 @@ from tfmsg.errors import (
     NotFoundError,
     ReadOnlyError,
 )
-from tfmsg.graph import nodes_by_name, take_upstream
-from tfmsg.ops import VARIABLE_OPS, as_text
+from tfmsg.ops import as_text
 from tfmsg.saved_model._edit._draft import Draft
-from tfmsg.saved_model._loading import collection, init_op, table_initializers
-from tfmsg.saved_model._startup import Restored, Startup
+from tfmsg.saved_model._edit._saver import replace_saver
+from tfmsg.saved_model._state import ModelState
 from tfmsg.saved_model._variables import (
     OBJECT_GRAPH_KEY,
+    Namesakes,
     VariableRecord,
-    checkpoint_objects,
-    match_objects,
+    namesakes,
+    stored_records,
     variable_records,
 )
 from tfmsg.schema import pb
@@ -35,20 +35,7 @@ from tfmsg.tensors import TensorShape, read_shape
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-_KERAS_COPIES = "_all_variables"
 _KERAS_ADAPT = "_adapt_step_"  # The trace with which a preprocessing layer gathers statistics.
-
-
-class _Copies(NamedTuple):
-    """Keys with one name and one value, in a Keras 3 export that stores each weight twice.
-
-    Attributes:
-        served: Those in the list `_all_variables`, which the model's functions read.
-        listed: Those in lists such as `model.weights`, which no function reads.
-    """
-
-    served: list[str]
-    listed: list[str]
 
 
 class _Catalog:
@@ -57,36 +44,38 @@ class _Catalog:
     Attributes:
         records: The record of each key.
         captured: The keys of the variables that a tf.function computes with.
+        twins: For a weight that is stored twice, the other key by each of the two.
+        unpaired: For such a weight whose other key cannot be told, all that it could be.
     """
 
-    def __init__(self, meta_graph: pb.MetaGraphDef, checkpoint: Variables) -> None:
+    def __init__(self, draft: Draft) -> None:
+        meta_graph, checkpoint = draft.meta_graph, draft.files.variables
         self.checkpoint = checkpoint
         records = variable_records(meta_graph, checkpoint)
         self.records = {record.key: record for record in records if record.key in checkpoint}
-        objects, saved = meta_graph.object_graph_def, checkpoint_objects(meta_graph, checkpoint)
-        bound = {
-            index
-            for name, trace in objects.concrete_functions.items()
-            if _KERAS_ADAPT not in name
-            for index in trace.bound_inputs
-        }
+        traces = [name for name in draft.objects.traces if _KERAS_ADAPT not in name]
+        bound = {index for name in traces for index in draft.objects.captures(name)}
         self.captured = {
             tensor.checkpoint_key
-            for index, twin in match_objects(objects, saved).items()
+            for index, record in stored_records(meta_graph, checkpoint).items()
             if index in bound
-            for tensor in saved.nodes[twin].attributes
+            for tensor in record.attributes
         }
+        pairs = draft.state().copies() if draft.objects else {}
+        self.unpaired: dict[str, Namesakes] = {}
+        for group in namesakes(meta_graph, checkpoint):
+            copies = [key for key in group.copies if key not in pairs]
+            originals = [key for key in group.originals if key not in self.captured]
+            if len(copies) == len(originals) == 1:
+                pairs[copies[0]] = originals[0]
+            elif copies and originals:
+                self.unpaired |= dict.fromkeys(copies + originals, Namesakes(copies, originals))
+        self.twins = pairs | {original: copy for copy, original in pairs.items()}
 
-    def copies(self, key: str) -> _Copies | None:
-        """Return the keys that may hold the same weight as this one, if it is stored twice."""
-        if key not in self.records:
-            return None
-        name, info = self.records[key].name, self.checkpoint.info
-        namesakes = [other for other, record in self.records.items() if record.name == name]
-        equal = [other for other in namesakes if info(other) == info(key)]
-        served = [other for other in equal if _KERAS_COPIES in other.split("/")]
-        listed = [other for other in equal if other not in served and other not in self.captured]
-        return _Copies(served, listed) if served and listed and key in served + listed else None
+    def is_used(self, key: str) -> bool:
+        """Return whether a tf.function computes with the variable, or with a copy of it."""
+        group = self.unpaired.get(key, Namesakes([], []))
+        return not self.captured.isdisjoint([key, self.twins.get(key, key), *group.copies])
 
 
 class EditedVariables(Mapping[str, "NDArray[Any]"]):
@@ -165,7 +154,7 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
     def _catalog(self) -> _Catalog:
         checkpoint = self._checkpoint  # Importing a function replaces it.
         if self._described is None or self._described.checkpoint is not checkpoint:
-            self._described = _Catalog(self._draft().meta_graph, checkpoint)
+            self._described = _Catalog(self._draft())
         return self._described
 
     def _records(self) -> dict[str, VariableRecord]:
@@ -186,9 +175,8 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
             advice = advice or " `tfmsg variables` lists them." * bool(self)
             raise NotFoundError(f"the model's checkpoint has no variable {name!r}.{advice}")
         keys = found[:1]
-        copies = self._catalog().copies(found[0])
-        if copies and len(copies.served) == len(copies.listed) == 1:
-            keys = [*copies.served, *copies.listed]
+        if (twin := self._catalog().twins.get(found[0], "")) in self._checkpoint:
+            keys.append(twin)
         if not set(found) <= set(keys):
             raise InvalidArgumentError(
                 f"several variables are named {name!r}; give the key of one: "
@@ -203,19 +191,20 @@ def apply_changes(variables: EditedVariables, draft: Draft) -> None:
     if not changes:
         return
     catalog = variables._catalog()
-    draft.flush()
     for key in changes:
         _check_copies_agree(catalog, key, changes)
     _check_not_baked_in(draft, catalog, changes)
-    _check_not_set_by_loading(draft, changes)
+    state = draft.state()
+    _check_not_set_by_loading(state, changes)
+    if state.reads_only_v1_checkpoints():  # The new checkpoint has today's format.
+        replace_saver(draft, state.restore_steps())
     values: dict[str, Any] = {**stored(draft.files.variables), **changes}
     draft.files = draft.files.with_variables(values)
 
 
 def _check_copies_agree(catalog: _Catalog, key: str, changes: Mapping[str, NDArray[Any]]) -> None:
     """Among equal namesakes nothing tells which is whose copy, so the user has to set both."""
-    copies = catalog.copies(key)
-    if copies is None or len(copies.served) == len(copies.listed) == 1:
+    if (copies := catalog.unpaired.get(key)) is None:
         return
     served, listed = (
         Counter(_content(changes[other]) for other in keys if other in changes) for keys in copies
@@ -224,8 +213,8 @@ def _check_copies_agree(catalog: _Catalog, key: str, changes: Mapping[str, NDArr
         raise FailedPreconditionError(
             f"cannot set the variable {key!r} alone: the model stores each weight twice, and "
             f"several have the name {catalog.records[key].name!r} and the same value. Give the "
-            f"new value both to one of {_keys_text(copies.served)}, which the model computes "
-            f"with, and to its copy among {_keys_text(copies.listed)}"
+            f"new value both to one of {_keys_text(copies.copies)}, which the model computes "
+            f"with, and to its copy among {_keys_text(copies.originals)}"
         )
 
 
@@ -241,14 +230,11 @@ def _check_not_baked_in(draft: Draft, catalog: _Catalog, keys: Collection[str]) 
     """Raise for a variable that functions know only as a constant, as in Keras's Normalization."""
     from tfmsg.tensors import read_tensor  # It imports NumPy.
 
-    captured = {node.constant.operation for node in draft.objects.nodes}
+    captured = draft.objects.captured_constants()
     constants = [n for n in draft.graph_def.node if n.name in captured and "value" in n.attr]
     for key in keys:
         record, info = catalog.records.get(key), catalog.checkpoint.info(key)
-        if not record or record.is_slot or key in catalog.captured or not info.dtype.is_floating:
-            continue
-        copies = catalog.copies(key)
-        if copies and catalog.captured.intersection(copies.served):
+        if not record or record.is_slot or catalog.is_used(key) or not info.dtype.is_floating:
             continue
         for node in constants:
             tensor = node.attr["value"].tensor
@@ -263,34 +249,11 @@ def _check_not_baked_in(draft: Draft, catalog: _Catalog, keys: Collection[str]) 
                 )
 
 
-def _check_not_set_by_loading(draft: Draft, keys: Collection[str]) -> None:
+def _check_not_set_by_loading(state: ModelState, keys: Collection[str]) -> None:
     """Raise for a variable that the init op overwrites after the saver has restored it."""
-    meta_graph, graph = draft.meta_graph, draft.graph_def
-    targets = [init_op(meta_graph) or "", *table_initializers(meta_graph)]
-    if not any(
-        node.op in VARIABLE_OPS for node in take_upstream(nodes_by_name(graph.node), targets)
-    ):
-        return
-    without_init = pb.MetaGraphDef(saver_def=meta_graph.saver_def)
-    without_init.collection_def["variables"].CopyFrom(collection(meta_graph, "variables"))
-    restored = Startup(without_init, graph, draft.ops)
-    loaded = Startup(meta_graph, graph, draft.ops)
-    for node in graph.node:
-        if node.op not in VARIABLE_OPS:
-            continue
-        source = _restored_from(restored, node)
-        if source and source.key in keys and _restored_from(loaded, node) != source:
-            raise FailedPreconditionError(
-                f"a new value of the variable {source.key!r} would not be served: the model's "
-                "init op sets that variable after it is restored. Change what the init op assigns, "
-                "or remove that step, through edit.graph"
-            )
-
-
-def _restored_from(startup: Startup, variable: pb.NodeDef) -> Restored | None:
-    """Return the checkpoint's tensor that the variable holds after loading, if it holds one."""
-    try:
-        origin = startup.origin(variable)
-    except Error:
-        return None
-    return origin if isinstance(origin, Restored) else None
+    if overwritten := state.overwritten_keys().intersection(keys):
+        raise FailedPreconditionError(
+            f"a new value of the variable {min(overwritten)!r} would not be served: the model's "
+            "init op sets that variable after it is restored. Change what the init op assigns, "
+            "or remove that step, through edit.graph"
+        )

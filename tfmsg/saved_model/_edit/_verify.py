@@ -15,45 +15,53 @@ from tfmsg.graph import (
     gradients_of,
     nodes_by_name,
     take_upstream,
+    upstream,
 )
-from tfmsg.ops import base_type, producer, type_name
+from tfmsg.ops import STATEFUL_FORMS, base_type, has_effect, producer, type_name
 from tfmsg.saved_model._edit._draft import Draft, computing_attrs
 from tfmsg.saved_model._edit._shapes import update_shapes
 from tfmsg.saved_model._edit._signatures import unfed_placeholders
 from tfmsg.saved_model._edit._slim import KERAS_METADATA
 from tfmsg.saved_model._files import ModelFiles
-from tfmsg.saved_model._loading import init_op
-from tfmsg.saved_model._mentions import captured_tensors, named_functions, named_tensors
-from tfmsg.saved_model._objects import child_of, trace_names
-from tfmsg.saved_model._signatures import (
-    signature_keys,
-    signature_objects,
-    signature_tensors,
-    tensor_names,
-)
+from tfmsg.saved_model._meta_graph import MetaGraph, signature_tensors, tensor_names
+from tfmsg.saved_model._objects import ObjectGraph, trace_names
 from tfmsg.schema import pb
 
 _MOST_LISTED = 10
 _RESOURCE_SETUP = "_create_resource", "_initialize"
 
 
-def verify(draft: Draft, before: Draft) -> None:
-    """Raise if edits to the graph broke the model, or would count for only some loaders.
+def verify(draft: Draft, before: Draft, *, keeps_results: bool) -> None:
+    """Raise if changes to the graph broke the model, or would count for only some loaders.
 
-    `before` is the model as it was, and is only read. What was broken there may stay so.
-    If all is well, the shapes that the model declares are brought up to date, and Keras's
-    description of the model is dropped if it no longer holds.
+    Args:
+        draft: The changed model.
+        before: The model as it was, which is only read. What was broken there may stay so.
+        keeps_results: Whether the changes are known to keep what the model computes, as those of
+            a transform do. If not, the shapes that the model declares are brought up to date, and
+            Keras's description of the model is dropped if it no longer holds.
     """
     if not draft.has_graph:
         return
     checked_message(draft.graph)
-    changes = _Changes(before.graph_def, draft.graph_def, draft.untouched_own_nodes())
     if problems := list(_broken_names(draft)):
         known = set(_broken_names(before))
         problems = [problem for problem in problems if problem not in known]
-    problems += _changed_traces(draft, before, changes)
-    if not problems and draft.objects.nodes:
-        problems += _ignored_edits(draft, changes)
+    _refuse(problems + list(_changed_traces(draft, before)))
+    if keeps_results:
+        return
+    changes = _Changes(before.graph_def, draft.graph_def, draft.untouched_own_nodes())
+    if draft.objects:
+        _refuse(list(_ignored_edits(draft, changes)))
+    elif changes.nodes:
+        _refuse(list(_idle_effects(draft, changes)))
+    if changes.functions or changes.nodes:
+        update_shapes(draft, before)
+    if changes.functions or changes.nodes or changes.gradients:
+        draft.files = drop_keras_metadata(draft.objects, draft.files)
+
+
+def _refuse(problems: list[str]) -> None:
     if problems:
         details = problems[:_MOST_LISTED]
         if len(problems) > _MOST_LISTED:
@@ -61,13 +69,9 @@ def verify(draft: Draft, before: Draft) -> None:
         raise FailedPreconditionError(
             "the edit would break the model, which is left as it was", details=details
         )
-    if changes.functions or changes.nodes:
-        update_shapes(draft, before)
-    if changes.functions or changes.nodes or changes.gradients:
-        draft.files = drop_keras_metadata(draft.objects, draft.files)
 
 
-def drop_keras_metadata(objects: pb.SavedObjectGraph, files: ModelFiles) -> ModelFiles:
+def drop_keras_metadata(objects: ObjectGraph, files: ModelFiles) -> ModelFiles:
     """Remove the configuration from which Keras would rebuild the model from before an edit."""
     for node in objects.nodes:
         if node.user_object.metadata:  # Its place before TensorFlow 2.5.
@@ -77,16 +81,10 @@ def drop_keras_metadata(objects: pb.SavedObjectGraph, files: ModelFiles) -> Mode
     return files
 
 
-def has_keras_objects(meta_graph: pb.MetaGraphDef) -> bool:
-    """Return whether Keras may rebuild the model from a configuration, and not from its graph."""
-    nodes = meta_graph.object_graph_def.nodes
-    return any(node.user_object.identifier.startswith("_tf_keras_") for node in nodes)
-
-
-def computes_differently(before: pb.GraphDef, after: pb.MetaGraphDef) -> bool:
+def computes_differently(before: pb.GraphDef, after: MetaGraph) -> bool:
     """Return whether a function, a gradient or a captured constant of `before` has changed."""
     changes = _Changes(before, after.graph_def, own_nodes=set())
-    constants = {node.constant.operation for node in after.object_graph_def.nodes}
+    constants = after.objects.captured_constants()
     changed_constants = changes.nodes.intersection(constants, nodes_by_name(before.node))
     return bool(changes.functions or changes.gradients or changed_constants)
 
@@ -96,6 +94,7 @@ class _Changes:
 
     Attributes:
         nodes: The names of the main graph's nodes that are new or changed.
+        added: Those of them that are new.
         functions: The names of the functions that were there before, and have changed.
         gradients: Whether one of the earlier functions got another gradient, or lost its own.
     """
@@ -105,6 +104,7 @@ class _Changes:
         self.nodes = {
             node.name for node in after.node if not _is_same_node(old_nodes.get(node.name), node)
         } - own_nodes
+        self.added = self.nodes - old_nodes.keys()
         self.old_functions = {f.signature.name: f for f in before.library.function}
         self.new_functions = {f.signature.name: f for f in after.library.function}
         kept = self.old_functions.keys() & self.new_functions.keys()
@@ -153,7 +153,8 @@ def _body(function: pb.FunctionDef, renames: Mapping[str, str]) -> object:
 def _meaning(node: pb.NodeDef, renames: Mapping[str, str]) -> object:
     """Return all that decides what a node computes, which its device and annotations do not."""
     inputs = [_renamed(name, renames).removesuffix(":0") for name in node.input]
-    return node.op, inputs, computing_attrs(node)
+    # A call turns stateful when its function gains an effect.
+    return STATEFUL_FORMS.get(node.op, node.op), inputs, computing_attrs(node)
 
 
 def _renamed(reference: str, renames: Mapping[str, str]) -> str:
@@ -164,22 +165,22 @@ def _renamed(reference: str, renames: Mapping[str, str]) -> str:
 def _broken_names(draft: Draft) -> Iterator[str]:
     """Yield a sentence on each name that leads nowhere, or to something of the wrong kind."""
     graph, meta_graph = draft.graph, draft.meta_graph
-    absent = [mention for mention in named_tensors(meta_graph) if not _has(graph, mention.name)]
+    absent = [mention for mention in meta_graph.named_tensors() if not _has(graph, mention.name)]
     for name, _, place in absent:
         yield f"{place} names {name!r}, which is gone. Keep that name, as graph.replace does"
     for node in draft.objects.nodes:
         if (name := node.constant.operation) in graph and graph[name].op != "Const":
             yield f"{name!r} must stay a Const, because tf.saved_model.load reads its value"
-    for name in named_functions(meta_graph):
+    for name in meta_graph.objects.named_functions():
         if name not in graph.functions:
             yield f"the object graph names the function {name!r}, which is gone"
-    for function, name in captured_tensors(meta_graph):
+    for function, name in meta_graph.objects.captured_tensors():
         if function in graph.functions and not _has(graph.functions[function], name):
             yield f"a custom gradient uses {name!r} of the function {function!r}, which is gone"
     if absent:
         return
-    for key in signature_keys(meta_graph):
-        yield from _broken_signature(draft, key, meta_graph.signature_def[key])
+    for key in meta_graph.signature_keys():
+        yield from _broken_signature(draft, key, meta_graph.proto.signature_def[key])
 
 
 def _has(graph: Graph, name: str) -> bool:
@@ -205,22 +206,22 @@ def _broken_signature(draft: Draft, key: str, signature: pb.SignatureDef) -> Ite
         yield f"signature {key!r}: {error}"
 
 
-def _changed_traces(draft: Draft, before: Draft, changes: _Changes) -> Iterator[str]:
+def _changed_traces(draft: Draft, before: Draft) -> Iterator[str]:
     """Yield a sentence on each trace whose tensors are no longer those that its record lists."""
 
-    def types(function: pb.FunctionDef) -> list[list[int]]:
-        sides = function.signature.input_arg, function.signature.output_arg
-        return [[arg.type for arg in args] for args in sides]
+    def signatures(side: Draft) -> dict[str, pb.OpDef]:
+        return {f.signature.name: f.signature for f in side.graph_def.library.function}
 
-    records, old_records = draft.objects.concrete_functions, before.objects.concrete_functions
-    for name in sorted(records.keys() & old_records.keys() & changes.new_functions.keys()):
-        old, new = changes.old_functions.get(name), changes.new_functions[name]
-        inputs = (side[name].canonicalized_input_signature for side in (records, old_records))
-        if (
-            old
-            and types(old) != types(new)
-            and len({i.SerializeToString(deterministic=True) for i in inputs}) == 1
-        ):
+    def types(signature: pb.OpDef) -> list[list[int]]:
+        return [[arg.type for arg in args] for args in (signature.input_arg, signature.output_arg)]
+
+    old, new = signatures(before), signatures(draft)
+    for name in sorted(old.keys() & new.keys()):
+        records = [side.objects.traces.get(name) for side in (before, draft)]
+        if None in records or old[name] == new[name] or types(old[name]) == types(new[name]):
+            continue
+        inputs = [record.canonicalized_input_signature for record in records if record]
+        if inputs[0] == inputs[1]:
             yield (
                 f"{name!r} is a trace of a tf.function, so its arguments and results must keep "
                 "their types. Use add_function or add_signature for one with others"
@@ -233,8 +234,7 @@ def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
     Sessions and servers run the main graph. `tf.saved_model.load` reads only its captured
     constants, and runs the functions that the object graph names.
     """
-    constants = {node.constant.operation for node in draft.objects.nodes}
-    if ignored := changes.nodes - constants:
+    if ignored := changes.nodes - draft.objects.captured_constants():
         yield (
             f"tf.saved_model.load would ignore the change to {_names(ignored)}, because it does "
             "not run the main graph. Make the change in edit.graph.functions"
@@ -269,6 +269,30 @@ def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
                 )
 
 
+def _idle_effects(draft: Draft, changes: _Changes) -> Iterator[str]:
+    """Yield a sentence on each new side effect that takes a request's data, and would never run."""
+    graph, mentions = draft.graph, draft.meta_graph.named_tensors()
+    effects = [
+        node
+        for node in graph
+        if node.name in changes.added and has_effect(node.op_def) and not node.is_used
+    ]
+    if not effects:
+        return
+    named = {producer(mention.name) for mention in mentions}
+    fed = {
+        producer(name)
+        for signature in draft.meta_graph.signatures().values()
+        for name in tensor_names(*signature.inputs.values())
+    }
+    for effect in effects:
+        if effect.name not in named and any(node.name in fed for node in upstream([effect])):
+            yield (
+                f"{effect.name!r} would never run, because a session runs only what is fetched. "
+                "Add it to the control_inputs of a node that an output needs"
+            )
+
+
 def _tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
     """Yield what loaders do: in words, as the nodes that sessions run, and as Python's traces."""
     meta_graph, objects = draft.meta_graph, draft.objects
@@ -278,13 +302,13 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
         return [name for index in valid for name in trace_names(objects.nodes[index])]
 
     resources = [index for index, node in enumerate(objects.nodes) if node.HasField("resource")]
-    setup = [child_of(objects, index, name) for index in resources for name in _RESOURCE_SETUP]
+    setup = [objects.child(index, name) for index in resources for name in _RESOURCE_SETUP]
     restores = [
         saveable.restore_function
         for node in objects.nodes
         for saveable in node.saveable_objects.values()
     ]
-    loading = [meta_graph.saver_def.restore_op_name, init_op(meta_graph) or ""]
+    loading = [meta_graph.proto.saver_def.restore_op_name, meta_graph.init_op() or ""]
     # What loading runs is taken out, since a signature's nodes include those that make its tables.
     other_nodes = nodes_by_name(draft.graph_def.node)
     yield (
@@ -292,9 +316,9 @@ def _tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
         take_upstream(other_nodes, loading),
         traces([*setup, *restores]),
     )
-    for key, index in signature_objects(objects).items():
-        if key in meta_graph.signature_def:
-            tensors = signature_tensors(meta_graph.signature_def[key])
+    for key, index in objects.signatures().items():
+        if key in meta_graph.proto.signature_def:
+            tensors = signature_tensors(meta_graph.proto.signature_def[key])
             nodes = take_upstream(dict(other_nodes), tensors)
             yield f"compute signature {key!r}", nodes, traces([index])
 

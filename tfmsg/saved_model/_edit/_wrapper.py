@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any, NamedTuple
 
 from tfmsg.errors import DataLossError, UnimplementedError
-from tfmsg.graph import INPUT_SHAPES, Graph
+from tfmsg.graph import INPUT_SHAPES, Value, graph_on
 from tfmsg.ops import UniqueNames, to_arg_name
 from tfmsg.saved_model._describe import named_arguments
 from tfmsg.saved_model._edit._draft import Draft
@@ -16,16 +16,19 @@ from tfmsg.saved_model._edit._function_specs import as_spec
 from tfmsg.saved_model._edit._messages import reorder, reorder_arguments, sorted_order, structured
 from tfmsg.saved_model._edit._rename import free_input_key
 from tfmsg.saved_model._functions import Function, Trace, trace_record
-from tfmsg.schema import pb
+from tfmsg.saved_model._objects import ObjectGraph
+from tfmsg.schema import TypeSpecClass, pb
 from tfmsg.specs import (
     TensorSpec,
     TypeSpec,
     VariableSpec,
+    decode_structure,
     leaves,
     make_signature,
     parameter_name,
     tensor_paths,
 )
+from tfmsg.tensors import write_shape
 from tfmsg.wire import copy_of
 
 
@@ -50,7 +53,7 @@ def wrap_trace(draft: Draft, key: str, function: Function, trace: Trace) -> Wrap
             f"cannot make a signature of {function.path!r}: its arguments and results are not all "
             "tensors, or sparse or ragged ones"
         )
-    values = Graph(copy_of(callee), draft.ops).arguments
+    values = graph_on(copy_of(callee), draft.ops).arguments
     inputs = {k: TensorSpec(values[i].shape, arguments[i].type, k) for i, k in enumerate(keys)}
 
     name = draft.free_function_name(f"__inference_signature_wrapper_{to_arg_name(key)}")
@@ -129,3 +132,46 @@ def _calling(callee: pb.FunctionDef, name: str) -> pb.FunctionDef:
         function.signature.control_output.append(op)
         function.control_ret[op] = op
     return function
+
+
+def describe_results(signature: pb.SignatureDef, wrapper: Wrapper, values: Iterable[Value]) -> None:
+    """Give a signature the wrapper's outputs, whose tensors are these."""
+    rest = iter(values)
+    for alias, spec in sorted(wrapper.record.output_signature.dict_value.fields.items()):
+        _describe_result(signature.outputs[alias], spec, rest)
+
+
+def _describe_result(
+    info: pb.TensorInfo, spec: pb.StructuredValue, values: Iterator[Value]
+) -> None:
+    if not spec.HasField("type_spec_value"):
+        dense = getattr(spec, spec.WhichOneof("kind") or "tensor_spec_value")
+        info.name, info.dtype = next(values).name, dense.dtype
+        info.tensor_shape.CopyFrom(dense.shape)
+    elif spec.type_spec_value.type_spec_class == TypeSpecClass.SPARSE_TENSOR_SPEC:
+        shape, dtype = spec.type_spec_value.type_state.tuple_value.values
+        sparse, info.dtype = info.coo_sparse, dtype.tensor_dtype_value
+        sparse.indices_tensor_name, sparse.values_tensor_name = next(values).name, next(values).name
+        sparse.dense_shape_tensor_name = next(values).name
+        info.tensor_shape.CopyFrom(shape.tensor_shape_value)
+    else:
+        info.composite_tensor.type_spec.CopyFrom(spec.type_spec_value)
+        for _ in tensor_paths(decode_structure(spec)):
+            describe_tensor(info.composite_tensor.components.add(), next(values))
+
+
+def describe_tensor(info: pb.TensorInfo, value: Value) -> None:
+    """Make an input or an output of a signature name this tensor."""
+    info.name, info.dtype = value.name, value.dtype or 0
+    write_shape(value.shape, info.tensor_shape)
+
+
+def can_serve(trace: Trace, objects: ObjectGraph) -> bool:
+    """Return whether a signature can call the trace: it takes no variable, and gives a tensor."""
+    arguments = [leaf for _, leaf in leaves([trace.args, dict(trace.kwargs)])]
+    captures = [objects.nodes[i] for i in objects.captures(trace.name) if 0 <= i < len(objects)]
+    return (
+        bool(_outputs(trace.outputs))
+        and not any(isinstance(leaf, VariableSpec) for leaf in arguments)
+        and not any(node.HasField("captured_tensor") for node in captures)
+    )

@@ -6,20 +6,13 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
-from tfmsg.graph import (
-    Node,
-    Value,
-    inputs_of,
-    op_of,
-    output,
-)
-from tfmsg.ops import RETURN_OPS, SAME_SHAPE_OPS
+from tfmsg.graph import Node, Value, source_of, unchecked
+from tfmsg.ops import BATCH_NORM_OPS, BROADCASTING_OPS, RETURN_OPS, SAME_SHAPE_OPS
 from tfmsg.schema import DataType
 from tfmsg.shapes._attrs import Undecided
 from tfmsg.shapes._facts import Elements
 from tfmsg.shapes._inference import Inference
 from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, Comparison, Tensor, differ
-from tfmsg.shapes._rules.elementwise import BROADCASTING_OPS
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Size, are_compatible, describe, product
 from tfmsg.shapes._strided import strided_index
 
@@ -66,13 +59,13 @@ def _reshape(c: Comparison) -> str | None:
 
 def _restores_axes(c: Comparison) -> bool:
     """Return whether a Reshape gives a MatMul's rows the axes that were merged to make them."""
-    matmul = inputs_of(c.node)[0].producer
+    matmul = c.node.inputs[0].producer
     if matmul.op != "MatMul" or matmul.attrs["transpose_a"]:
         return False
-    merge = inputs_of(matmul)[0].producer
+    merge = matmul.inputs[0].producer
     if merge.op != "Reshape":
         return False
-    pairs = zip(c.tensor(inputs_of(merge)[0]), c.result, strict=True)
+    pairs = zip(c.tensor(merge.inputs[0]), c.result, strict=True)
     return all(a.shape and b.shape and a.shape[:-1] == b.shape[:-1] for a, b in pairs)
 
 
@@ -115,12 +108,12 @@ def _squeeze(c: Comparison) -> str | None:
     new_sizes = [(source.new.shape or ())[axis] for axis in source.changed]
     if c.numbers("squeeze_dims") or 1 not in (*source.changed.values(), *new_sizes):
         return None
-    users = list(output(c.node).consumers)
+    users = list(unchecked.output(c.node).consumers)
     for user in users:
         if user.op not in SAME_SHAPE_OPS | RETURN_OPS:
             return f"drops every axis of size 1, and {user.name!r} counts on the rank that is left"
         if user.op in SAME_SHAPE_OPS:
-            users += output(user).consumers
+            users += unchecked.output(user).consumers
     return None
 
 
@@ -230,7 +223,7 @@ def _crop(c: Comparison) -> str | None:
 
 @_checks("OneHot")
 def _one_hot(c: Comparison) -> str | None:
-    search = _behind_copies(inputs_of(c.node)[0])
+    search = _behind_copies(c.node.inputs[0])
     if search.op in ("ArgMax", "ArgMin"):
         searched = Comparison(search, c.old, c.new, c.old_sizes)
         for axis in _axes(searched, 1):
@@ -241,16 +234,13 @@ def _one_hot(c: Comparison) -> str | None:
 
 def _behind_copies(value: Value) -> Node:
     """Return the node that computes a tensor, looking through Identity and Cast."""
-    node = value.producer
-    while node.op in ("Cast", "Identity"):
-        node = inputs_of(node)[0].producer
-    return node
+    return source_of(value, ("Cast", "Identity")).producer
 
 
 @_checks("BroadcastTo Tile")
 def _repeat(c: Comparison) -> str | None:
     """Find a summary of the axis, such as its mean, that is spread over the old size again."""
-    dtype, shape = output(c.node).dtype, c.result.old.shape or ()
+    dtype, shape = unchecked.output(c.node).dtype, c.result.old.shape or ()
     is_spread = dtype and dtype.is_floating and not (c.inputs[0].changed or c.result.changed)
     if is_spread and not c.old_sizes.isdisjoint(shape):
         return f"always gives the shape {describe(shape)}"
@@ -289,7 +279,7 @@ def _fixed_result(source: Tensor, result: Tensor) -> str | None:
     return None
 
 
-@_checks("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+@_checks(" ".join(BATCH_NORM_OPS))
 def _batch_norm(c: Comparison) -> str | None:
     """Layer normalization reshapes a whole batch to one image, and has a channel for each row."""
     is_one_image = c.inputs[0].changed.get(0) == 1 and c.node.inputs[0].producer.op == "Reshape"
@@ -300,7 +290,7 @@ def _batch_norm(c: Comparison) -> str | None:
 
 @_checks("AssignVariableOp")
 def _assign(c: Comparison) -> str | None:
-    variable, value = inputs_of(c.node)
+    variable, value = c.node.inputs
     held = c.new.held_shape(variable)
     if c.inputs[1].changed and not c.new.shape(value).is_subtype_of(held):
         return f"writes to a variable of the shape {held}"
@@ -329,7 +319,7 @@ def _elementwise(c: Comparison) -> str | None:
 
 def _filled_like(c: Comparison) -> str | None:
     """Find the constant that `tf.zeros_like` or `tf.ones_like` made, where nothing widens it."""
-    for value, operand in zip(inputs_of(c.node), c.inputs, strict=True):
+    for value, operand in zip(c.node.inputs, c.inputs, strict=True):
         shape, name = operand.old.shape or (), value.producer.name
         if _FILLED_LIKE.search(name) and not (c.result.changed or c.old_sizes.isdisjoint(shape)):
             return f"gets the shape {describe(shape)} from {name!r}"
@@ -341,7 +331,7 @@ def _broadcast_positions(c: Comparison) -> str | None:
     """Broadcasting is right for a bias, but not for what would differ from one row to the next."""
     rank = len(c.result.old.shape or ())
     grown = [axis for axis, size in c.result.changed.items() if size == 1]
-    for value, operand in zip(inputs_of(c.node), c.inputs, strict=True):
+    for value, operand in zip(c.node.inputs, c.inputs, strict=True):
         offset = rank - len(operand.old.shape or ())
         if any(axis >= offset and axis - offset not in operand.changed for axis in grown):
             for origin in _origins(c, value):
@@ -358,7 +348,7 @@ def _origins(c: Comparison, value: Value) -> Iterator[Node]:
         if node.op == "Fill" or _is_random(node):  # The first input of these is a shape.
             continue
         mixes = node.op in BROADCASTING_OPS or node.op in ("Gather", "GatherV2")
-        for source in inputs_of(node)[: 2 if mixes else 1]:
+        for source in node.inputs[: 2 if mixes else 1]:
             if source.producer not in seen and not c.tensor(source).changed:
                 seen.add(source.producer)
                 nodes.append(source.producer)
@@ -370,12 +360,12 @@ def _is_random(node: Node) -> bool:
 
 def _is_made_for_one_position(c: Comparison, node: Node) -> bool:
     """Return whether a node counts, draws random numbers or cuts a table, for a size of 1."""
-    made = c.tensor(output(node))
+    made = c.tensor(unchecked.output(node))
     shape = made.old.shape or ()
     if 1 not in shape or made.changed:
         return False
     if node.op in ("Slice", "StridedSlice"):
-        table = c.tensor(inputs_of(node)[0])
+        table = c.tensor(node.inputs[0])
         whole = table.old.shape or ()
         if table.changed or len(whole) != len(shape):
             return False
@@ -383,7 +373,7 @@ def _is_made_for_one_position(c: Comparison, node: Node) -> bool:
     if node.op in ("Diag", "MatrixBandPart", "MatrixDiag", "MatrixDiagV2", "MatrixDiagV3"):
         return 1 in shape[-2:]
     if node.op == "Cumsum":
-        axes = c.tensor(inputs_of(node)[1]).fixed or (UNKNOWN,)
+        axes = c.tensor(node.inputs[1]).fixed or (UNKNOWN,)
         return isinstance(axes[0], Size) or shape[axes[0]] == 1
     return _is_random(node) or node.op in ("LinSpace", "Range")
 
@@ -391,9 +381,9 @@ def _is_made_for_one_position(c: Comparison, node: Node) -> bool:
 def _mean_by_hand(c: Comparison) -> str | None:
     """Find a sum over a changed axis that is then divided by its old number of terms."""
     for position in range(2):
-        total = _behind_copies(inputs_of(c.node)[position])
+        total = _behind_copies(c.node.inputs[position])
         while total.op == "Sum":  # A loss is summed over one axis after another.
-            terms = inputs_of(total)[0]
+            terms = total.inputs[0]
             if reason := _divides_by_count(c, position, c.tensor(terms), c.inputs[position]):
                 return reason
             total = _behind_copies(terms)
@@ -403,7 +393,7 @@ def _mean_by_hand(c: Comparison) -> str | None:
 @_checks("Sum")
 def _sum_of_shares(c: Comparison) -> str | None:
     """Find a mean whose terms are divided before they are summed."""
-    scaling = Comparison(_behind_copies(inputs_of(c.node)[0]), c.old, c.new, c.old_sizes)
+    scaling = Comparison(_behind_copies(c.node.inputs[0]), c.old, c.new, c.old_sizes)
     return _divides_by_count(scaling, 0, c.inputs[0], c.result)
 
 
@@ -412,9 +402,9 @@ def _divides_by_count(c: Comparison, position: int, terms: Tensor, sums: Tensor)
     is_division = c.node.op in ("Div", "DivNoNan", "FloorDiv", "RealDiv") and position == 0
     if not (is_division or c.node.op == "Mul") or len(terms.changed) <= len(sums.changed):
         return None
-    divisor = _behind_copies(inputs_of(c.node)[1 - position])
+    divisor = _behind_copies(c.node.inputs[1 - position])
     if is_division and divisor.op == "Sum":
-        weights = c.tensor(inputs_of(divisor)[0])
+        weights = c.tensor(divisor.inputs[0])
         if weights.old.shape == terms.old.shape and not weights.changed:
             return f"divides a sum by weights of the shape {describe(weights.old.shape)}"
     scale = c.inputs[1 - position].fixed
@@ -431,7 +421,7 @@ _SIZE_ARGUMENTS = frozenset({"fft_length", "k", "num_segments", "output_shape", 
 
 def _stated_size(c: Comparison) -> str | None:
     """Find an op that is told the old size, as TopKV2 is by `tf.sort`, and so loses the new one."""
-    op = op_of(c.node)
+    op = c.node.op_def
     most_changed = max((each.changed for each in c.inputs), key=len, default={})
     if op is None or not op.output_arg or len(c.result.changed) >= len(most_changed):
         return None
@@ -489,7 +479,7 @@ def _mixes_rows(state: Value, old: Inference, new: Inference) -> bool:
 
 def _list_elements(c: Comparison) -> str | None:
     """Find a tensor list that is read with the element shape that it used to have."""
-    op, elements = op_of(c.node), c.inputs[0].new.content if c.inputs else None
+    op, elements = c.node.op_def, c.inputs[0].new.content if c.inputs else None
     if op is None or not isinstance(elements, Elements):
         return None
     stated = [elements.declared, c.shape_attr("element_shape")]

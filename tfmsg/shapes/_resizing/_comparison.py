@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tfmsg.graph import (
-    Node,
-    Value,
-    inputs_of,
-    output,
-)
+from tfmsg.graph import Node, Value, unchecked
 from tfmsg.shapes._attrs import NO_ATTRS, Attributes
 from tfmsg.shapes._facts import Fact
 from tfmsg.shapes._inference import Inference
@@ -54,11 +49,11 @@ class Comparison(Attributes):
     def __init__(self, node: Node, old: Inference, new: Inference, old_sizes: set[int]) -> None:
         self.node, self.stated, self.bound = node, node.proto.attr, NO_ATTRS
         self.old, self.new, self.old_sizes = old, new, old_sizes
-        self.inputs = [self.tensor(value) for value in inputs_of(node)]
+        self.inputs = [self.tensor(value) for value in node.inputs]
 
     def tensor(self, value: Value) -> Tensor:
         return Tensor(self.old.fact(value), self.new.fact(value))
 
     @property
     def result(self) -> Tensor:
-        return self.tensor(output(self.node))
+        return self.tensor(unchecked.output(self.node))

@@ -5,15 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tfmsg.graph import (
-    INTERFACE,
-    Node,
-    Value,
-    inputs_of,
-    message_of,
-    op_of,
-    output,
-)
+from tfmsg.graph import INTERFACE, Node, Value, message_of, unchecked
 from tfmsg.schema import DataType
 from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, Comparison
 from tfmsg.shapes._sizes import Dims
@@ -68,7 +60,7 @@ def _free_tensordot(c: Comparison) -> list[FreeShape]:
 
     That is how `tf.tensordot` applies a Dense layer to the last axis. No row meets another.
     """
-    source, matrix = c.inputs[0], output(c.node)
+    source, matrix = c.inputs[0], unchecked.output(c.node)
     shape = _positive(source.old.shape)
     if not shape or len(source.changed) != 1 or len(shape) - 1 in source.changed:
         return []
@@ -80,12 +72,12 @@ def _free_tensordot(c: Comparison) -> list[FreeShape]:
     for user, position in matrix.uses:
         if user.op != "MatMul" or position != 0 or user.attrs["transpose_a"]:
             return []
-        if c.tensor(inputs_of(user)[-1]).changed or not output(user).uses:
+        if c.tensor(user.inputs[-1]).changed or not unchecked.output(user).uses:
             return []
-        for reshape in output(user).consumers:
+        for reshape in unchecked.output(user).consumers:
             if reshape.op != "Reshape":
                 return []
-            target = _positive(c.tensor(inputs_of(reshape)[-1]).fixed)
+            target = _positive(c.tensor(reshape.inputs[-1]).fixed)
             if not target or list(target[:-1]) != outer:
                 return []
             remedy.append(FreeShape(reshape, 1, (*free_outer, target[-1])))
@@ -97,7 +89,7 @@ def _free_batch(c: Comparison) -> list[FreeShape]:
     sizes = _positive(c.inputs[0].fixed)
     if len(sizes) < 4 or c.inputs[2].changed != {0: sizes[0]}:
         return []
-    return [FreeShape(c.node, 0, sizes[1:], batch_of=inputs_of(c.node)[2])]
+    return [FreeShape(c.node, 0, sizes[1:], batch_of=c.node.inputs[2])]
 
 
 def free_lists(c: Comparison) -> list[FreeShape]:
@@ -108,15 +100,15 @@ def free_lists(c: Comparison) -> list[FreeShape]:
     graph = c.node.graph
     if graph.name is not None and INTERFACE in message_of(graph).attr:
         return []  # Another implementation, such as cuDNN's, may run in its place.
-    lists = [value.producer for value in inputs_of(c.node) if value.dtype == DataType.DT_VARIANT]
+    lists = [value.producer for value in c.node.inputs if value.dtype == DataType.DT_VARIANT]
     remedy = []
     for node in dict.fromkeys([c.node, *lists]):
-        op = op_of(node)
+        op = node.op_def
         names = [argument.name for argument in op.input_arg] if op else []
-        if "element_shape" not in names[: len(inputs_of(node))]:
+        if "element_shape" not in names[: len(node.inputs)]:
             continue
         position = names.index("element_shape")
-        stated = c.tensor(inputs_of(node)[position]).fixed
+        stated = c.tensor(node.inputs[position]).fixed
         sizes = [size if isinstance(size, int) else -1 for size in stated]
         if not c.old_sizes.isdisjoint(sizes):
             free = tuple(-1 if size in c.old_sizes else size for size in sizes)

@@ -13,13 +13,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tfmsg.graph import (
-    Graph,
-    Node,
-    Value,
-    sorted_nodes,
-    sources,
-)
+from tfmsg.graph import Graph, Node, Value, sorted_nodes
 from tfmsg.shapes._engine import infer
 from tfmsg.shapes._inference import Contradiction, Inference
 from tfmsg.shapes._resizing._checks import find_reason
@@ -75,7 +69,7 @@ def _search(
 ) -> HeldSize | None:
     """Compare what follows from the `affected` nodes in one body, and in the functions it runs."""
     for node in sorted_nodes(new.graph):
-        if affected.isdisjoint(sources(node)) or node in new.dead:
+        if affected.isdisjoint(node.predecessors) or node in new.dead:
             continue
         affected.add(node)
         if node in old.dead or node in old.failures:

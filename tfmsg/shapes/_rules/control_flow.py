@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from tfmsg.graph import inputs_of, output
+from tfmsg.graph import unchecked
 from tfmsg.ops import BACK_EDGE_OPS, ENTER_OPS, EXIT_OPS, FLOW_OPS, MERGE_OPS, SWITCH_OPS
 from tfmsg.shapes._facts import Fact, Resource, either, holding, with_items, with_shape
 from tfmsg.shapes._inference import NOTHING
@@ -32,7 +32,7 @@ def _switch(n: Operands) -> Outputs:
 
 @run_rule(" ".join(MERGE_OPS))
 def _merge(run: "Run") -> Outputs:
-    pairs = zip(inputs_of(run.node), run.inputs, strict=True)
+    pairs = zip(run.node.inputs, run.inputs, strict=True)
     live = [fact for value, fact in pairs if value not in run.result.dead]
     return [functools.reduce(either, live or run.inputs), ()]
 
@@ -40,14 +40,14 @@ def _merge(run: "Run") -> Outputs:
 @run_rule("StackPop StackPopV2")
 def _pop(run: "Run") -> Outputs:
     """Return what is known of all that the forward loop pushed for its gradient."""
-    stack = run.result.resource(inputs_of(run.node)[0])
+    stack = run.result.resource(run.node.inputs[0])
     handles, pushed = [*stack.outputs] if stack else [], []
     for handle in handles:
         for user, _ in handle.uses:
             if user.op in FLOW_OPS:
                 handles += user.outputs
             elif user.op.startswith("StackPush"):
-                pushed.append(run.result.fact(output(user)))
+                pushed.append(run.result.fact(unchecked.output(user)))
             elif not user.op.startswith("Stack"):
                 return None
     fact = functools.reduce(either, pushed or [NOTHING])

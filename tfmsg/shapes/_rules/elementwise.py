@@ -3,8 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from tfmsg.graph import inputs_of
-from tfmsg.ops import SAME_SHAPE_OPS
+from tfmsg.ops import BINARY_OPS, PASSING_OPS, SAME_SHAPE_OPS
 from tfmsg.shapes._facts import MAX_ITEMS, followed_type, with_items
 from tfmsg.shapes._operands import Operands, Outputs, broadcast, rule, run_rule, shape_of
 from tfmsg.shapes._patterns import patterns
@@ -13,14 +12,8 @@ from tfmsg.shapes._sizes import Shape, product
 if TYPE_CHECKING:
     from tfmsg.shapes._engine import Run
 
-_PASSING_OPS = """
-    CheckNumerics CheckNumericsV2 CheckPinned Copy CopyHost CopyToMesh DebugGradientIdentity
-    DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3 DeepCopy GuaranteeConst
-    Identity PreventGradient Print RefIdentity Relayout RelayoutLike Snapshot StopGradient
-    XlaSharding"""
 
-
-@rule(_PASSING_OPS)
+@rule(PASSING_OPS)
 def _pass_on(n: Operands) -> Outputs:
     return n.inputs[0]
 
@@ -30,14 +23,10 @@ def _pass_all_on(n: Operands) -> Outputs:
     return list(n.inputs)
 
 
-@rule(" ".join(SAME_SHAPE_OPS.difference(_PASSING_OPS.split())))
+@rule(SAME_SHAPE_OPS - PASSING_OPS)
 @rule("""
-    Acos Acosh Angle Asin Asinh Atan Atanh BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1
-    BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Bucketize Ceil ClipByValue ComplexAbs
-    Conj CopyToMeshGrad Cosh Cumprod Cumsum CumulativeLogsumexp DataFormatDimMap
-    DataFormatVecPermute Dawsn Dequantize Digamma Erfc Erfinv Expint Expm1 FresnelCos FresnelSin
-    Imag Inv Invert IsFinite IsInf IsNan Lgamma Log1p LogicalNot Ndtri PopulationCount Real
-    Reciprocal Rint Round Sign Sinh Spence Tan
+    ClipByValue CopyToMeshGrad Cumprod Cumsum CumulativeLogsumexp DataFormatDimMap
+    DataFormatVecPermute Dequantize
 
     FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars
     FakeQuantWithMinMaxVarsPerChannel QuantizeAndDequantize QuantizeAndDequantizeV2
@@ -64,15 +53,7 @@ def _filled_like(n: Operands) -> Outputs:
     return with_items(shape, (int(n.node.op == "OnesLike"),) * count, dtype)
 
 
-_BINARY_OPS = """
-    Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan FloorDiv FloorMod Greater
-    GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd LogicalOr Maximum
-    Mod Mul MulNoNan NextAfter Polygamma Pow RandomGammaGrad RealDiv RightShift
-    SquaredDifference Sub TruncateDiv TruncateMod UniformQuantizedAdd Xdivy Xlog1py Xlogy Zeta"""
-BROADCASTING_OPS = frozenset([*_BINARY_OPS.split(), "Equal", "Minimum", "NotEqual", "SelectV2"])
-
-
-@rule(_BINARY_OPS)
+@rule(BINARY_OPS - {"Equal", "Minimum", "NotEqual"})
 def _binary(n: Operands) -> Outputs:
     a, b = n.inputs[0], n.inputs[1]
     if a.shape == () or b.shape == ():
@@ -83,11 +64,11 @@ def _binary(n: Operands) -> Outputs:
 @run_rule("Minimum")
 def _minimum(run: "Run") -> Outputs:
     # Counting with equal bounds, as CategoryEncoding does, asks for min(n, max(n, count)) bins.
-    shape, limit, other = _binary(run), run.integer(0), inputs_of(run.node)[1].producer
-    if inputs_of(run.node)[1] in run.fed:
+    shape, limit, other = _binary(run), run.integer(0), run.node.inputs[1].producer
+    if run.node.inputs[1] in run.fed:
         return shape
     if shape == () and other.op == "Maximum" and limit is not None and "int" in run.inputs[0].dtype:
-        return run.inputs[0] if run.result.fact(inputs_of(other)[0]).items == (limit,) else shape
+        return run.inputs[0] if run.result.fact(other.inputs[0]).items == (limit,) else shape
     return shape
 
 

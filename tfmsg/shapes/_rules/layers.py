@@ -1,5 +1,6 @@
 """Biases, normalization, losses, and recurrent cells that are one op."""
 
+from tfmsg.ops import BATCH_NORM_OPS
 from tfmsg.shapes._operands import Operands, Outputs, broadcast, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, replaced
@@ -34,7 +35,7 @@ def _normalized(n: Operands, vectors: range) -> tuple[Shape, tuple[Dim]]:
     return replaced(shape, axis, channels), (channels,)
 
 
-@rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 _FusedBatchNormEx")
+@rule(BATCH_NORM_OPS | {"_FusedBatchNormEx"})
 def _batch_norm(n: Operands) -> Outputs:
     # In training, the mean and the variance may be empty. V3's last output depends on the device.
     shape, vector = _normalized(n, range(1, 3 if n.flag("is_training") else 5))

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from tfmsg.graph import Node, output, producer_version, recorded_handle
+from tfmsg.graph import Node, producer_version, recorded_handle, unchecked
 from tfmsg.ops import ARG_OPS, INPUT_OPS, declared_shape
 from tfmsg.shapes._facts import (
     Fact,
@@ -30,7 +30,7 @@ def _constant(n: Operands) -> Fact:
 
 @run_rule(" ".join(INPUT_OPS | ARG_OPS) + " Variable VariableV2")
 def _declared(n: "Run") -> Outputs:
-    if not n.is_stale and (held := recorded_handle(output(n.node))) is not None:
+    if not n.is_stale and (held := recorded_handle(unchecked.output(n.node))) is not None:
         return holding(Resource(n.node, (from_proto(held),)))
     if n.is_stale and n.node.op.startswith("Variable") and _may_be_reshaped(n.node):
         return None
@@ -43,7 +43,7 @@ def _declared(n: "Run") -> Outputs:
 
 def _may_be_reshaped(variable: Node) -> bool:
     """Return whether an Assign may give a reference variable another shape than it declares."""
-    assigns = [user for user in output(variable).consumers if user.op == "Assign"]
+    assigns = [user for user in unchecked.output(variable).consumers if user.op == "Assign"]
     return any(assign.attrs["validate_shape"] is not True for assign in assigns)
 
 

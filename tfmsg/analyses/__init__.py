@@ -1,0 +1,6 @@
+"""Jobs that read a model and report on it: check, diff, summary, draw and the rest."""
+
+import lazy_loader
+
+# __init__.pyi lists what this layer offers. Each name is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

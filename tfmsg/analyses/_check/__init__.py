@@ -1,0 +1,91 @@
+"""`check`: whether a TensorFlow release will load a model.
+
+`_usage` groups the nodes by op and attrs, and `_run` calls a module for each check.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from tfmsg._wording import suggestion
+from tfmsg.analyses._check._report import KINDS, Finding, Place, Report
+from tfmsg.errors import InvalidArgumentError, WrongTypeError
+from tfmsg.models import Source, as_model
+from tfmsg.ops import OpDefs, OpRegistry
+
+__all__ = ["Finding", "Place", "Report", "check"]
+
+CustomOps: TypeAlias = OpRegistry | OpDefs | str | os.PathLike[str] | None
+
+_KINDS_WITH_NODES = ("SavedModel", "MetaGraphDef", "GraphDef", "FunctionDefLibrary", "FunctionDef")
+
+
+def check(
+    model: Source,
+    target: str | None = None,
+    *,
+    ops: CustomOps = None,
+    deny: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+) -> Report:
+    """Find everything that would stop a TensorFlow release from loading a model.
+
+    This checks definitions and records, and shapes as far as TensorFlow's importer does. It does
+    not look for kernels.
+
+    Args:
+        model: A path, bytes, a Model, a message or a graph.
+        target: A release, such as "2.12". By default, the newest.
+        ops: The target's custom ops: an OpRegistry, an OpList, or the path of an OpList.
+        deny: The ops that the model must not have, in a list or separated by commas.
+        ignore: The kinds of finding to leave out, likewise.
+
+    Returns:
+        A Report, which is true if it has no errors.
+
+    Raises:
+        InvalidArgumentError: The release or a kind is unknown, or `model` has no nodes to check.
+
+    >>> graph = b'node { name: "r" op: "AnonymousIteratorV3" }'
+    >>> print(check(graph, "2.4").errors[0])
+    error[missing-op]: TensorFlow 2.4 has no op 'AnonymousIteratorV3'. The first release ... is 2.8.
+    """
+    from tfmsg.analyses._check._run import run
+    from tfmsg.ops import find_release
+
+    release, registry, ignored = find_release(target), _as_registry(ops), as_kinds(ignore)
+    denied, model = _names("deny", deny), as_model(model)
+    if model.kind not in _KINDS_WITH_NODES:
+        raise InvalidArgumentError(
+            f"{model.path or 'the data'} is a {model.kind}, and not a model, a graph or functions"
+        )
+    return run(model, release, registry, denied, ignored)
+
+
+def _as_registry(ops: CustomOps) -> OpRegistry:
+    if isinstance(ops, OpRegistry):
+        return ops
+    registry = OpRegistry()
+    if isinstance(ops, str | os.PathLike):
+        registry.add_file(ops)
+    elif ops is not None:
+        registry.add(ops)
+    return registry
+
+
+def as_kinds(ignore: str | Iterable[str]) -> set[str]:
+    """Return the kinds of finding that `ignore` names, or raise if one is unknown."""
+    kinds = _names("ignore", ignore)
+    for kind in sorted(kinds.difference(KINDS)):
+        advice = suggestion(kind, KINDS) or f" The kinds are {', '.join(KINDS)}."
+        raise InvalidArgumentError(f"no kind of finding is named {kind!r}.{advice}")
+    return kinds
+
+
+def _names(parameter: str, value: str | Iterable[str]) -> set[str]:
+    parts = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(part, str) for part in parts):
+        raise WrongTypeError(f"{parameter} takes names, in a list or with commas, not {value!r}")
+    return {name.strip() for part in parts for name in part.split(",")} - {""}

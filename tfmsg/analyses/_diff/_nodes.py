@@ -1,0 +1,126 @@
+"""Nodes in canonical form."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping
+
+from tfmsg.analyses._diff._counters import GRADIENT_COUNTER, INTERFACE_SUFFIX, stem
+from tfmsg.analyses._diff._entries import Entry, by_name
+from tfmsg.analyses._diff._generated_names import GeneratedNames
+from tfmsg.analyses._diff._inputs import LocalNames, argument_names, inputs_text
+from tfmsg.analyses._diff._text import LARGEST_SHARED, TextWriter
+from tfmsg.graph import GRADIENT_OP_TYPE, INTERFACE, NAMING_STRINGS, string_attr
+from tfmsg.ops import OpRegistry
+from tfmsg.schema import pb
+from tfmsg.wire import copy_of
+
+_ATTRS_WITH_COUNTERS = {
+    *NAMING_STRINGS,
+    "_class",
+    "shared_name",
+    "token",
+    GRADIENT_OP_TYPE,
+    INTERFACE,
+}
+
+
+class NodeWriter(TextWriter):
+    """Apart from their names and inputs, most nodes are like many others, and are written once."""
+
+    def __init__(
+        self, library: pb.FunctionDefLibrary, graph: pb.GraphDef, declared: pb.OpList
+    ) -> None:
+        self._signatures = {f.signature.name: f.signature for f in library.function}
+        super().__init__(self._signatures)
+        self._ops = OpRegistry.from_model_ops(declared)
+        self._generated = GeneratedNames(graph, library)
+        self._defaults: dict[str, dict[str, str]] = {}
+        self._nodes: dict[bytes, Entry] = {}
+        self._registered_gradients = {
+            entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients
+        }
+        self._implementations = collections.defaultdict[str, list[str]](list)
+        for function in library.function:
+            interface = string_attr(function.attr, INTERFACE)
+            self._implementations[interface].append(function.signature.name)
+
+    def graph(self, graph: pb.GraphDef) -> dict[str, Entry]:
+        return self.nodes(map(copy_of, graph.node), None)
+
+    def results_of_calls(self, function: pb.FunctionDef) -> dict[str, dict[str, str]]:
+        """Return the canonical result names of each node whose op is a function, by node name."""
+        return {
+            node.name: argument_names(self._signatures[node.op].output_arg)
+            for node in function.node_def[:]
+            if node.op in self._signatures
+        }
+
+    def nodes(self, nodes: Iterable[pb.NodeDef], names: LocalNames | None) -> dict[str, Entry]:
+        """Return each node's canonical entry, by name. Clears fields of `nodes` in place.
+
+        `names` is None in the main graph.
+        """
+        found = []
+        for node in nodes:
+            name, inputs = node.name, inputs_text(node.input[:], names)
+            node.ClearField("name")
+            node.ClearField("input")
+            node.ClearField("experimental_debug_info")
+            key = node.SerializePartialToString()
+            if (shared := self._nodes.get(key)) is None:
+                shared = self._node(node)
+                if len(key) <= LARGEST_SHARED:
+                    self._nodes[key] = shared
+            found.append((name, Entry({**shared.fields, "inputs": inputs}, shared.calls)))
+        return by_name(found)
+
+    def _node(self, node: pb.NodeDef) -> Entry:
+        entry = self.entry(node, skip=["op"])
+        self.put_call(entry, "op", node.op)
+        self.normalize_attrs(entry, node.attr)
+        for name, default in self._op_defaults(node.op).items():
+            if entry.fields.get(name) == default:
+                del entry.fields[name]
+                entry.calls.pop(name, None)
+        return entry
+
+    def _op_defaults(self, name: str) -> dict[str, str]:
+        if name not in self._defaults:
+            op = self._ops.lookup(name) if name in self._ops else self._signatures.get(name)
+            defaults = Entry({}, {})
+            for attr in op.attr if op else ():
+                if attr.HasField("default_value"):
+                    self.put(defaults, f"attr {attr.name}", attr.default_value)
+            self._defaults[name] = defaults.fields
+        return self._defaults[name]
+
+    def default(self, op: str, field: str) -> str | None:
+        return self._op_defaults(op).get(field)
+
+    def normalize_attrs(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
+        """Rewrite the string attrs that hold a function's name, a counter or a random part."""
+        if not _ATTRS_WITH_COUNTERS.isdisjoint(attrs):
+            self._normalize_function_names(entry, attrs)
+            self._normalize_counters(entry, attrs)
+
+    def _normalize_function_names(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
+        for name in NAMING_STRINGS:
+            if name in attrs and string_attr(attrs, name) in self.functions:
+                self.put_call(entry, f"attr {name}", string_attr(attrs, name))
+        if op_type := string_attr(attrs, GRADIENT_OP_TYPE):
+            self.put(entry, f"attr {GRADIENT_OP_TYPE}", GRADIENT_COUNTER.sub("", op_type))
+            if op_type in self._registered_gradients:
+                self.put_call(entry, "gradient", self._registered_gradients[op_type])
+        if INTERFACE_SUFFIX.search(interface := string_attr(attrs, INTERFACE)):
+            self.put(entry, f"attr {INTERFACE}", INTERFACE_SUFFIX.sub("", interface))
+            # The UUID only says which functions can stand in for each other.
+            group = sorted(self._implementations.get(interface, ()), key=stem)
+            self.put_call(entry, "implementations", *group)
+
+    def _normalize_counters(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
+        if "_class" in attrs:
+            entry.fields["attr _class"] = self._generated.colocation(entry.fields["attr _class"])
+        for name in "shared_name", "token":
+            if name in attrs and (text := self._generated.label(string_attr(attrs, name))):
+                entry.fields[f"attr {name}"] = text

@@ -1,0 +1,189 @@
+"""Folding a network's layers along the flow of data.
+
+A sequence of layers is cut where the fewest tensors pass from one side to the other, which finds
+residual blocks without knowing their names. Blocks then open while there is room: one of each
+design first, and last those that only repeat the blocks before them.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from tfmsg.network import PRODUCT_OPS, Group, is_free
+
+_LONGEST_PATTERN = 12
+_FEWEST_RUNS = 3
+
+
+class LayerBlock(NamedTuple):
+    """Layers that are drawn as one box.
+
+    Attributes:
+        layers: In the order of the flow.
+        is_chain: Whether they are one layer with what finishes it, such as its activation.
+        repeats: How many times they repeat the layers just before them, or 0.
+        pattern: The first of the layers that they repeat.
+    """
+
+    layers: list[Group]
+    is_chain: bool = False
+    repeats: int = 0
+    pattern: Group | None = None
+
+
+class _Span(NamedTuple):
+    start: int
+    stop: int
+    period: int = 0  # If it repeats what is before it, the length of that.
+
+
+def fold_layers(layers: list[Group], most: int) -> list[LayerBlock]:
+    """Return the layers as at most `most` blocks, in their order."""
+    if len(layers) <= most:
+        return [LayerBlock([layer], is_chain=True) for layer in layers]
+    chains = _chains(layers)
+    blocks = []
+    for start, stop, period in _Folder(chains).spans(most):
+        members = [layer for chain in chains[start:stop] for layer in chain]
+        if period:
+            blocks.append(
+                LayerBlock(members, False, (stop - start) // period, chains[start - period][0])
+            )
+        else:
+            blocks.append(LayerBlock(members, is_chain=stop - start == 1))
+    return blocks
+
+
+def _chains(layers: list[Group]) -> list[list[Group]]:
+    """Join each layer that only finishes the one before it, as a batch norm does, to that one."""
+    users: dict[Group, set[Group]] = {}
+    for layer in layers:
+        for source in layer.inputs.values():
+            users.setdefault(source, set()).add(layer)
+    chains: list[list[Group]] = []
+    for before, layer in zip([None, *layers], layers, strict=False):
+        follows = before and set(layer.inputs.values()) == {before} and users[before] == {layer}
+        if follows and (_finishes(layer) or [each.ops for each in chains[-1]] == [["Pad"]]):
+            chains[-1].append(layer)
+        else:
+            chains.append([layer])
+    return chains
+
+
+def _finishes(layer: Group) -> bool:
+    """Return whether a layer neither mixes its input's elements nor adds any."""
+    shapes = {tensor.spec.shape for tensor in (*layer.inputs, *layer.outputs)}
+    is_light = PRODUCT_OPS.isdisjoint(layer.ops) and not any("Pool" in op for op in layer.ops)
+    if layer.ops == ["Pad"]:  # It belongs to the layer after it.
+        return False
+    only_moves = all(map(is_free, layer.ops)) and not layer.weights
+    return is_light and (len(shapes) == 1 or only_moves)
+
+
+class _Folder:
+    def __init__(self, chains: Sequence[list[Group]]) -> None:
+        designs: dict[Hashable, int] = {}
+        self._designs = [designs.setdefault(_design(chain), len(designs)) for chain in chains]
+        self._ops = [tuple(op for layer in chain for op in layer.ops) for chain in chains]
+        self._widths = _widths(chains)
+
+    def spans(self, most: int) -> list[_Span]:
+        """Return at most `most` spans that cover all chains."""
+        shown: list[_Span] = []
+        closed: list[tuple[bool, int, int, _Span]] = []
+        seen: dict[Hashable, int] = {}
+
+        def offer(spans: list[_Span], depth: int) -> None:
+            for span in spans:
+                outline = tuple(self._ops[span.start : span.stop])  # Whatever its sizes are.
+                seen[outline] = seen.get(outline, 0) + 1
+                heapq.heappush(closed, (span.period > 0, seen[outline], depth, span))
+
+        offer(_in_runs(self._split(_Span(0, len(self._designs))), most), 0)
+        while closed:
+            *_, depth, span = heapq.heappop(closed)
+            room = most - len(shown) - len(closed)
+            if span.period or span.stop - span.start == 1:
+                shown.append(span)
+            elif span.stop - span.start > len(self._designs) // 4 and room >= _FEWEST_RUNS:
+                offer(_in_runs(self._split(span), room), depth + 1)
+            elif len(parts := self._opened(span, room)) <= room:
+                shown += parts  # A small block opens wholly or not at all.
+            else:
+                shown.append(span)
+        return sorted(shown)
+
+    def _opened(self, span: _Span, most: int) -> list[_Span]:
+        """Split a span down to its chains and repeats, but stop if there are too many."""
+        done, pending = list[_Span](), [span]
+        while pending and len(done) + len(pending) <= most:
+            part = pending.pop()
+            if part.period or part.stop - part.start == 1:
+                done.append(part)
+            else:
+                pending += self._split(part)
+        return done + pending
+
+    def _split(self, span: _Span) -> list[_Span]:
+        """Cut a span at each of its narrowest places, and join the parts that are repeats."""
+        gaps = range(span.start + 1, span.stop)
+        least = min((self._widths[gap] for gap in gaps), default=0)
+        cuts = [span.start, *(gap for gap in gaps if self._widths[gap] == least), span.stop]
+        designs = [self._design_of(_Span(*ends)) for ends in itertools.pairwise(cuts)]
+        parts, at = [], 0
+        while at < len(designs):
+            length, period = _repeats(designs, at)
+            length = length or 1
+            parts.append(_Span(cuts[at], cuts[at + length], cuts[at] - cuts[at - period]))
+            at += length
+        return parts
+
+    def _design_of(self, span: _Span) -> tuple[int, ...]:
+        return tuple(self._designs[span.start : span.stop])
+
+
+def _repeats(designs: Sequence[Hashable], at: int) -> tuple[int, int]:
+    """Return how many designs from `at` on repeat those just before, and the pattern's length."""
+    for period in range(1, min(at, _LONGEST_PATTERN) + 1):
+        stop = at
+        while designs[stop : stop + period] == designs[at - period : at]:
+            stop += period
+        if stop > at:
+            return stop - at, period
+    return 0, 0
+
+
+def _in_runs(parts: list[_Span], most: int) -> list[_Span]:
+    """Join neighbours until there are few enough."""
+    if len(parts) <= most:
+        return parts
+    size = -(-len(parts) // max(most // 2, min(most, _FEWEST_RUNS)))
+    runs = [parts[start : start + size] for start in range(0, len(parts), size)]
+    return [_Span(run[0].start, run[-1].stop) for run in runs]
+
+
+def _design(chain: list[Group]) -> Hashable:
+    """Return what two chains share if they are built alike."""
+    return tuple(
+        (*layer.ops, layer.parameters, *(tensor.spec for tensor in layer.outputs))
+        for layer in chain
+    )
+
+
+def _widths(chains: Sequence[list[Group]]) -> list[int]:
+    """Return for each place how many chains before it have a user at or after it."""
+    places = {layer: at for at, chain in enumerate(chains) for layer in chain}
+    spans: dict[Group | int, list[int]] = {}
+    for layer, at in places.items():
+        for source in layer.inputs.values():
+            # An input of the network counts from its first user on.
+            span = spans.setdefault(places.get(source, source), [places.get(source, at), at])
+            span[1] = at
+    changes = [0] * (len(chains) + 1)
+    for first, last in spans.values():
+        changes[first + 1] += 1
+        changes[max(first, last) + 1] -= 1
+    return list(itertools.accumulate(changes))

@@ -1,0 +1,199 @@
+"""Folding a picture until it is small enough to read.
+
+Everything starts folded. Name scopes then open, outermost and largest first, while there is room.
+A large scope with too many parts opens into runs of neighbouring parts.
+"""
+
+from __future__ import annotations
+
+import collections
+import heapq
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfmsg._wording import suggestion
+from tfmsg.analyses._draw._drawing import Arrow, Box, Drawing
+from tfmsg.analyses._draw._nodes import Item
+from tfmsg.errors import NotFoundError
+
+_FEWEST_RUNS = 4
+_MOST_CONTROL_ARROWS = 4
+_UNFOLDED_KINDS = ("input", "output", "function")
+_MOST_TYPES_LISTED = 2
+
+
+class _Part(NamedTuple):
+    """Boxes that are drawn as one, inside the frames of `scope`."""
+
+    scope: tuple[str, ...]
+    name: str
+    members: list[int]
+    is_scope: bool
+    last_name: str | None = None
+    """For a run of neighbouring parts, of which `name` is the first."""
+
+
+def in_scope(
+    items: Sequence[Item], arrows: Sequence[Arrow], scope: str
+) -> tuple[list[Item], list[Arrow]]:
+    """Return the boxes in one name scope with their direct neighbours, and their arrows."""
+    prefix = scope.rstrip("/") + "/"
+    inside = {index for index, item in enumerate(items) if f"{item.name}/".startswith(prefix)}
+    if not inside:
+        scopes = {"/".join(i.box.scope[: n + 1]) for i in items for n in range(len(i.box.scope))}
+        raise NotFoundError(f"no node is in the scope {scope!r}.{suggestion(scope, scopes)}")
+    kept = [arrow for arrow in arrows if arrow.source in inside or arrow.target in inside]
+    indices = sorted(inside.union(*(arrow[:2] for arrow in kept)))
+    new = {old: index for index, old in enumerate(indices)}
+    chosen = [
+        items[old] if old in inside else Item(items[old].name, Box((items[old].name,), "outside"))
+        for old in indices
+    ]
+    return chosen, [a._replace(source=new[a.source], target=new[a.target]) for a in kept]
+
+
+def fold(title: str, items: Sequence[Item], arrows: Sequence[Arrow], most: int) -> Drawing:
+    """Return the picture, with at most `most` boxes."""
+    boxes = _in_their_scopes(items)
+    if len(boxes) > most:
+        _move_values_to_users(boxes, arrows)
+    parts = _parts(boxes, _flow_order(len(boxes), arrows), most)
+    place = {member: index for index, part in enumerate(parts) for member in part.members}
+    shown = tuple(_box(part, boxes) for part in parts)
+    arrows = _without_clutter(merged(arrows, place), shown)
+    # Boxes are wider than high, so many that are side by side read better as a column.
+    is_flat = len(shown) - len({arrow.target for arrow in arrows}) > max(len(shown) // 2, 8)
+    return Drawing(title, shown, arrows, across=is_flat)
+
+
+def _without_clutter(arrows: Sequence[Arrow], boxes: Sequence[Box]) -> tuple[Arrow, ...]:
+    """Drop the control arrows from many folded boxes to one node, which would cover the rest."""
+    waits = [a for a in arrows if a.dashed and boxes[a.source].kind == "folded"]
+    counts = collections.Counter(arrow.target for arrow in waits)
+    hidden = {arrow for arrow in waits if counts[arrow.target] > _MOST_CONTROL_ARROWS}
+    return tuple(arrow for arrow in arrows if arrow not in hidden)
+
+
+def merged(
+    arrows: Sequence[Arrow], place: dict[int, int], noun: str = "tensors"
+) -> tuple[Arrow, ...]:
+    """Return one arrow for each pair of boxes, once each box has moved to its `place`."""
+    bundles: dict[tuple[int, int], list[Arrow]] = {}
+    for arrow in arrows:
+        ends = place[arrow.source], place[arrow.target]
+        if ends[0] != ends[1] or arrow.source == arrow.target:
+            bundles.setdefault(ends, []).append(arrow)
+    result = []
+    for ends, bundle in bundles.items():
+        shown = [arrow for arrow in bundle if not arrow.dashed] or bundle
+        labels = sorted({arrow.label for arrow in shown} - {""})
+        count = len({(arrow.source, arrow.label) for arrow in shown})
+        label = ", ".join(labels) if count <= _MOST_TYPES_LISTED else f"{count} {noun}"
+        if count > 1 and len(labels) == 1 and noun == "tensors":
+            label = f"{count} of {labels[0]}"
+        result.append(Arrow(*ends, label if labels else "", shown[0].dashed))
+    return tuple(result)
+
+
+def _in_their_scopes(items: Sequence[Item]) -> list[Box]:
+    """Return the boxes, with a node `a` moved into the scope `a/` if there is one."""
+    scopes = {item.box.scope[: n + 1] for item in items for n in range(len(item.box.scope))}
+    own = [(*box.scope, box.lines[0]) for _, box in items]
+    return [
+        box._replace(scope=scope) if scope in scopes and box.kind in ("op", "value") else box
+        for (_, box), scope in zip(items, own, strict=True)
+    ]
+
+
+def _move_values_to_users(boxes: list[Box], arrows: Sequence[Arrow]) -> None:
+    """Move constants and variables to their first user, to fold along with it."""
+    working = {box.scope[:1] for box in boxes if box.kind != "value"} - {()}
+    for arrow in arrows:
+        box, user = boxes[arrow.source], boxes[arrow.target]
+        if box.kind in ("value", "outside") and box.scope[:1] not in working:
+            if user.kind == "output":
+                continue
+            scope = user.scope if user.scope and box.kind == "value" else None
+            boxes[arrow.source] = box._replace(scope=scope or (f"inputs of {user.lines[0]}",))
+            working.add(boxes[arrow.source].scope[:1])
+
+
+def _flow_order(count: int, arrows: Sequence[Arrow]) -> list[int]:
+    """Return each box right after its inputs, so that neighbours in the list are related."""
+    inputs: list[list[int]] = [[] for _ in range(count)]
+    for arrow in arrows:
+        inputs[arrow.target].append(arrow.source)
+    used = {arrow.source for arrow in arrows}
+    order, seen = [], set()
+    stack = [(index, False) for index in sorted(range(count), key=lambda i: (i not in used, -i))]
+    while stack:
+        index, is_done = stack.pop()
+        if is_done:
+            order.append(index)
+        elif index not in seen:
+            seen.add(index)
+            stack += [(index, True), *((source, False) for source in reversed(inputs[index]))]
+    return order
+
+
+def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) -> list[_Part]:
+    parts: dict[str | int, _Part] = {}
+    for index in members:
+        inner = boxes[index].scope[len(scope) :]
+        name = inner[0] if inner else boxes[index].lines[0]
+        key = name if inner else index
+        part = parts.pop(key, None) or _Part(scope, name, [], is_scope=bool(inner))
+        part.members.append(index)
+        parts[key] = part  # A part stands where it ends, which is after all that it depends on.
+    return list(parts.values())
+
+
+def _runs(parts: list[_Part], boxes: Sequence[Box], room: int) -> list[_Part]:
+    """Join neighbours until `room` parts remain. A few inputs, outputs and calls stay apart."""
+    is_end = [not p.is_scope and boxes[p.members[0]].kind in _UNFOLDED_KINDS for p in parts]
+    ends = list(itertools.compress(parts, is_end)) if sum(is_end) <= room // 2 else []
+    rest = [part for part, end in zip(parts, is_end, strict=True) if not (end and ends)]
+    size = math.ceil(len(rest) / (room - len(ends)))
+    for start in range(0, len(rest), size):
+        first, *others = run = rest[start : start + size]
+        members = [member for part in run for member in part.members]
+        whole = _Part(first.scope, first.name, members, is_scope=False, last_name=run[-1].name)
+        ends.append(whole if others else first)
+    return ends
+
+
+def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Part]:
+    shown: list[_Part] = []
+    closed: list[tuple[int, int, _Part]] = []
+    most_runs = max(most // 3, _FEWEST_RUNS)
+
+    def show(parts: list[_Part]) -> None:
+        for part in parts:
+            if part.is_scope:
+                heapq.heappush(closed, (len(part.scope), -len(part.members), part))
+            else:
+                shown.append(part)
+
+    top = _children((), order, boxes)
+    show(top if len(top) <= most else _runs(top, boxes, min(most, most_runs)))
+    while closed:
+        part = heapq.heappop(closed)[-1]
+        children = _children((*part.scope, part.name), part.members, boxes)
+        room = most - len(shown) - len(closed)
+        if len(children) <= room:
+            show(children)
+        elif room >= _FEWEST_RUNS and len(part.members) > len(boxes) // 3:
+            show(_runs(children, boxes, min(room, most_runs)))
+        else:
+            shown.append(part)
+    position = {index: rank for rank, index in enumerate(order)}
+    return sorted(shown, key=lambda part: position[part.members[-1]])
+
+
+def _box(part: _Part, boxes: Sequence[Box]) -> Box:
+    if len(part.members) == 1:
+        return boxes[part.members[0]]
+    names = [part.name] if part.last_name is None else [part.name, f"to {part.last_name}"]
+    return Box((*names, f"{len(part.members):,} nodes"), "folded", part.scope)

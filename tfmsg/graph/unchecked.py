@@ -1,0 +1,208 @@
+"""Graph's edits without their checks, under the same words: the steps that passes are made of.
+
+Each keeps the uses in step, and notes which nodes need their inputs written again. None looks at
+types or recorded shapes, so the caller must know that the change is sound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from tfmsg.graph._colocation import COLOCATION, move_colocation
+
+if TYPE_CHECKING:
+    from tfmsg.graph._graph import Graph
+    from tfmsg.graph._node import Node
+    from tfmsg.graph._value import Value
+    from tfmsg.schema import pb
+
+
+def output(node: Node, port: int | str = 0) -> Value:
+    """Return an output of the node, without asking its op whether there is one.
+
+    In a function, the name of an output arg gives its whole list, which only a result can take.
+    """
+    return node._value(port)
+
+
+def same_output(node: Node, value: Value) -> Value:
+    """Return the output of `node` that `value` is of its own producer, such as of the original."""
+    return node._value(value._key)
+
+
+def known_outputs(node: Node) -> list[Value]:
+    """Return the outputs that anything has asked for so far, without asking the node's op."""
+    return list(node._values.values())
+
+
+def add(
+    graph: Graph,
+    proto: pb.NodeDef,
+    inputs: Iterable[Value] = (),
+    controls: Iterable[Node] = (),
+    name: str | None = None,
+) -> Node:
+    """Add a copy of a NodeDef. It gets `name` or its own, or else the next free one."""
+    node = graph._attach_copy(proto, name)
+    set_inputs(node, inputs, controls)
+    return node
+
+
+def set_inputs(node: Node, inputs: Iterable[Value], controls: Iterable[Node] | None = None) -> None:
+    """Give the node these inputs and, unless that is None, these control inputs."""
+    inputs = list(inputs)
+    for index, value in enumerate(node._inputs):
+        del value._uses[node, index]
+    node._inputs = inputs
+    for index, value in enumerate(inputs):
+        _note_use(value, node, index)
+    if controls is not None:
+        controls = list(controls)
+        for other in node._controls:
+            del other._waiters[node]
+        node._controls = {}
+        add_control_inputs(node, controls)
+    node._graph._rewired[node] = None
+    note_change(node)
+
+
+def set_input(node: Node, index: int, value: Value) -> None:
+    """Give the node another value for one input."""
+    del node._inputs[index]._uses[node, index]
+    node._inputs[index] = value
+    if index < len(spelled := node._proto.input):
+        spelled[index] = ""  # So that the new input is not spelled as the old one was.
+    _note_use(value, node, index)
+
+
+def add_control_inputs(node: Node, controls: Iterable[Node]) -> None:
+    """Make the node wait for these too."""
+    for other in controls:
+        node._controls[other] = other._waiters[node] = None
+        _note_edge(other, node)
+
+
+def replace_all_uses_with(old: Value, new: Value) -> None:
+    """Make every use of `old` a use of `new`."""
+    for node, index in list(old._uses):
+        set_input(node, index, new)
+
+
+def replace_control_uses(old: Node, new: Sequence[Node]) -> None:
+    """Make whatever waits for `old` wait for the nodes in `new` instead."""
+    for node in list(old._waiters):
+        del node._controls[old], old._waiters[node]
+        node._graph._rewired[node] = None
+        note_change(node)
+        add_control_inputs(node, [other for other in new if other is not node])
+
+
+def set_name(node: Node, name: str) -> None:
+    """Give the node a name that is free."""
+    graph, old = node._graph, node._name
+    graph._colocation.rename(old, name)
+    del graph._named[old]
+    node._name = node._proto.name = name
+    graph._named[name] = node
+    graph._rewired.update(dict.fromkeys(node.successors))
+
+
+def set_colocation(node: Node, new_name: Callable[[str], str | None]) -> None:
+    """Rename the nodes that this one is placed with, and forget those whose new name is None."""
+    move_colocation(node._proto, new_name)
+    node._graph._colocation.add(node)
+
+
+def hand_over_name(old: Node, new: Node) -> None:
+    """Remove `old`, and give `new` its name, and its place in the colocation of other nodes."""
+    old._graph._colocation.rename(old._name, new._name)
+    remove(old._graph, [old])
+    set_name(new, old._name)
+
+
+def renumber(node: Node, outputs: Mapping[int, Value]) -> None:
+    """Give the node's outputs other ports. Those that are left out must have no uses."""
+    node._values = {**outputs}  # type: ignore[dict-item]
+    for port, value in outputs.items():
+        value._key = port
+    note_change(node)
+    node._graph._rewired.update(dict.fromkeys(node.successors))
+
+
+def set_op(node: Node, op: str, keep: Iterable[str] = (), **types: int) -> None:
+    """Turn the node into another op with these type attrs, and the same ports.
+
+    Of its attrs, those in `keep` stay, and those whose names begin with "_".
+    """
+    proto = node._proto
+    node._op = proto.op = op
+    proto.ClearField("experimental_type")
+    for name in set(proto.attr).difference(keep):
+        if not name.startswith("_"):
+            del proto.attr[name]
+    for name, dtype in types.items():
+        proto.attr[name].type = dtype
+    node._graph._library._note_calls(node)
+    note_change(node)
+    if node._graph._function is not None:  # There, inputs name the output args of the op.
+        node._graph._rewired.update(dict.fromkeys(node.successors))
+
+
+def make_identity(node: Node, types: Sequence[int]) -> None:
+    """Turn the node into one that passes on inputs of these types: a NoOp, if there are none."""
+    attrs = node._proto.attr
+    for name in set(attrs) - {COLOCATION, "_output_shapes"}:
+        del attrs[name]
+    set_op(node, "IdentityN" if len(types) > 1 else "Identity" if types else "NoOp")
+    if len(types) > 1:
+        attrs["T"].list.type.extend(types)
+    elif types:
+        attrs["T"].type = types[0]
+
+
+def remove(graph: Graph, nodes: Iterable[Node]) -> None:
+    """Remove nodes that no remaining node uses, and forget any colocation with them."""
+    for node in nodes:
+        set_inputs(node, (), ())
+        del graph._named[node._name], graph._rewired[node]
+        graph._nodes.pop(node, None)
+        graph._colocation.rename(node._name, None)
+        graph._is_reordered = True
+
+
+def note_change(node: Node) -> None:
+    """Tell whoever keeps shapes or scopes that the node's inputs, op or attrs have changed."""
+    if (scopes := node._graph._scopes) is not None:
+        scopes.changed[node] = None
+    if (changed := node._graph._library._changed) is not None:
+        changed[node] = None
+
+
+def take_changes(graph: Graph) -> list[Node] | None:
+    """Return the nodes, of any body, that have changed since the last call.
+
+    None means that anything may have: this is the first call, or the functions are others.
+    """
+    changed, graph._library._changed = graph._library._changed, {}
+    return None if changed is None else list(changed)
+
+
+def _note_use(value: Value, node: Node, index: int) -> None:
+    value._uses[node, index] = None
+    _note_edge(value._producer, node)
+    if node._has_shapes and not value._producer._has_shapes:
+        value._producer._remember_shapes()
+    if node._decides_shapes and not value._producer._decides_shapes:
+        value._producer._remember_values()
+
+
+def _note_edge(source: Node, target: Node) -> None:
+    graph = target._graph
+    graph._rewired[target] = None
+    note_change(target)
+    if source._level >= target._level:
+        if not target.is_used:  # Nothing comes after it yet.
+            target._level = source._level + 1
+        elif source._level > target._level:
+            graph._has_levels = False

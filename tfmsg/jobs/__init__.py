@@ -1,6 +1,0 @@
-"""Jobs on whole models, one file or package each."""
-
-import lazy_loader
-
-# __init__.pyi lists what this layer offers. Each name is imported on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

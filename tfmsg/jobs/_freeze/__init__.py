@@ -1,6 +1,0 @@
-"""Freezing a signature of a SavedModel. `_steps` has the order of the work."""
-
-from tfmsg.jobs._freeze._result import FrozenGraph
-from tfmsg.jobs._freeze._steps import freeze
-
-__all__ = ["FrozenGraph", "freeze"]

@@ -1,0 +1,6 @@
+"""What runs between a graph's inputs and outputs: its steps, its layers and its tensors' names."""
+
+import lazy_loader
+
+# __init__.pyi lists what this layer offers. Each name is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,93 @@
+"""The steps that a network's data flows through."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+from tfmsg.graph import Value, output_dtypes
+from tfmsg.network._flops import PRODUCT_OPS
+from tfmsg.network._scopes import scopes_of
+from tfmsg.network._steps import Step, Tensor
+from tfmsg.ops import LOOKUP_OPS, SHAPE_OPS
+from tfmsg.schema import DataType
+
+_RATE = re.compile(r"keep|drop(out|_?rate|_?prob)", re.IGNORECASE)
+
+
+class Flow:
+    """Follows data from the inputs to the outputs. Weights, shapes and switches are not data.
+
+    Attributes:
+        inputs: Each step on the way, in order, with the tensors that it takes from the others.
+        ends: The tensor behind each output.
+    """
+
+    def __init__(self, steps: list[Step], ends: Iterable[Tensor]) -> None:
+        ends = list(ends)
+        users: dict[Step, list[Step]] = {step: [] for step in steps}
+        for step in steps:
+            for source in _sources(step):
+                users[source].append(step)
+        data = _reached(filter(_begins_a_flow, steps), users.__getitem__)
+        data &= _reached([end.step for end in ends], _sources)
+        # An Identity is a layer only if it has a scope to itself, as Dropout does in inference.
+        shared = {scope for s in data if s.node.op != "Identity" for scope in scopes_of(s.path)}
+        self._origins: dict[Step, Tensor] = {}
+        for step in steps:
+            is_identity = step.node.op == "Identity" and step in data and step.inputs
+            if is_identity and (step.path[:-1] in shared or step.path[0:1] in ((), ("Func",))):
+                self._origins[step] = step.inputs[0]
+        self.ends = [self._origin(end) for end in ends]
+        data = (data - self._origins.keys()) | {end.step for end in self.ends}
+        self.inputs = {
+            step: [each for each in map(self._origin, step.inputs) if each.step in data]
+            for step in steps
+            if step in data
+        }
+
+    def _origin(self, tensor: Tensor) -> Tensor:
+        passed = []
+        while tensor.step in self._origins:
+            passed.append(tensor.step)
+            tensor = self._origins[tensor.step]
+        self._origins |= dict.fromkeys(passed, tensor)
+        return tensor
+
+
+def is_dropout_rate(value: Value) -> bool:
+    """Return whether an input tells how much to drop out, by its name or by its use."""
+    divides = (
+        user.op in ("Div", "RealDiv") and position == 1 and "dropout" in user.name
+        for user, position in value.uses
+    )
+    return value.dtype == DataType.DT_FLOAT and (bool(_RATE.search(value.name)) or any(divides))
+
+
+def gives_floats(step: Step) -> bool:
+    """Return whether any of a step's outputs holds floating-point numbers."""
+    return any(dtype and DataType(dtype).is_floating for _, dtype in output_dtypes(step.node))
+
+
+def _begins_a_flow(step: Step) -> bool:
+    """Return whether the step is an input, or does a layer's work even without one."""
+    if step.fed:
+        is_switch = step.fed.dtype == DataType.DT_BOOL or is_dropout_rate(step.fed)
+        return not is_switch or bool(step.frame.shapes.fact(step.fed).shape)
+    if step.node.op in LOOKUP_OPS:  # Such as an embedding of positions.
+        return gives_floats(step)
+    return step.node.op in PRODUCT_OPS
+
+
+def _sources(step: Step) -> list[Step]:
+    return [] if step.node.op in SHAPE_OPS else [tensor.step for tensor in step.inputs]
+
+
+def _reached(starts: Iterable[Step], neighbours: Callable[[Step], list[Step]]) -> set[Step]:
+    pending = list(starts)
+    found = set(pending)
+    for step in pending:
+        fresh = set(neighbours(step)) - found
+        found |= fresh
+        pending += fresh
+    return found

@@ -1,0 +1,98 @@
+"""Which steps are a network's weights."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from tfmsg.graph import string_attr
+from tfmsg.network._flops import PRODUCT_OPS
+from tfmsg.network._steps import Step, Tensor
+from tfmsg.ops import ARG_OPS, VALUE_READ_OPS, VARIABLE_OPS
+from tfmsg.schema import DataType
+from tfmsg.specs import TensorSpec
+
+_READER = re.compile(r"(read|ReadVariableOp)(_\d+)?")
+# What freezing leaves of the name of a variable that had none.
+_READ_SUFFIX = re.compile(r"/ReadVariableOp(_\d+)?/resource$")
+_BYTES = DataType.DT_INT8, DataType.DT_UINT8
+
+
+class Weight(NamedTuple):
+    """A variable, or a constant that stands for one.
+
+    Attributes:
+        name: The name of the variable, or of its node.
+        spec: Its type and shape.
+        is_variable: Whether its value is in a checkpoint, and not in the graph.
+    """
+
+    name: str
+    spec: TensorSpec
+    is_variable: bool
+
+    @property
+    def parameters(self) -> int | None:
+        """How many numbers it holds, or None if its shape is not known."""
+        return self.spec.shape.num_elements()
+
+
+def find_weights(steps: list[Step]) -> dict[Step, Weight]:
+    """Return the weights that the steps read. One that several of them make is there once."""
+    found: dict[object, tuple[Step, Weight]] = {}
+    for user in steps:
+        for tensor in user.inputs:
+            step, node = tensor.step, tensor.step.node
+            if node.op == "Const":
+                if node not in found and not step.fed and _is_weight(tensor, user):
+                    name = _READ_SUFFIX.sub("", step.name)
+                    found[node] = step, Weight(name, tensor.spec, False)
+            elif variable := _variable(tensor, user):
+                found.setdefault(variable[1].name, variable)
+    return dict(found.values())
+
+
+def _is_weight(constant: Tensor, user: Step) -> bool:
+    """Return whether a constant holds weights, and not sizes, an epsilon or an empty state."""
+    if user.node.op == "Identity" and _READER.fullmatch(user.node.name.rpartition("/")[2]):
+        return True
+    dtype = constant.value.dtype
+    if dtype is None or not constant.step.frame.shapes.fact(constant.value).shape:
+        return False
+    is_real = dtype.is_floating or dtype.is_complex or dtype.is_quantized or dtype in _BYTES
+    is_kernel = (user.node.op in PRODUCT_OPS or user.node.op == "BiasAdd") and user.inputs[1:2] == [
+        constant
+    ]
+    return is_real and (is_kernel or not _is_filled(constant))
+
+
+def _is_filled(constant: Tensor) -> bool:
+    """Return whether one number stands for all of a constant's many, as after `tf.zeros`."""
+    tensor = constant.step.node.proto.attr["value"].tensor
+    listed = (len(value) for field, value in tensor.ListFields() if field.name.endswith("_val"))
+    is_short = not tensor.tensor_content and sum(listed) <= 1
+    return is_short and constant.spec.shape.num_elements() != 1
+
+
+def _variable(tensor: Tensor, user: Step) -> tuple[Step, Weight] | None:
+    """Return the variable whose value the user reads from this tensor, if it does."""
+    step, op = tensor.step, user.node.op
+    if step.node.op in ("Variable", "VariableV2") and not step.fed:
+        is_written = op.startswith("Assign") and tensor is user.inputs[0]
+        return None if is_written else (step, Weight(step.name, tensor.spec, True))
+    if op not in VALUE_READ_OPS or tensor is not user.inputs[0]:
+        return None
+    seen = set()
+    while step.inputs and step not in seen:  # Past Identity, Enter and the like.
+        seen.add(step)
+        tensor = step.inputs[0]
+        step = tensor.step
+    if step.node.op not in VARIABLE_OPS and step.node.op not in ARG_OPS:
+        return None
+    proto = user.node.proto
+    dtype = proto.attr["dtype"].type if "dtype" in proto.attr else 0
+    shape = step.frame.shapes.held_shape(tensor.value)
+    if shape.rank is None and op == "ReadVariableOp":
+        shape = user.frame.shapes.shape(user.node.outputs[0])
+    name = string_attr(step.node.proto.attr, "shared_name") or step.name
+    return step, Weight(name, TensorSpec(shape, dtype), True)

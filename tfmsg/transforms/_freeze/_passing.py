@@ -1,0 +1,306 @@
+"""Passing each variable's value wherever its handle went.
+
+The handles are followed forwards from the variables. A node that passes one on changes its type, a
+read changes its op, and a function gets a copy that takes the value. So a value is stored once,
+however many loops and branches use it. Every other use is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tfmsg.graph import (
+    INPUT_SHAPES,
+    INTERFACE,
+    OUTPUT_SHAPES,
+    Graph,
+    Node,
+    Value,
+    funcs_in,
+    message_of,
+    passings_of,
+    sorted_nodes,
+    unchecked,
+)
+from tfmsg.ops import Passing, describe_node, free_name, takes_reference, writes_variable
+from tfmsg.schema import DataType, pb
+from tfmsg.tensors import TensorShape, write_shape
+from tfmsg.wire import copy_of
+
+
+class Handle(NamedTuple):
+    """A tensor that stands for a variable: a resource, or a TensorFlow 1 reference."""
+
+    variable: str
+    dtype: DataType
+    shape: TensorShape
+    is_ref: bool
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What variables must share to take each other's place as values."""
+        return self[1:]
+
+
+def forget_handles(attrs: Any) -> None:
+    """Drop the annotations that describe a tensor as a scalar handle."""
+    for name in OUTPUT_SHAPES, "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs":
+        attrs.pop(name, None)
+
+
+def rewrite_read(node: Node, handle: Handle) -> bool:
+    """Make a node that reads its first input take the value. Return False if it is no read."""
+    match node.op:
+        case "ReadVariableOp" | "DisableCopyOnRead":
+            unchecked.set_op(node, "Identity", T=handle.dtype)
+        case "ResourceGatherNd":
+            unchecked.set_op(node, "GatherNd", keep={"Tindices"}, Tparams=handle.dtype)
+        case "VariableShape":
+            unchecked.set_op(node, "Shape", keep={"out_type"}, T=handle.dtype)
+        case "ResourceGather":
+            axis = unchecked.add(node.graph, pb.NodeDef(name=f"{node.name}/axis"))
+            tensor = _make_scalar(axis, DataType.DT_INT32, node.inputs[0].producer)
+            tensor.int_val.append(node.attrs["batch_dims"])
+            unchecked.set_inputs(node, [*node.inputs, unchecked.output(axis)])
+            types = {"Tparams": handle.dtype, "Taxis": DataType.DT_INT32}
+            unchecked.set_op(node, "GatherV2", keep={"Tindices", "batch_dims"}, **types)
+        case "VarIsInitializedOp" | "IsVariableInitialized":
+            # A control edge from a Switch does not say which branch it is in; one from here does.
+            proto = pb.NodeDef(name=f"{node.name}/read")
+            read = unchecked.add(node.graph, proto, node.inputs, node.control_inputs)
+            unchecked.make_identity(read, [handle.dtype])
+            _make_scalar(node, DataType.DT_BOOL, read).bool_val.append(True)
+        case _:
+            return False
+    return True
+
+
+def _make_scalar(node: Node, dtype: DataType, after: Node) -> pb.TensorProto:
+    """Turn the node into a Const in the same TensorFlow 1 loop as `after`, and return its value."""
+    unchecked.set_op(node, "Const", dtype=dtype)
+    unchecked.set_inputs(node, [], [after])
+    tensor = node.proto.attr["value"].tensor
+    tensor.dtype = dtype
+    tensor.tensor_shape.SetInParent()
+    return tensor
+
+
+_Handles = dict[int, Handle]  # By position among a node's inputs, or a function's arguments.
+
+# Each has one type attr, `T`, and passes its inputs on.
+_CARRIER_OPS = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient"}
+
+
+class VariableWritten(FailedPreconditionError):
+    """A node writes a variable that is to be frozen."""
+
+
+class _Copy(NamedTuple):
+    name: str
+    results: _Handles
+
+
+def pass_values(graph: Graph, variables: Mapping[Node, Handle]) -> None:
+    """Edit the graph so that these variables can be constants."""
+    handles = {unchecked.output(node): handle for node, handle in variables.items()}
+    # Depth first, on a stack of our own, since calls can nest deeper than Python's. A body pauses
+    # at each function that it needs copied.
+    stack = [_Follower(graph, handles, _Copies(graph)).run()]
+    while stack:
+        if (callee := next(stack[-1], None)) is None:
+            stack.pop()
+        else:
+            stack.append(callee)
+
+
+class _Copies:
+    """The functions' copies: one for each choice of the arguments that are variables."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.done: dict[object, _Copy] = {}
+        self._functions = graph.functions
+        self._active: set[str] = set()
+        self._counters: dict[str, int] = {}
+
+    def make(self, name: str, args: _Handles, key: object) -> Iterator[Any]:
+        if name in self._active:
+            variable = next(iter(args.values())).variable
+            raise UnimplementedError(
+                f"the variable {variable!r} goes into the function {name!r}, which calls itself"
+            )
+        self._active.add(name)
+        function = copy_for_values(message_of(self._functions[name]), args)
+        function.signature.name = free_name(f"{name}_frozen", self._functions, self._counters)
+        body = self._functions.add(function)
+        follower = _Follower(body, {body.arguments[at]: h for at, h in args.items()}, self, name)
+        yield follower.run()
+        results, declared = follower.handles_among(body.results), message_of(body).signature
+        for position, handle in results.items():
+            declared.output_arg[position].type = handle.dtype
+            declared.output_arg[position].ClearField("handle_data")
+        self.done[key] = _Copy(declared.name, results)
+        self._active.remove(name)
+
+
+class _Follower:
+    """Follows the handles through one graph, or through the copy of the function `origin`."""
+
+    def __init__(
+        self, graph: Graph, handles: dict[Value, Handle], copies: _Copies, origin: str = ""
+    ) -> None:
+        self._graph, self._handles, self._copies = graph, handles, copies
+        self._place = f" in the function {origin!r}" if origin else ""
+
+    def run(self) -> Iterator[Any]:
+        nodes = sorted_nodes(self._graph)
+        for node in nodes:
+            if given := self._given(node):
+                yield from self._follow(node, given)
+        for node in nodes:  # Only now are the edges that go back in loops known.
+            if node.op == "Merge" and (given := self._given(node)):
+                kinds = {handle.kind for handle in given.values()}
+                is_alike = len(given) == len(node.inputs) and len(kinds) == 1
+                self._expect(node, is_alike, given[min(given)])
+
+    def handles_among(self, values: Iterable[Value]) -> _Handles:
+        return {at: self._handles[v] for at, v in enumerate(values) if v in self._handles}
+
+    def _given(self, node: Node) -> _Handles:
+        """Return the inputs that the node takes as variables."""
+        return {
+            position: handle
+            for position, handle in self.handles_among(node.inputs).items()
+            if not handle.is_ref or takes_reference(node.op_def, position)
+        }
+
+    def _follow(self, node: Node, given: _Handles) -> Iterator[Any]:
+        if not (passings := passings_of(node)):
+            self._use(node, given)
+            return
+        for position, handle in given.items():
+            if handle.is_ref or not any(position in passing.inputs for passing in passings):
+                raise self._unsupported(node, handle)
+        for passing in passings:
+            start = passing.inputs.start
+            if passed := {at - start: h for at, h in given.items() if at in passing.inputs}:
+                yield from self._call(node, passing, passed)
+
+    def _use(self, node: Node, given: _Handles) -> None:
+        position, handle = next(iter(given.items()))
+        if writes_variable(node.op, is_ref=handle.is_ref):
+            raise VariableWritten(
+                f"it writes the variable {handle.variable!r}, with {self._describe(node)}, and a "
+                "constant cannot change"
+            )
+        forget_handles(node.proto.attr)
+        if (op := node.op.removeprefix("Ref")) in _CARRIER_OPS:
+            unchecked.set_op(node, op, keep=list(node.proto.attr), T=handle.dtype)
+            self._handles |= {
+                unchecked.output(node, port): handle for port in range(1 + (op == "Switch"))
+            }
+        elif node.op == "IdentityN":
+            self._retype(node, "T", given)
+            self._handles |= {unchecked.output(node, port): h for port, h in given.items()}
+        elif node.op == "_ReadVariablesOp":
+            self._expect(node, len(given) == len(node.inputs), handle)
+            unchecked.make_identity(node, [h.dtype for h in given.values()])
+        elif position or not rewrite_read(node, handle):
+            raise self._unsupported(node, handle)
+
+    def _call(self, node: Node, passing: Passing, passed: _Handles) -> Iterator[Any]:
+        first, attrs = next(iter(passed.values())), node.proto.attr
+        outcomes = [passed] if passing.is_loop else []
+        for attr in passing.functions:
+            for func in funcs_in(attrs[attr]) if attr else [None]:
+                copy = yield from self._copy(node, func.name if func else node.op, passing, passed)
+                if func:
+                    func.name = copy.name
+                else:
+                    unchecked.set_op(node, copy.name, keep=list(attrs))
+                if attr in passing.results:
+                    outcomes.append(copy.results)
+                elif copy.results:
+                    raise self._unsupported(node, first)
+        results = outcomes[0] if outcomes else {}
+        kinds = [{position: h.kind for position, h in outcome.items()} for outcome in outcomes]
+        self._expect(node, all(kind == kinds[0] for kind in kinds), first)
+        forget_handles(attrs)
+        self._retype(node, passing.input_types, passed)
+        self._retype(node, passing.output_types, results)
+        shapes = attrs["output_shapes"].list.shape if "output_shapes" in attrs else ()
+        for port, handle in results.items():
+            self._handles[unchecked.output(node, port)] = handle
+            if port < len(shapes):
+                write_shape(handle.shape, shapes[port])
+
+    def _copy(
+        self, node: Node, name: str, passing: Passing, passed: _Handles
+    ) -> Generator[Any, None, _Copy]:
+        """Return the copy of a function that the node is to run, made now if there is none yet."""
+        if name not in self._graph.functions:
+            raise self._unsupported(node, next(iter(passed.values())))
+        offset = len(self._graph.functions[name].arguments) - len(passing.inputs)
+        args = {offset + position: handle for position, handle in passed.items()}
+        key = name, *((position, handle.kind) for position, handle in args.items())
+        if key not in self._copies.done:
+            yield self._copies.make(name, args, key)
+        return self._copies.done[key]
+
+    def _retype(self, node: Node, attr: str | None, handles: _Handles) -> None:
+        if attr is None:
+            return
+        for position, handle in handles.items():
+            if position >= len(types := node.proto.attr[attr].list.type):
+                raise InvalidArgumentError(f"{self._describe(node)} has too few types in {attr!r}")
+            types[position] = handle.dtype
+
+    def _expect(self, node: Node, is_alike: bool, handle: Handle) -> None:
+        if not is_alike:
+            raise UnimplementedError(
+                f"{self._describe(node)} chooses between the variable {handle.variable!r} and a "
+                "resource of another type or shape. Read the variables before the choice"
+            )
+
+    def _describe(self, node: Node) -> str:
+        return describe_node(node.name, node.op) + self._place
+
+    def _unsupported(self, node: Node, handle: Handle) -> Error:
+        return UnimplementedError(
+            f"the variable {handle.variable!r} goes into {self._describe(node)}, which may need "
+            "more than its value. Read the variable first, and give that op the tensor"
+        )
+
+
+# These pair a function with others, which still take handles.
+_PAIRINGS = INTERFACE, "api_preferred_device", "forward_function_name", "backward_function_name"
+
+
+def copy_for_values(original: pb.FunctionDef, args: Mapping[int, Handle]) -> pb.FunctionDef:
+    """Return a copy of the function that is declared to take values at these positions."""
+    copy = copy_of(original)
+    for name in _PAIRINGS:
+        copy.attr.pop(name, None)
+    declared, results = copy.signature.input_arg, copy.signature.output_arg
+    if any(arg.number_attr or arg.type_list_attr for arg in (*declared, *results)):
+        raise UnimplementedError(
+            f"the variable {next(iter(args.values())).variable!r} goes into the function "
+            f"{original.signature.name!r}, which stays a call and has a list as an argument or a "
+            "result. Read the variable first, and give that function the tensor"
+        )
+    shapes = copy.attr[INPUT_SHAPES].list.shape if INPUT_SHAPES in copy.attr else ()
+    for position, handle in args.items():
+        if not 0 <= position < len(declared) or declared[position].type != DataType.DT_RESOURCE:
+            raise InvalidArgumentError(
+                f"the function {original.signature.name!r} is given the variable "
+                f"{handle.variable!r}, but does not declare a resource in that place"
+            )
+        declared[position].type = handle.dtype
+        declared[position].ClearField("handle_data")
+        copy.resource_arg_unique_id.pop(position, None)
+        if position in copy.arg_attr:
+            forget_handles(copy.arg_attr[position].attr)
+        if position < len(shapes):
+            write_shape(handle.shape, shapes[position])
+    return copy

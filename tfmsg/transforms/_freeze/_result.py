@@ -1,0 +1,189 @@
+"""A frozen graph, whose variables stay in the checkpoint until they are written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tfmsg import limits
+from tfmsg._progress import Progress, as_progress
+from tfmsg.checkpoint import Variables, stored as stored_variables
+from tfmsg.errors import ResourceExhaustedError
+from tfmsg.files import PathLike, check_file_output, write_atomically
+from tfmsg.formats import encode, format_of
+from tfmsg.messages import GraphDef, unwrap, wrap
+from tfmsg.models import count_ops
+from tfmsg.ops import INPUT_OPS
+from tfmsg.passes import KeptCall
+from tfmsg.schema import DataType, pb
+from tfmsg.tensors import as_data_type, write_shape
+from tfmsg.transforms._freeze._stored import Stored, read_array
+from tfmsg.wire import encode_tag, encode_varint, parse, serialize
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_LARGEST_NAMED = 3
+_CHUNK_BYTES = 2**24  # So that progress shows within a large variable too.
+
+
+class _Constant(NamedTuple):
+    """A node of a GraphDef, encoded but for its last `size` bytes, which are those of `stored`."""
+
+    name: str
+    head: bytes
+    size: int
+    stored: Stored | NDArray[Any]
+
+
+class FrozenGraph:
+    """What `freeze` made. The variables' values stay in the checkpoint until they are needed.
+
+    Attributes:
+        inputs: The tensor to feed for each key of the signature, or each name that was given.
+        outputs: The tensor to fetch for each key or name.
+        variables: The checkpoint's name for each variable that became a constant.
+        unlisted_inputs: The tensors that must be fed, though the signature leaves them out.
+        switches: The boolean inputs that the graph still has, which `values` could fix.
+        kept_calls: The calls that were not inlined, and why.
+        ops: How many nodes run each op, as frozen.
+        ops_before: The same before simplifying, or None if the graph was not simplified.
+    """
+
+    def __init__(
+        self,
+        graph: pb.GraphDef,
+        values: Mapping[str, Stored | NDArray[Any]],
+        variables: dict[str, str],
+        checkpoint: Variables,
+        inputs: dict[str, str],
+        outputs: dict[str, str],
+        kept_calls: list[KeptCall],
+        ops_before: Mapping[str, int] | None = None,
+    ) -> None:
+        self.inputs, self.outputs, self.kept_calls = inputs, outputs, kept_calls
+        self.variables, self.ops_before = variables, ops_before
+        self.ops = count_ops(graph.node, graph.library, {"Const": len(values)} if values else {})
+        placeholders = (f"{node.name}:0" for node in graph.node if node.op == "Placeholder")
+        self.unlisted_inputs = sorted(set(placeholders).difference(inputs.values()))
+        self.switches = [node.name for node in graph.node if _is_switch(node)]
+        self._checkpoint = checkpoint
+        self._constants = [self._constant(name, stored) for name, stored in values.items()]
+        self._rest = serialize(graph, deterministic=True)
+        if self.size > limits.MAX_MESSAGE_BYTES:
+            raise ResourceExhaustedError(self._too_large())
+
+    @cached_property
+    def graph(self) -> GraphDef:
+        """The whole graph in memory. Edits to it are saved."""
+        graph: GraphDef = vars(self).setdefault("graph", self.to_message())  # One for all threads.
+        return graph
+
+    @property
+    def size(self) -> int:
+        """The number of bytes of the GraphDef."""
+        if "graph" in vars(self):
+            return unwrap(pb.GraphDef, self.graph).ByteSize()
+        return len(self._rest) + sum(len(c.head) + c.size for c in self._constants)
+
+    def to_message(self) -> GraphDef:
+        """Return the graph as a new message."""
+        return wrap(GraphDef, parse(pb.GraphDef, self.SerializeToString()))
+
+    def SerializeToString(self) -> bytes:
+        """Return the bytes of the GraphDef."""
+        return b"".join(self._chunks())
+
+    def save(
+        self,
+        path: PathLike,
+        *,
+        format: str | None = None,
+        force: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        """Write the graph. In binary, that holds one variable in memory at a time.
+
+        Args:
+            path: The file.
+            format: "binary", "text" or "json". By default the suffix tells, or else it is binary.
+            force: Replace a file that exists.
+            progress: Called with the bytes done and the bytes in all.
+        """
+        check_file_output(path, force=force)
+        format = format or format_of(path) or "binary"
+        chunks = self._reported(as_progress(progress))
+        if format != "binary":
+            chunks = iter([encode(parse(pb.GraphDef, b"".join(chunks)), format)])
+        write_atomically(path, chunks, force=force)
+
+    def _constant(self, name: str, stored: Stored | NDArray[Any]) -> _Constant:
+        """Encode a Const up to its value, which comes last because it is so at each level."""
+        dtype, tensor = as_data_type(stored.dtype), pb.TensorProto()
+        if isinstance(stored, Stored) and dtype.is_string:
+            from tfmsg.tensors import write_tensor
+
+            write_tensor(read_array(stored, self._checkpoint), tensor)
+        else:
+            tensor.dtype = dtype
+            write_shape(stored.shape, tensor.tensor_shape)
+        size = math.prod(stored.shape) * dtype.size
+        node = pb.NodeDef(name=name, op="Const", attr={"dtype": pb.AttrValue(type=dtype)})
+        levels = [
+            (serialize(tensor), 4),  # TensorProto.tensor_content
+            (b"", 8),  # AttrValue.tensor
+            (b"\x0a\x05value", 2),  # The map entry's key, and then its value.
+            (serialize(node), 5),  # NodeDef.attr
+            (b"", 1),  # GraphDef.node
+        ]
+        head = b""
+        for before, number in levels:
+            length = len(head) + size
+            field = encode_tag(number) + encode_varint(length)
+            head = before + field + head if length else before
+        return _Constant(name, head, size, stored)
+
+    def _chunks(self) -> Iterator[bytes | memoryview]:
+        if "graph" in vars(self):  # It may have been edited.
+            yield serialize(unwrap(pb.GraphDef, self.graph), deterministic=True)
+            return
+        entries = stored_variables(self._checkpoint)
+        for _, head, size, stored in self._constants:
+            yield head
+            if not isinstance(stored, Stored):
+                yield from _in_chunks(stored.ravel().view("uint8").data)
+            elif size:
+                yield from _in_chunks(entries[stored.key].raw(stored.region))
+                self._checkpoint.release(stored.key)
+        yield self._rest
+
+    def _reported(self, progress: Progress) -> Iterator[bytes | memoryview]:
+        done, size = 0, self.size
+        for chunk in self._chunks():
+            yield chunk
+            progress(done := done + len(chunk), size)
+
+    def _too_large(self) -> str:
+        sizes = sorted(((len(c.head) + c.size, c.name) for c in self._constants), reverse=True)
+        largest = ", ".join(f"{name!r} ({size:,} bytes)" for size, name in sizes[:_LARGEST_NAMED])
+        return (
+            f"the graph would take {self.size:,} bytes, and a GraphDef holds at most "
+            f"{limits.MAX_MESSAGE_BYTES:,} (2 GiB). Its largest variables are {largest}. "
+            "Make them smaller, or keep the SavedModel"
+        )
+
+    def __repr__(self) -> str:
+        return f"<FrozenGraph of {self.size:,} bytes: {[*self.inputs]} -> {[*self.outputs]}>"
+
+
+def _is_switch(node: pb.NodeDef) -> bool:
+    if node.op not in INPUT_OPS or "dtype" not in node.attr:
+        return False
+    has_dims = "shape" in node.attr and node.attr["shape"].shape.dim
+    return node.attr["dtype"].type == DataType.DT_BOOL and not has_dims
+
+
+def _in_chunks(data: memoryview) -> Iterator[memoryview]:
+    return (data[at : at + _CHUNK_BYTES] for at in range(0, len(data), _CHUNK_BYTES))

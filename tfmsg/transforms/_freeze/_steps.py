@@ -1,0 +1,389 @@
+"""Freezing: cut to the outputs, inline, pass values for handles, and make the variables constants.
+
+Each step refuses what it cannot prove right, and all of them are done before a weight is read.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tfmsg import passes
+from tfmsg._progress import Progress, as_progress
+from tfmsg._wording import a, listing, within
+from tfmsg.checkpoint import Variables, load_checkpoint
+from tfmsg.errors import (
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
+from tfmsg.files import PathLike
+from tfmsg.formats import meta_file_for
+from tfmsg.graph import Graph, Node, graph_on, message_of, retain, unchecked
+from tfmsg.models import (
+    Inlining,
+    InputsLike,
+    Interface,
+    Model,
+    OutputsLike,
+    Request,
+    Source,
+    adapt_tfjs,
+    choose_signature,
+    count_ops,
+    given_ops,
+    graph_of,
+    parts_of,
+    require_weights,
+    transforming,
+)
+from tfmsg.ops import (
+    CONTROL_FLOW_OPS,
+    INPUT_OPS,
+    PIPELINE_OPS,
+    TABLE_OPS,
+    VARIABLE_OPS,
+    OpRegistry,
+    describe_node,
+    knows_scalars,
+)
+from tfmsg.passes import (
+    LARGE_BYTES,
+    Constants,
+    KeptCall,
+    Options,
+    likely_outputs,
+    prune_graph,
+    tidy,
+)
+from tfmsg.saved_model import ModelState, Restored
+from tfmsg.schema import DataType, pb
+from tfmsg.tensors import TensorShape, as_data_type, read_shape
+from tfmsg.transforms._freeze._ends import add_defaults, add_output_nodes, name_after_keys
+from tfmsg.transforms._freeze._passing import Handle, VariableWritten, pass_values
+from tfmsg.transforms._freeze._result import FrozenGraph
+from tfmsg.transforms._freeze._stored import Stored, constant_of, locate, needs_asset, read_array
+from tfmsg.transforms._freeze._tables import freeze_tables
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_UNFILLED = re.compile(r"(Iterator|\w+Queue)(V2)?")
+_MOST_FLAGS = 4  # Each is tried in turn for a refusal's advice.
+
+
+class _Job(NamedTuple):
+    model: Model
+    key: str | None
+    request: Request
+    ops: OpRegistry | None
+    options: Options
+    progress: Progress
+
+
+def freeze(
+    model: Source,
+    signature: str | None = None,
+    *,
+    outputs: OutputsLike | None = None,
+    inputs: InputsLike | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
+    checkpoint: PathLike | Variables | None = None,
+    clear_devices: bool = False,
+    simplify: bool = False,
+    skip: str | Iterable[str] = (),
+    strip_asserts: bool = False,
+    tags: str | Iterable[str] | None = None,
+    ignore_noinline: bool = False,
+    ops: OpRegistry | None = None,
+    progress: Progress | None = None,
+) -> FrozenGraph:
+    """Return a graph that runs alone: its calls inlined, and its variables and tables constants.
+
+    Tensors are named as for `select`: by key, by name, by layer, or by a unique ending.
+
+    Args:
+        model: A SavedModel, a `.meta` file or its prefix, a graph or a TensorFlow.js model.
+        signature: A signature's key, or a tf.function's path. It may be left out if it is
+            "serving_default", or the only one.
+        outputs: The tensors to compute, in place of a signature's.
+        inputs: Tensors at which to cut, or inputs whose shapes to fix, as for `prune`.
+        values: A value for each input that is to become a constant. The branches that then cannot
+            run are removed.
+        checkpoint: Where the variables' values are, if not beside the model.
+        clear_devices: Remove what pins nodes to devices.
+        simplify: Also do what `simplify` does.
+        skip: The passes that `simplify` leaves out.
+        strip_asserts: With `simplify`, also remove the assertions that may fail.
+        tags: Which graph, in a SavedModel that has several.
+        ignore_noinline: Inline even the functions that are marked to stay calls.
+        ops: A registry with any custom ops that the model does not declare itself.
+        progress: Called with the nodes inlined so far, and the nodes in all.
+
+    Raises:
+        FailedPreconditionError: The outputs need a write to a variable, or an initializer.
+    """
+    if isinstance(model, str | Path):
+        model = meta_file_for(str(model))
+    request, options = (
+        Request.of(signature, outputs, inputs, values),
+        Options.of(skip, strip_asserts),
+    )
+    if not simplify and (options.skip or strip_asserts):
+        raise InvalidArgumentError("skip and strip_asserts need simplify=True (--simplify)")
+    if checkpoint is not None and not isinstance(checkpoint, Variables):
+        checkpoint = load_checkpoint(checkpoint)
+    return freeze_request(
+        Model(parts_of(model, tags)),
+        request,
+        given_ops(model, ops),
+        options._replace(ignore_noinline=ignore_noinline),
+        checkpoint=checkpoint,
+        clear_devices=clear_devices,
+        simplify=simplify,
+        progress=progress,
+    )
+
+
+def freeze_request(
+    model: Model,
+    request: Request,
+    ops: OpRegistry | None,
+    options: Options | None = None,
+    *,
+    checkpoint: Variables | None = None,
+    clear_devices: bool = False,
+    simplify: bool = False,
+    progress: Progress | None = None,
+) -> FrozenGraph:
+    """Do what `freeze` does, with its arguments checked."""
+    label = model.path or "the model"
+    if not parts_of(model).has_graph:
+        raise InvalidArgumentError(f"{label} has no signature to freeze. It is {a(model.kind)}")
+    model, key = choose_signature(model, request, ops)
+    if key is None and not request.outputs:
+        raise _no_outputs(model, ops)
+    job = _Job(model, key, request, ops, options or Options(), as_progress(progress))
+    try:
+        with transforming(model, ops, result="GraphDef") as draft:
+            frozen = _freeze(job, draft.graph, checkpoint, clear_devices, simplify)
+        return frozen.finish()
+    except Error as error:
+        is_of_signature = key is not None and (request.signature or not request.outputs)
+        subject = f"the signature {key!r}" if is_of_signature else model.path or "the graph"
+        raise within(f"cannot freeze {subject}", error) from None
+
+
+def _no_outputs(model: Model, ops: OpRegistry | None) -> Error:
+    parts = parts_of(model).outline
+    found = [repr(v.name) for v in likely_outputs(graph_on(parts.graph, parts.op_registry(ops)))]
+    again = " Or save it again with signatures." if model.kind == "SavedModel" else ""
+    advice = f" The likely ones are {listing(found, 8)}" if found else ""
+    return InvalidArgumentError(
+        f"{model.path or 'the model'} has no signature to freeze. It is {a(model.kind)}; name its "
+        f"outputs with outputs= (--to).{again}{advice}"
+    )
+
+
+class _Frozen(NamedTuple):
+    """A frozen graph in which the variables are constants that have yet to get their values."""
+
+    interface: Interface
+    values: Mapping[Node, Any]
+    variables: dict[str, str]
+    checkpoint: Variables
+    kept_calls: list[KeptCall]
+    ops_before: Mapping[str, int] | None
+
+    def finish(self) -> FrozenGraph:
+        message = message_of(self.interface.graph)
+        values = {node.name: value for node, value in self.values.items()}
+        retain(message.node, lambda node: node.name not in values)
+        inputs, outputs = self.interface.tensors()
+        return FrozenGraph(
+            message,
+            values,
+            self.variables,
+            self.checkpoint,
+            inputs,
+            outputs,
+            self.kept_calls,
+            self.ops_before,
+        )
+
+
+def _freeze(
+    job: _Job, graph: Graph, checkpoint: Variables | None, clear_devices: bool, simplify: bool
+) -> _Frozen:
+    interface, parts = _prepare(job, graph), parts_of(job.model)
+    settable = graph.find(INPUT_OPS | VARIABLE_OPS)
+    flags = [node.name for node in settable if unchecked.output(node).dtype == DataType.DT_BOOL]
+    try:
+        handles = _pass_values(graph)
+    except VariableWritten as error:
+        raise FailedPreconditionError(f"{error}{_advice(job, interface, flags)}") from None
+
+    if checkpoint is None:
+        needs_one = handles or graph.find("Mutable*Table*")
+        checkpoint = job.model.variables if needs_one else Variables()
+    state = ModelState(parts.meta_graph, graph_on(parts.graph, graph.ops), checkpoint)
+    restored = _make_constants(handles, state)
+    tidy(graph, set(interface.nodes))
+    freeze_tables(graph, state, parts.files, checkpoint)
+    prune_graph(graph, interface.nodes)
+    _check_self_contained(interface, state)
+    if clear_devices:
+        passes.clear_devices(graph)
+    name_after_keys(interface)
+
+    stored = {n: locate(handles[n], at, checkpoint) for n, at in restored.items() if n in graph}
+    variables = {node.name: place.key for node, place in stored.items()}
+    kept_calls = interface.kept_calls or []
+    if not simplify:
+        return _Frozen(interface, stored, variables, checkpoint, kept_calls, None)
+    message = message_of(graph)
+    before = count_ops(message.node, message.library)
+    held = _simplify(interface, stored, checkpoint, job.options)
+    if kept_calls and "inline" not in job.options.skip:  # Some are gone or renamed.
+        noinline = job.options.ignore_noinline
+        kept_calls = passes.inline_calls(graph, ignore_noinline=noinline, for_inference=True)
+    return _Frozen(interface, held, variables, checkpoint, kept_calls, before)
+
+
+def _prepare(job: _Job, graph: Graph) -> Interface:
+    """Inline a copy of the model's graph, and cut it down to the part that can run."""
+    parts = parts_of(job.model)
+    message_of(graph).ClearField("debug_info")
+    adapt_tfjs(graph, parts)
+    inlining = Inlining(job.options.ignore_noinline, job.progress)
+    interface = Interface(graph, parts, job.key, job.request, inlining=inlining)
+    if not interface.outputs:
+        raise InvalidArgumentError("it has no outputs, so its graph would be empty")
+    add_output_nodes(interface)
+    interface.cut(record_on=CONTROL_FLOW_OPS)  # Other ops infer their shapes.
+    add_defaults(interface)
+    if interface.key is None:
+        interface.add_placeholders()
+    require_weights(graph)
+    return interface
+
+
+def _pass_values(graph: Graph) -> dict[Node, Handle]:
+    message = message_of(graph)
+    handles = {node: _handle(node.proto, message) for node in graph.find(VARIABLE_OPS)}
+    pass_values(graph, handles)
+    return handles
+
+
+def _advice(job: _Job, interface: Interface, flags: list[str]) -> str:
+    """Return a sentence that names the switches behind which all writes are, or else what to do."""
+    keys = {value.producer.name: key for key, value in interface.inputs.items()}
+    names = [keys.get(flag, flag) for flag in flags]
+    tries = [{name: value} for value in (False, True) for name in names[:_MOST_FLAGS]]
+    if len(names) > 1:
+        tries.append(dict.fromkeys(names, False))
+    for values in tries:
+        request = job.request._replace(values=job.request.values | values)
+        graph = graph_of(job.model, job.ops)
+        try:
+            _prepare(job._replace(request=request, progress=as_progress(None)), graph)
+            _pass_values(graph)
+        except Error:
+            continue
+        options = " ".join(f"--set {name}={value}" for name, value in values.items())
+        return f". The write is behind a switch: give values={values} ({options})"
+    if interface.key is None:
+        return ". Name outputs that come before the write, with outputs= (--to)"
+    return ". Export a signature that only reads it"
+
+
+def _make_constants(variables: Iterable[Node], state: ModelState) -> dict[Node, Restored]:
+    """Turn variables into constants, and return those whose values are still in the checkpoint."""
+    restored = {}
+    for node in variables:
+        item = state.item(node)
+        if item is None or item.origin is None:
+            raise NotFoundError(
+                f"the variable {node.name!r} has no value: loading neither restores nor sets "
+                "it. Save the model again with that variable"
+            )
+        unchecked.set_op(node, "Const")
+        unchecked.set_inputs(node, (), ())
+        node.proto.CopyFrom(pb.NodeDef(name=node.name, op="Const"))
+        if isinstance(item.origin, Restored):
+            restored[node] = item.origin
+            continue
+        tensor = constant_of(item.origin, f"the variable {node.name!r}")
+        node.proto.attr["dtype"].type = tensor.dtype
+        node.proto.attr["value"].tensor.CopyFrom(tensor)
+    return restored
+
+
+def _simplify(
+    interface: Interface, stored: Mapping[Node, Stored], checkpoint: Variables, options: Options
+) -> dict[Node, Any]:
+    """Simplify the graph, and return the values that it lacks. A weight is read only if needed."""
+    constants, readers = Constants(), {}
+    for node, place in stored.items():
+        read = functools.partial(read_array, place, checkpoint)
+        if math.prod(place.shape) * place.dtype.size > LARGE_BYTES or place.dtype.is_quantized:
+            constants.hold(node, place.dtype, place.shape, read)
+            readers[node] = read
+        else:
+            constants.write(node, read())
+    constants.room = 0
+    interface.simplify(options._replace(is_inlined=True), constants)
+    return {n: stored[n] if v is readers.get(n) else v for n, v in constants.aside.items()}
+
+
+def _handle(node: pb.NodeDef, graph: pb.GraphDef) -> Handle:
+    if "dtype" not in node.attr or "shape" not in node.attr:
+        raise InvalidArgumentError(f"the variable {node.name!r} has no dtype or no shape")
+    shape = read_shape(node.attr["shape"].shape)
+    is_old = node.op == "Variable" or not knows_scalars(graph.versions.producer)
+    return Handle(
+        node.name,
+        as_data_type(node.attr["dtype"].type),
+        TensorShape(None) if is_old and shape.rank == 0 else shape,
+        is_ref=node.op != "VarHandleOp",
+    )
+
+
+def _check_self_contained(interface: Interface, state: ModelState) -> None:
+    graph, inputs = interface.graph, {value.producer for value in interface.inputs.values()}
+    for body in graph.bodies():
+        for node in body:
+            is_table = body is not graph and node.op in TABLE_OPS
+            if state.needs_initializer(node) or (is_table and _has_content(state, node)):
+                kind = "table" if "Table" in node.op else "resource"
+                raise FailedPreconditionError(
+                    f"it uses the {kind} {node.name!r} ({node.op}), which needs an initializer, "
+                    "and a frozen graph has none. Export a signature that does without it"
+                )
+            if body is not graph and node.op in VARIABLE_OPS:
+                raise UnimplementedError(
+                    f"the function {body.name!r} makes the variable {node.name!r} itself. "
+                    "Create the variable outside the function"
+                )
+    for name, filename in state.assets.items():
+        if name in graph and graph[name] not in inputs:
+            raise needs_asset(filename)
+    if graph.find(["MakeIterator", "QueueEnqueue*"]):
+        return
+    for node in graph.find(PIPELINE_OPS):
+        if any(_UNFILLED.fullmatch(value.producer.op) for value in node.inputs[:1]):
+            raise FailedPreconditionError(
+                f"it reads an input pipeline at {describe_node(node.name, node.op)}, which "
+                f"nothing would fill. Cut it off with inputs= (--from {node.name}:0)"
+            )
+
+
+def _has_content(state: ModelState, table: Node) -> bool:
+    item = state.item(table)
+    return item is not None and item.origin is not None

@@ -1,0 +1,141 @@
+"""Finding the value that loading gives a variable. One in the checkpoint is left unread."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tfmsg import tensors
+from tfmsg.checkpoint import Region, Variables, dims_of, region_of, stored as stored_variables
+from tfmsg.errors import (
+    DataLossError,
+    Error,
+    FailedPreconditionError,
+    MissingFileError,
+    UnimplementedError,
+)
+from tfmsg.graph import NestedNode, NestedValue, Node, Value, graph_on, unchecked
+from tfmsg.passes import evaluate_upstream
+from tfmsg.saved_model import AssetPath, Computed, ConstValue, Origin, Restored
+from tfmsg.schema import DataType, pb
+from tfmsg.transforms._freeze._passing import Handle
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Stored(NamedTuple):
+    """A tensor of the checkpoint, or a region of one."""
+
+    key: str
+    dtype: DataType
+    shape: tuple[int, ...]
+    region: Region | None
+
+
+def locate(handle: Handle, source: Restored, checkpoint: Variables) -> Stored:
+    """Return where a variable's value is, or raise if it is not there or does not fit."""
+    variable = f"the variable {handle.variable!r}"
+    _require(variable, source.key, checkpoint)
+    dtype, dims, _, _ = checkpoint.info(source.key)
+    if not dtype.size and not dtype.is_string:
+        raise UnimplementedError(f"{variable} holds a {dtype.python_name}, which no constant can")
+    region = _region(source.part, dims, variable) if source.part else None
+    dims = dims_of(region) if region else dims
+    if source.new_shape is not None:
+        declared = tuple(dim or 0 for dim in handle.shape.dims or ())
+        dims = declared if math.prod(declared) == math.prod(dims) else dims
+    if dtype != handle.dtype:
+        raise DataLossError(
+            f"{variable} is {handle.dtype.python_name}, but {dtype.python_name} in "
+            f"{checkpoint.path}. Is that another model's checkpoint?"
+        )
+    if not handle.shape.is_compatible_with(dims):
+        raise DataLossError(
+            f"{variable} has the shape {handle.shape}, but {dims} in {checkpoint.path}. "
+            "Is that another model's checkpoint?"
+        )
+    return Stored(source.key, dtype, dims, region)
+
+
+def read_array(stored: Stored, checkpoint: Variables) -> NDArray[Any]:
+    """Return a copy of a value, so that the pages of its file can be given back."""
+    entry = stored_variables(checkpoint)[stored.key]
+    array = entry.read(stored.region).reshape(stored.shape).copy()
+    entry.release()
+    return array
+
+
+def read_tensor(source: Restored, checkpoint: Variables) -> pb.TensorProto:
+    """Return a whole tensor of the checkpoint."""
+    _require("it", source.key, checkpoint)
+    tensors.write_tensor(checkpoint[source.key], tensor := pb.TensorProto())
+    return tensor
+
+
+def constant_of(origin: Origin, subject: str) -> pb.TensorProto:
+    """Return a value that does not come from the checkpoint, or raise if only a run would tell."""
+    if isinstance(origin, ConstValue):
+        return origin.tensor
+    if isinstance(origin, AssetPath):
+        raise needs_asset(origin.filename)
+    assert isinstance(origin, Computed)  # The caller reads the checkpoint and the tables.
+    tensor = None if origin.value is None else evaluate_upstream(_flattened(origin.value))
+    if tensor is None:
+        raise FailedPreconditionError(
+            f"{subject} {origin.reason}. Export the model with that content in its checkpoint or "
+            "in constants"
+        )
+    return tensor
+
+
+def needs_asset(filename: str) -> Error:
+    """Return the error for a graph that uses this asset's path."""
+    return FailedPreconditionError(
+        f"it uses the path of the asset {filename!r}, and a frozen graph has no files beside it. "
+        "Export a signature that holds the file's content"
+    )
+
+
+def _flattened(value: NestedValue) -> Value:
+    """Return the value in a new graph, which has what it is computed from and no calls."""
+    graph, copies = graph_on(pb.GraphDef()), dict[NestedNode, Node]()
+    pending = [value.producer]
+    for node in pending:
+        if node not in copies:
+            copies[node] = unchecked.add(graph, node.node.proto)
+            pending += [each.source().producer for each in node.inputs]
+    for node, copy in copies.items():
+        inputs = [each.source() for each in node.inputs]
+        unchecked.set_inputs(
+            copy, [unchecked.output(copies[each.producer], each.value.port or 0) for each in inputs]
+        )
+    return unchecked.output(copies[value.producer], value.value.port or 0)
+
+
+def _require(subject: str, key: str, checkpoint: Variables) -> None:
+    if checkpoint.path is None and not checkpoint:
+        raise MissingFileError(
+            f"{subject} has no value, because variables/variables.index is missing, or the .index "
+            "beside a .meta file. Open a SavedModel's whole folder, by its path, or give "
+            "checkpoint= (--checkpoint)"
+        )
+    if key not in checkpoint:
+        raise DataLossError(
+            f"{subject} has no value: {checkpoint.path} lacks {key!r}. "
+            "Save the model again, with that variable initialized"
+        )
+
+
+def _region(part: str, dims: tuple[int, ...], variable: str) -> Region:
+    *whole, extents = part.split(" ")
+    piece = pb.TensorSliceProto()
+    try:
+        for extent in extents.split(":"):
+            start, length = (0, -1) if extent == "-" else map(int, extent.split(","))
+            piece.extent.add(start=start, length=length)
+        if tuple(map(int, whole)) == dims:
+            return region_of(piece, dims)
+    except ValueError:
+        pass
+    raise DataLossError(f"{variable} is the slice {part!r}, which does not fit the shape {dims}")
