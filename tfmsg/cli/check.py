@@ -34,6 +34,11 @@ Exit status: 0 without errors, 1 if a model has errors, 2 if a file could not be
 @click.command(epilog=_EXAMPLES)
 @paths_argument
 @click.option("--target", metavar="RELEASE", help="1.15 or any 2.x. By default, the newest.")
+@click.option(
+    "--device",
+    type=click.Choice(["cpu"], case_sensitive=False),
+    help="The machine has nothing else, so what a CPU cannot run is an error.",
+)
 @ops_option
 @click.option("--deny", metavar="OP,...", multiple=True, help="Ops that are errors anywhere.")
 @click.option("--ignore", metavar="KIND,...", multiple=True, help="Kinds of finding to leave out.")
@@ -43,6 +48,7 @@ Exit status: 0 without errors, 1 if a model has errors, 2 if a file could not be
 def check(
     paths: tuple[str, ...],
     target: str | None,
+    device: str | None,
     op_files: tuple[str, ...],
     deny: tuple[str, ...],
     ignore: tuple[str, ...],
@@ -62,7 +68,7 @@ def check(
     def check_one(path: str) -> Report:
         model = open_model(path, tags, kind)
         with progress_bar("Checking"):
-            report = tfmsg.check(model, release, ops=ops, deny=deny, ignore=ignored)
+            report = tfmsg.check(model, release, device=device, ops=ops, deny=deny, ignore=ignored)
         if as_json:
             echo_json({"path": path, **report.to_dict(), "notes": model.notes}, one_line=True)
         return report

@@ -30,6 +30,11 @@ Examples:
     help="Make it load in this TensorFlow, such as 2.4, or refuse if a result would change.",
 )
 @click.option(
+    "--device",
+    type=click.Choice(["cpu"], case_sensitive=False),
+    help="Make it run on a machine that has nothing else, or refuse.",
+)
+@click.option(
     "--strip-default-attrs",
     is_flag=True,
     help="Leave out attrs that equal their defaults, which older releases may not know.",
@@ -47,6 +52,7 @@ def convert(
     file_format: str | None,
     kind: str | None,
     target: str | None,
+    device: str | None,
     strip_default_attrs: bool,
     drop_unknown_fields: bool,
     as_json: bool,
@@ -59,14 +65,13 @@ def convert(
     check_json(as_json, output)
     model, changes = open_model(path, None, kind, whole=True), list[str]()
     lines = []
-    if target is not None:
+    if target is not None or device is not None:
         file_format = format_for(model, output, file_format)
         with progress_bar("Converting"):
-            model = tfmsg.retarget(model, target)
+            model = tfmsg.retarget(model, target, device=device)
         changes += model.notes
-        lines.append(
-            f"For TensorFlow {target}:" if changes else f"TensorFlow {target} needs no change."
-        )
+        goal = _goal(target, device)
+        lines.append(f"For {goal}:" if changes else f"{goal[0].upper()}{goal[1:]} needs no change.")
         lines += [f"  {change}" for change in changes]
     write_model(
         model,
@@ -77,3 +82,13 @@ def convert(
         drop_unknown_fields=drop_unknown_fields,
     )
     report(output, as_json, {"output": output, "target": target, "changes": changes}, lines)
+
+
+def _goal(target: str | None, device: str | None) -> str:
+    """Say what the model is converted for, such as "TensorFlow 2.4 on a CPU"."""
+    goals = []
+    if target is not None:
+        goals.append(f"TensorFlow {target}")
+    if device is not None:
+        goals.append("a CPU")
+    return " on ".join(goals)

@@ -27,7 +27,7 @@ from ._defaults import (
     with_default_attrs as with_default_attrs,
     without_default_attrs as without_default_attrs,
 )
-from ._devices import merge_devices as merge_devices
+from ._devices import is_for_cpu as is_for_cpu, merge_devices as merge_devices
 from ._dtypes import (
     base_type as base_type,
     is_ref as is_ref,

@@ -2,6 +2,8 @@
 
 import re
 
+from tfmsg.errors import InvalidArgumentError
+
 _NAME = r"[A-Za-z]\w*|\*"
 _PART = re.compile(
     rf"job:(?P<job>{_NAME})|replica:(?P<replica>\d+|\*)|task:(?P<task>\d+|\*)"
@@ -30,3 +32,12 @@ def merge_devices(own: str, outer: str) -> str:
     parts = theirs | ours
     task = "".join(f"/{key}:{parts[key]}" for key in ("job", "replica", "task") if key in parts)
     return f"{task}/device:{parts['type']}:{parts.get('id', '*')}" if "type" in parts else task
+
+
+def is_for_cpu(device: str | None) -> bool:
+    """Return whether a job's `device` argument asks for a CPU, or raise if it is not valid."""
+    if device is not None and str(device).lower() != "cpu":
+        raise InvalidArgumentError(
+            f"device must be 'cpu' or None, not {device!r}; only the kernels of CPUs are known"
+        )
+    return device is not None

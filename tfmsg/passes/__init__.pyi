@@ -1,4 +1,4 @@
-from ._devices import clear_devices as clear_devices
+from ._devices import clear_devices as clear_devices, fit_to_cpu as fit_to_cpu
 from ._downgrade import downgrade as downgrade
 from ._downgrade._gradients import drop_redundant_gradients as drop_redundant_gradients
 from ._ends import likely_inputs as likely_inputs, likely_outputs as likely_outputs

@@ -1,6 +1,24 @@
-"""Removing what pins nodes to devices."""
+"""Making a graph run on a machine that has only a CPU."""
+
+from __future__ import annotations
+
+from collections import Counter
 
 from tfmsg.graph import COLOCATION, Graph
+
+
+def fit_to_cpu(graph: Graph) -> Counter[str]:
+    """Rewrite what a CPU cannot run, in functions too, and count each kind of change in words.
+
+    The rules:
+        A node that is pinned to a device -> the node without the pin.
+
+    What no rule mends stays as it is; `check(device="cpu")` names it.
+    """
+    changes = Counter[str]()
+    changes["dropped a device pin"] = sum(bool(n.device) for body in graph.bodies() for n in body)
+    clear_devices(graph, keep_colocation=True)
+    return +changes
 
 
 def clear_devices(graph: Graph, *, keep_colocation: bool = False) -> None:

@@ -9,8 +9,8 @@ from tfmsg.analyses import Finding, check
 from tfmsg.errors import UnimplementedError, WrongTypeError
 from tfmsg.graph import Graph
 from tfmsg.models import Model, ModelDraft, Source, parts_of, transforming
-from tfmsg.ops import Release, find_release, history
-from tfmsg.passes import downgrade, drop_redundant_gradients, expand_fused_ops
+from tfmsg.ops import Release, find_release, history, is_for_cpu
+from tfmsg.passes import downgrade, drop_redundant_gradients, expand_fused_ops, fit_to_cpu
 from tfmsg.saved_model import (
     FIRST_WITH_CAPTURED_TENSORS,
     forget_gradients,
@@ -26,7 +26,7 @@ _SAME_IN_EVERY_RELEASE = "custom-op,type-spec,polymorphic-function,variable,asse
 _MOST_PLACES_SHOWN = 2
 
 
-def retarget(source: Source, target: str) -> Model:
+def retarget(source: Source, target: str | None = None, *, device: str | None = None) -> Model:
     """Return a copy of a model that an older TensorFlow loads, and that computes the same.
 
     Attrs that the release lacks are dropped if they have their default or no effect, and newer
@@ -34,7 +34,8 @@ def retarget(source: Source, target: str) -> Model:
 
     Args:
         source: A SavedModel, a MetaGraphDef, a GraphDef, a library or a function, in any form.
-        target: A release, such as "2.4".
+        target: A release, such as "2.4". By default, the newest.
+        device: "cpu" to make it run on a machine that has nothing else.
 
     Returns:
         The new model, with the same variables and assets. Its `notes` say what was changed.
@@ -44,14 +45,17 @@ def retarget(source: Source, target: str) -> Model:
         NotFoundError: There is no such release.
     """
     release, parts = find_release(target), parts_of(source)
+    for_cpu = is_for_cpu(device)
     if not (parts.has_graph or parts.kind in ("FunctionDefLibrary", "FunctionDef")):
         raise WrongTypeError(f"expected a model, a graph or functions, not {a(parts.kind)}")
     model, changes, found = Model(parts), Counter[str](), []
     for choice in parts.choices:
         with transforming(Model(parts_of(model).with_choice(choice))) as draft:
+            if for_cpu:
+                changes += fit_to_cpu(draft.graph)
             changes += _downgrade(draft, release)
         model = draft.model
-        found += _obstacles(model, release)
+        found += _obstacles(model, release, device)
     if found:
         is_too_new = all(finding.first_release for finding in found)
         advice = "choose a later release, or export it without" if is_too_new else "first mend"
@@ -106,11 +110,12 @@ def _declare_ops(graph: pb.GraphDef, declared: pb.OpList, release: Release) -> N
     declared.op.extend(ops[name] for name in sorted(ops))
 
 
-def _obstacles(model: Model, release: Release) -> list[Finding]:
+def _obstacles(model: Model, release: Release, device: str | None) -> list[Finding]:
     root = parts_of(model).root  # Without its files, which no release minds more than another.
     findings = check(
         Model(parts_of(root, model.tags if model.kind == "SavedModel" else None)),
         release.name,
+        device=device,
         ignore=_SAME_IN_EVERY_RELEASE,
     ).findings
     # A release that ignores a newer attr loads the model, and computes something else.

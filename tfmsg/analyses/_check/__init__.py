@@ -26,6 +26,7 @@ def check(
     model: Source,
     target: str | None = None,
     *,
+    device: str | None = None,
     ops: CustomOps = None,
     deny: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
@@ -38,6 +39,8 @@ def check(
     Args:
         model: A path, bytes, a Model, a message or a graph.
         target: A release, such as "2.12". By default, the newest.
+        device: "cpu" if the machine has nothing else. What a CPU cannot run is then an error, and
+            not a warning.
         ops: The target's custom ops: an OpRegistry, an OpList, or the path of an OpList.
         deny: The ops that the model must not have, in a list or separated by commas.
         ignore: The kinds of finding to leave out, likewise.
@@ -53,7 +56,7 @@ def check(
     error[missing-op]: TensorFlow 2.4 has no op 'AnonymousIteratorV3'. The first release ... is 2.8.
     """
     from tfmsg.analyses._check._run import run
-    from tfmsg.ops import find_release
+    from tfmsg.ops import find_release, is_for_cpu
 
     release, registry, ignored = find_release(target), _as_registry(ops), as_kinds(ignore)
     denied, model = _names("deny", deny), as_model(model)
@@ -61,7 +64,7 @@ def check(
         raise InvalidArgumentError(
             f"{model.path or 'the data'} is a {model.kind}, and not a model, a graph or functions"
         )
-    return run(model, release, registry, denied, ignored)
+    return run(model, release, registry, denied, ignored, cpu_only=is_for_cpu(device))
 
 
 def _as_registry(ops: CustomOps) -> OpRegistry:

@@ -22,7 +22,7 @@ _DEVICE_PART = re.compile(
 )
 
 
-def check_nodes(usage: OpUsage, out: Findings) -> None:
+def check_nodes(usage: OpUsage, out: Findings, *, cpu_only: bool) -> None:
     for use in usage.uses:
         _check_attr_values(use, out)
         if use.op in PYTHON_OPS:
@@ -39,10 +39,10 @@ def check_nodes(usage: OpUsage, out: Findings) -> None:
         if body.function:
             _check_unset_attrs(body, out)
     for device, places in devices.items():
-        check_device(device, out, *places)
+        check_device(device, out, *places, cpu_only=cpu_only)
 
 
-def check_device(device: str, out: Findings, *places: Place) -> None:
+def check_device(device: str, out: Findings, *places: Place, cpu_only: bool = False) -> None:
     """Report a device name that is malformed, or that ties the model to certain hardware."""
     matches = [_DEVICE_PART.fullmatch(part) for part in device.split("/") if part]
     parts = [match for match in matches if match]
@@ -54,7 +54,7 @@ def check_device(device: str, out: Findings, *places: Place) -> None:
         out.warning("device", message, *places)
     elif any((part["type"] or part["short_type"] or "").upper() == "GPU" for part in parts):
         message = f"{device!r} is a GPU, so a machine without it may fail to load or run the model."
-        out.warning("device", message, *places)
+        out.add(Finding("error" if cpu_only else "warning", "device", message), places)
 
 
 def _names_another_machine(part: re.Match[str]) -> bool:

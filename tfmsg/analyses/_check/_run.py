@@ -36,7 +36,15 @@ from tfmsg.models import Model, ModelParts, parts_of
 from tfmsg.ops import OpRegistry, Release
 
 
-def run(model: Model, target: Release, ops: OpRegistry, deny: set[str], ignore: set[str]) -> Report:
+def run(
+    model: Model,
+    target: Release,
+    ops: OpRegistry,
+    deny: set[str],
+    ignore: set[str],
+    *,
+    cpu_only: bool,
+) -> Report:
     parts, out = parts_of(model), Findings(ignore)
     meta_graph, library, versions = parts.meta_graph, parts.library, parts.graph.versions
     is_saved_model = model.kind == "SavedModel"
@@ -47,7 +55,7 @@ def run(model: Model, target: Release, ops: OpRegistry, deny: set[str], ignore: 
     oldest, if_stripped = Coverage(definitions, versions, out).check(usage)
     check_library(library, definitions, out)
     check_calls(usage, definitions, out)
-    check_nodes(usage, out)
+    check_nodes(usage, out, cpu_only=cpu_only)
     check_restores(usage, out)
     model_graph = _read_graph(parts, ops)
     graph = Wiring(usage.graph, out)
