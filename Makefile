@@ -120,7 +120,7 @@ $(BIN)/python $(TF_BIN)/python:
 # Without --no-deps, tf_keras and the Serving stubs would install the GPU build over the CPU one.
 .venv-tf/.ready: $(INSTALL_INPUTS) Makefile | $(TF_BIN)/python
 	$(TF_BIN)/pip install -q -e '.[test]' 'tensorflow-cpu==$(TF_RELEASE).*' pytest-xdist \
-		'opencv-python-headless<5' onnxruntime tf2onnx
+		'opencv-python-headless<5' onnxruntime onnx-ir tf2onnx
 	$(TF_BIN)/pip install -q --no-deps 'tf_keras==$(TF_RELEASE).*' \
 		'tensorflow-serving-api==$(SERVING_RELEASE).*'
 	@touch $@

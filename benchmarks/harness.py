@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
@@ -60,6 +61,13 @@ def best_of(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
     """Each job's best time in seconds. They take turns, so that all meet the same noise."""
     times = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
+
+
+def cpu_times(*jobs: Callable[[], object], rounds: int = 7, calls: int = 1) -> list[float]:
+    """Each job's best CPU time in seconds, for one of the `calls` that it makes."""
+    timers = [timeit.Timer(job, timer=time.process_time) for job in jobs]
+    times = [[timer.timeit(1) for timer in timers] for _ in range(rounds)]
+    return [min(column) / calls for column in zip(*times, strict=True)]
 
 
 def run_process(command: Sequence[object], *, ok: Container[int] = (0,)) -> tuple[float, float]:

@@ -32,10 +32,15 @@ from tfmsg.schema import pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._node import Node
+    from tfmsg.graph._op_layout import OpLayout
+
+_IMMUTABLE = (int, float, bytes)
 
 
 class Attrs(MutableMapping[str, Any]):
     """What `node.attrs` gives. Lists and arrays are read-only: assign a new one to change it."""
+
+    __slots__ = ("_node",)
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -51,10 +56,11 @@ class Attrs(MutableMapping[str, Any]):
         return iter(sorted(self._all()))
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._all()
+        return self._find(name) is not None
 
     def __getitem__(self, name: str) -> Any:
-        return read_only(read_attr(self._require(name)))
+        value = read_attr(self._find(name) or self._require(name))
+        return value if isinstance(value, _IMMUTABLE) else read_only(value)
 
     def __setitem__(self, name: str, value: Any) -> None:
         node, name = self._node, as_text("an attr's name", name)
@@ -63,7 +69,7 @@ class Attrs(MutableMapping[str, Any]):
             return
         attr = pb.AttrValue()
         try:
-            write_given_attr(node.op_def, name, value, attr)
+            write_given_attr(node._layout if node.op_def else None, name, value, attr)
         except Error as error:
             raise within(describe_node(node.name, node.op), error) from None
         self._store(name, attr)
@@ -73,11 +79,20 @@ class Attrs(MutableMapping[str, Any]):
         self._require(name)
         self._store(name, None)
 
+    def _find(self, name: object) -> pb.AttrValue | None:
+        if not isinstance(name, str):
+            return None
+        node = self._node
+        try:
+            return node._proto.attr.get(name) or node._layout.defaults.get(name)
+        except ValueError:  # The name is not valid UTF-8.
+            return None
+
     def _require(self, name: str) -> pb.AttrValue:
-        if name not in self:
+        if (attr := self._find(name)) is None:
             place = describe_node(self._node.name, self._node.op)
             raise NotFoundError(f"{place} has no attr {name!r}.{suggestion(str(name), self)}")
-        return self._all()[name]
+        return attr
 
     def _store(self, name: str, attr: pb.AttrValue | None) -> None:
         node = self._node._graph._own_node(self._node)
@@ -108,12 +123,12 @@ class Attrs(MutableMapping[str, Any]):
         return repr(dict(self))
 
 
-def write_given_attr(op: pb.OpDef | None, name: str, value: object, out: pb.AttrValue) -> None:
+def write_given_attr(op: OpLayout | None, name: str, value: object, out: pb.AttrValue) -> None:
     """Fill `out` with a Python value, read as the type that the op declares for that attr."""
-    declared = {attr.name: attr.type for attr in op.attr} if op else {}
+    declared = op.declared if op else {}
     if op and name not in declared and not name.startswith("_"):
         raise InvalidArgumentError(f"the op has no attr {name!r}.{suggestion(name, declared)}")
     try:
-        write_attr(value, out, declared.get(name))
+        write_attr(value, out, declared[name].type if name in declared else None)
     except Error as error:
         raise within(f"attr {name!r}", error) from None

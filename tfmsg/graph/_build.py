@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfmsg import tensors
@@ -25,14 +25,19 @@ from tfmsg.ops import (
     MERGE_OPS,
     AttrPlaceholder,
     as_text,
+    check_declared_attr,
     describe_node,
     is_list_arg,
-    to_node_name,
 )
 from tfmsg.schema import DataType, pb
+from tfmsg.wire import copy_of
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
+    from tfmsg.graph._op_layout import OpLayout
+
+_LISTS = (list, tuple, EdgeList)
+_TENSORS = (Value, Node)
 
 
 def add_node(
@@ -45,30 +50,95 @@ def add_node(
     controls: object = (),
 ) -> Node:
     """Add a node with the attrs that its inputs imply, and the constants that it needs."""
-    op = graph._library._require(as_text("an op's name", op_name))
-    draft = _Draft(graph, name, op.name)
-    with draft.explained():
-        written = _written_attrs(op, attrs)
-        values = draft.connect(op, inputs, written)
-        is_call = op.name in CALL_OPS or op.name in BRANCH_OPS
-        if is_call and (types := _calls.result_types(written, graph)) is not None:
-            written.setdefault("Tout", pb.AttrValue(list=pb.AttrValue.ListValue(type=types)))
-        proto = pb.NodeDef(op=op.name, device=as_text("a device", device), attr=written)
-        waits_for = graph._own_sources(controls)
+    library = graph._library
+    op_name = as_text("an op's name", op_name)
+    op = library._require(op_name)
+    layout = library._layout(op_name)
+    draft = _Draft(graph, name, op_name, layout.node_name)
+    try:
+        draft.check_name()
+        written = _written_attrs(layout, attrs)
+        usage, values = _usage(graph, layout, inputs, written)
+        checked = layout.checked.get(usage)
+        if checked is None:
+            values = draft.connect(op, inputs, written)
+            is_call = op_name in CALL_OPS or op_name in BRANCH_OPS
+            if is_call and (types := _calls.result_types(written, graph)) is not None:
+                written.setdefault("Tout", pb.AttrValue(list=pb.AttrValue.ListValue(type=types)))
+            proto = pb.NodeDef(op=op_name, attr=written)
+        else:
+            proto = _with_attrs(checked, layout, written)
+        proto.device = as_text("a device", device)
+        waits_for = (
+            [] if isinstance(controls, tuple) and not controls else graph._own_sources(controls)
+        )
+    except Error as error:
+        raise draft.explain(error) from None
     node = draft.node(proto, values, draft.name)
-    check_node(node, op, written, values)
-    _calls.check_call(node)
+    if checked is None:
+        check_node(node, op, written, values)
+        _calls.check_call(node)
+        if usage is not None:
+            implied = {key: attr for key, attr in written.items() if key not in attrs}
+            layout.checked[usage] = pb.NodeDef(op=op_name, attr=implied)
     draft.attach(waits_for)
-    note_state(node)
-    forget_unproved_arguments(node)
+    if not layout.is_pure or op_name in library._functions:
+        note_state(node)
+        forget_unproved_arguments(node)
     return node
+
+
+def _usage(
+    graph: Graph, layout: OpLayout, inputs: Sequence[object], attrs: Mapping[str, pb.AttrValue]
+) -> tuple[Hashable, list[Value]]:
+    """Return all that inference and the checks of a node's ports rest on, and its inputs.
+
+    That is the types of the inputs, the names of the given attrs, and the values of those that
+    decide ports. A graph has few such usages, so each is inferred and checked once. The usage is
+    None where more matters: for constants, lists, placeholders, functions and state.
+    """
+    if not layout.is_pure or layout.op.name == "Const":
+        return None, []
+    usage: list[Hashable] = []
+    values = []
+    for given in inputs:
+        if not isinstance(given, _TENSORS):
+            return None, []
+        try:
+            value = graph._own_value(given)
+        except Error:  # `_Draft.connect` raises it again, with the name of the input.
+            return None, []
+        kind = value._type
+        if kind.is_list or not isinstance(kind.dtype, int):
+            return None, []
+        values.append(value)
+        usage.append(kind.dtype)
+    for name, attr in attrs.items():
+        usage.append((name, attr.SerializeToString()) if name in layout.port_attrs else name)
+    return tuple(usage), values
+
+
+def _with_attrs(
+    checked: pb.NodeDef, layout: OpLayout, attrs: Mapping[str, pb.AttrValue]
+) -> pb.NodeDef:
+    """Return a copy of a checked NodeDef with these attrs too, each of which is checked."""
+    proto = copy_of(checked)
+    for name, attr in attrs.items():
+        if name in layout.declared:
+            check_declared_attr(attr, layout.declared[name])
+        proto.attr[name].CopyFrom(attr)
+    return proto
 
 
 def add_constant(graph: Graph, value: object, dtype: Any, name: str | None = None) -> Node:
     """Add a Const. If `dtype` is a placeholder, a Cast follows it, and is returned."""
-    draft = _Draft(graph, name, "Cast" if isinstance(dtype, AttrPlaceholder) else "Const")
-    with draft.explained():
+    op = "Cast" if isinstance(dtype, AttrPlaceholder) else "Const"
+    draft = _Draft(graph, name, op, op)
+    try:
+        draft.check_name()
         node = draft.constant(value, dtype)._producer
+    except Error as error:
+        raise draft.explain(error) from None
     node._name = draft.name
     draft.attach()
     return node
@@ -76,29 +146,30 @@ def add_constant(graph: Graph, value: object, dtype: Any, name: str | None = Non
 
 def attr_dict(attrs: Mapping[str, object] | None) -> dict[str, object]:
     """Return the attrs that a caller gave in one argument."""
-    if attrs is not None and not isinstance(attrs, Mapping):
+    if attrs is None:
+        return {}
+    if not isinstance(attrs, Mapping):
         raise WrongTypeError(f"attrs must be a dict, not {type(attrs).__name__}")
-    return {as_text("an attr's name", name): value for name, value in (attrs or {}).items()}
+    return {as_text("an attr's name", name): value for name, value in attrs.items()}
 
 
 class _Draft:
     """A new node and its constants, which join the graph only when all checks have passed."""
 
-    def __init__(self, graph: Graph, name: str | None, op: str) -> None:
+    def __init__(self, graph: Graph, name: str | None, op: str, default_name: str) -> None:
         self._graph, self._op = graph, op
         self._is_named = name is not None
-        self.name = to_node_name(op.lstrip("_")) if name is None else as_text("a node's name", name)
+        self.name = default_name if name is None else as_text("a node's name", name)
         self._nodes: list[Node] = []
 
-    @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
-        """Check the name, and let any error say which node it is about."""
-        try:
-            if self._is_named and not isinstance(self._graph._named.get(self.name), Missing):
-                _edits.check_name(self._graph, self.name)
-            yield
-        except Error as error:
-            raise within(describe_node(self.name, self._op), error) from None
+    def check_name(self) -> None:
+        """Raise unless a name that was given is valid, and free or that of a missing node."""
+        if self._is_named and not isinstance(self._graph._named.get(self.name), Missing):
+            _edits.check_name(self._graph, self.name)
+
+    def explain(self, error: Error) -> Error:
+        """Return the error with the name of the node that it is about."""
+        return within(describe_node(self.name, self._op), error)
 
     def node(self, proto: pb.NodeDef, inputs: list[Value], name: str) -> Node:
         proto.name = name
@@ -114,20 +185,23 @@ class _Draft:
         if scopes := _flow.scopes_of(graph):
             inputs = [value for value in last._inputs if value._producer not in self._nodes]
             scope = scopes.joined(inputs, controls).without_branches()
-            with self.explained():
+            try:
                 _flow.check_fit(scopes, scope, inputs, controls)
                 if last._op not in MERGE_OPS:
                     _flow.check_can_meet(scopes, inputs, controls)
+            except Error as error:
+                raise self.explain(error) from None
         whole = graph._library._graph_def
-        if not (whole.node or whole.versions.producer or graph._function):
+        if not (whole.versions.producer or whole.node or graph._function):
             whole.versions.producer = PRODUCER  # In version 0, no input can be a scalar.
         for node in self._nodes:
             is_clash = node is not last and node._name == self.name and self._is_named
             inputs, node._inputs = node._inputs, []
             graph._attach(node, f"{node._name}/value" if is_clash else None)
-            unchecked.set_inputs(
-                node, *_flow.fit_edges(node, inputs, controls if node is last else ())
-            )
+            waits_for = controls if node is last else ()
+            if scopes:
+                inputs, waits_for = _flow.fit_edges(node, inputs, waits_for)
+            unchecked.set_inputs(node, inputs, waits_for or None)
             if "_output_shapes" in node._proto.attr:
                 node._remember_shapes()
         if missing is not None:
@@ -193,9 +267,6 @@ class _Draft:
         return value
 
 
-_LISTS = (list, tuple, EdgeList)
-
-
 def _groups(
     op: pb.OpDef, inputs: Sequence[Any], attrs: dict[str, pb.AttrValue]
 ) -> Iterable[Sequence[object]]:
@@ -208,10 +279,11 @@ def _groups(
     ]
 
 
-def _written_attrs(op: pb.OpDef, attrs: Mapping[str, object]) -> dict[str, pb.AttrValue]:
-    written = {name: pb.AttrValue() for name in attrs}
+def _written_attrs(layout: OpLayout, attrs: Mapping[str, object]) -> dict[str, pb.AttrValue]:
+    written = {}
     for name, value in attrs.items():
-        write_given_attr(op, name, value, written[name])
-    if op.name == "Const" and "value" in written:
+        written[name] = pb.AttrValue()
+        write_given_attr(layout, name, value, written[name])
+    if "value" in written and layout.op.name == "Const":
         written.setdefault("dtype", pb.AttrValue(type=written["value"].tensor.dtype))
     return written

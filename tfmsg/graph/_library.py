@@ -131,7 +131,9 @@ class Library(Mapping[str, "Graph"]):
         return self._signatures[op]
 
     def _layout(self, op: str) -> OpLayout:
-        """Make an op's layout, and keep it. That of a function may be edited at any time."""
+        """Return an op's layout. That of a function is not kept, since it may be edited."""
+        if op in self._layouts:
+            return self._layouts[op]
         layout = OpLayout(self._signature(op))
         return layout if op in self._functions else self._layouts.setdefault(op, layout)
 
@@ -139,10 +141,14 @@ class Library(Mapping[str, "Graph"]):
         """Return the signature of a function or an op, or raise."""
         if op in self._functions:
             return self._functions[op].signature
+        known = self._signatures.get(op)
+        if known is not None and self._ops is None:  # The built-in ops never change.
+            return known
         if (signature := find_op(op, self._ops)).name != op:
             raise NotFoundError(f"no op is named {op!r}: the one given is {signature.name!r}")
-        self._signatures[op] = signature
-        self._layouts.pop(op, None)
+        if signature is not known:
+            self._signatures[op] = signature
+            self._layouts.pop(op, None)
         return signature
 
     def _calls_of(self, name: str) -> list[Node]:

@@ -122,6 +122,8 @@ class Node:
     def outputs(self) -> tuple[Value, ...]:
         """The values that it makes. If its op is unknown, those that the graph shows it to have."""
         if (types := self._layout.types) is not None:
+            if len(types) == 1:
+                return (self._value(0),)
             return tuple(map(self._value, range(len(types))))
         args = self._output_args()
         count = None if args is None else port_count(args)
@@ -148,12 +150,16 @@ class Node:
         A result, an output or a control output counts as a node with the op `_Retval`.
         """
         users = [user for value in self._values.values() for user, _ in value._uses]
-        return [*users, *self._waiters]
+        users += self._waiters
+        return users
 
     @property
     def is_used(self) -> bool:
         """Whether it has any successor."""
-        return bool(self._waiters) or any(value._uses for value in self._values.values())
+        for value in self._values.values():
+            if value._uses:
+                return True
+        return bool(self._waiters)
 
     @property
     def op_def(self) -> pb.OpDef | None:
@@ -209,6 +215,10 @@ class Node:
 
     def _type_of(self, key: int | str, args: list[ArgPorts] | None = None) -> OpenType:
         """Return the type of the output with this key. A caller that has the args may give them."""
+        if isinstance(key, int) and not args:
+            plain = self._layout.plain_type(key, self._proto.attr)
+            if plain is not None:
+                return plain
         args = args or self._output_args() or []
         if isinstance(key, int):
             found = find_port(args, key)

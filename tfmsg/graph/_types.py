@@ -46,6 +46,8 @@ def type_of(value: Value) -> OpenType:
 
 def fits(given: OpenType, wanted: OpenType) -> bool:
     """Return False if the types plainly differ. A reference also serves as its value."""
+    if given is wanted:
+        return True
     if given.is_list != wanted.is_list:
         return False
     if isinstance(given.dtype, int) and isinstance(wanted.dtype, int):

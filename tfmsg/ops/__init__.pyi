@@ -153,4 +153,8 @@ from ._releases import (
     releases as releases,
 )
 from ._sources import OpDefs as OpDefs
-from ._validate import ValidateNodeDef as ValidateNodeDef, check_attrs as check_attrs
+from ._validate import (
+    ValidateNodeDef as ValidateNodeDef,
+    check_attrs as check_attrs,
+    check_declared_attr as check_declared_attr,
+)

@@ -26,7 +26,7 @@ from tfmsg.ops._attr_values import (
 )
 from tfmsg.ops._dtypes import known_type
 from tfmsg.ops._names import as_text
-from tfmsg.schema import pb
+from tfmsg.schema import DataType, pb
 from tfmsg.tensors import DataTypeVector, TensorShape, checked_length, read_shape, write_shape
 from tfmsg.wire import StringLike
 
@@ -42,7 +42,9 @@ AttrLike: TypeAlias = (
 )
 """The value of an attr, as `to_attr_value` takes it."""
 
+_PLAIN_TYPES = frozenset([bool, int, float, str, bytes, DataType])
 _LISTS = (list, tuple, range, DataTypeVector)
+_PLAIN_FIELDS = frozenset(["s", "i", "f", "b"])  # protobuf gives them as they are wanted.
 
 
 def to_attr_value(value: AttrLike, declared_type: str | None = None) -> AttrValue:
@@ -94,7 +96,11 @@ def from_attr_value(attr: AttrValue | Message, declared_type: str | None = None)
 
 
 def read_attr(attr: pb.AttrValue) -> Any:
-    return AttrReader().read(attr)
+    """Return the Python value of a generated AttrValue."""
+    field = attr.WhichOneof("value")
+    if field in _PLAIN_FIELDS:
+        return getattr(attr, field)
+    return known_type(attr.type) if field == "type" else AttrReader().read(attr)
 
 
 class AttrReader:
@@ -116,7 +122,10 @@ class AttrReader:
         filled = filled_fields(attr.list)
         if len(filled) > 1:
             raise InvalidArgumentError(f"a list attr holds one kind of value, not {filled}")
-        return [self._value(name, value) for name in filled for value in getattr(attr.list, name)]
+        if not filled:
+            return []
+        values = getattr(attr.list, filled[0])[:]
+        return values if filled[0] in _PLAIN_FIELDS else [self._value(filled[0], v) for v in values]
 
     def _value(self, field: str, value: Any) -> object:
         if field == "tensor":
@@ -148,7 +157,9 @@ _READERS: dict[str, Callable[[Any], object]] = {
 
 def write_attr(value: object, out: pb.AttrValue, declared_type: str | None = None) -> None:
     """Fill the empty `out`. An AttrValue is copied as it is, whatever type is declared."""
-    if isinstance(value, AttrPlaceholder):
+    if declared_type in SCALARS and type(value) in _PLAIN_TYPES:
+        _write_single(declared_type, value, out)
+    elif isinstance(value, AttrPlaceholder):
         out.placeholder = as_text("a placeholder's name", value.name)
     elif is_message(pb.AttrValue, value):
         out.CopyFrom(unwrap(pb.AttrValue, value))

@@ -79,13 +79,19 @@ def check_attrs(attrs: Mapping[str, pb.AttrValue], op: pb.OpDef) -> None:
     for name, definition in declared.items():
         if name not in attrs:
             missing.append(definition)
-        elif not (attr := attrs[name]).placeholder:
-            try:
-                check_attr(attr, definition)
-            except Error as error:
-                raise within(f"attr {name!r}", error) from None
+        else:
+            check_declared_attr(attrs[name], definition)
     if missing:
         raise InvalidArgumentError(_describe_missing(missing, set(attrs) - set(declared)))
+
+
+def check_declared_attr(attr: pb.AttrValue, definition: pb.OpDef.AttrDef) -> None:
+    """Raise unless the attr is a placeholder, or a value that its definition allows."""
+    if not attr.placeholder:
+        try:
+            check_attr(attr, definition)
+        except Error as error:
+            raise within(f"attr {definition.name!r}", error) from None
 
 
 def _describe_missing(missing: list[pb.OpDef.AttrDef], undeclared: set[str]) -> str:
