@@ -1,6 +1,6 @@
 # The public names. `__all__` is made from this list, and each is imported on first use.
 
-from . import limits as limits, messages as messages
+from . import limits as limits, messages as messages, raw_ops as raw_ops
 from ._speedups import NATIVE as NATIVE
 from .analyses import (
     Change as Change,

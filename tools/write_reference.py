@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import textwrap
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import click
@@ -79,6 +80,8 @@ def _described(name: str, value: Any) -> Iterator[str]:
         yield f"The message `tensorflow.{name}`, with an [accessor](messages.md) for each field."
     elif isinstance(value, type):
         yield from _class(name, value)
+    elif isinstance(value, ModuleType):
+        yield from paragraphs(value.__doc__ or "")
     else:
         yield code_block(signature(name, value))
         yield from paragraphs(value.__doc__)

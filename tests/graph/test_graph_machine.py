@@ -72,7 +72,7 @@ class Edits(RuleBasedStateMachine):
 
     @rule(old=picks, new=picks)
     def replace_uses(self, old, new):
-        if value := self.value(old):
+        if (value := self.value(old)) is not None:
             self.attempt(lambda: value.replace_all_uses_with(self.value(new)))
 
     @rule(pick=picks, name=st.sampled_from(["a", "x", "b/c", "Neg", "no name"]))

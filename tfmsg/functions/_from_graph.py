@@ -257,7 +257,9 @@ def _write_body(
     stand_ins = {old.producer: new.producer for old, new in reversed(fed.items())} | copies
 
     def inside(value: Value) -> Value:
-        return fed.get(value) or unchecked.same_output(stand_ins[value.producer], value)
+        return (
+            fed[value] if value in fed else unchecked.same_output(stand_ins[value.producer], value)
+        )
 
     for node, copy in copies.items():
         _check_inputs(node)

@@ -6,6 +6,12 @@ from ._colocation import (
     colocated_with as colocated_with,
     move_colocation as move_colocation,
 )
+from ._current import (
+    Builder as Builder,
+    builder_for as builder_for,
+    building as building,
+    current_builder as current_builder,
+)
 from ._graph import Graph as Graph, graph_on as graph_on
 from ._interface import (
     Kept as Kept,

@@ -180,7 +180,8 @@ class Node:
         return f"<Node {self._name!r} ({self._op or 'missing'})>"
 
     def _value(self, key: int | str) -> Value:
-        return self._values.get(key) or self._values.setdefault(key, Value(self, key))
+        value = self._values.get(key)
+        return self._values.setdefault(key, Value(self, key)) if value is None else value
 
     def _remember_shapes(self) -> None:
         """Note that a recorded shape rests on this node, and so on all before it."""

@@ -141,7 +141,7 @@ def output_dtypes(node: Node) -> list[tuple[Value, int]]:
         if type(kind) is str:
             attr = attrs[kind] if kind in attrs else layout.defaults.get(kind)
             kind = 0 if attr is None else attr.type
-        value = node._values.get(port) or node._value(port)
+        value = node._value(port)
         found.append((value, int(kind) % REF_OFFSET or _dtype_in_use(value)))
     if layout.types is None:
         args = node._output_args() or []

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg.graph import _constants, _edits
+from tfmsg.graph._operators import Operators
 from tfmsg.ops import OpenType, base_type, is_ref
 from tfmsg.schema import DataType
 from tfmsg.tensors import TensorShape
@@ -22,14 +24,19 @@ class Use(NamedTuple):
     position: int
 
 
-class Value:
+class Value(Operators):
     """A tensor, which knows the node that makes it and the nodes that use it.
 
     Get one from `node.outputs`, `node.inputs` or `graph.value(name)`. A tensor is always the same
     object, so compare values with `is`.
+
+    Arithmetic, `<`, `@` and NumPy's indexing add nodes, and give new values. In a `match`
+    statement, `Value("Transpose", [x, Value("Const") as p])` matches its `op` and its `inputs`,
+    and a third pattern its `attrs`.
     """
 
     __slots__ = ("_key", "_producer", "_uses")
+    __match_args__ = ("op", "inputs", "attrs")
 
     def __init__(self, producer: Node, key: int | str) -> None:
         self._producer = producer
@@ -46,6 +53,25 @@ class Value:
     def producer(self) -> Node:
         """The node that makes it. For a function's argument, that has the op `_Arg`."""
         return self._producer
+
+    @property
+    def op(self) -> str:
+        """The producer's op, such as `TopKV2`. Any output but the first adds its port: `TopKV2:1`.
+
+        So a pattern for an op's main result never matches another of its outputs by accident.
+        """
+        op = self._producer._op
+        return op if self._key in (0, "") else f"{op}:{self._key}"
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The values that its producer takes."""
+        return tuple(self._producer._inputs)
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """Its producer's attrs, with the op's defaults. Strings come as bytes."""
+        return self._producer.attrs
 
     @property
     def port(self) -> int | None:

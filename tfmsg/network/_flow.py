@@ -71,7 +71,7 @@ def gives_floats(step: Step) -> bool:
 
 def _begins_a_flow(step: Step) -> bool:
     """Return whether the step is an input, or does a layer's work even without one."""
-    if step.fed:
+    if step.fed is not None:
         is_switch = step.fed.dtype == DataType.DT_BOOL or is_dropout_rate(step.fed)
         return not is_switch or bool(step.frame.shapes.fact(step.fed).shape)
     if step.node.op in LOOKUP_OPS:  # Such as an embedding of positions.

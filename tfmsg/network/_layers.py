@@ -165,7 +165,7 @@ def _owners(flow: Flow, scopes: Scopes) -> dict[Step, Group]:
             layer = owners[before]
         else:
             layer = new_layer(step.path or (step.name,))
-        if not scope and not step.fed:
+        if not scope and step.fed is None:
             loose.add(step)
         layer.flow.append(step)
         owners[step] = layer

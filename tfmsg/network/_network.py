@@ -73,7 +73,7 @@ def read_network(
             notes.append("The batch size is unknown, and counts as 1.")
     keys = {value: key for key, value in inputs.items()}
     for step in steps:
-        if step.fed:
+        if step.fed is not None:
             step.path = (keys.get(step.fed) or step.fed.name.removesuffix(":0"),)
     layers, results = group_layers(steps, find_weights(steps), ends.values(), inside)
     return Network(steps, layers, dict(zip(ends, results, strict=True)), notes)
@@ -81,7 +81,7 @@ def read_network(
 
 def _problem(steps: Iterable[Step]) -> InvalidArgumentError | None:
     """Return why the steps cannot take their inputs, if they cannot."""
-    for step in dict.fromkeys(step.frame.outermost or step for step in steps if not step.fed):
+    for step in dict.fromkeys(step.frame.outermost or step for step in steps if step.fed is None):
         if (sizes := step.frame.sizes) and (found := sizes.contradiction_at(step.node)):
             return found.error()
     return None
@@ -95,7 +95,9 @@ def _dropout_rates(graph: Graph) -> list[Value]:
 
 def _batches_of_one(steps: Iterable[Step]) -> dict[Value, TensorShape]:
     """Return the inputs whose first size is unknown, each with 1 in its place."""
-    shapes = {step.fed: step.frame.shapes.shape(step.fed).dims for step in steps if step.fed}
+    shapes = {
+        step.fed: step.frame.shapes.shape(step.fed).dims for step in steps if step.fed is not None
+    }
     return {
         v: TensorShape([1, *dims[1:]]) for v, dims in shapes.items() if dims and dims[0] is None
     }

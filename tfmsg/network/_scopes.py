@@ -29,7 +29,7 @@ class Scopes:
     """
 
     def __init__(self, held: Mapping[Step, int], inside: Path = ()) -> None:
-        steps = [step for step in held if not step.fed]
+        steps = [step for step in held if step.fed is None]
         self._inner: dict[Path, set[str]] = {(): set()}
         for step in steps:
             for scope in scopes_of(step.path)[1:]:
@@ -55,7 +55,7 @@ class Scopes:
     def layer_of(self, step: Step) -> Path:
         """Return the scope that is the step's layer. It is empty if the step stands alone."""
         closed = (scope for scope in self._around(step) if scope not in self._open)
-        return () if step.fed else next(closed, ())
+        return () if step.fed is not None else next(closed, ())
 
     def shortened(self, path: Path) -> Path:
         """Return a name without the scope of the whole model."""

@@ -44,7 +44,7 @@ def find_weights(steps: list[Step]) -> dict[Step, Weight]:
         for tensor in user.inputs:
             step, node = tensor.step, tensor.step.node
             if node.op == "Const":
-                if node not in found and not step.fed and _is_weight(tensor, user):
+                if node not in found and step.fed is None and _is_weight(tensor, user):
                     name = _READ_SUFFIX.sub("", step.name)
                     found[node] = step, Weight(name, tensor.spec, False)
             elif variable := _variable(tensor, user):
@@ -77,7 +77,7 @@ def _is_filled(constant: Tensor) -> bool:
 def _variable(tensor: Tensor, user: Step) -> tuple[Step, Weight] | None:
     """Return the variable whose value the user reads from this tensor, if it does."""
     step, op = tensor.step, user.node.op
-    if step.node.op in ("Variable", "VariableV2") and not step.fed:
+    if step.node.op in ("Variable", "VariableV2") and step.fed is None:
         is_written = op.startswith("Assign") and tensor is user.inputs[0]
         return None if is_written else (step, Weight(step.name, tensor.spec, True))
     if op not in VALUE_READ_OPS or tensor is not user.inputs[0]:

@@ -145,12 +145,12 @@ def _copy_nodes(
     places = {old.name: new.name for old, new in controls.items()} | names
     for node, copy in copies.items():
         inputs = [
-            values.get(v) or unchecked.same_output(copy_of(v.producer, node), v)
+            values[v] if v in values else unchecked.same_output(copy_of(v.producer, node), v)
             for v in node.inputs
         ]
         if (
             node.op in PLACEHOLDER_OPS
-            and (new := values.get(old := unchecked.output(node)))
+            and (new := values.get(old := unchecked.output(node))) is not None
             and old.dtype
         ):
             # Or else whatever fetches it, or waits for it, would still ask for it to be fed.

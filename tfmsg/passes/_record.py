@@ -133,7 +133,7 @@ def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> 
         return add("Const", value=np.array(value, dtype.numpy_dtype), dtype=dtype)
 
     shape = constant(free.sizes)
-    if free.batch_of:
+    if free.batch_of is not None:
         sizes = add("Shape", free.batch_of, out_type=dtype)
         batch = add("Slice", sizes, constant([0]), constant([1]))
         shape = add("ConcatV2", batch, shape, constant(0))

@@ -49,7 +49,7 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
             for value in node.used_outputs:
                 # Fetching one result of a call also runs the assertions before its other results.
                 source = dict(enumerate(inputs)).get(value.port or 0)
-                if source and (
+                if source is not None and (
                     len(inputs) == 1 or guards().covers(guards().of(source), guards().of(node))
                 ):
                     unchecked.replace_all_uses_with(value, source)

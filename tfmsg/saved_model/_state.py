@@ -299,7 +299,7 @@ class ModelState:
                     "Save the model again with TensorFlow's own saver"
                 )
             if step := self._restore_step(node):
-                steps[step.handle or node] = step
+                steps[node if step.handle is None else step.handle] = step
         steps |= {step.handle: step for step in self._by_name.values()}
         return list(steps.values())
 

@@ -84,7 +84,7 @@ def _count(title: str | None, network: Network) -> Summary:
         for weight, group in weights
         if weight.parameters is None
     ]
-    ops = collections.Counter(step.node.op for step in network.steps if not step.fed)
+    ops = collections.Counter(step.node.op for step in network.steps if step.fed is None)
     return Summary(
         title,
         tuple(_layer(group, flops) for group in network.layers),
@@ -101,7 +101,7 @@ def _count(title: str | None, network: Network) -> Summary:
 def _flops_of(step: Step) -> int:
     """Return the operations of all runs of a step."""
     times, sizes = step.times, step.frame.sizes
-    if step.fed or times == 0 or sizes is None:
+    if step.fed is not None or times == 0 or sizes is None:
         return 0
     once = count_flops(step.node, sizes)
     if not isinstance(total := times * once, int):
@@ -160,5 +160,5 @@ def _tensors(steps: list[Step]) -> Iterator[tuple[str, TensorSpec]]:
         name = names.take(step.name)
         for value, dtype in output_dtypes(step.node):
             if step.fed in (None, value):
-                key = name if step.fed and ":" in name else f"{name}:{value.port or 0}"
+                key = name if step.fed is not None and ":" in name else f"{name}:{value.port or 0}"
                 yield key, shared_spec(step.frame.shapes.shape(value).dims, dtype)

@@ -29,7 +29,7 @@ def name_the_algorithm(node: Node, release: Release, exposed: Exposed) -> Iterat
     """Ask for Philox where a release would fail on "any algorithm", and yield that change."""
     if node.op in _GENERATORS and release < find_release(_FIRST_THAT_CHOOSES):
         algorithm = node.inputs[_ALGORITHM] if len(node.inputs) > _ALGORITHM else None
-        if algorithm and _number(algorithm, exposed) == _ANY_ALGORITHM:
+        if algorithm is not None and _number(algorithm, exposed) == _ANY_ALGORITHM:
             name = free_name(f"{node.name}/philox", node.graph, {})
             philox = node.graph.constant(_PHILOX, name=name)
             philox.control_inputs = [algorithm.producer]  # This keeps it in the same loop.

@@ -62,7 +62,10 @@ class Expander:
             copies[node] = unchecked.add(self._graph, proto, name=f"{scope}/{node.name}")
 
         def wire(node: Node, inputs: Sequence[Value], controls: Sequence[Node]) -> None:
-            values = [args.get(v) or unchecked.same_output(copies[v.producer], v) for v in inputs]
+            values = [
+                args[v] if v in args else unchecked.same_output(copies[v.producer], v)
+                for v in inputs
+            ]
             after = [copies[other] for other in controls]
             if gate and all(n.op in ARG_OPS for n in (*controls, *(v.producer for v in inputs))):
                 after += gate

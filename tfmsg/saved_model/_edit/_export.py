@@ -96,7 +96,7 @@ def _check_prepared(draft: Draft) -> None:
     lacking = {
         step.handle.producer
         for step in state.restore_steps()
-        if step.handle and not all(tensor.key in checkpoint for tensor in step.tensors)
+        if step.handle is not None and not all(tensor.key in checkpoint for tensor in step.tensors)
     }
     names = [name for each in meta_graph.signatures().values() for name in signature_tensors(each)]
     needed = upstream(graph[producer(name)] for name in names)

@@ -69,7 +69,9 @@ class Handles:
                 self._values[index] = self._draft.graph.value(node.constant.operation)
             elif node.HasField("asset"):
                 self._values[index] = self._remembered_path(self._fed_path(node))
-            elif found := self._restored.get(index) or self._by_shared_name(index):
+            elif index in self._restored:
+                self._values[index] = self._restored[index]
+            elif (found := self._by_shared_name(index)) is not None:
                 self._values[index] = found
             else:
                 self.create(index)
@@ -87,7 +89,7 @@ class Handles:
             index: handle
             for index, record in stored_records(draft.meta_graph, draft.files.variables).items()
             for key in stored_keys(record, handles)
-            if (handle := handles[key])
+            if (handle := handles[key]) is not None
         }
 
     def _by_shared_name(self, index: int) -> Value | None:

@@ -132,7 +132,7 @@ def serve_every_variable(draft: Draft, state: ModelState) -> int:
     unsaved = []
     for node, origin in unserved.items():
         handle = node.outputs[0]
-        if restored := handles.get(origin.key):
+        if (restored := handles.get(origin.key)) is not None:
             unchecked.replace_all_uses_with(handle, restored)
         else:
             handles[origin.key] = handle

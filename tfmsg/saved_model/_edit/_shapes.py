@@ -29,7 +29,7 @@ def update_shapes(draft: Draft, before: Draft) -> None:
         has_new_inputs = False
         for info, value in _dense(draft, signature.inputs):
             old = _value(before, info.name)
-            if old and old.shape != value.shape:
+            if old is not None and old.shape != value.shape:
                 _overwrite(info.tensor_shape, value.shape)
                 has_new_inputs = True
         for info, value in _dense(draft, signature.outputs):
@@ -123,7 +123,9 @@ def _value(draft: Draft, name: str) -> Value | None:
 
 
 def _dense(draft: Draft, side: Mapping[str, pb.TensorInfo]) -> list[tuple[pb.TensorInfo, Value]]:
-    return [(info, value) for info in side.values() if (value := _value(draft, info.name))]
+    return [
+        (info, value) for info in side.values() if (value := _value(draft, info.name)) is not None
+    ]
 
 
 def _flat_shapes(value: pb.StructuredValue) -> Iterator[pb.TensorShapeProto | pb.TypeSpecProto]:

@@ -95,7 +95,7 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
     numbers = {}
     for copy, original in pairs.items():
         old, new = handles.get(copy), handles.get(original)
-        if not (old and new and copy in checkpoint and original in checkpoint):
+        if old is None or new is None or copy not in checkpoint or original not in checkpoint:
             continue
         # If functions capture both, a write to one of them would show in the other.
         are_both_used = indexes[copy] in captured and indexes[original] in captured
@@ -128,7 +128,9 @@ def _needed(
     needed = upstream([*_named_nodes(draft, signatures), *_handles(filter(is_held, states))])
     needed |= upstream(_keep_init_steps(draft, needed, implied_steps))
     used = _state_of(draft, needed)
-    kept = [s for s in states if is_held(s) or not s.handle or _is_among(s.handle.producer, used)]
+    kept = [
+        s for s in states if is_held(s) or s.handle is None or _is_among(s.handle.producer, used)
+    ]
     needed |= upstream([*_handles(kept), *_variable_nodes(draft, needed)])
     if CUSTOM_STATE in used and not draft.objects.nodes:  # It may read any asset beside its own.
         assets = draft.meta_graph.assets()
@@ -159,7 +161,7 @@ def _nodes(draft: Draft, names: Iterable[str]) -> list[Node]:
 
 
 def _handles(states: Iterable[RestoreStep]) -> list[Node]:
-    return [state.handle.producer for state in states if state.handle]
+    return [state.handle.producer for state in states if state.handle is not None]
 
 
 def _named_nodes(draft: Draft, keys: Iterable[str]) -> list[Node]:

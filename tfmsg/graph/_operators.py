@@ -1,0 +1,335 @@
+"""Python's operators for Values. Each adds the ops that TensorFlow's own operator would."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+from tfmsg._wording import brief
+from tfmsg.errors import InvalidArgumentError, WrongTypeError
+from tfmsg.graph._current import Builder, builder_for, current_builder
+from tfmsg.schema import DataType
+
+if TYPE_CHECKING:
+    from tfmsg.graph._value import Value
+
+_Method = Callable[[Any, Any], "Value"]
+
+# As in Python, `/` of integers gives floats. These are the widths that TensorFlow chooses.
+_QUOTIENT_TYPES: dict[DataType | None, str] = {
+    **dict.fromkeys([DataType.DT_INT8, DataType.DT_UINT8], "float32"),
+    **dict.fromkeys([DataType.DT_INT16, DataType.DT_UINT16], "float32"),
+    **dict.fromkeys([DataType.DT_INT32, DataType.DT_UINT32], "float64"),
+    **dict.fromkeys([DataType.DT_INT64, DataType.DT_UINT64], "float64"),
+}
+_MAGNITUDE_TYPES: dict[DataType | None, str] = {
+    DataType.DT_COMPLEX64: "float32",
+    DataType.DT_COMPLEX128: "float64",
+}
+
+
+def _builder(value: Any) -> Builder:
+    return builder_for(value.producer.graph)
+
+
+def _binary(
+    op: str | Callable[[Builder, Value, Value], Value], *, reflected: bool = False
+) -> _Method:
+    """Return an operator's method. An operand that is no Value takes the other one's type."""
+
+    def method(self: Value, other: Any) -> Value:
+        builder = _builder(self)
+        if not isinstance(other, Operators):
+            other = builder.constant(other, self._type.dtype if self.dtype is None else self.dtype)
+        x, y = (other, self) if reflected else (self, other)
+        return builder.apply(op, x, y) if isinstance(op, str) else op(builder, x, y)
+
+    return method
+
+
+def _both_ways(op: str | Callable[[Builder, Value, Value], Value]) -> tuple[_Method, _Method]:
+    return _binary(op), _binary(op, reflected=True)
+
+
+def _add(builder: Builder, x: Value, y: Value) -> Value:
+    return builder.apply("Add" if x.dtype == DataType.DT_STRING else "AddV2", x, y)
+
+
+def _divide(builder: Builder, x: Value, y: Value) -> Value:
+    if x.dtype == y.dtype and x.dtype in _QUOTIENT_TYPES:
+        x, y = (builder.apply("Cast", each, DstT=_QUOTIENT_TYPES[x.dtype]) for each in (x, y))
+    return builder.apply("RealDiv", x, y)
+
+
+def _logical_or_bitwise(logical: str, bitwise: str) -> tuple[_Method, _Method]:
+    def build(builder: Builder, x: Value, y: Value) -> Value:
+        return builder.apply(logical if x.dtype == DataType.DT_BOOL else bitwise, x, y)
+
+    return _both_ways(build)
+
+
+def _matmul(builder: Builder, x: Value, y: Value) -> Value:
+    """Multiply matrices or batches of them. As in NumPy, a vector is a row or a column."""
+    x_rank, y_rank = x.shape.rank, y.shape.rank
+    if x_rank == 1:
+        product = _matmul(builder, builder.apply("ExpandDims", x, 0), y)
+        return builder.apply("Squeeze", product, squeeze_dims=[-1 if y_rank == 1 else -2])
+    if y_rank == 1:
+        product = _matmul(builder, x, builder.apply("ExpandDims", y, 1))
+        return builder.apply("Squeeze", product, squeeze_dims=[-1])
+    return builder.apply("MatMul" if x_rank == y_rank == 2 else "BatchMatMulV2", x, y)
+
+
+class Operators:
+    """The operators of a Value."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # Makes NumPy leave `array + value` to the Value.
+
+    __add__, __radd__ = _both_ways(_add)
+    __sub__, __rsub__ = _both_ways("Sub")
+    __mul__, __rmul__ = _both_ways("Mul")
+    __truediv__, __rtruediv__ = _both_ways(_divide)
+    __floordiv__, __rfloordiv__ = _both_ways("FloorDiv")
+    __mod__, __rmod__ = _both_ways("FloorMod")
+    __pow__, __rpow__ = _both_ways("Pow")
+    __matmul__, __rmatmul__ = _both_ways(_matmul)
+    __and__, __rand__ = _logical_or_bitwise("LogicalAnd", "BitwiseAnd")
+    __or__, __ror__ = _logical_or_bitwise("LogicalOr", "BitwiseOr")
+    __xor__, __rxor__ = _logical_or_bitwise("NotEqual", "BitwiseXor")
+    __lt__ = _binary("Less")
+    __le__ = _binary("LessEqual")
+    __gt__ = _binary("Greater")
+    __ge__ = _binary("GreaterEqual")
+
+    def __neg__(self) -> Value:
+        return _builder(self).apply("Neg", self)
+
+    def __abs__(self) -> Value:
+        if (dtype := cast("Value", self).dtype) in _MAGNITUDE_TYPES:
+            return _builder(self).apply("ComplexAbs", self, Tout=_MAGNITUDE_TYPES[dtype])
+        return _builder(self).apply("Abs", self)
+
+    def __invert__(self) -> Value:
+        is_bool = cast("Value", self).dtype == DataType.DT_BOOL
+        return _builder(self).apply("LogicalNot" if is_bool else "Invert", self)
+
+    def __getitem__(self, index: Any) -> Value:
+        parts = index if isinstance(index, tuple) else (index,)
+        return _index(_builder(self), cast("Value", self), parts)
+
+    __iter__ = None  # Else Python would iterate by indexing, without end.
+
+    def __bool__(self) -> NoReturn:
+        raise WrongTypeError(
+            f"{self!r} has no truth value until the graph runs. Use tfmsg.cond for `if`, "
+            "tfmsg.while_loop for `while`, and &, | and ~ for `and`, `or` and `not`"
+        )
+
+    def __eq__(self, other: object) -> bool:
+        # In a traced function, `x == 0` would quietly be the constant False.
+        if current_builder() is not None and _is_data(other):
+            raise WrongTypeError(
+                f"== and != tell whether two Values are one object. To compare {self!r} with "
+                f"{brief(other)}, use raw_ops.Equal or raw_ops.NotEqual"
+            )
+        return self is other
+
+    __hash__ = object.__hash__
+
+
+def _is_data(other: object) -> bool:
+    return isinstance(other, numbers.Number | str | bytes | list) or hasattr(other, "__array__")
+
+
+# Indexing.
+
+
+def _index(builder: Builder, value: Value, given: Sequence[Any]) -> Value:
+    """Index as NumPy does: slices first, and then any arrays of positions and masks."""
+    if sum(part is Ellipsis for part in given) > 1:
+        raise InvalidArgumentError("an index can have only one ellipsis (...)")
+    parts = [_index_part(builder, part) for part in given]
+    if not any(map(_is_array, parts)):
+        return _strided_slice(builder, value, parts) if parts else value
+
+    # NumPy counts an integer beside an array as an array without axes.
+    chosen = [at for at, part in enumerate(parts) if isinstance(part, int | Operators)]
+    rank = _known_rank(value)
+    spare = rank - sum(map(_axes_taken, parts))
+    if spare < 0:
+        raise InvalidArgumentError(f"too many indices for {value.name!r}, of shape {value.shape}")
+    slices: list[Any] = []
+    arrays: dict[int, Value] = {}  # By the axis that each one indexes, once the slices are taken.
+    for at, part in enumerate(parts):
+        if at in chosen:
+            for positions in _positions(builder, value, part, slices):
+                arrays[len(slices)] = positions
+                slices.append(slice(None))
+        elif part is Ellipsis:
+            slices += [slice(None)] * spare
+        else:
+            slices.append(part)
+    if not all(isinstance(part, slice) and _is_whole(part) for part in slices):
+        value = _strided_slice(builder, value, slices)
+    is_adjacent = chosen[-1] - chosen[0] == len(chosen) - 1
+    return _gather(builder, value, arrays, in_place=is_adjacent)
+
+
+def _index_part(builder: Builder, part: Any) -> Any:
+    """Return one part of an index as None, an ellipsis, a slice, an int or a Value."""
+    if part is None or part is Ellipsis:
+        return part
+    if isinstance(part, slice):
+        return slice(*map(_slice_bound, (part.start, part.stop, part.step)))
+    if isinstance(part, numbers.Integral) and not isinstance(part, bool):
+        return operator.index(part)
+    if isinstance(part, list | tuple) and not part:
+        return builder.constant(part, "int32")
+    value = cast("Value", part) if isinstance(part, Operators) else builder.constant(part)
+    is_mask = value.dtype == DataType.DT_BOOL and value.shape.rank != 0
+    if not is_mask and value.dtype not in _QUOTIENT_TYPES:
+        raise WrongTypeError(
+            "an index is made of integers, slices, None, ..., and arrays of integers or bools, "
+            f"not {brief(part)}"
+        )
+    return value
+
+
+def _slice_bound(bound: Any) -> Any:
+    if isinstance(bound, numbers.Integral):
+        return operator.index(bound)
+    is_integer = isinstance(bound, Operators) and cast("Value", bound).dtype in _QUOTIENT_TYPES
+    if bound is not None and not is_integer:
+        raise WrongTypeError(f"a slice is made of integers and None, not {brief(bound)}")
+    return bound
+
+
+def _is_array(part: Any) -> bool:
+    """Return whether a part is an array. As in TensorFlow, one of unknown rank is a scalar."""
+    if not isinstance(part, Operators):
+        return False
+    value = cast("Value", part)
+    return value.dtype == DataType.DT_BOOL or value.shape.rank not in (0, None)
+
+
+def _is_whole(part: slice) -> bool:
+    return part.start is None and part.stop is None and part.step is None
+
+
+def _known_rank(value: Value) -> int:
+    if (rank := value.shape.rank) is None:
+        raise InvalidArgumentError(
+            f"indexing with arrays needs the rank of {value.name!r}; state it with "
+            "raw_ops.EnsureShape, or use raw_ops.GatherV2"
+        )
+    return rank
+
+
+def _axes_taken(part: Any) -> int:
+    if part is None or part is Ellipsis:
+        return 0
+    is_mask = not isinstance(part, int | slice) and part.dtype == DataType.DT_BOOL
+    return _known_rank(part) if is_mask else 1
+
+
+def _positions(builder: Builder, value: Value, part: Any, earlier: list[Any]) -> list[Value]:
+    """Return the int64 positions that a part chooses, for each axis that it indexes."""
+    if isinstance(part, int):
+        return [builder.constant(part, "int64")]
+    if part.dtype != DataType.DT_BOOL:
+        return [_as_type(builder, part, DataType.DT_INT64)]
+    rank, first = _known_rank(part), sum(each is not None for each in earlier)
+    for axis in range(rank):
+        sizes = part.shape[axis], value.shape[first + axis]
+        if None not in sizes and sizes[0] != sizes[1]:
+            raise InvalidArgumentError(
+                f"a mask of shape {part.shape} does not fit axis {first + axis} of "
+                f"{value.name!r}, whose shape is {value.shape}"
+            )
+    found = builder.apply("Where", part)
+    return list(builder.add("Unpack", [found], {"num": rank, "axis": 1}).outputs)
+
+
+def _gather(builder: Builder, value: Value, arrays: dict[int, Value], *, in_place: bool) -> Value:
+    """Pick elements along some axes. The arrays' axes take those axes' place, or else go first."""
+    sizes = builder.apply("Shape", value, out_type="int64")
+    positions = []
+    for axis, array in arrays.items():
+        # TensorFlow's gathers do not count negative positions from the end.
+        positions.append(builder.apply("SelectV2", array < 0, array + sizes[axis], array))
+    first = min(arrays)
+    if len(arrays) == 1:
+        return builder.apply("GatherV2", value, positions[0], first)
+
+    zeros = builder.apply("ZerosLike", sum(positions[1:], positions[0]))  # In the common shape.
+    indices = builder.apply("Pack", [each + zeros for each in positions], axis=-1)
+    others = [axis for axis in range(_known_rank(value)) if axis not in arrays]
+    picked = builder.apply(
+        "GatherNd", builder.apply("Transpose", value, [*arrays, *others]), indices
+    )
+    if not in_place or first == 0:
+        return picked
+    new = _known_rank(zeros)
+    order = [*range(new, new + first), *range(new), *range(new + first, new + len(others))]
+    return builder.apply("Transpose", picked, order)
+
+
+@dataclasses.dataclass
+class _Masks:
+    """The attrs of a StridedSlice. Each has one bit for each part of the index."""
+
+    begin_mask: int = 0
+    end_mask: int = 0
+    ellipsis_mask: int = 0
+    new_axis_mask: int = 0
+    shrink_axis_mask: int = 0
+
+
+def _strided_slice(builder: Builder, value: Value, parts: Sequence[Any]) -> Value:
+    masks = _Masks()
+    bounds: list[tuple[Any, Any, Any]] = []
+    for position, part in enumerate(parts):
+        bit = 1 << position
+        if part is None:
+            masks.new_axis_mask |= bit
+            bounds.append((0, 0, 1))
+        elif part is Ellipsis:
+            masks.ellipsis_mask |= bit
+            bounds.append((0, 0, 1))
+        elif isinstance(part, slice):
+            start, stop, step = part.start, part.stop, 1 if part.step is None else part.step
+            if start is None:
+                masks.begin_mask |= bit
+                start = 0
+            if stop is None:
+                masks.end_mask |= bit
+                stop = 0
+            bounds.append((start, stop, step))
+        else:
+            masks.shrink_axis_mask |= bit
+            bounds.append((part, part + 1, 1))
+    is_wide = any(_needs_int64(bound) for row in bounds for bound in row)
+    dtype = DataType.DT_INT64 if is_wide else DataType.DT_INT32
+    vectors = [_vector(builder, column, dtype) for column in zip(*bounds, strict=True)]
+    return builder.apply("StridedSlice", value, *vectors, **dataclasses.asdict(masks))
+
+
+def _needs_int64(bound: Any) -> bool:
+    if isinstance(bound, int):
+        return not -(2**31) <= bound < 2**31
+    return bool(bound.dtype != DataType.DT_INT32)
+
+
+def _vector(builder: Builder, items: Sequence[Any], dtype: DataType) -> Value:
+    if all(isinstance(item, int) for item in items):
+        return builder.constant(list(items), dtype)
+    typed = [item if isinstance(item, int) else _as_type(builder, item, dtype) for item in items]
+    return builder.apply("Pack", typed)
+
+
+def _as_type(builder: Builder, value: Value, dtype: DataType) -> Value:
+    return value if value.dtype == dtype else builder.apply("Cast", value, DstT=dtype)

@@ -1,0 +1,200 @@
+"""Every op as a Python function, as in `tf.raw_ops`: `raw_ops.TopKV2(x, k=3)`.
+
+A call adds a node to the graph of its inputs, or to the one that is being traced or rewritten.
+Inputs and attrs go by position or by the op's own names. Numbers, arrays and lists become tensors
+of the type that the op needs. The result is a Value, a list for an output that is a list, a named
+tuple for several outputs, or the Node if there is none. A custom op is found in the graph's `ops`.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tfmsg._wording import suggestion
+from tfmsg.errors import WrongTypeError
+from tfmsg.graph import Builder, Node, Value, builder_for, require_op
+from tfmsg.ops import (
+    OpRegistry,
+    arg_ports,
+    attrs_with_defaults,
+    is_list_arg,
+    read_attr,
+    type_name,
+)
+from tfmsg.schema import pb
+
+
+def __dir__() -> list[str]:
+    return list(OpRegistry())
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    # Any name that an op could have is given a function: only a call tells which graph to ask.
+    if not re.fullmatch(r"_*[A-Z]\w*", name):
+        advice = suggestion(name, __dir__())
+        raise AttributeError(f"no op is named {name!r}.{advice}")
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return _call(name, args, kwargs)
+
+    function.__name__ = function.__qualname__ = name
+    if name in (built_in := OpRegistry()):
+        op = built_in.lookup(name)
+        function.__doc__ = _describe(op)
+        function.__signature__ = _signature(op)  # type: ignore[attr-defined]
+        globals()[name] = function
+    return function
+
+
+def _call(op_name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    first = next(_values_in([*args, *kwargs.values()]), None)
+    builder = builder_for(None if first is None else first.producer.graph)
+    op = require_op(builder.graph, op_name)
+    name = kwargs.pop("name", None)
+    inputs, attrs = _bind(op, args, kwargs)
+    if op.name == "Const" and "value" in attrs:
+        return builder.constant(attrs["value"], attrs.get("dtype"), name)
+    if len(inputs) == len(op.input_arg):
+        pairs = zip(op.input_arg, inputs, strict=True)
+        inputs = [_input(builder, arg, given) for arg, given in pairs]
+    return _results(op, builder.add(op.name, inputs, attrs, name))
+
+
+def _is_list(given: object) -> bool:
+    return isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray)
+
+
+def _values_in(given: Any) -> Iterator[Value]:
+    if isinstance(given, Value):
+        yield given
+    elif isinstance(given, Node):
+        yield from given.outputs
+    elif _is_list(given):
+        for item in given:
+            yield from _values_in(item)
+
+
+def _bind(
+    op: pb.OpDef, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Return a call's inputs in the op's order, and its attrs by name."""
+    input_names = [arg.name for arg in op.input_arg]
+    in_order = input_names + [attr.name for attr in _free_attrs(op)]
+    real_names = {_parameter(name): name for name in input_names + [a.name for a in op.attr]}
+    given = {real_names.get(name, name): value for name, value in kwargs.items()}
+    optional = {attr.name for attr in op.attr if attr.HasField("default_value")}
+    given = {k: v for k, v in given.items() if v is not None or k not in optional}
+
+    pairs = zip(op.input_arg, args, strict=False)
+    is_spread = any(is_list_arg(arg) and not _is_list(value) for arg, value in pairs)
+    if is_spread and not given.keys() & set(input_names):
+        return list(args), given  # As in `AddN(x, y, z)`. Graph.add sorts these out.
+
+    def mistake(problem: str) -> WrongTypeError:
+        return WrongTypeError(f"{op.name}{_signature(op)} {problem}")
+
+    if len(args) > len(in_order):
+        raise mistake(f"got {len(args)} arguments by position")
+    for name, value in zip(in_order, args, strict=False):
+        if name in given:
+            raise mistake(f"got {name!r} twice")
+        given[name] = value
+    for name in given:
+        if name not in real_names.values() and not name.startswith("_"):
+            raise mistake(f"has no input or attr {name!r}.{suggestion(name, list(real_names))}")
+    if missing := [name for name in input_names if name not in given]:
+        raise mistake(f"needs the input {missing[0]!r}")
+    return [given.pop(name) for name in input_names], given
+
+
+def _input(builder: Builder, arg: pb.OpDef.ArgDef, given: Any) -> Any:
+    if is_list_arg(arg) and _is_list(given):
+        return [_packed(builder, item) for item in given]
+    return _packed(builder, given)
+
+
+def _packed(builder: Builder, given: Any) -> Any:
+    """Join a list that holds Values, such as the shape `[batch, -1]`, into one tensor."""
+    if _is_list(given) and any(True for _ in _values_in(given)):
+        return builder.apply("Pack", [_packed(builder, item) for item in given])
+    return given
+
+
+def _results(op: pb.OpDef, node: Node) -> Any:
+    outputs = node.outputs
+    if not op.output_arg:
+        return node
+    if len(op.output_arg) == 1:
+        return list(outputs) if is_list_arg(op.output_arg[0]) else outputs[0]
+    results: list[Value | list[Value]] = []
+    for arg, ports, _ in arg_ports(op.output_arg, attrs_with_defaults(node.proto, op)):
+        values = [outputs[port] for port in ports or ()]
+        results.append(values if is_list_arg(arg) else values[0])
+    return _result_class(op.name, *(_parameter(arg.name) for arg in op.output_arg))(*results)
+
+
+@functools.cache
+def _result_class(op_name: str, *fields: str) -> Any:
+    return collections.namedtuple(op_name, fields, rename=True)
+
+
+# What `help` shows.
+
+
+def _parameter(name: str) -> str:
+    """Return the Python name of an input or an attr."""
+    return f"{name}_" if keyword.iskeyword(name) or name == "name" else name
+
+
+def _free_attrs(op: pb.OpDef) -> list[pb.OpDef.AttrDef]:
+    """Return the attrs that do not follow from the inputs, the required ones first."""
+    implied = {
+        name
+        for arg in op.input_arg
+        for name in (arg.type_attr, arg.type_list_attr, arg.number_attr)
+    }
+    free = [attr for attr in op.attr if attr.name not in implied]
+    return sorted(free, key=lambda attr: attr.HasField("default_value"))
+
+
+def _signature(op: pb.OpDef) -> inspect.Signature:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(_parameter(arg.name), kind) for arg in op.input_arg]
+    for attr in _free_attrs(op):
+        has_default = attr.HasField("default_value")
+        default = read_attr(attr.default_value) if has_default else inspect.Parameter.empty
+        parameters.append(inspect.Parameter(_parameter(attr.name), kind, default=default))
+    parameters.append(inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None))
+    return inspect.Signature(parameters)
+
+
+def _describe(op: pb.OpDef) -> str:
+    sections = {
+        "Inputs": [_describe_arg(arg) for arg in op.input_arg],
+        "Attrs": [_describe_attr(attr) for attr in op.attr],
+        "Outputs": [_describe_arg(arg) for arg in op.output_arg],
+    }
+    lines = [f"Add a node with the op {op.name}."]
+    for title, entries in sections.items():
+        if entries:
+            lines += ["", f"{title}:", *(f"    {entry}" for entry in entries)]
+    return "\n".join(lines)
+
+
+def _describe_arg(arg: pb.OpDef.ArgDef) -> str:
+    dtype = arg.type_attr or arg.type_list_attr or type_name(arg.type)
+    return f"{arg.name}: {arg.number_attr} * {dtype}" if arg.number_attr else f"{arg.name}: {dtype}"
+
+
+def _describe_attr(attr: pb.OpDef.AttrDef) -> str:
+    allowed = attr.allowed_values.list
+    choices = [*map(type_name, allowed.type), *(repr(text.decode()) for text in allowed.s)]
+    if choices:
+        return f"{attr.name}: {attr.type}, one of {', '.join(choices)}"
+    return f"{attr.name}: {attr.type}"
