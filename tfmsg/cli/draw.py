@@ -26,6 +26,7 @@ from tfmsg.cli._progress import progress_bar
 from tfmsg.cli._tensor_options import from_option, set_option, to_option
 from tfmsg.errors import NotFoundError, OutOfRangeError
 from tfmsg.files import write_atomically
+from tfmsg.models import names_signature
 from tfmsg.saved_model import find_function
 
 _EXAMPLES = """\b
@@ -119,7 +120,7 @@ def draw(
     check_output(output, force)
     model = open_model(path, tags, kind)
     if signature is not None:
-        is_function = signature in model.functions and signature not in model.signatures
+        is_function = signature not in model.signatures and names_signature(model, signature)
         function = signature if is_function else model.signatures[signature].key
         layers = True if is_function and layers is None else layers
     chosen = None

@@ -52,11 +52,11 @@ def prune(
       tfmsg prune graph.pb --from decoded:0 --to boxes,scores -o small.pb
       tfmsg prune graph.pb --from 'x=float32[1,224,224,3]' --to logits -o batch1.pb
     """
-    if not outputs and signature is None:
-        raise click.UsageError("say what to keep, with --to NAME or --signature KEY")
     check_json(as_json, output)
     check_output(output, force)
     model = require_graph(open_model(path, tags, kind))
+    if not (outputs or signature or model.signatures or model.functions):
+        raise click.UsageError("the graph has no signature; say what to keep, with --to NAME")
     with progress_bar("Pruning"):
         pruned = tfmsg.select(
             model, signature, outputs=outputs, inputs=inputs, values=values, ops=read_ops(op_files)
@@ -68,6 +68,13 @@ def prune(
     for key, node in feeds.items():
         if node != key.removesuffix(":0"):
             note(f"Feed {node!r} in place of {key!r}.")
-    fetches = outputs or [value.name for value in pruned.outputs.values()]
+    fetches = []
+    for key, value in pruned.outputs.items():
+        is_own_name = value.name in (key, f"{key}:0")
+        fetches.append(key if is_own_name and outputs else value.name)
+        if not is_own_name:
+            note(f"Fetch {value.name!r} in place of {key!r}.")
+    nodes_to_run = [name for name in outputs if name.removeprefix("^") in pruned]
+    fetches += [name for name in nodes_to_run if name not in pruned.outputs]
     data = {**Size.of(graph)._asdict(), "inputs": feeds, "outputs": fetches}
     report(output, as_json, data, [f"{Size.of(model)} became {Size.of(graph)}."])

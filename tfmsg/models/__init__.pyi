@@ -12,6 +12,7 @@ from ._interface import (
     Inlining as Inlining,
     Interface as Interface,
     main_graph_targets as main_graph_targets,
+    names_in as names_in,
     node_of as node_of,
 )
 from ._model import Model as Model, as_model as as_model, load as load, load_whole as load_whole
@@ -29,6 +30,7 @@ from ._request import (
     Request as Request,
     choose_signature as choose_signature,
     names_signature as names_signature,
+    signature_key as signature_key,
 )
 from ._select import read_interface as read_interface, select as select
 from ._source import Source as Source, parts_of as parts_of

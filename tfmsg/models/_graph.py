@@ -29,6 +29,10 @@ def read_into(graph: Graph, source: Source, ops: OpRegistry | None) -> None:
         parts = parts_of(source)
     message = parts.root if parts.kind == "FunctionDef" else graph_message(parts)
     graph_on(copy_of(message), parts.op_registry(ops), graph)
+    if parts.format == "tfjs":
+        from tfmsg.models._tfjs import add_table_initializer  # It imports the passes.
+
+        add_table_initializer(graph, parts)
     set_keeper(graph, lambda body, needed: Kept(table_setup(body, needed)))
     signatures = parts.signatures
     if (key := default_signature(list(signatures))) is not None:

@@ -18,6 +18,7 @@ from tfmsg.models._parts import ModelParts
 from tfmsg.models._request import Given, Request
 from tfmsg.network import TensorNames
 from tfmsg.ops import (
+    INPUT_OPS,
     PLACEHOLDER_OPS,
     base_type,
     free_name,
@@ -102,7 +103,10 @@ class Interface:
 
         is_nested = any(each.frame.caller for each in (*outputs.values(), *fed, *fixed))
         is_by_key = any(name in names.outputs and name not in graph for name in outputs)
-        if request.outputs and not (request.signature or keep_signature or is_nested or is_by_key):
+        # Only its interface tells that such a tensor is fed. Without it, a Const would be folded.
+        feeds_inner = self.is_bare and any(v.producer.op not in INPUT_OPS for v in self._declared)
+        needs_signature = keep_signature or is_nested or is_by_key or feeds_inner
+        if request.outputs and not (request.signature or needs_signature):
             key = None
         self.key = key
         self.signature = pb.SignatureDef() if key is None else parts.signatures[key]
@@ -318,16 +322,7 @@ def names_in(graph: Graph, parts: ModelParts, key: str | None, request: Request)
 def main_graph_targets(graph: Graph, parts: ModelParts, request: Request) -> list[Value | Node]:
     """Return the outputs of a request, for a job that cannot reach into the graph's calls."""
     names = names_in(graph, parts, default_signature(list(parts.signatures)), request)
-    found = []
-    for given in request.outputs:
-        _, name, _ = _parse(names, given)
-        frame, target = names.find(name)
-        if frame.caller is not None:
-            raise InvalidArgumentError(
-                f"{name!r} is inside a call; freeze or inline the model first"
-            )
-        found.append(target)
-    return found
+    return [names.find_outside_calls(_parse(names, given)[1]) for given in request.outputs]
 
 
 def node_of(end: Value | Node) -> Node:
@@ -361,7 +356,13 @@ def _is_typed(names: TensorNames, first: str, second: str) -> bool:
 
 
 def _has_default(node: Node) -> bool:
-    return node.op == "PlaceholderWithDefault" and [v.producer.op for v in node.inputs] == ["Const"]
+    """Return whether an input may be left out, and then has a value that only constants decide."""
+    if node.op != "PlaceholderWithDefault":
+        return False
+    return all(
+        each.op not in INPUT_OPS and each.op_def is not None and not each.op_def.is_stateful
+        for each in upstream(node.predecessors)
+    )
 
 
 def _declared_spec(info: pb.TensorInfo | None, value: Value) -> GivenSpec:

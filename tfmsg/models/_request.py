@@ -107,9 +107,8 @@ def choose_signature(
         if not functions:
             return model, None
         name = functions[0].path
-    for key in name, name.removeprefix("signatures."):
-        if key in keys:
-            return model, key
+    if (key := signature_key(model, name)) is not None:
+        return model, key
     if (found := find_trace(model.functions, name)) is None:
         raise _no_signature(model, name, keys)
     function, trace = found
@@ -118,11 +117,16 @@ def choose_signature(
     return draft.model, name
 
 
-def names_signature(source: Source, name: str) -> bool:
+def signature_key(model: Model, name: str) -> str | None:
+    """Return the key of the signature that has this key, or this path, if there is one."""
+    keys = parts_of(model).signatures
+    return next((key for key in (name, name.removeprefix("signatures.")) if key in keys), None)
+
+
+def names_signature(model: Model, name: str) -> bool:
     """Return whether `choose_signature` would find a signature or a function of this name."""
-    model = Model(parts_of(source))
     traces = (trace.name for function in model.functions.values() for trace in function.traces)
-    return name in parts_of(model).signatures or name in model.functions or name in traces
+    return signature_key(model, name) is not None or name in model.functions or name in traces
 
 
 def _several(model: Model, kind: str, names: list[str]) -> Error:

@@ -13,35 +13,21 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tfmsg import passes
-from tfmsg.errors import (
-    InvalidArgumentError,
-    UnimplementedError,
-)
-from tfmsg.graph import (
-    Graph,
-    graph_on,
-)
+from tfmsg.errors import InvalidArgumentError, UnimplementedError
+from tfmsg.graph import Graph, graph_on
 from tfmsg.models._graph import given_ops, graph_message, graph_of, set_interface
+from tfmsg.models._interface import Interface
 from tfmsg.models._model import Model
 from tfmsg.models._request import InputsLike, OutputsLike, Request, choose_signature
 from tfmsg.models._source import Source, parts_of
 from tfmsg.models._tfjs import add_table_initializer
 from tfmsg.models._transform import transforming
-from tfmsg.ops import (
-    VARIABLE_READ_OPS,
-    OpRegistry,
-)
-from tfmsg.saved_model import (
-    can_serve,
-    find_trace,
-)
+from tfmsg.ops import VARIABLE_READ_OPS, OpRegistry
+from tfmsg.saved_model import can_serve, find_trace
 from tfmsg.schema import pb
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-
-from tfmsg.models._interface import Interface
 
 
 def select(

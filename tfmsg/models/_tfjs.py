@@ -7,7 +7,7 @@ from typing import Any
 from tfmsg.errors import DecodeError, FailedPreconditionError, NotFoundError
 from tfmsg.formats import read_table_initializer
 from tfmsg.graph import Graph, graph_on, message_of, unchecked, upstream
-from tfmsg.models import ModelParts
+from tfmsg.models._parts import ModelParts
 from tfmsg.ops import PLACEHOLDER_OPS, TABLE_OPS, TABLE_WRITE_OPS
 from tfmsg.passes import expand_fused_ops, import_into
 from tfmsg.schema import DataType

@@ -95,6 +95,15 @@ class TensorNames:
             raise InvalidArgumentError(f"{name!r} is a control input, not a tensor")
         return NestedValue(found.frame, find_output(found.node, 0))
 
+    def find_outside_calls(self, name: str, *, as_input: bool = False) -> Value | Node:
+        """Do what `find` does, for a job that does not inline the graph."""
+        frame, target = self.find(name, as_input=as_input)
+        if frame.caller is not None:
+            raise InvalidArgumentError(
+                f"{name!r} is inside a call; freeze or inline the model first"
+            )
+        return target
+
     def find(self, name: str, *, as_input: bool = False) -> NestedValue | NestedNode:
         """Return a tensor, or for `^node` and a node without outputs, the node.
 
@@ -195,7 +204,7 @@ class TensorNames:
         if self._is_in_graph(parse_input(name).node):
             return None
         matches = self._matches(parse_input(name).node)
-        if any(f"/{name}" in self._spellings[node] for node in matches):
+        if len(matches) == 1 and f"/{name}" in self._spellings[matches[0]]:
             return None
         # Finding the layers takes shape inference. A layer that is no scope is named after one of
         # its nodes, so a unique ending would mean the same node.

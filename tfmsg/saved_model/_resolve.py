@@ -66,8 +66,10 @@ def find_trace(functions: Mapping[str, Function], name: str) -> tuple[Function, 
 
 def default_function(functions: Mapping[str, Function]) -> list[Function]:
     """Return the function that is meant if none is named, or else all that could be."""
-    own = [f for path, f in functions.items() if f.traces and "." not in path and path[0] != "<"]
-    return [function for function in own if function.path == "__call__"] or own
+    named = [f for path, f in functions.items() if f.traces and not path.startswith("<")]
+    depth = min((function.path.count(".") for function in named), default=0)
+    outermost = [function for function in named if function.path.count(".") == depth]
+    return [function for function in outermost if function.path == "__call__"] or outermost
 
 
 def _contents(library: Collection[str]) -> str:

@@ -32,6 +32,7 @@ from tfmsg.models import (
     names_signature,
     parts_of,
     require_weights,
+    signature_key,
     transforming,
 )
 from tfmsg.ops import (
@@ -103,6 +104,7 @@ def export(
     request, ops = Request.of(signature, outputs, inputs, values), given_ops(source, ops)
     model = Model(parts_of(source, tags))
     key = DEFAULT_SIGNATURE if request.signature is None else request.signature
+    key = signature_key(model, key) or key
     if not parts_of(model).has_graph:
         raise InvalidArgumentError(f"export takes a graph, not {a(model.kind)}")
     is_unchanged = request.signature is None and not request.names_tensors

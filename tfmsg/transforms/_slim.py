@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tfmsg._wording import a, within
 from tfmsg.errors import Error, InvalidArgumentError
@@ -26,7 +26,8 @@ def slim(
     Args:
         source: A SavedModel, in any form. Its files are read when the result is saved.
         signatures: The key of the signature to keep, or several. By default, all of them. A
-            tf.function's path makes a signature of that function, with the path as its key.
+            tf.function's path makes a signature of that function, with the path as its key. A
+            model without signatures keeps its only function.
         tags: Chooses among the model's graphs, as for `load`.
 
     Raises:
@@ -38,18 +39,21 @@ def slim(
         raise InvalidArgumentError(
             f"slim takes a SavedModel, not {a(parts.kind)}; see prune, freeze and export"
         )
-    meta_graph = parts.meta_graph
-    keys = meta_graph.signature_keys() if signatures is None else as_names(signatures, "signatures")
+    names: Sequence[str | None]
+    if signatures is None:
+        names = parts.meta_graph.signature_keys() or [None]  # None asks for the default function.
+    else:
+        names = as_names(signatures, "signatures")
+    model, keys = Model(parts), []
+    for name in names:
+        model, key = choose_signature(model, Request.of(name), None)
+        if key is not None:
+            keys.append(key)
     if not keys:
         raise InvalidArgumentError("there is no signature to keep, so nothing would be left")
-    model = Model(parts)
-    for key in keys:
-        if key not in model.signatures and key not in model.functions:
-            meta_graph.signature(key)  # Raises the error that lists the signatures.
-        model, _ = choose_signature(model, Request.of(key), None)
     try:
         with transforming(model, result="SavedModel") as draft:
-            keep_signatures(draft, [key.removeprefix("signatures.") for key in keys])
+            keep_signatures(draft, keys)
     except Error as error:
         raise within(f"cannot slim {parts.path or 'the model'}", error) from None
     return draft.model

@@ -101,12 +101,16 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
         are_both_used = indexes[copy] in captured and indexes[original] in captured
         if are_both_used and not written.isdisjoint([copy, original]):
             continue
-        if checkpoint.info(copy) == checkpoint.info(original) and indexes[original] in captured:
-            numbers[indexes[copy]] = indexes[original]
-            for user, position in old.uses:
-                callee = called_function(user)
-                if callee is None or callee.name in draft.objects.traces:  # But not the saver.
-                    unchecked.set_input(user, position, new)
+        if checkpoint.info(copy) != checkpoint.info(original):
+            continue
+        trainable = {draft.objects.nodes[indexes[k]].variable.trainable for k in (copy, original)}
+        if indexes[copy] in captured and len(trainable) > 1:  # Its gradient would come or go.
+            continue
+        numbers[indexes[copy]] = indexes[original]
+        for user, position in old.uses:
+            callee = called_function(user)
+            if callee is None or callee.name in draft.objects.traces:  # But not the saver.
+                unchecked.set_input(user, position, new)
     for trace in draft.objects.traces.values():
         trace.bound_inputs[:] = [numbers.get(index, index) for index in trace.bound_inputs]
     return True
