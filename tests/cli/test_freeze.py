@@ -39,9 +39,11 @@ def test_an_existing_file_needs_force(tmp_path):
 
 
 def test_a_refusal_is_one_line_and_no_file(models, tmp_path):
-    result = run("freeze", str(models / "write_unused"), "-o", str(tmp_path / "frozen.pb"))
+    result = run("freeze", str(models / "random_state"), "-o", str(tmp_path / "frozen.pb"))
     (line,) = result.stderr.splitlines()
-    assert "writes the variable 'b'" in line
+    assert "writes the variable 'StateVar'" in line
+    assert "--writes expose" in line
+    assert "--writes drop" in line
     assert (result.exit_code, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
 
 

@@ -266,7 +266,7 @@ def checked(m, x, n):
     return x + m.b
 
 
-@function(X, refusal=("writes the variable 'b'", "AssignAddVariableOp"))
+@function(X)
 def write_unused(m, x):
     y = x @ m.w
     m.b.assign_add([1.0, 1, 1])
@@ -424,7 +424,7 @@ def inner_inputs(x, variable):
     return {"y": y, "twice": sparse * 2.0, "inputs": inputs}
 
 
-@graph(refusal=("writes the variable 'count'",))
+@graph()
 def write(x, variable):
     count = variable("count")
     with tf.control_dependencies([repeat(2, lambda _, y: y + count.assign_add(1.0), 0.0)]):

@@ -153,10 +153,7 @@ def test_an_omitted_input_two_keys_for_one_and_an_op_as_output(models):
 @pytest.mark.parametrize(
     ("name", "error", "pattern"),
     [
-        ("write_unused", tfmsg.FailedPreconditionError, "writes the variable 'b'"),
         ("write_deep", tfmsg.FailedPreconditionError, "'table'.*ResourceScatterUpdate.*function"),
-        ("v1_write_ref", tfmsg.FailedPreconditionError, "writes the variable 'count'"),
-        ("v1_write_resource", tfmsg.FailedPreconditionError, "writes the variable 'count'"),
         ("random_state", tfmsg.FailedPreconditionError, "writes the variable 'StateVar'"),
         ("asset", tfmsg.FailedPreconditionError, "asset 'words.txt'"),
         ("v1_computed_at_start_ref", tfmsg.FailedPreconditionError, "'a' gets its value from"),

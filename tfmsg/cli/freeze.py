@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import click
 
 import tfmsg
@@ -27,6 +29,7 @@ _EXAMPLES = """\b
 Examples:
   tfmsg freeze my_model -o frozen.pb
   tfmsg freeze my_model --signature encode --simplify -o encode.pb
+  tfmsg freeze stateful_lstm --writes expose -o streaming.pb
   tfmsg freeze model.ckpt.meta --to logits --set is_training=False -o frozen.pb
   tfmsg freeze graph.pbtxt --checkpoint model.ckpt-1000 --to logits -o frozen.pb
 """
@@ -40,6 +43,13 @@ Examples:
 @from_option("Cut here, or fix an input's shape.")
 @set_option
 @click.option("--checkpoint", metavar="PATH", help="The variables, if they are not beside PATH.")
+@click.option(
+    "--writes",
+    type=click.Choice(["refuse", "drop", "expose"]),
+    default="refuse",
+    help="If a write to a variable may reach an output: refuse (the default), keep the saved "
+    "value, or make the variable an input and an output.",
+)
 @click.option("--clear-devices", is_flag=True, help="Remove what pins nodes to devices.")
 @click.option("--simplify", is_flag=True, help="Also do what `tfmsg simplify` does.")
 @simplify_options
@@ -57,6 +67,7 @@ def freeze(
     inputs: list[str],
     values: dict[str, str],
     checkpoint: str | None,
+    writes: Literal["refuse", "drop", "expose"],
     clear_devices: bool,
     simplify: bool,
     skip: list[str],
@@ -83,6 +94,7 @@ def freeze(
             inputs=inputs,
             values=values,
             checkpoint=None if checkpoint is None else open_checkpoint(checkpoint),
+            writes=writes,
             clear_devices=clear_devices,
             simplify=simplify,
             skip=skip,
@@ -107,7 +119,9 @@ def freeze(
     if outputs and not frozen.inputs and PIPELINE_OPS & frozen.ops.keys():
         note("the graph has no inputs, and reads its own pipeline; cut that off with --from")
     ops = {"ops_before": frozen.ops_before, "ops": frozen.ops} if simplify else {}
-    data = {"inputs": frozen.inputs, "outputs": frozen.outputs, **ops}
+    data: dict[str, object] = {"inputs": frozen.inputs, "outputs": frozen.outputs, **ops}
+    if writes == "expose":
+        data["state"] = frozen.state
     report(output, as_json, data, _summary(frozen, output))
 
 

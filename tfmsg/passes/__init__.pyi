@@ -15,3 +15,4 @@ from ._simplify._run import simplify_graph as simplify_graph
 from ._strip import default_attrs as default_attrs, strip_graph_defaults as strip_graph_defaults
 from ._tidy import tidy as tidy
 from ._values import fix_value as fix_value
+from ._writes import VariableWrites as VariableWrites, drop_writes as drop_writes

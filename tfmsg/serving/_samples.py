@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tfmsg.errors import InvalidArgumentError
+from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.graph import Node, graph_on, node_references, upstream
 from tfmsg.messages import TensorProto
 from tfmsg.models import Model, parts_of
@@ -23,6 +25,7 @@ from tfmsg.ops import (
     takes_reference,
     writes_variable,
 )
+from tfmsg.passes import VariableWrites
 from tfmsg.saved_model import Signature, SignatureTensor, signature_tensor_text
 from tfmsg.schema import DataType, pb
 from tfmsg.serving._examples import make_example
@@ -42,6 +45,7 @@ class SampleMaker:
     def __init__(self, model: Model, batch_size: int) -> None:
         outline = parts_of(model).outline
         self._graph = graph_on(outline.graph, outline.op_registry())
+        self._signatures = model.signatures
         self._batch_size = batch_size
         self._has_assets = bool(outline.meta_graph.assets())
 
@@ -62,7 +66,10 @@ class SampleMaker:
         values = {key: value for key, value in given.items() if key in signature.inputs}
         if not is_named:
             gives_strings = any(signature.inputs[key].dtype == DataType.DT_STRING for key in values)
-            _refuse_effects(nodes, gives_strings=gives_strings, has_assets=self._has_assets)
+            felt = [
+                n for n in nodes if not (_changes_variable(n) and self._writes.is_unobserved(n))
+            ]
+            _refuse_effects(felt, gives_strings=gives_strings, has_assets=self._has_assets)
         batch = self._batch_of(values, signature)
         for key, tensor in signature.inputs.items():
             self._check_type(key, tensor)
@@ -73,6 +80,16 @@ class SampleMaker:
                 values[key] = _made_up(key, tensor, given_spec(spec), batch, nodes)
         is_all = len(outputs) == len(signature.outputs)
         return predict_request("", values, signature, outputs=() if is_all else outputs).proto
+
+    @functools.cached_property
+    def _writes(self) -> VariableWrites:
+        """The writes of all signatures, since one may read what another has written."""
+        outputs = []
+        for signature in self._signatures.values():
+            for name in (name for tensor in signature.outputs.values() for name in tensor.tensors):
+                with contextlib.suppress(Error):  # No request can fetch a tensor that is missing.
+                    outputs.append(self._graph.value(name))
+        return VariableWrites(outputs)
 
     def _check_type(self, key: str, tensor: SignatureTensor) -> None:
         real = self._graph.value(tensor.name).dtype if tensor.name else None

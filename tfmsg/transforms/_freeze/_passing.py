@@ -3,14 +3,18 @@
 The handles are followed forwards from the variables. A node that passes one on changes its type, a
 read changes its op, and a function gets a copy that takes the value. So a value is stored once,
 however many loops and branches use it. Every other use is refused.
+
+A variable that is written is state. The nodes are visited in the order in which they run, each
+write computes the next value, and each read takes the latest. Functions return the values that
+they leave behind, and loops carry them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from tfmsg.errors import Error, InvalidArgumentError, UnimplementedError
 from tfmsg.graph import (
     INPUT_SHAPES,
     INTERFACE,
@@ -24,9 +28,17 @@ from tfmsg.graph import (
     sorted_nodes,
     unchecked,
 )
-from tfmsg.ops import Passing, describe_node, free_name, takes_reference, writes_variable
+from tfmsg.ops import (
+    OLD_CONTROL_FLOW_OPS,
+    Passing,
+    describe_node,
+    free_name,
+    takes_reference,
+    writes_variable,
+)
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape, write_shape
+from tfmsg.transforms._freeze._updates import updated_value
 from tfmsg.wire import copy_of
 
 
@@ -37,11 +49,12 @@ class Handle(NamedTuple):
     dtype: DataType
     shape: TensorShape
     is_ref: bool
+    is_state: bool = False
 
     @property
     def kind(self) -> tuple[object, ...]:
         """What variables must share to take each other's place as values."""
-        return self[1:]
+        return self.dtype, self.shape, self.is_ref, self.variable if self.is_state else None
 
 
 def forget_handles(attrs: Any) -> None:
@@ -93,8 +106,8 @@ _Handles = dict[int, Handle]  # By position among a node's inputs, or a function
 _CARRIER_OPS = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient"}
 
 
-class VariableWritten(FailedPreconditionError):
-    """A node writes a variable that is to be frozen."""
+_Role = Literal["loop body", "call", "other"]
+"""How a function hands state back: in its place among the results, after them, or not at all."""
 
 
 class _Copy(NamedTuple):
@@ -102,17 +115,24 @@ class _Copy(NamedTuple):
     results: _Handles
 
 
-def pass_values(graph: Graph, variables: Mapping[Node, Handle]) -> None:
-    """Edit the graph so that these variables can be constants."""
+def pass_values(
+    graph: Graph, variables: Mapping[Node, Handle], state: Mapping[str, Value]
+) -> dict[str, Value]:
+    """Edit the graph so that these variables can be constants.
+
+    `state` has the first value of each variable that is written. Their last values are returned.
+    """
     handles = {unchecked.output(node): handle for node, handle in variables.items()}
+    follower = _Follower(graph, handles, dict(state), _Copies(graph))
     # Depth first, on a stack of our own, since calls can nest deeper than Python's. A body pauses
     # at each function that it needs copied.
-    stack = [_Follower(graph, handles, _Copies(graph)).run()]
+    stack = [follower.run()]
     while stack:
         if (callee := next(stack[-1], None)) is None:
             stack.pop()
         else:
             stack.append(callee)
+    return follower.state
 
 
 class _Copies:
@@ -124,7 +144,8 @@ class _Copies:
         self._active: set[str] = set()
         self._counters: dict[str, int] = {}
 
-    def make(self, name: str, args: _Handles, key: object) -> Iterator[Any]:
+    def make(self, name: str, args: _Handles, role: _Role, key: object) -> Iterator[Any]:
+        """Copy a function so that it takes values for `args`, and put the copy in `done`."""
         if name in self._active:
             variable = next(iter(args.values())).variable
             raise UnimplementedError(
@@ -134,8 +155,12 @@ class _Copies:
         function = copy_for_values(message_of(self._functions[name]), args)
         function.signature.name = free_name(f"{name}_frozen", self._functions, self._counters)
         body = self._functions.add(function)
-        follower = _Follower(body, {body.arguments[at]: h for at, h in args.items()}, self, name)
+        handles = {body.arguments[position]: handle for position, handle in args.items()}
+        state = {handle.variable: value for value, handle in handles.items() if handle.is_state}
+        follower = _Follower(body, handles, dict(state), self, name)
         yield follower.run()
+        if state:
+            follower.return_state(state, role)
         results, declared = follower.handles_among(body.results), message_of(body).signature
         for position, handle in results.items():
             declared.output_arg[position].type = handle.dtype
@@ -148,14 +173,25 @@ class _Follower:
     """Follows the handles through one graph, or through the copy of the function `origin`."""
 
     def __init__(
-        self, graph: Graph, handles: dict[Value, Handle], copies: _Copies, origin: str = ""
+        self,
+        graph: Graph,
+        handles: dict[Value, Handle],
+        state: dict[str, Value],
+        copies: _Copies,
+        origin: str = "",
     ) -> None:
         self._graph, self._handles, self._copies = graph, handles, copies
+        self.state = state  # The latest value of each variable that is written.
+        self._state_handles = {h.variable: h for h in handles.values() if h.is_state}
+        self._handles |= {value: self._state_handles[name] for name, value in state.items()}
         self._place = f" in the function {origin!r}" if origin else ""
 
     def run(self) -> Iterator[Any]:
+        """Rewrite each use of a handle. Yield the work that must be done before going on."""
         nodes = sorted_nodes(self._graph)
         for node in nodes:
+            if self.state:
+                self._give_latest_state(node)
             if given := self._given(node):
                 yield from self._follow(node, given)
         for node in nodes:  # Only now are the edges that go back in loops known.
@@ -163,6 +199,50 @@ class _Follower:
                 kinds = {handle.kind for handle in given.values()}
                 is_alike = len(given) == len(node.inputs) and len(kinds) == 1
                 self._expect(node, is_alike, given[min(given)])
+
+    def return_state(self, first: Mapping[str, Value], role: _Role) -> None:
+        """Make the function return the state that it leaves. `first` is what it was given."""
+        body = self._graph
+        users = [user for value in dict.fromkeys(body.results) for user in value.consumers]
+        for result in users:
+            if result.op == "_Retval":
+                self._give_latest_state(result)
+        for name, value in self.state.items():
+            if role == "call":
+                taken = {*body.inputs, *body.outputs}
+                body.add_result(free_name("state", taken, {}), value)
+            elif role == "other" and value is not first[name]:
+                raise UnimplementedError(
+                    f"the variable {name!r} is written{self._place}, which cannot return its new "
+                    "value. Write it outside loop conditions and datasets"
+                )
+
+    def _give_latest_state(self, node: Node) -> None:
+        for position, handle in self.handles_among(node.inputs).items():
+            if not handle.is_state:
+                continue
+            unchecked.set_input(node, position, self.state[handle.variable])
+            if handle.is_ref and node.op == "Identity":  # It shares the variable's memory.
+                self._handles[unchecked.output(node)] = handle
+
+    def _write(self, node: Node, handle: Handle) -> None:
+        """Compute the value that a write leaves, and make that the variable's latest."""
+        new = updated_value(node) if handle.is_state else None
+        if new is None:
+            raise UnimplementedError(
+                f"it writes the variable {handle.variable!r} with {self._describe(node)}, whose "
+                "work no op can do on a constant. Export a signature that uses plain assignments"
+            )
+        holder = node
+        if node.op == "RngReadAndSkip":  # It returns the value from before the write.
+            holder = unchecked.add(self._graph, pb.NodeDef(name=f"{node.name}/next"))
+            unchecked.set_inputs(node, node.inputs[:1])
+            unchecked.make_identity(node, [handle.dtype])
+        unchecked.set_inputs(holder, [new])
+        unchecked.make_identity(holder, [handle.dtype])
+        forget_handles(holder.proto.attr)
+        self._handles[unchecked.output(holder)] = handle
+        self.state[handle.variable] = unchecked.output(holder)
 
     def handles_among(self, values: Iterable[Value]) -> _Handles:
         return {at: self._handles[v] for at, v in enumerate(values) if v in self._handles}
@@ -190,9 +270,12 @@ class _Follower:
     def _use(self, node: Node, given: _Handles) -> None:
         position, handle = next(iter(given.items()))
         if writes_variable(node.op, is_ref=handle.is_ref):
-            raise VariableWritten(
-                f"it writes the variable {handle.variable!r}, with {self._describe(node)}, and a "
-                "constant cannot change"
+            self._write(node, handle)
+            return
+        if handle.is_state and node.op in OLD_CONTROL_FLOW_OPS:
+            raise UnimplementedError(
+                f"the variable {handle.variable!r} is written, and goes into a TensorFlow 1 loop "
+                f"or branch at {self._describe(node)}. Read and write it outside of those"
             )
         forget_handles(node.proto.attr)
         if (op := node.op.removeprefix("Ref")) in _CARRIER_OPS:
@@ -214,7 +297,8 @@ class _Follower:
         outcomes = [passed] if passing.is_loop else []
         for attr in passing.functions:
             for func in funcs_in(attrs[attr]) if attr else [None]:
-                copy = yield from self._copy(node, func.name if func else node.op, passing, passed)
+                name, role = func.name if func else node.op, _role(attr, passing)
+                copy = yield from self._copy(node, name, role, passing, passed)
                 if func:
                     func.name = copy.name
                 else:
@@ -227,25 +311,30 @@ class _Follower:
         kinds = [{position: h.kind for position, h in outcome.items()} for outcome in outcomes]
         self._expect(node, all(kind == kinds[0] for kind in kinds), first)
         forget_handles(attrs)
+        if passing.results and not passing.is_loop:
+            _add_outputs(node, passing, len({h.variable for h in passed.values() if h.is_state}))
         self._retype(node, passing.input_types, passed)
         self._retype(node, passing.output_types, results)
         shapes = attrs["output_shapes"].list.shape if "output_shapes" in attrs else ()
         for port, handle in results.items():
             self._handles[unchecked.output(node, port)] = handle
+            if handle.is_state:
+                self.state[handle.variable] = unchecked.output(node, port)
             if port < len(shapes):
                 write_shape(handle.shape, shapes[port])
 
     def _copy(
-        self, node: Node, name: str, passing: Passing, passed: _Handles
+        self, node: Node, name: str, role: _Role, passing: Passing, passed: _Handles
     ) -> Generator[Any, None, _Copy]:
         """Return the copy of a function that the node is to run, made now if there is none yet."""
         if name not in self._graph.functions:
             raise self._unsupported(node, next(iter(passed.values())))
         offset = len(self._graph.functions[name].arguments) - len(passing.inputs)
         args = {offset + position: handle for position, handle in passed.items()}
-        key = name, *((position, handle.kind) for position, handle in args.items())
+        kinds = [(position, handle.kind) for position, handle in args.items()]
+        key = name, role if any(handle.is_state for handle in args.values()) else None, *kinds
         if key not in self._copies.done:
-            yield self._copies.make(name, args, key)
+            yield self._copies.make(name, args, role, key)
         return self._copies.done[key]
 
     def _retype(self, node: Node, attr: str | None, handles: _Handles) -> None:
@@ -271,6 +360,24 @@ class _Follower:
             f"the variable {handle.variable!r} goes into {self._describe(node)}, which may need "
             "more than its value. Read the variable first, and give that op the tensor"
         )
+
+
+def _role(attr: str, passing: Passing) -> _Role:
+    if attr not in passing.results:
+        return "other"
+    return "loop body" if passing.is_loop else "call"
+
+
+def _add_outputs(node: Node, passing: Passing, count: int) -> None:
+    """Give a call or a branch more outputs, whose types and shapes are yet to be set."""
+    attrs = node.proto.attr
+    for _ in range(count):
+        if passing.output_types:
+            types = attrs[passing.output_types].list.type
+            if "output_shapes" in attrs and len(attrs["output_shapes"].list.shape) == len(types):
+                attrs["output_shapes"].list.shape.add()
+            types.append(DataType.DT_RESOURCE)
+        node.proto.ClearField("experimental_type")
 
 
 # These pair a function with others, which still take handles.

@@ -45,6 +45,8 @@ class FrozenGraph:
         inputs: The tensor to feed for each key of the signature, or each name that was given.
         outputs: The tensor to fetch for each key or name.
         variables: The checkpoint's name for each variable that became a constant.
+        state: With `writes="expose"`, each written variable's tensor to feed and tensor to fetch.
+            Both are also in `inputs` and `outputs`.
         unlisted_inputs: The tensors that must be fed, though the signature leaves them out.
         switches: The boolean inputs that the graph still has, which `values` could fix.
         kept_calls: The calls that were not inlined, and why.
@@ -62,7 +64,9 @@ class FrozenGraph:
         outputs: dict[str, str],
         kept_calls: list[KeptCall],
         ops_before: Mapping[str, int] | None = None,
+        state: Mapping[str, tuple[str, str]] | None = None,
     ) -> None:
+        self.state = dict(state or {})
         self.inputs, self.outputs, self.kept_calls = inputs, outputs, kept_calls
         self.variables, self.ops_before = variables, ops_before
         self.ops = count_ops(graph.node, graph.library, {"Const": len(values)} if values else {})

@@ -1,4 +1,4 @@
-"""Freezing: cut to the outputs, inline, pass values for handles, and make the variables constants.
+"""Freezing a model. `_freeze` lists the steps.
 
 Each step refuses what it cannot prove right, and all of them are done before a weight is read.
 """
@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from tfmsg import passes
 from tfmsg._progress import Progress, as_progress
@@ -20,7 +20,6 @@ from tfmsg.errors import (
     Error,
     FailedPreconditionError,
     InvalidArgumentError,
-    NotFoundError,
     UnimplementedError,
 )
 from tfmsg.files import PathLike
@@ -51,7 +50,6 @@ from tfmsg.ops import (
     VARIABLE_OPS,
     OpRegistry,
     describe_node,
-    knows_scalars,
 )
 from tfmsg.passes import (
     LARGE_BYTES,
@@ -62,14 +60,19 @@ from tfmsg.passes import (
     prune_graph,
     tidy,
 )
-from tfmsg.saved_model import ModelState, Restored
-from tfmsg.schema import DataType, pb
-from tfmsg.tensors import TensorShape, as_data_type, read_shape
+from tfmsg.saved_model import ModelState
+from tfmsg.schema import DataType
 from tfmsg.transforms._freeze._ends import add_defaults, add_output_nodes, name_after_keys
-from tfmsg.transforms._freeze._passing import Handle, VariableWritten, pass_values
 from tfmsg.transforms._freeze._result import FrozenGraph
-from tfmsg.transforms._freeze._stored import Stored, constant_of, locate, needs_asset, read_array
+from tfmsg.transforms._freeze._stored import locate, needs_asset, read_array
 from tfmsg.transforms._freeze._tables import freeze_tables
+from tfmsg.transforms._freeze._variables import (
+    PassedVariables,
+    VariableWritten,
+    Writes,
+    make_constants,
+    pass_variables,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -85,6 +88,10 @@ class _Job(NamedTuple):
     ops: OpRegistry | None
     options: Options
     progress: Progress
+    checkpoint: Variables | None
+    writes: Writes
+    clear_devices: bool
+    simplify: bool
 
 
 def freeze(
@@ -95,6 +102,7 @@ def freeze(
     inputs: InputsLike | None = None,
     values: Mapping[str, ArrayLike] | None = None,
     checkpoint: PathLike | Variables | None = None,
+    writes: Writes = "refuse",
     clear_devices: bool = False,
     simplify: bool = False,
     skip: str | Iterable[str] = (),
@@ -117,6 +125,9 @@ def freeze(
         values: A value for each input that is to become a constant. The branches that then cannot
             run are removed.
         checkpoint: Where the variables' values are, if not beside the model.
+        writes: What to do if a variable is written. "refuse" drops the writes that provably reach
+            no output, and raises for the others. "drop" freezes every variable at its saved
+            value. "expose" makes each written variable an input and an output: see `state`.
         clear_devices: Remove what pins nodes to devices.
         simplify: Also do what `simplify` does.
         skip: The passes that `simplify` leaves out.
@@ -127,14 +138,14 @@ def freeze(
         progress: Called with the nodes inlined so far, and the nodes in all.
 
     Raises:
-        FailedPreconditionError: The outputs need a write to a variable, or an initializer.
+        FailedPreconditionError: A write may reach the outputs, or they need an initializer.
     """
     if isinstance(model, str | Path):
         model = meta_file_for(str(model))
-    request, options = (
-        Request.of(signature, outputs, inputs, values),
-        Options.of(skip, strip_asserts),
-    )
+    request = Request.of(signature, outputs, inputs, values)
+    options = Options.of(skip, strip_asserts)
+    if writes not in get_args(Writes):
+        raise InvalidArgumentError(f"writes must be 'refuse', 'drop' or 'expose', not {writes!r}")
     if not simplify and (options.skip or strip_asserts):
         raise InvalidArgumentError("skip and strip_asserts need simplify=True (--simplify)")
     if checkpoint is not None and not isinstance(checkpoint, Variables):
@@ -145,6 +156,7 @@ def freeze(
         given_ops(model, ops),
         options._replace(ignore_noinline=ignore_noinline),
         checkpoint=checkpoint,
+        writes=writes,
         clear_devices=clear_devices,
         simplify=simplify,
         progress=progress,
@@ -158,6 +170,7 @@ def freeze_request(
     options: Options | None = None,
     *,
     checkpoint: Variables | None = None,
+    writes: Writes = "refuse",
     clear_devices: bool = False,
     simplify: bool = False,
     progress: Progress | None = None,
@@ -169,10 +182,13 @@ def freeze_request(
     model, key = choose_signature(model, request, ops)
     if key is None and not request.outputs:
         raise _no_outputs(model, ops)
-    job = _Job(model, key, request, ops, options or Options(), as_progress(progress))
+    options, progress = options or Options(), as_progress(progress)
+    job = _Job(
+        model, key, request, ops, options, progress, checkpoint, writes, clear_devices, simplify
+    )
     try:
         with transforming(model, ops, result="GraphDef") as draft:
-            frozen = _freeze(job, draft.graph, checkpoint, clear_devices, simplify)
+            frozen = _freeze(job, draft.graph)
         return frozen.finish()
     except Error as error:
         is_of_signature = key is not None and (request.signature or not request.outputs)
@@ -197,6 +213,7 @@ class _Frozen(NamedTuple):
     interface: Interface
     values: Mapping[Node, Any]
     variables: dict[str, str]
+    state_keys: dict[str, tuple[str, str]]
     checkpoint: Variables
     kept_calls: list[KeptCall]
     ops_before: Mapping[str, int] | None
@@ -206,6 +223,7 @@ class _Frozen(NamedTuple):
         values = {node.name: value for node, value in self.values.items()}
         retain(message.node, lambda node: node.name not in values)
         inputs, outputs = self.interface.tensors()
+        state = {name: (inputs[old], outputs[new]) for name, (old, new) in self.state_keys.items()}
         return FrozenGraph(
             message,
             values,
@@ -215,45 +233,40 @@ class _Frozen(NamedTuple):
             outputs,
             self.kept_calls,
             self.ops_before,
+            state,
         )
 
 
-def _freeze(
-    job: _Job, graph: Graph, checkpoint: Variables | None, clear_devices: bool, simplify: bool
-) -> _Frozen:
-    interface, parts = _prepare(job, graph), parts_of(job.model)
-    settable = graph.find(INPUT_OPS | VARIABLE_OPS)
-    flags = [node.name for node in settable if unchecked.output(node).dtype == DataType.DT_BOOL]
-    try:
-        handles = _pass_values(graph)
-    except VariableWritten as error:
-        raise FailedPreconditionError(f"{error}{_advice(job, interface, flags)}") from None
+def _freeze(job: _Job, graph: Graph) -> _Frozen:
+    parts = parts_of(job.model)
 
+    # 1. Inline the calls, and cut the graph down to what the outputs need.
+    interface = _prepare(job, graph)
+
+    # 2. Remove the writes, and pass each variable's value wherever its handle went.
+    handles, state_keys = _pass_variables(job, interface)
+
+    # 3. Put in what loading would give the variables and the tables.
+    checkpoint = job.checkpoint
     if checkpoint is None:
         needs_one = handles or graph.find("Mutable*Table*")
         checkpoint = job.model.variables if needs_one else Variables()
     state = ModelState(parts.meta_graph, graph_on(parts.graph, graph.ops), checkpoint)
-    restored = _make_constants(handles, state)
+    restored = make_constants(handles, state)
     tidy(graph, set(interface.nodes))
     freeze_tables(graph, state, parts.files, checkpoint)
     prune_graph(graph, interface.nodes)
     _check_self_contained(interface, state)
-    if clear_devices:
+
+    # 4. Give the graph its final form.
+    if job.clear_devices:
         passes.clear_devices(graph)
     name_after_keys(interface)
-
     stored = {n: locate(handles[n], at, checkpoint) for n, at in restored.items() if n in graph}
     variables = {node.name: place.key for node, place in stored.items()}
     kept_calls = interface.kept_calls or []
-    if not simplify:
-        return _Frozen(interface, stored, variables, checkpoint, kept_calls, None)
-    message = message_of(graph)
-    before = count_ops(message.node, message.library)
-    held = _simplify(interface, stored, checkpoint, job.options)
-    if kept_calls and "inline" not in job.options.skip:  # Some are gone or renamed.
-        noinline = job.options.ignore_noinline
-        kept_calls = passes.inline_calls(graph, ignore_noinline=noinline, for_inference=True)
-    return _Frozen(interface, held, variables, checkpoint, kept_calls, before)
+    frozen = _Frozen(interface, stored, variables, state_keys, checkpoint, kept_calls, None)
+    return _simplified(frozen, job.options) if job.simplify else frozen
 
 
 def _prepare(job: _Job, graph: Graph) -> Interface:
@@ -274,15 +287,20 @@ def _prepare(job: _Job, graph: Graph) -> Interface:
     return interface
 
 
-def _pass_values(graph: Graph) -> dict[Node, Handle]:
-    message = message_of(graph)
-    handles = {node: _handle(node.proto, message) for node in graph.find(VARIABLE_OPS)}
-    pass_values(graph, handles)
-    return handles
+def _pass_variables(job: _Job, interface: Interface) -> PassedVariables:
+    try:
+        return pass_variables(interface, job.writes)
+    except VariableWritten as error:
+        raise FailedPreconditionError(
+            f"{error}. {_advice(job, interface)}. Or give writes='expose' (--writes expose) to "
+            "pass the variable in and out, or writes='drop' (--writes drop) to keep its saved value"
+        ) from None
 
 
-def _advice(job: _Job, interface: Interface, flags: list[str]) -> str:
+def _advice(job: _Job, interface: Interface) -> str:
     """Return a sentence that names the switches behind which all writes are, or else what to do."""
+    settable = interface.graph.find(INPUT_OPS | VARIABLE_OPS)
+    flags = [node.name for node in settable if unchecked.output(node).dtype == DataType.DT_BOOL]
     keys = {value.producer.name: key for key, value in interface.inputs.items()}
     names = [keys.get(flag, flag) for flag in flags]
     tries = [{name: value} for value in (False, True) for name in names[:_MOST_FLAGS]]
@@ -290,45 +308,23 @@ def _advice(job: _Job, interface: Interface, flags: list[str]) -> str:
         tries.append(dict.fromkeys(names, False))
     for values in tries:
         request = job.request._replace(values=job.request.values | values)
-        graph = graph_of(job.model, job.ops)
+        trial = job._replace(request=request, progress=as_progress(None))
         try:
-            _prepare(job._replace(request=request, progress=as_progress(None)), graph)
-            _pass_values(graph)
+            pass_variables(_prepare(trial, graph_of(job.model, job.ops)), "refuse")
         except Error:
             continue
         options = " ".join(f"--set {name}={value}" for name, value in values.items())
-        return f". The write is behind a switch: give values={values} ({options})"
+        return f"The write is behind a switch: give values={values} ({options})"
     if interface.key is None:
-        return ". Name outputs that come before the write, with outputs= (--to)"
-    return ". Export a signature that only reads it"
+        return "Name outputs that come before the write, with outputs= (--to)"
+    return "Export a signature that only reads it"
 
 
-def _make_constants(variables: Iterable[Node], state: ModelState) -> dict[Node, Restored]:
-    """Turn variables into constants, and return those whose values are still in the checkpoint."""
-    restored = {}
-    for node in variables:
-        item = state.item(node)
-        if item is None or item.origin is None:
-            raise NotFoundError(
-                f"the variable {node.name!r} has no value: loading neither restores nor sets "
-                "it. Save the model again with that variable"
-            )
-        unchecked.set_op(node, "Const")
-        unchecked.set_inputs(node, (), ())
-        node.proto.CopyFrom(pb.NodeDef(name=node.name, op="Const"))
-        if isinstance(item.origin, Restored):
-            restored[node] = item.origin
-            continue
-        tensor = constant_of(item.origin, f"the variable {node.name!r}")
-        node.proto.attr["dtype"].type = tensor.dtype
-        node.proto.attr["value"].tensor.CopyFrom(tensor)
-    return restored
-
-
-def _simplify(
-    interface: Interface, stored: Mapping[Node, Stored], checkpoint: Variables, options: Options
-) -> dict[Node, Any]:
-    """Simplify the graph, and return the values that it lacks. A weight is read only if needed."""
+def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
+    """Simplify a frozen graph. A large weight is read only if a pass needs it."""
+    interface, stored, checkpoint = frozen.interface, frozen.values, frozen.checkpoint
+    message = message_of(interface.graph)
+    ops_before = count_ops(message.node, message.library)
     constants, readers = Constants(), {}
     for node, place in stored.items():
         read = functools.partial(read_array, place, checkpoint)
@@ -339,20 +335,13 @@ def _simplify(
             constants.write(node, read())
     constants.room = 0
     interface.simplify(options._replace(is_inlined=True), constants)
-    return {n: stored[n] if v is readers.get(n) else v for n, v in constants.aside.items()}
-
-
-def _handle(node: pb.NodeDef, graph: pb.GraphDef) -> Handle:
-    if "dtype" not in node.attr or "shape" not in node.attr:
-        raise InvalidArgumentError(f"the variable {node.name!r} has no dtype or no shape")
-    shape = read_shape(node.attr["shape"].shape)
-    is_old = node.op == "Variable" or not knows_scalars(graph.versions.producer)
-    return Handle(
-        node.name,
-        as_data_type(node.attr["dtype"].type),
-        TensorShape(None) if is_old and shape.rank == 0 else shape,
-        is_ref=node.op != "VarHandleOp",
-    )
+    values = {n: stored[n] if v is readers.get(n) else v for n, v in constants.aside.items()}
+    kept_calls = frozen.kept_calls
+    if kept_calls and "inline" not in options.skip:  # Some are gone or renamed.
+        kept_calls = passes.inline_calls(
+            interface.graph, ignore_noinline=options.ignore_noinline, for_inference=True
+        )
+    return frozen._replace(values=values, kept_calls=kept_calls, ops_before=ops_before)
 
 
 def _check_self_contained(interface: Interface, state: ModelState) -> None:

@@ -1,0 +1,62 @@
+"""A variable's value after a write, computed by pure ops from its value before."""
+
+from __future__ import annotations
+
+import re
+
+from tfmsg.graph import Graph, Node, Value
+
+_SCATTER = re.compile(r"Scatter(?P<nd>Nd)?(?P<how>Update|Add|Sub|Min|Max)")
+_SLICE_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
+_SAMPLES_PER_SKIP = 256  # What a tf.random.Generator reserves for each number that it draws.
+
+
+def updated_value(write: Node) -> Value | None:
+    """Return what a write leaves in its variable, or None if no pure op computes that.
+
+    The write's first input must already be the variable's value, in place of its handle.
+    """
+    graph, (old, *operands) = write.graph, write.inputs
+    kind = write.op.removeprefix("Resource").removesuffix("VariableOp")
+    if kind == "Assign":
+        return operands[0]
+    if kind == "AssignAdd":
+        return _add(graph, "AddV2", old, *operands)
+    if kind == "AssignSub":
+        return _add(graph, "Sub", old, *operands)
+    if kind == "StridedSliceAssign":
+        masks = {name: write.attrs[name] for name in _SLICE_MASKS}
+        return graph.add("TensorStridedSliceUpdate", old, *operands, attrs=masks).outputs[0]
+    if kind == "RngReadAndSkip":
+        return _skipped(graph, old, delta=operands[1])
+    if scatter := _SCATTER.fullmatch(kind):
+        indices, updates = operands if scatter["nd"] else _as_rows(graph, old, *operands)
+        return _add(graph, f"TensorScatter{scatter['how']}", old, indices, updates)
+    return None
+
+
+def _as_rows(graph: Graph, old: Value, indices: Value, updates: Value) -> tuple[Value, Value]:
+    """Return a scatter's indices as a column, and its updates, maybe a scalar, as rows."""
+
+    def gathered_shape(rows: Value) -> Value:
+        return _add(graph, "Shape", _add(graph, "GatherV2", old, rows, 0))
+
+    flat = _add(graph, "Reshape", indices, [-1])
+    updates = _add(graph, "BroadcastTo", updates, gathered_shape(indices))
+    column = _add(graph, "ExpandDims", flat, 1)
+    return column, _add(graph, "Reshape", updates, gathered_shape(flat))
+
+
+def _skipped(graph: Graph, state: Value, delta: Value) -> Value:
+    """Return a Philox generator's next state: a 128-bit counter in two halves, and a key."""
+    low, high, key = graph.add("Unpack", state, num=3).outputs
+    count = graph.add("Cast", delta, DstT="int64")
+    new_low = _add(graph, "AddV2", low, _add(graph, "Mul", count, _SAMPLES_PER_SKIP))
+    # The halves are unsigned, so the low one overflows where it turns from negative to positive.
+    was_negative, is_positive = _add(graph, "Less", low, 0), _add(graph, "GreaterEqual", new_low, 0)
+    carry = graph.add("Cast", _add(graph, "LogicalAnd", was_negative, is_positive), DstT="int64")
+    return _add(graph, "Pack", new_low, _add(graph, "AddV2", high, carry), key)
+
+
+def _add(graph: Graph, op: str, *inputs: Value | Node | int | list[int]) -> Value:
+    return graph.add(op, *inputs).outputs[0]
