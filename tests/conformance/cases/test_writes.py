@@ -82,7 +82,7 @@ UNOBSERVED = {
 OBSERVED = {
     "next_call": lambda x, a, b: (y := x * a, a.assign(y[0]))[0],
     "this_call": lambda x, a, b: x * a.assign_add(b) * a.assign_sub(x[1]),
-    "through_another": lambda x, a, b: (y := x * b, b.assign(a), a.assign_add(x[0]))[0],
+    "through_another": lambda x, a, b: (x * b, b.assign(a), a.assign_add(x[0]))[0],
     "in_loop": lambda x, a, b: repeat(3, lambda y: y + a.assign_add(y[0] * 0.1), x) + a,
     "in_one_branch": lambda x, a, b: (
         tf.cond(positive(x), lambda: x * a.assign_add(b), lambda: x * b) + a
