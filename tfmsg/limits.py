@@ -45,6 +45,9 @@ MAX_INLINED_NODES = 10_000_000
 MAX_INFERENCE_VISITS = 100
 """Times that shape inference visits a node, on average. Further calls and loops stay unknown."""
 
+MAX_REWRITES_PER_NODE = 100
+"""Replacements for each node, on average, after which rules are taken to undo each other."""
+
 MAX_FOLDED_BYTES = 2**26
 """What the outputs of one node may take for it to be evaluated while folding constants."""
 

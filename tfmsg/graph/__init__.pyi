@@ -13,6 +13,16 @@ from ._current import (
     current_builder as current_builder,
 )
 from ._graph import Graph as Graph, graph_on as graph_on
+from ._guards import (
+    Guards as Guards,
+    NodeTest as NodeTest,
+    changes_something as changes_something,
+    is_impure as is_impure,
+    must_run as must_run,
+    overwritten_nodes as overwritten_nodes,
+    readers_of_mutable_memory as readers_of_mutable_memory,
+    works_in_place as works_in_place,
+)
 from ._interface import (
     Kept as Kept,
     Outputs as Outputs,
@@ -67,6 +77,7 @@ from ._references import (
     registered_gradients_of as registered_gradients_of,
     string_attr as string_attr,
 )
+from ._rewriter import Replacement as Replacement, Rewriter as Rewriter, Rule as Rule
 from ._sharing import frame_name as frame_name, keep_apart as keep_apart, shared_name as shared_name
 from ._types import (
     default_attrs as default_attrs,

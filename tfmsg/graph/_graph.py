@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from tfmsg.files import PathLike
+    from tfmsg.graph._rewriter import Rule
     from tfmsg.models import Source
     from tfmsg.tensors import DataTypeLike, ShapeLike, TensorShape
 
@@ -74,6 +75,7 @@ class Graph:
         self._counters: dict[str, int] = {}
         self._has_levels = False
         self._scopes: Scopes | None = None
+        self._added: list[Node] | None = None  # While a rule runs, the nodes that it adds.
         # What the message does not show yet.
         self._rewired: dict[Node, None] = {}
         self._is_reordered = False
@@ -219,6 +221,40 @@ class Graph:
             nodes: The nodes to remove, which may use each other.
         """
         _edits.remove(self, [self._own_node(node) for node in nodes])
+
+    def rewrite(
+        self,
+        *rules: Rule,
+        op: str | Iterable[str] | None = None,
+        once: bool = False,
+        exact: bool = False,
+    ) -> int:
+        """Apply rules to the graph and its functions until nothing changes.
+
+        A rule takes a Value and returns None, or what replaces it: a Value; or for the whole node a
+        Node, or a tuple with a Value for each output (None for an unused one). The replacement
+        takes over the name, the uses, the control edges, the device and the TensorFlow 1 loop and
+        branch. Nodes that are no longer needed go, unless they have a side effect. A rule that
+        only sets attrs returns the value that it was given.
+
+        Args:
+            rules: The rules. For each node, the first one that does not return None is applied.
+            op: Give the rules only nodes with this op, or these, and read no other function.
+            once: Give the rules each present node once, and none that they add.
+            exact: Promise that each replacement has the type, shape and contents of the old value.
+                Then nothing is checked, and all recorded shapes stay.
+
+        Returns:
+            The number of replacements.
+
+        Raises:
+            InvalidArgumentError: A replacement does not fit. Earlier replacements stay.
+            FailedPreconditionError: The rules undo each other, and so would never end.
+        """
+        from tfmsg.graph._rewrite import rewrite  # Reading a graph does not need it.
+
+        ops = None if op is None else frozenset(as_names(op, "op"))
+        return rewrite(self, rules, ops, once=once, exact=exact)
 
     def cleanup(self) -> None:
         """Remove the nodes and functions that no output needs, and put each node after its inputs.
@@ -382,6 +418,8 @@ class Graph:
         self._named[node._name], self._nodes[node], self._is_reordered = node, None, True
         self._colocation.add(node)
         self._library._note_calls(node)
+        if self._added is not None:
+            self._added.append(node)
         return node
 
     def _attach_copy(self, proto: pb.NodeDef, name: str | None) -> Node:

@@ -116,10 +116,17 @@ class Outputs(MutableMapping[str, "Value"]):
 
 
 class Kept(NamedTuple):
-    """The nodes of one body, and the functions, that must stay though no output needs them."""
+    """What something outside one body relies on, whether or not an output needs it.
+
+    Attributes:
+        nodes: The nodes that must stay, under their names.
+        functions: The functions that must stay.
+        fed: The tensors that a caller may feed.
+    """
 
     nodes: Iterable[Node] = ()
     functions: Iterable[str] = ()
+    fed: Iterable[Value] = ()
 
 
 Keeper = Callable[["Graph", set[Node]], Kept]

@@ -149,6 +149,30 @@ def set_op(node: Node, op: str, keep: Iterable[str] = (), **types: int) -> None:
         node._graph._rewired.update(dict.fromkeys(node.successors))
 
 
+def add_variant(
+    node: Node, op: str, inputs: Iterable[Value], keep: Iterable[str] = (), **types: int
+) -> Node:
+    """Add a copy of the node with another op and these inputs. For its attrs, see `set_op`."""
+    variant = add(node._graph, node._proto, inputs)
+    variant._proto.attr.pop("_output_shapes", None)
+    set_op(variant, op, keep, **types)
+    return variant
+
+
+def swap_definitions(first: Node, second: Node) -> None:
+    """Exchange the ops, attrs and devices of two nodes. Each keeps its name and its edges."""
+    first._proto, second._proto = second._proto, first._proto
+    graph = first._graph
+    for node in first, second:
+        node._proto.name, node._op = node._name, node._proto.op
+        graph._colocation.add(node)
+        graph._library._note_calls(node)
+        graph._rewired[node] = None
+        note_change(node)
+        if graph._function is not None:  # There, inputs name the output args of the op.
+            graph._rewired.update(dict.fromkeys(node.successors))
+
+
 def make_identity(node: Node, types: Sequence[int]) -> None:
     """Turn the node into one that passes on inputs of these types: a NoOp, if there are none."""
     attrs = node._proto.attr

@@ -5,9 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Container
 
-from tfmsg.graph import Graph, Node, reorder, sorted_nodes, unchecked
+from tfmsg.graph import (
+    Graph,
+    Guards,
+    Node,
+    NodeTest,
+    changes_something,
+    reorder,
+    sorted_nodes,
+    unchecked,
+)
 from tfmsg.ops import CALLING_OPS, CHECK_OPS, FLOW_OPS, IN_PLACE_OPS
-from tfmsg.passes._guards import Guards, NodeTest, changes_something
 
 _INERT_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp", "Placeholder"})
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tfmsg.graph import Node, unchecked
+from tfmsg.graph import Guards, Node, unchecked
 from tfmsg.ops import ENTER_OPS, MERGE_OPS
-from tfmsg.passes._guards import Guards
 from tfmsg.passes._simplify._sweep import Sweep
 
 

@@ -18,12 +18,13 @@ from tfmsg.graph import (
     forget_shapes,
     gradients_of,
     message_of,
+    overwritten_nodes,
     recorded_shape,
     unchecked,
     upstream,
+    works_in_place,
 )
 from tfmsg.ops import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, INPUT_OPS, VARIABLE_OPS
-from tfmsg.passes._guards import overwritten_nodes, works_in_place
 from tfmsg.passes._inline import inline_calls
 from tfmsg.passes._inline._plan import differentiated_functions
 from tfmsg.passes._simplify._asserts import remove_asserts

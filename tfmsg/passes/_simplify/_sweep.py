@@ -6,15 +6,18 @@ import functools
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfmsg.graph import Node, Value, sorted_nodes, unchecked
-from tfmsg.ops import INPUT_OPS, SWITCH_OPS
-from tfmsg.passes._guards import (
+from tfmsg.graph import (
     Guards,
+    Node,
     NodeTest,
+    Value,
     changes_something,
     is_impure,
     readers_of_mutable_memory,
+    sorted_nodes,
+    unchecked,
 )
+from tfmsg.ops import INPUT_OPS, SWITCH_OPS
 from tfmsg.passes._simplify._options import Names
 from tfmsg.schema import pb
 

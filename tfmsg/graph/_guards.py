@@ -6,8 +6,11 @@ A pass may move or drop an edge only if all of that still comes before the edge'
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable
+from typing import TYPE_CHECKING
 
-from tfmsg.graph import Graph, Node, Value, callees, passings_of, sorted_nodes
+from tfmsg.graph._calls import callees, passings_of
+from tfmsg.graph._order import sorted_nodes
+from tfmsg.graph._value import Value
 from tfmsg.ops import (
     BACK_EDGE_OPS,
     CHECK_OPS,
@@ -20,6 +23,10 @@ from tfmsg.ops import (
     VIEW_OPS,
     has_effect,
 )
+
+if TYPE_CHECKING:
+    from tfmsg.graph._graph import Graph
+    from tfmsg.graph._node import Node
 
 GuardSet = frozenset[Hashable]
 
@@ -56,6 +63,11 @@ class NodeTest:
 def changes_something(node: Node) -> bool:
     """Return whether running the node's op may have an effect."""
     return has_effect(node.op_def)
+
+
+def must_run(node: Node) -> bool:
+    """Return whether the node's op is run for more than its outputs: for an effect, or to check."""
+    return node.op in CHECK_OPS or changes_something(node)
 
 
 def is_impure(node: Node) -> bool:

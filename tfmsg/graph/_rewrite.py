@@ -1,0 +1,110 @@
+"""`graph.rewrite`: find what must stay in each body, and give that body to a Rewriter."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tfmsg.errors import WrongTypeError
+from tfmsg.graph import unchecked
+from tfmsg.graph._guards import overwritten_nodes
+from tfmsg.graph._interface import Kept
+from tfmsg.graph._lookup import bodies_with
+from tfmsg.graph._recorded import recorded_shape
+from tfmsg.graph._rewriter import Rewriter, Rule
+from tfmsg.ops import IN_PLACE_OPS, INPUT_OPS
+from tfmsg.schema import pb
+from tfmsg.tensors import write_shape
+
+if TYPE_CHECKING:
+    from tfmsg.graph._graph import Graph
+    from tfmsg.graph._node import Node
+    from tfmsg.graph._value import Value
+
+
+def rewrite(
+    graph: Graph,
+    rules: Sequence[Rule],
+    ops: Collection[str] | None = None,
+    *,
+    once: bool = False,
+    exact: bool = False,
+) -> int:
+    """Apply the rules to a graph and its functions, or to one function. See `Graph.rewrite`."""
+    for rule in rules:
+        if not callable(rule):
+            raise WrongTypeError(f"a rule must be a function of a Value, not {type(rule).__name__}")
+    total, done = 0, set[str | None]()
+    has_in_place_ops = _has_ops(graph, IN_PLACE_OPS)
+    while bodies := [body for body in _bodies(graph, ops) if body.name not in done]:
+        for body in bodies:
+            done.add(body.name)
+            if ops is not None and not any(node._op in ops for node in body._nodes):
+                continue
+            with rewriter_for(body, has_in_place_ops=has_in_place_ops, exact=exact) as rewriter:
+                total += rewriter.run_once(rules, ops) if once else rewriter.run(rules, ops)
+        if once:  # Otherwise, go on with the functions that rules have added.
+            break
+    return total
+
+
+def _bodies(graph: Graph, ops: Collection[str] | None) -> list[Graph]:
+    if graph.name is not None:
+        return [graph]
+    return graph.bodies() if ops is None else bodies_with(graph, ops)
+
+
+def _has_ops(graph: Graph, ops: Collection[str]) -> bool:
+    return any(node._op in ops for body in bodies_with(graph, ops) for node in body._nodes)
+
+
+@contextlib.contextmanager
+def rewriter_for(body: Graph, *, has_in_place_ops: bool, exact: bool) -> Iterator[Rewriter]:
+    """Give a Rewriter that minds the body's inputs and outputs, and all that its model names."""
+    keeper = body._library._keeper
+    kept = Kept() if keeper is None else keeper(body, set())
+    named, fed = list(kept.nodes), list(kept.fed)
+    if body.name is None:
+        fed += body.inputs.values()
+        named += [value._producer for value in fed]
+        named += [result._inputs[0]._producer for result in body._held_results]
+        named += [node for node in body._nodes if not node.is_used]  # Each may be fetched.
+    with _hidden(fed) as screens:
+        overwritten = overwritten_nodes(body) if has_in_place_ops else set()
+        pinned = {source for screen in screens for source in (screen, *screen.predecessors)}
+        yield Rewriter(
+            body,
+            named=named,
+            pinned=pinned,
+            feedable=pinned,
+            overwritten=overwritten,
+            exact=exact,
+        )
+
+
+@contextlib.contextmanager
+def _hidden(fed: Iterable[Value]) -> Iterator[list[Node]]:
+    """Put a PlaceholderWithDefault after each computed tensor that a caller may feed.
+
+    While the block runs, no pattern can then match the op or the constant behind it.
+    """
+    screens = []
+    for value in dict.fromkeys(fed):
+        node = value._producer
+        if node._op in INPUT_OPS or not value.dtype or value.is_reference:
+            continue
+        proto = pb.NodeDef(name=f"{node._name}/fed", op="PlaceholderWithDefault")
+        proto.attr["dtype"].type = value.dtype
+        write_shape(recorded_shape(value), proto.attr["shape"].shape)
+        uses = [use for use in value._uses if use[0] in node._graph]
+        screens.append(unchecked.add(node._graph, proto, [value]))
+        for user, position in uses:
+            unchecked.set_input(user, position, screens[-1]._value(0))
+    try:
+        yield screens
+    finally:
+        for screen in screens:
+            unchecked.replace_all_uses_with(screen._value(0), screen._inputs[0])
+            unchecked.replace_control_uses(screen, screen.predecessors)
+            unchecked.remove(screen._graph, [screen])
