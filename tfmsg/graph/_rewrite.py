@@ -62,14 +62,14 @@ def _has_ops(graph: Graph, ops: Collection[str]) -> bool:
 @contextlib.contextmanager
 def rewriter_for(body: Graph, *, has_in_place_ops: bool, exact: bool) -> Iterator[Rewriter]:
     """Give a Rewriter that minds the body's inputs and outputs, and all that its model names."""
-    keeper = body._library._keeper
-    kept = Kept() if keeper is None else keeper(body, set())
-    named, fed = list(kept.nodes), list(kept.fed)
+    named: Iterable[Node] = _named_in_function(body)
+    fed: list[Value] = []
     if body.name is None:
-        fed += body.inputs.values()
-        named += [value._producer for value in fed]
-        named += [result._inputs[0]._producer for result in body._held_results]
-        named += [node for node in body._nodes if not node.is_used]  # Each may be fetched.
+        kept = _kept(body)
+        fed = [*kept.fed, *body.inputs.values()]
+        outputs = [result._inputs[0] for result in body._held_results]
+        unused = [node for node in body._nodes if not node.is_used]  # Each may be fetched.
+        named = [*kept.nodes, *unused, *(value._producer for value in (*fed, *outputs))]
     with _hidden(fed) as screens:
         overwritten = overwritten_nodes(body) if has_in_place_ops else set()
         pinned = {source for screen in screens for source in (screen, *screen.predecessors)}
@@ -81,6 +81,16 @@ def rewriter_for(body: Graph, *, has_in_place_ops: bool, exact: bool) -> Iterato
             overwritten=overwritten,
             exact=exact,
         )
+
+
+def _kept(body: Graph) -> Kept:
+    keeper = body._library._keeper
+    return Kept() if keeper is None else keeper(body, set())
+
+
+def _named_in_function(body: Graph) -> Iterator[Node]:
+    """Yield the nodes that the model names. It is only asked once a rule applies."""
+    yield from _kept(body).nodes
 
 
 @contextlib.contextmanager

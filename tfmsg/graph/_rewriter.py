@@ -95,7 +95,7 @@ class Rewriter:
         exact: bool = False,
     ) -> None:
         self.graph, self.pinned, self.changes = graph, set(pinned), 0
-        self._names = {node._name for node in named}
+        self._named = named
         self._feedable, self._overwritten, self._exact = feedable, overwritten, exact
         self.has_effect = NodeTest(changes_something)
         self._is_impure, self._must_run = NodeTest(is_impure), NodeTest(must_run)
@@ -106,6 +106,10 @@ class Rewriter:
     def must_stay(self, node: Node) -> bool:
         """Return whether the node's name is needed outside the body."""
         return node._name in self._names or node in self.pinned
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return {node._name for node in self._named}
 
     def is_impure(self, node: Node) -> bool:
         """Return whether it matters if or when the node runs."""
@@ -411,7 +415,7 @@ class Rewriter:
         return waits
 
     def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
-        """Return what a node must wait for, in place of taking these values or waiting for these."""
+        """Return what a node must wait for, in place of edges from these sources."""
         found: list[Node] = []
         for source in sources:
             node = _node_of(source)

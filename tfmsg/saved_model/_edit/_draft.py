@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tfmsg.checkpoint import Variables
-from tfmsg.errors import FailedPreconditionError
+from tfmsg.errors import Error, FailedPreconditionError
 from tfmsg.graph import (
     GRADIENT_OP_TYPE,
     Graph,
+    Kept,
     Node,
     bodies,
     edit_library,
+    find_value,
     graph_on,
     keep_functions,
     message_of,
     retain,
+    set_keeper,
     unchecked,
     upstream,
 )
 from tfmsg.ops import OpRegistry, free_name, producer, to_node_name
 from tfmsg.saved_model._edit._messages import rename_keys
 from tfmsg.saved_model._files import ModelFiles
-from tfmsg.saved_model._meta_graph import MetaGraph
+from tfmsg.saved_model._meta_graph import MetaGraph, tensor_names
 from tfmsg.saved_model._objects import ROOT
 from tfmsg.saved_model._state import ModelState
 from tfmsg.schema import DataType, pb
@@ -97,7 +101,28 @@ class Draft:
     @functools.cached_property
     def graph(self) -> Graph:
         """The main graph and its functions. It is read on first use."""
-        return graph_on(self._graph_def, self.ops)
+        graph = graph_on(self._graph_def, self.ops)
+        set_keeper(graph, lambda body, _: self.kept(body))
+        return graph
+
+    def kept(self, body: Graph, except_outputs: Container[str] = ()) -> Kept:
+        """Return all that the model names in a body, but for these tensors of its signatures."""
+        if body.name is not None:
+            tensors = self.objects.captured_tensors()
+            names = [name for function, name in tensors if function == body.name]
+            return Kept([body[name] for name in map(producer, names) if name in body])
+        names = [
+            mention.name
+            for mention in self.meta_graph.named_tensors()
+            if mention.kind != "signature" or mention.name not in except_outputs
+        ]
+        nodes = [body[name] for name in map(producer, names) if name in body]
+        fed = []
+        for signature in self.meta_graph.signatures().values():
+            for name in tensor_names(*signature.inputs.values()):
+                with contextlib.suppress(Error):  # `check` reports a name that the graph lacks.
+                    fed.append(find_value(body, name))
+        return Kept(nodes, self.objects.named_functions(), fed)
 
     @property
     def has_graph(self) -> bool:

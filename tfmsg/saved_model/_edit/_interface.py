@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tfmsg.errors import Error, FailedPreconditionError
 from tfmsg.graph import Graph, Kept, Node, Outputs, Value, set_keeper
-from tfmsg.ops import producer
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._signatures import signature_values
 from tfmsg.saved_model._edit._wrapper import describe_tensor
@@ -109,24 +108,16 @@ class EditedInterface:
 
     def _kept(self, body: Graph, needed: set[Node]) -> Kept:
         """Return all that the model names in a body, for `cleanup`."""
-        meta_graph = self._draft.meta_graph
         if body.name is not None:
-            tensors = meta_graph.objects.captured_tensors()
-            names = [name for function, name in tensors if function == body.name]
-            return Kept([body[name] for name in map(producer, names) if name in body])
+            return self._draft.kept(body)
         moved = {
             v.name
             for side in self._sides or ()
             for v in side.before.values()
             if side.role == "output"
         }
-        names = [
-            m.name
-            for m in meta_graph.named_tensors()
-            if m.kind != "signature" or m.name not in moved
-        ]
-        nodes = [body[name] for name in map(producer, names) if name in body]
-        return Kept(nodes + self._draft.state().implied_steps, meta_graph.objects.named_functions())
+        kept = self._draft.kept(body, except_outputs=moved)
+        return kept._replace(nodes=[*kept.nodes, *self._draft.state().implied_steps])
 
 
 def _set_tensor(infos: Mapping[str, pb.TensorInfo], key: str, value: Value) -> None:
