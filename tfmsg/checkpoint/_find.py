@@ -129,18 +129,31 @@ def _recorded_prefix(folder: Place, recorded: str) -> Place | None:
     if "://" not in recorded and (name := relative_name(recorded)):
         return folder / name
     moved = _moved_prefix(folder, path)
-    if not isinstance(folder, Path) or not _is_at_hand(folder / f"{recorded}.index"):
+    if not isinstance(folder, Path):
+        return moved
+    if not (files := _identifying_files(folder / recorded)):
         return moved
     original = real((folder / recorded).parent) / path.name
     if original.is_relative_to(real(folder)):
         return folder / original.relative_to(real(folder))
-    # An index holds the checksum of every tensor, so equal indexes mean equal checkpoints.
-    if exists(_index_of(moved)) and filecmp.cmp(f"{moved}.index", f"{original}.index", False):
+    copies = {file: Path(str(moved.parent), file.name) for file in files}
+    if all(copy.is_file() and filecmp.cmp(file, copy, False) for file, copy in copies.items()):
         return moved
     raise FailedPreconditionError(
         f"{folder / _STATE_FILE} names {original}, which is outside its folder; "
         "name that checkpoint, or one in the folder"
     )
+
+
+def _identifying_files(prefix: Path) -> list[Path]:
+    """Return the files that are equal only for equal checkpoints, as far as they are at hand.
+
+    That is the index, which holds the checksum of every tensor, or all files of a V1 checkpoint.
+    """
+    if _is_at_hand(index := Path(f"{prefix}.index")):
+        return [index]
+    files = (prefix.parent / file.name for file in v1_files(prefix))
+    return list(filter(_is_at_hand, files))
 
 
 def _is_at_hand(file: Path) -> bool:
@@ -180,9 +193,17 @@ def v1_checkpoint(prefix: Place) -> Place | None:
 
     The prefix may also be one of its shards, or the pattern for them that a Saver records.
     """
-    pattern = re.escape(_V1_SHARD.sub("", prefix.name)) + r"(-00000-of-\d{5})?"
-    files = children(prefix.parent) if can_list(prefix) else [prefix]
-    return next((f for f in files if re.fullmatch(pattern, f.name) and is_table(f)), None)
+    # A prefix that was saved again, on more devices or on fewer, has several sets of shards.
+    if exists(first := v1_files(prefix)[0]) and first.is_file() and is_table(first):
+        return first
+    if _V1_SHARD.search(prefix.name) or not can_list(prefix):
+        return None
+    pattern = re.escape(prefix.name) + r"-00000-of-\d{5}"
+    found = [f for f in children(prefix.parent) if re.fullmatch(pattern, f.name) and is_table(f)]
+    if len(found) > 1:
+        names = ", ".join(sorted(file.name for file in found))
+        raise InvalidArgumentError(f"{prefix} has several sets of shards; name one: {names}")
+    return found[0] if found else None
 
 
 def v1_files(file: Place) -> list[Place]:

@@ -96,3 +96,15 @@ def test_an_edit_reaches_both_copies(network):
     model.save("edited")
     assert_allclose(kernels("edited"), [ones, ones])
     assert_served("edited", X @ ones + network.weights[1].numpy())
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_copies_that_are_both_used_are_merged_only_if_nothing_writes_one(is_written):
+    original, copy = tf.Variable(1.0, name="w"), tf.Variable(1.0, name="w")
+    root = tf.__internal__.tracking.AutoTrackable()
+    root.variables, root._all_variables = [original], [copy]
+    serve = traced(lambda x: {"y": x * (copy.assign_add(1.0) if is_written else copy) + original})
+    tf.saved_model.save(root, "model", serve)
+    tfmsg.slim("model").save("slim")
+    assert served("slim", X) == served("model", X)
+    assert len(tfmsg.list_variables("slim")) == (2 if is_written else 1)

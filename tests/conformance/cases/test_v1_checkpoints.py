@@ -143,3 +143,27 @@ def test_a_missing_shard_is_named():
     Path("run/model.ckpt-7-00001-of-00002").unlink()
     with pytest.raises(tfmsg.Error, match="00001-of-00002"):
         tfmsg.load_checkpoint("run")
+
+
+def save_value(path, value):
+    Path(path).parent.mkdir(exist_ok=True)
+    tf.raw_ops.Save(filename=path, tensor_names=[Path(path).name[:7]], data=[value])
+
+
+def test_the_shards_of_an_earlier_save_are_not_taken():
+    save_value("run/m-00000-of-00001", 1.0)
+    save_value("run/m-00000-of-00002", 2.0)
+    save_value("run/m-00001-of-00002", 3.0)
+    Path("run/checkpoint").write_text('model_checkpoint_path: "m-?????-of-00002"')
+    for path in "run", "run/m-00001-of-00002":
+        assert dict(tfmsg.load_checkpoint(path)) == {"m-00000": 2, "m-00001": 3}
+    with pytest.raises(tfmsg.InvalidArgumentError, match="several sets of shards"):
+        tfmsg.load_checkpoint("run/m")
+
+
+def test_a_namesake_does_not_stand_for_the_checkpoint_that_the_state_file_names():
+    save_value("first/m", 1.0)
+    save_value("second/m", 2.0)
+    Path("second/checkpoint").write_text(f'model_checkpoint_path: "{Path("first/m").absolute()}"')
+    with pytest.raises(tfmsg.FailedPreconditionError, match="outside its folder"):
+        tfmsg.load_checkpoint("second")

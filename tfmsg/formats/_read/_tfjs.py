@@ -71,10 +71,10 @@ def read_table_initializer(file: Place) -> TableInitializer | None:
         if not _has_initializer(document):
             return None
         graph = _read(pb.GraphDef, document["modelInitializer"])
-        made = _tables((document.get("initializerSignature") or {}).get("outputs"))
-        fed = _tables((_signature(document) or {}).get("inputs"))
-        makers = {each["resourceId"]: producer(each["name"]) for each in made.values()}
-        feeds = {producer(each["name"]): makers[each["resourceId"]] for each in fed.values()}
+        made = _resource_ids((document.get("initializerSignature") or {}).get("outputs"))
+        fed = _resource_ids((_signature(document) or {}).get("inputs"))
+        makers = {resource: node for node, resource in made.items()}
+        feeds = {node: makers[resource] for node, resource in fed.items()}
         weights = Shards(document.get("weightsManifest") or [], file)
     except (AttributeError, KeyError, TypeError, ValueError, DecodeError) as error:
         raise DecodeError(f"{file} has a damaged modelInitializer ({error!r:.100})") from None
@@ -93,6 +93,12 @@ def _tables(tensors: dict[str, Any] | None) -> dict[str, Any]:
     return {
         key: each for key, each in (tensors or {}).items() if each.get("resourceId") is not None
     }
+
+
+def _resource_ids(tensors: dict[str, Any] | None) -> dict[str, Any]:
+    """Return each table's id by the name of its node. A tensor without a name has its key's."""
+    tables = _tables(tensors).items()
+    return {producer(each.get("name") or key): each["resourceId"] for key, each in tables}
 
 
 def _read(cls: Any, value: Any) -> Any:
