@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import tfmsg
-from benchmarks.harness import Row, best_of, resnet50, run_process
+from benchmarks.harness import Row, best_of, cpu_times, resnet50, run_process
 from tfmsg.schema import pb
 
 _CALLS = 1000
@@ -17,6 +17,12 @@ message = tfmsg.TensorProto() if sys.argv[1] == "facade" else tfmsg.TensorProto(
 for _ in range(int(sys.argv[2])):
     message.Clear()
     message.ParseFromString(data)
+"""
+_MOVE = """
+import sys, tfmsg
+meta_graph = tfmsg.SavedModel.FromString(open(sys.argv[1], "rb").read()).mutable_meta_graphs(0)
+for _ in range(int(sys.argv[2])):
+    meta_graph.set_allocated_graph_def(meta_graph.release_graph_def())
 """
 
 
@@ -29,6 +35,28 @@ def _per_call(ours: str, peer: str, **names: Any) -> list[float]:
 def _growth(flavour: str) -> float:
     peaks = [run_process([sys.executable, "-c", _REUSE, flavour, n])[1] for n in (0, 1000)]
     return max(peaks[1] - peaks[0], 0.1)
+
+
+def _construction_row() -> Row:
+    def build(node_def: Any, attr_value: Any) -> None:
+        for i in range(_CALLS):
+            attr = {"T": attr_value(type=1 + i % 9), "N": attr_value(i=i)}
+            node_def(name=f"node_{i}", op="AddN", input=[f"a_{i}", f"b_{i}"], attr=attr)
+
+    ours, peer = cpu_times(
+        lambda: build(tfmsg.NodeDef, tfmsg.AttrValue),
+        lambda: build(pb.NodeDef, pb.AttrValue),
+        rounds=30,
+        calls=_CALLS,
+    )
+    return Row("`NodeDef(name=..., attr=...)`, with two new AttrValues", ours, peer, within=4)
+
+
+def _moving_row() -> Row:
+    command = [sys.executable, "-c", _MOVE, resnet50() / "saved_model.pb"]
+    moved, unmoved = (run_process([*command, rounds])[1] for rounds in (100, 0))
+    job = "Peak memory after moving ResNet50's graph out and in 100 times, against never"
+    return Row(job, moved, unmoved, "MiB", within=3)
 
 
 def rows() -> Iterator[Row]:
@@ -78,5 +106,7 @@ def rows() -> Iterator[Row]:
         rounds=100,
     )
     yield Row("Look up an attr in each of them", ours, peer)
+    yield _construction_row()
+    yield _moving_row()
     job = "Memory added by 1,000 rounds of `Clear` and parsing 1 MB"
     yield Row(job, _growth("facade"), _growth("generated"), "MiB", gain=50)

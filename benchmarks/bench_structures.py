@@ -24,7 +24,12 @@ def rows() -> Iterator[Row]:
 
     our_values, their_values = decode(), [coder.decode_proto(message) for message in theirs]
     our_time, peer_time = best_of(decode, lambda: list(map(coder.decode_proto, theirs)), rounds=5)
-    yield Row(f"Decode {len(ours):,} structures", our_time, peer_time, gain=5)
+    yield Row(
+        f"Decode ResNet50's {len(ours):,} structures",
+        our_time,
+        peer_time,
+        gain=5,
+    )
     our_time, peer_time = best_of(
         lambda: list(map(tfmsg.encode_structure, our_values)),
         lambda: list(map(coder.encode_structure, their_values)),

@@ -1,5 +1,6 @@
 """Timing, and the rows of the result table."""
 
+import resource
 import subprocess
 import sys
 import time
@@ -81,12 +82,30 @@ def run_process(command: Sequence[object], *, ok: Container[int] = (0,)) -> tupl
     return float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def process_cpu_times(*commands: Sequence[object], rounds: int = 15) -> list[float]:
+    """The best CPU time in seconds of each whole process. They take turns."""
+
+    def measure(command: Sequence[object]) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    times = [[measure(command) for command in commands] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
 def resnet50() -> Path:
     """A tf_keras ResNet50 SavedModel with random weights, exported on first use."""
-    path = BUILD / "resnet50"
+    return exported("resnet50", _EXPORT_RESNET50)
+
+
+def exported(name: str, script: str) -> Path:
+    """The folder of a model, which `script` saves to its one argument on first use."""
+    path = BUILD / name
     if not path.exists():
         partial = path.with_suffix(".partial")
-        command = [sys.executable, "-c", _EXPORT_RESNET50, str(partial)]
+        command = [sys.executable, "-c", script, str(partial)]
         subprocess.run(command, check=True, capture_output=True)
         partial.rename(path)
     return path

@@ -1,12 +1,12 @@
 """CRC-32C, in the form that checkpoints and TFRecord files store."""
 
+import google_crc32c
+
 _MASK_DELTA = 0xA282EAD8
 
 
 def checksum(*parts: bytes | memoryview) -> int:
     """Return the checksum of the joined parts, masked as in LevelDB: rotated, plus a constant."""
-    import google_crc32c
-
     crc: int = 0
     for part in parts:
         crc = google_crc32c.extend(crc, part)

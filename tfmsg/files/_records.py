@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import io
 import itertools
 import struct
 import zlib
@@ -20,6 +22,8 @@ from tfmsg.files._outputs import check_not_archive, writing
 from tfmsg.files._paths import PathLike, as_path, reading
 
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+_FRAME_SIZE = _HEADER.size + _CHECKSUM.size
+_BATCH_SIZE = 2**16
 _WINDOW_BITS = {"zlib": zlib.MAX_WBITS, "gzip": zlib.MAX_WBITS + 16}
 _EITHER_FORMAT = zlib.MAX_WBITS + 32
 
@@ -98,53 +102,69 @@ def _holds_records(file: Path) -> bool:
 
 def encode_records(records: Iterable[bytes | Serializable]) -> Iterator[bytes]:
     """Yield the pieces of an uncompressed TFRecord file."""
+    batch: list[bytes] = []
+    size = 0
     for index, record in enumerate(records):
-        data = record.SerializeToString() if hasattr(record, "SerializeToString") else record
-        if not isinstance(data, bytes | bytearray | memoryview):
-            raise WrongTypeError(f"record {index} must be bytes or a message, not {brief(record)}")
-        data = bytes(data)
-        yield _HEADER.pack(len(data), _length_checksum(len(data)))
-        yield data
-        yield _CHECKSUM.pack(checksum(data))
+        data = record if type(record) is bytes else _as_bytes(record, index)
+        batch += _header(len(data)), data, _CHECKSUM.pack(checksum(data))
+        size += len(data) + _FRAME_SIZE
+        if size >= _BATCH_SIZE:
+            # Small records are quicker to write together, and a large one is not worth copying.
+            yield from batch if len(data) >= _BATCH_SIZE else [b"".join(batch)]
+            batch, size = [], 0
+    yield b"".join(batch)
+
+
+def _as_bytes(record: object, index: int) -> bytes:
+    data = record.SerializeToString() if hasattr(record, "SerializeToString") else record
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise WrongTypeError(f"record {index} must be bytes or a message, not {brief(record)}")
+    return bytes(data)
 
 
 def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
     """Yield the records of an uncompressed TFRecord file, which errors call `label`."""
-    stream, index, offset = _Stream(pieces), 0, 0
+    read, index, offset = _Stream(pieces).read, 0, 0
 
     def damaged(problem: str) -> DataLossError:
         return DataLossError(f"{label}: record {index}, at byte {offset:,}, {problem}")
 
-    while header := stream.read(_HEADER.size):
-        if len(header) < _HEADER.size:
-            raise damaged("is cut short")
-        if not _is_header(header):
+    while header := read(_HEADER.size):
+        length = _length_in(header)
+        if length is None:
+            if len(header) < _HEADER.size:
+                raise damaged("is cut short")
             advice = "; is this a TFRecord file?" if index == 0 else ""
             raise damaged(f"has a damaged length{advice}")
-        length = _HEADER.unpack(header)[0]
         if length > limits.MAX_MESSAGE_BYTES:
             raise ResourceExhaustedError(
                 f"{label}: record {index} has {length:,} bytes, more than "
                 "tfmsg.limits.MAX_MESSAGE_BYTES"
             )
-        data, stored = stream.read(length), stream.read(_CHECKSUM.size)
-        if len(stored) < _CHECKSUM.size:
-            raise damaged("is cut short")
+        data, stored = read(length), read(_CHECKSUM.size)
         if stored != _CHECKSUM.pack(checksum(data)):
-            raise damaged("does not match its checksum")
+            is_short = len(stored) < _CHECKSUM.size
+            raise damaged("is cut short" if is_short else "does not match its checksum")
         yield data
-        index, offset = index + 1, offset + _HEADER.size + length + _CHECKSUM.size
+        index += 1
+        offset += length + _FRAME_SIZE
 
 
-def _length_checksum(length: int) -> int:
-    return checksum(length.to_bytes(8, "little"))
+# Records that are small enough for their headers to take time have few lengths.
+@functools.lru_cache(maxsize=4096)
+def _header(length: int) -> bytes:
+    return _HEADER.pack(length, checksum(length.to_bytes(8, "little")))
+
+
+@functools.lru_cache(maxsize=4096)
+def _length_in(header: bytes) -> int | None:
+    """Return the length that a header gives, or None if it is cut short or damaged."""
+    length = int.from_bytes(header[:8], "little")
+    return length if header == _header(length) else None
 
 
 def _is_header(data: bytes) -> bool:
-    if len(data) < _HEADER.size:
-        return False
-    length, stored = _HEADER.unpack_from(data)
-    return bool(stored == _length_checksum(length))
+    return _length_in(bytes(data[: _HEADER.size])) is not None
 
 
 def _is_compressed(start: bytes) -> bool:
@@ -194,15 +214,17 @@ class _Stream:
     """Reads across pieces. It never allocates for bytes that a file only claims to have."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces, self._piece, self._offset = iter(pieces), b"", 0
+        self._pieces = iter(pieces)
+        self._piece = io.BytesIO()
 
     def read(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end."""
-        data = self._piece[self._offset : self._offset + size]
-        self._offset += len(data)
+        data = self._piece.read(size)
+        if len(data) == size:
+            return data
         parts, missing = [data], size - len(data)
         while missing and (piece := next(self._pieces, None)) is not None:
-            parts.append(piece[:missing])
-            self._piece, self._offset = piece, len(parts[-1])
-            missing -= self._offset
+            self._piece = io.BytesIO(piece)
+            parts.append(self._piece.read(missing))
+            missing -= len(parts[-1])
         return b"".join(parts)

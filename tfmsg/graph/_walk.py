@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tfmsg import messages
 from tfmsg._wording import suggestion
 from tfmsg.errors import NotFoundError
 from tfmsg.graph._leads import Leads
 from tfmsg.graph._references import INTERFACE, string_attr
-from tfmsg.messages import NodeDef, view
+from tfmsg.messages import view
 from tfmsg.ops import producer
 from tfmsg.schema import pb
 
@@ -78,9 +79,11 @@ class Visit:
         return self._node.op
 
     @property
-    def node(self) -> NodeDef:
+    def node(self) -> messages.NodeDef:
         """Read-only. If a model left the node's weights in its file, this reads them."""
-        return view(NodeDef, self._with_weights(self._node) if self._with_weights else self._node)
+        return view(
+            messages.NodeDef, self._with_weights(self._node) if self._with_weights else self._node
+        )
 
     @property
     def path(self) -> tuple[Call, ...]:

@@ -24,6 +24,8 @@ def unwrap(cls: type[M], value: object, what: str = "the message") -> M:
 
     `what` names the value in the error for another type.
     """
+    if type(value) is cls:
+        return value
     if not is_message(cls, value):
         expected = local_name(cls.DESCRIPTOR.full_name)
         raise WrongTypeError(f"{what} must be of type {expected}, not {type(value).__qualname__}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, OneofDescriptor
@@ -18,7 +18,7 @@ from tfmsg.messages._field import Accessors, Field
 from tfmsg.messages._handle import new_handle
 from tfmsg.messages._map import Map, MapField
 from tfmsg.messages._message import MessageLite
-from tfmsg.messages._repeated import repeated_accessors
+from tfmsg.messages._repeated import ListField, repeated_accessors
 from tfmsg.messages._singular import message_accessors, oneof_accessors, scalar_accessors
 from tfmsg.schema import (
     is_map,
@@ -98,25 +98,15 @@ def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -
         field = MapField(name, label, values, classes.get(values.message_type))
         field.keys = Field(name, f"a key of {label}", keys)
         accessors = container_accessors(field, Map)
+    elif is_repeated(descriptor):
+        field = ListField(name, label, descriptor, classes.get(descriptor.message_type))
+        accessors = repeated_accessors(field)
     else:
         field = Field(name, label, descriptor, classes.get(descriptor.message_type))
-        singular = message_accessors if field.is_message else scalar_accessors
-        accessors = (repeated_accessors if is_repeated(descriptor) else singular)(field)
-    field.assign = _assigner(field, accessors)
+        accessors = message_accessors(field) if field.is_message else scalar_accessors(field)
     cls._fields[name] = field
     setattr(cls, f"k{camel_case(name)}FieldNumber", Constant(descriptor.number))
     _add_accessors(cls, name, accessors)
-
-
-def _assigner(field: Field, accessors: Accessors) -> Callable[[Any, Any], object]:
-    if "mutable_{}" not in accessors:
-        return accessors["set_{}"]
-    mutable = accessors["mutable_{}"]
-    if isinstance(field, MapField):
-        return lambda message, value: mutable(message).update(value)
-    if "add_{}" in accessors:
-        return lambda message, value: mutable(message).CopyFrom(value)
-    return lambda message, value: mutable(message)._target.replace(field.check(value))
 
 
 def _add_oneof(cls: Any, oneof: OneofDescriptor) -> None:

@@ -10,16 +10,22 @@ A lock would slow every step into a sub-message. Instead, an entry is written or
 a check that it is still the one that was seen, with no call or allocation in between: CPython
 switches threads only at calls and loops and, in 3.11, in the garbage collection that an allocation
 may start.
+
+protobuf's upb runtime frees a tree's memory only as a whole, so a sub-message that is removed or
+overwritten stays allocated. Each root counts what was left behind in this way. When that outgrows
+the tree, the tree moves to a fresh copy, and its cells follow.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from weakref import ref
 
+from google.protobuf.message import EncodeError
+
 from tfmsg.messages._pointer import Unusable
-from tfmsg.wire import PURE_PYTHON_PROTOBUF
+from tfmsg.wire import PURE_PYTHON_PROTOBUF, copy_of
 
 if TYPE_CHECKING:
     from tfmsg.messages._arena import Arena
@@ -28,6 +34,9 @@ if TYPE_CHECKING:
 Key: TypeAlias = str | tuple[str, Any]
 
 FEW_CHILDREN = 64
+
+_LEAST_TO_RECLAIM = 2**18  # Serialized bytes. In memory, they take several times as much.
+_EMPTY_MESSAGE_BYTES = 32
 
 _STALE = Unusable(
     "this handle is stale: its field was cleared or replaced. Ask the parent for a new one"
@@ -43,6 +52,23 @@ def _find(message: Any, key: Key) -> Any:
     return container[index] if present else None
 
 
+def _weight(message: Any) -> int:
+    """Return a measure of the memory that a message takes."""
+    try:
+        return int(message.ByteSize()) + _EMPTY_MESSAGE_BYTES
+    except (EncodeError, ValueError):  # It is too large or too deep to serialize.
+        return 2**31
+
+
+class _Waste:
+    """What a tree has left behind since its memory was new."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.allowed = _LEAST_TO_RECLAIM
+        self.is_lent = False  # Whether a user may hold generated messages of the tree.
+
+
 class Cell:
     # No __init__: each access to a sub-message makes a cell, and the call would slow it by a fifth.
     __slots__ = (
@@ -55,6 +81,7 @@ class Cell:
         "owner",
         "parent",
         "sweep_at",
+        "waste",
     )
     message: Any
     parent: Cell | None
@@ -64,12 +91,15 @@ class Cell:
     cached_size: int | None
     owner: Arena | Literal["array", "elsewhere"] | None  # Only a root has one.
     sweep_at: int
+    waste: _Waste | None  # Set only on a root.
 
     @classmethod
     def root_of(cls, message: Any) -> Cell:
         cell = cls()
         cell.message, cell.key, cell.sweep_at = message, "", FEW_CHILDREN
-        cell.parent = cell.children = cell.handle = cell.cached_size = cell.owner = None
+        cell.parent = cell.children = cell.handle = cell.cached_size = cell.owner = cell.waste = (
+            None
+        )
         return cell
 
     def is_alive(self) -> bool:
@@ -82,8 +112,14 @@ class Cell:
             yield cell
             cell = cell.parent
 
+    def root(self) -> Cell:
+        cell = self
+        while cell.parent is not None:
+            cell = cell.parent
+        return cell
+
     def home_arena(self) -> Arena | None:
-        *_, root = self.ancestry()
+        root = self.root()
         return None if isinstance(root.owner, str) else root.owner
 
     def held(self, key: Key) -> Cell | None:
@@ -139,7 +175,10 @@ class Cell:
 
     def detach(self) -> None:
         """Become a root. The caller has taken the generated message out of its field."""
+        is_lent = self._tree_waste().is_lent
         self.unlink()
+        self.waste = _Waste()
+        self.waste.is_lent = is_lent
         if PURE_PYTHON_PROTOBUF:  # Or a later write would set the old parent's oneof again.
             self.message._SetListener(None)
 
@@ -147,7 +186,7 @@ class Cell:
         """Make every handle from here down raise, and let go of the content."""
         self.unlink()
         for cell in list(self.subtree()):
-            cell.message, cell.parent, cell.children = state, None, None
+            cell.message, cell.parent, cell.children, cell.waste = state, None, None, None
 
     def drop(self, key: Key) -> None:
         reference = self.children.pop(key, None) if self.children else None
@@ -191,10 +230,45 @@ class Cell:
     def overwrite(self, fresh: Any) -> None:
         """Take the content of `fresh`, which nobody else holds. Children are the caller's job."""
         if self.parent is None:
-            self.message = fresh  # Only a whole new message frees upb's memory.
+            self.message, self.waste = fresh, None  # Only a whole new message frees upb's memory.
         else:
+            self.leave_behind([self.message, fresh])
             self.message.CopyFrom(fresh)
 
     def replace(self, fresh: Any) -> None:
         self.drop_all()
         self.overwrite(fresh)
+        self.reclaim(ends_loan=True)
+
+    def _tree_waste(self) -> _Waste:
+        root = self.root()
+        if root.waste is None:
+            root.waste = _Waste()
+        return root.waste
+
+    def lend(self) -> Any:
+        """Return the generated message to a user. The tree stays put until that loan ends."""
+        self._tree_waste().is_lent = True
+        return self.message
+
+    def leave_behind(self, messages: Iterable[Any]) -> None:
+        """Count sub-messages whose memory the tree will keep, though it no longer needs it."""
+        if not PURE_PYTHON_PROTOBUF:
+            self._tree_waste().size += sum(map(_weight, messages))
+
+    def reclaim(self, *, ends_loan: bool = False) -> None:
+        """Move the tree to fresh memory, if it has left behind more than its own size.
+
+        Call this last in an edit: every generated message of the tree may be another afterwards.
+        `ends_loan` says that the edit is one after which `MessageLite.proto` must be read again.
+        """
+        root = self.root()
+        waste = root.waste
+        if waste is None or waste.size <= waste.allowed or (waste.is_lent and not ends_loan):
+            return
+        size = _weight(root.message)
+        if waste.size <= size:
+            waste.allowed = 2 * size  # Measuring takes as long as copying, so do it seldom.
+            return
+        root.overwrite(copy_of(root.message))
+        root.rebind()

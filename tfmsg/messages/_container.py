@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfmsg.messages._cell import Cell
@@ -39,9 +40,16 @@ class Container:
         if not self._field.is_message:
             stored[index] = checked
             return
+        self._leave_behind([stored[index]])
         stored[index].CopyFrom(checked)
         if held := self._cell.held((self._field.name, index)):
             held.drop_all()
+        self._cell.reclaim(ends_loan=True)
+
+    def _leave_behind(self, elements: Iterable[Any]) -> None:
+        """Take note of elements that are about to be removed or overwritten."""
+        if self._field.is_message:
+            self._cell.leave_behind(elements)
 
     def __len__(self) -> int:
         return len(self._stored())
@@ -56,9 +64,11 @@ class Container:
 
     def clear(self) -> None:
         """Remove all elements. Handles to them become stale."""
-        self._edit()
+        stored = self._edit()
+        self._leave_behind(stored.values() if isinstance(stored, Mapping) else stored)
         self._cell.message.ClearField(self._field.name)
         self._cell.move_elements(self._field.name, lambda _: None)
+        self._cell.reclaim()
 
 
 def container_accessors(field: Field, cls: type[Container]) -> Accessors:

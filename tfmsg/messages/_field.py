@@ -16,8 +16,7 @@ from tfmsg import schema
 from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.messages._bridge import unwrap
-from tfmsg.messages._handle import Handle
-from tfmsg.wire import StringLike, copy_of, pointer_as_bytes, pointer_as_text
+from tfmsg.wire import StringLike, pointer_as_bytes, pointer_as_text
 
 _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -26,6 +25,8 @@ _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_UINT32: range(2**32),
     FieldDescriptor.CPPTYPE_UINT64: range(2**64),
 }
+
+MAPPINGS = (dict, Mapping)  # dict only spares the slow check for a Mapping.
 
 Accessors = dict[str, Callable[..., Any]]
 
@@ -40,14 +41,12 @@ class _Members(dict[int, int]):
 class Field:
     """`name` is the field's; the type is that of its values, which in a map are the entries'."""
 
-    assign: Callable[[Any, Any], object]
-    """How a constructor's keyword gives a message this field."""
-
     def __init__(self, name: str, label: str, values: FieldDescriptor, cls: Any = None) -> None:
         self.name = name
         self.label = label
         self.descriptor = values
-        self.cls: type[Handle] = cls
+        self.oneof = values.containing_oneof.name if values.containing_oneof else None
+        self.cls: Any = cls
         self.is_message = cls is not None
         self.enum = getattr(schema, values.enum_type.name) if values.enum_type else None
         self.members = _Members({m.value: m for m in self.enum}) if self.enum else None
@@ -69,6 +68,29 @@ class Field:
         }
         return checks.get(self.descriptor.cpp_type, (int, self._integer))
 
+    def fill(self, message: Any, value: Any) -> None:
+        """Set this field from a constructor's keyword. No handle points into `message` yet."""
+        if self.is_message:
+            self.fill_message(getattr(message, self.name), value)
+            return
+        try:
+            setattr(
+                message, self.name, value if type(value) is self.plain_type else self.check(value)
+            )
+        except ValueError:
+            self.check(value)  # Raises the error that names the field.
+            raise
+
+    def fill_message(self, out: Any, value: Any) -> None:
+        """Replace the content of `out` by that of a message, or by a dict of fields."""
+        if type(value) is self.cls or not isinstance(value, MAPPINGS):
+            out.SetInParent()
+            out.CopyFrom(unwrap(self.cls._generated, value, self.label))
+        else:
+            out.Clear()
+            out.SetInParent()
+            self.cls._fill(out, value)
+
     def read(self, stored: Any) -> Any:
         return stored if self.members is None else self.members[stored]
 
@@ -77,9 +99,9 @@ class Field:
 
     def _message(self, value: Any) -> Any:
         """Return a copy that nobody holds, so that it may be a part of the destination."""
-        if isinstance(value, Mapping):
-            return self.cls(**value)._target.message
-        return copy_of(unwrap(self.cls._generated, value, self.label))
+        message = self.cls._generated()
+        self.fill_message(message, value)
+        return message
 
     def _bytes(self, value: Any) -> bytes:
         if isinstance(value, str):

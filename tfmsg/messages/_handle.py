@@ -78,7 +78,7 @@ def read_only(cell: Cell, field: str = "") -> ReadOnlyError:
         *reversed([step.key for step in cell.ancestry() if step.parent]),
         *filter(None, [field]),
     ]
-    *_, root = cell.ancestry()
+    root = cell.root()
     name = local_name(descriptor.full_name)
     if root.owner == "elsewhere":
         return ReadOnlyError(

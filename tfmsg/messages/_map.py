@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, NotFoundError
 from tfmsg.messages._container import Container
-from tfmsg.messages._field import Field
+from tfmsg.messages._field import MAPPINGS, Field
 from tfmsg.messages._handle import child_handle
 from tfmsg.wire import BytePointerBase
 
@@ -19,7 +19,19 @@ T = TypeVar("T")
 
 
 class MapField(Field):
+    """A map field. Its own checks are those of the values."""
+
     keys: Field
+
+    def fill(self, message: Any, value: Any) -> None:
+        if not isinstance(value, MAPPINGS):
+            raise self.wrong_type("a dict", value)
+        stored = getattr(message, self.name)
+        for key, item in value.items():
+            if self.is_message:
+                self.fill_message(stored[self.keys.check(key)], item)
+            else:
+                stored[self.keys.check(key)] = self.check(item)
 
 
 class Map(Container, Mapping[K, V]):
@@ -84,8 +96,10 @@ class Map(Container, Mapping[K, V]):
         stored, checked = self._edit(), self._field.keys.check(key)
         if checked not in stored:
             return 0
+        self._leave_behind([stored[checked]])
         del stored[checked]
         self._cell.drop((self._field.name, checked))
+        self._cell.reclaim()
         return 1
 
     def pop(self, key: K | BytePointerBase, *default: Any) -> Any:

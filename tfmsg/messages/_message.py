@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from google.protobuf import message as protobuf
@@ -46,13 +46,12 @@ class MessageLite(Serializable, Generic[P]):
         self, source: Self | protobuf.Message | int | None = None, /, **fields: Any
     ) -> None:
         set_slot(self, "_writable", True)
-        if hasattr(source, "__index__") and not fields:
+        if not fields and hasattr(source, "__index__"):
             self._allocate(source, self._array_element)  # type: ignore[arg-type]
             return
         message = self._generated() if source is None else copy_of(self._unwrap(source))
+        self._fill(message, fields)
         set_slot(self, "_target", Cell.root_of(message))
-        for name, value in fields.items():
-            self._assign(name, value)
 
     @classmethod
     def _array_element(cls, index: int) -> Cell:
@@ -64,18 +63,21 @@ class MessageLite(Serializable, Generic[P]):
     def _unwrap(cls, source: object) -> Any:
         return unwrap(cls._generated, source, "the source")
 
-    def _assign(self, name: str, value: Any) -> None:
-        if name not in self._fields:
-            near = suggestion(name, self._fields)
-            raise WrongTypeError(f"{type(self).__qualname__} has no field {name!r}.{near}")
-        if value is None:
-            return
-        oneof = self._fields[name].descriptor.containing_oneof
-        if oneof and (other := self._target.message.WhichOneof(oneof.name)) not in (None, name):
-            raise InvalidArgumentError(
-                f"{type(self).__qualname__} holds only one of {other} and {name}"
-            )
-        self._fields[name].assign(self, value)
+    @classmethod
+    def _fill(cls, message: Any, values: Mapping[str, Any]) -> None:
+        """Set fields of a generated message that no handle points into yet."""
+        for name, value in values.items():
+            field = cls._fields.get(name)
+            if field is None:
+                near = suggestion(str(name), cls._fields)
+                raise WrongTypeError(f"{cls.__qualname__} has no field {name!r}.{near}")
+            if value is None:
+                continue
+            if field.oneof and (other := message.WhichOneof(field.oneof)) not in (None, name):
+                raise InvalidArgumentError(
+                    f"{cls.__qualname__} holds only one of {other} and {name}"
+                )
+            field.fill(message, value)
 
     @classmethod
     def New(cls, arena: Arena | None = None) -> Self:
@@ -169,7 +171,7 @@ class MessageLite(Serializable, Generic[P]):
     def proto(self) -> P:
         """The generated message, borrowed until the next Clear, parse, copy, swap or adoption."""
         cell = require_alive(self._target)
-        return self._generated() if cell is self._default._target else cell.message  # type: ignore[no-any-return]
+        return self._generated() if cell is self._default._target else cell.lend()  # type: ignore[no-any-return]
 
     @classmethod
     def from_proto(cls, message: Self | protobuf.Message) -> Self:

@@ -19,9 +19,12 @@ from tfmsg.wire import copy_of
 def release(handle: H, remove: Callable[[], object], *, unsafe: bool) -> H:
     """Hand over a child, which `remove` takes out of its parent's generated message."""
     cell = handle._target
-    arena = cell.home_arena()
+    parent, arena = cell.parent, cell.home_arena()
+    assert parent is not None
+    parent.leave_behind([cell.message])
     remove()
     cell.detach()
+    parent.reclaim()
     if arena is None:
         return handle
     arena._own(cell)
@@ -58,6 +61,9 @@ def adopt(
     cell.message, cell.handle = room, ref(value)
     parent.link(key, cell)
     cell.rebind()
+    # Setting another member of its oneof would leave the message behind unnoticed.
+    parent.leave_behind([room])
+    parent.reclaim(ends_loan=True)
 
 
 def _check_adoptable(parent: Cell, cell: Cell, label: str) -> None:
@@ -76,6 +82,7 @@ def exchange_contents(a: Cell, b: Cell) -> bool:
     """Exchange only the generated content. True if that took a copy."""
     if a.parent is None and b.parent is None:
         a.message, b.message = b.message, a.message
+        a.waste, b.waste = b.waste, a.waste
         return False
     from_a, from_b = copy_of(a.message), copy_of(b.message)
     a.overwrite(from_b)
@@ -106,3 +113,5 @@ def swap(left: Handle, right: Handle, *, unsafe: bool) -> None:
             child.parent = cell
         if copied:
             cell.rebind()
+    a.reclaim(ends_loan=True)
+    b.reclaim(ends_loan=True)

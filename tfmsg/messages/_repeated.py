@@ -28,6 +28,28 @@ _NOTHING: Any = object()
 _ELEMENT_BYTES = 8
 
 
+class ListField(Field):
+    """A repeated field. Its own checks are those of the elements."""
+
+    def require_list(self, values: Any) -> None:
+        if type(values) is not list and (
+            isinstance(values, str | bytes | BytePointerBase | Mapping)
+            or not isinstance(values, Iterable)
+        ):
+            raise self.wrong_type("a list", values)
+
+    def fill(self, message: Any, value: Any) -> None:
+        self.require_list(value)
+        stored = getattr(message, self.name)
+        if stored:
+            del stored[:]
+        if self.is_message:
+            for item in value:
+                self.fill_message(stored.add(), item)
+        else:
+            stored.extend(list(map(self.check, value)))
+
+
 class RepeatedField(Container, Sequence[T]):
     """A live repeated field: read-only from `x()`, writable from `mutable_x()`.
 
@@ -36,6 +58,7 @@ class RepeatedField(Container, Sequence[T]):
     """
 
     __slots__ = ()
+    _field: ListField
 
     def _index(self, index: int, *, from_end: bool = False) -> int:
         index, size = checked_integer("an index", index), len(self)
@@ -81,11 +104,7 @@ class RepeatedField(Container, Sequence[T]):
         return self._element(len(self) - 1, True)  # type: ignore[no-any-return]
 
     def _checked(self, values: Iterable[T]) -> list[Any]:
-        if type(values) is not list and (
-            isinstance(values, str | bytes | BytePointerBase | Mapping)
-            or not isinstance(values, Iterable)
-        ):
-            raise self._field.wrong_type("a list", values)
+        self._field.require_list(values)
         return list(map(self._field.check, values))
 
     def _extend(self, checked: list[Any]) -> None:
@@ -115,16 +134,20 @@ class RepeatedField(Container, Sequence[T]):
             raise OutOfRangeError(
                 f"{label} has {size} elements: cannot remove {count} from {start}"
             )
+        self._leave_behind(stored[start:stop])
         del stored[start:stop]
         self._cell.move_elements(
             self._field.name, lambda i: i if i < start else None if i < stop else i - count
         )
+        self._cell.reclaim()
 
     def RemoveLast(self) -> None:
         """Remove the last element."""
         stored, last = self._edit(), self._index(-1, from_end=True)
+        self._leave_behind([stored[last]])
         del stored[last]
         self._cell.drop((self._field.name, last))
+        self._cell.reclaim()
 
     def Reserve(self, size: int) -> None:
         """Do nothing but check `size`: the protobuf runtime manages the memory."""
@@ -162,6 +185,7 @@ class RepeatedField(Container, Sequence[T]):
                 cell.message = stored[index]
                 parent.link((name, index), cell)
                 cell.rebind()
+            parent.reclaim(ends_loan=True)
 
     def _release_last(self, *, unsafe: bool) -> T:
         stored, last = self._edit(), self._index(-1, from_end=True)

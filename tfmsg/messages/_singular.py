@@ -15,8 +15,12 @@ from tfmsg.messages._ownership import adopt, release
 
 
 def _clear(cell: Cell, name: str) -> None:
-    cell.message.ClearField(name)
+    message = cell.message
+    if message.DESCRIPTOR.fields_by_name[name].message_type and message.HasField(name):
+        cell.leave_behind([getattr(message, name)])
+    message.ClearField(name)
     cell.drop(name)
+    cell.reclaim()
 
 
 def _clear_oneof(cell: Cell, oneof: str) -> None:
@@ -45,7 +49,7 @@ def _presence_accessors(field: Field) -> Accessors:
 
 def scalar_accessors(field: Field) -> Accessors:
     name, members, plain_type, check = field.name, field.members, field.plain_type, field.check
-    oneof = field.descriptor.containing_oneof and field.descriptor.containing_oneof.name
+    oneof = field.oneof
 
     def get(self: Handle) -> Any:
         return getattr(self._target.message, name)

@@ -61,7 +61,11 @@ class ModelParts:
     def as_read(self) -> Any:
         """The root message, whose large weights may still be in the file."""
         content = self._content
-        return content if isinstance(content, Message) else content.proto
+        return (
+            content
+            if isinstance(content, Message)
+            else messages.unwrap(content._generated, content)
+        )
 
     @property
     def root(self) -> Any:

@@ -12,7 +12,8 @@ from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongType
 from tfmsg.messages import is_message
 from tfmsg.ops._names import Bytes, as_text
 from tfmsg.schema import DataType, pb
-from tfmsg.tensors import BytePointer, TensorShape, as_data_type, listed
+from tfmsg.tensors import TensorShape, as_data_type, listed
+from tfmsg.wire import BytePointerBase, pointer_as_bytes
 
 
 class FunctionRef(NamedTuple):
@@ -67,7 +68,7 @@ def mismatch(expected: str, value: object) -> WrongTypeError:
 
 def _string(value: object) -> bytes:
     if isinstance(value, Bytes):
-        return bytes(value)
+        return bytes(pointer_as_bytes(value))
     if isinstance(value, str):
         return as_text("a string", value).encode()
     raise mismatch("a str or bytes", value)
@@ -123,7 +124,7 @@ _PLAIN_KINDS: dict[type, str] = {
     str: "string",
     bytes: "string",
     bytearray: "string",
-    BytePointer: "string",
+    BytePointerBase: "string",
     TensorShape: "shape",
     FunctionRef: "func",
 }

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tfmsg import limits
+from tfmsg import limits, messages
 from tfmsg._wording import brief, within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
-from tfmsg.messages import AttrValue, is_message, unwrap, wrap
+from tfmsg.messages import is_message, unwrap, wrap
 from tfmsg.ops._attr_types import FIELDS, check_attr_type, filled_fields, split_type
 from tfmsg.ops._attr_values import (
     SCALARS,
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from tfmsg.tensors import DataTypeLike, ShapeLike, TensorLike
 
 AttrLike: TypeAlias = (
-    "TensorLike | DataTypeLike | ShapeLike | AttrValue | AttrValue.ListValue | NameAttrList"
-    " | FunctionDef | FunctionRef | AttrPlaceholder | Iterable[AttrLike]"
+    "TensorLike | DataTypeLike | ShapeLike | messages.AttrValue | messages.AttrValue.ListValue"
+    " | NameAttrList | FunctionDef | FunctionRef | AttrPlaceholder | Iterable[AttrLike]"
 )
 """The value of an attr, as `to_attr_value` takes it."""
 
@@ -47,7 +47,7 @@ _LISTS = (list, tuple, range, DataTypeVector)
 _PLAIN_FIELDS = frozenset(["s", "i", "f", "b"])  # protobuf gives them as they are wanted.
 
 
-def to_attr_value(value: AttrLike, declared_type: str | None = None) -> AttrValue:
+def to_attr_value(value: AttrLike, declared_type: str | None = None) -> messages.AttrValue:
     """Return an AttrValue that holds a Python value.
 
     Args:
@@ -70,10 +70,10 @@ def to_attr_value(value: AttrLike, declared_type: str | None = None) -> AttrValu
     if declared_type is not None and is_copied and not attr.placeholder:
         split_type(declared_type)
         check_attr_type(attr, declared_type)
-    return wrap(AttrValue, attr)
+    return wrap(messages.AttrValue, attr)
 
 
-def from_attr_value(attr: AttrValue | Message, declared_type: str | None = None) -> Any:
+def from_attr_value(attr: messages.AttrValue | Message, declared_type: str | None = None) -> Any:
     """Return the Python value of an AttrValue.
 
     Args:

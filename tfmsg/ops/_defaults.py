@@ -1,12 +1,15 @@
 """A node's attrs together with its op's defaults, which most files leave out."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from google.protobuf.message import Message
 
+from tfmsg import messages
 from tfmsg._wording import within
 from tfmsg.errors import Error
-from tfmsg.messages import NodeDef, unwrap, wrap
+from tfmsg.messages import unwrap, wrap
 from tfmsg.ops._attrs import AttrReader
 from tfmsg.ops._context import describe_node
 from tfmsg.ops._equality import attrs_equal
@@ -15,7 +18,7 @@ from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
 
-def with_default_attrs(node: NodeDef | Message, ops: Ops = None) -> NodeDef:
+def with_default_attrs(node: messages.NodeDef | Message, ops: Ops = None) -> messages.NodeDef:
     """Return a copy of a node, with every missing attr for which its op has a default.
 
     Args:
@@ -25,10 +28,10 @@ def with_default_attrs(node: NodeDef | Message, ops: Ops = None) -> NodeDef:
     """
     result = copy_of(unwrap(pb.NodeDef, node))
     add_defaults(result, find_node_op(result, ops))
-    return wrap(NodeDef, result)
+    return wrap(messages.NodeDef, result)
 
 
-def without_default_attrs(node: NodeDef | Message, ops: Ops = None) -> NodeDef:
+def without_default_attrs(node: messages.NodeDef | Message, ops: Ops = None) -> messages.NodeDef:
     """Return a copy of a node, without the attrs that equal their defaults.
 
     Args:
@@ -37,10 +40,10 @@ def without_default_attrs(node: NodeDef | Message, ops: Ops = None) -> NodeDef:
     """
     result = copy_of(unwrap(pb.NodeDef, node))
     strip_defaults(result, find_node_op(result, ops))
-    return wrap(NodeDef, result)
+    return wrap(messages.NodeDef, result)
 
 
-def node_attrs(node: NodeDef | Message, ops: Ops = None) -> dict[str, Any]:
+def node_attrs(node: messages.NodeDef | Message, ops: Ops = None) -> dict[str, Any]:
     """Return a node's attrs as a new dict of Python values, defaults included, sorted by name.
 
     Args:

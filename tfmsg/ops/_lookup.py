@@ -1,14 +1,17 @@
 """Finding a node's signature. This is all that the layer knows of function libraries."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from google.protobuf.message import Message
 
+from tfmsg import messages
 from tfmsg._wording import within
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
-from tfmsg.messages import FunctionDef, OpDef, is_message, unwrap
+from tfmsg.messages import is_message, unwrap
 from tfmsg.ops._context import describe_node
 from tfmsg.ops._registry import OpRegistry
 from tfmsg.schema import pb
@@ -21,12 +24,8 @@ class Signatures(Protocol):
 
 
 Ops: TypeAlias = (
-    Signatures
-    | OpDef
-    | FunctionDef
-    | Message
-    | Callable[[str], OpDef | FunctionDef | Message | None]
-    | None
+    "Signatures | messages.OpDef | messages.FunctionDef | Message"
+    " | Callable[[str], messages.OpDef | messages.FunctionDef | Message | None] | None"
 )
 """Where to find ops: a registry, a library, one OpDef, `get_function(name)`, or the built-ins."""
 

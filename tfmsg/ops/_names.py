@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable
 
 from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
-from tfmsg.tensors import BytePointer
+from tfmsg.wire import BytePointerBase, pointer_as_bytes
 
-Bytes = bytes | bytearray | memoryview | BytePointer
+Bytes = bytes | bytearray | memoryview | BytePointerBase
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][\w./-]*(?:>[A-Za-z0-9.][\w./-]*)*", re.ASCII)
 NODE_NAME_RULE = (
@@ -51,7 +51,7 @@ def as_text(what: str, value: object) -> str:
                 value.encode()
             return value
         if isinstance(value, Bytes):
-            return bytes(value).decode()
+            return bytes(pointer_as_bytes(value)).decode()
     except UnicodeError:
         raise InvalidArgumentError(f"{what} must be valid UTF-8, unlike {brief(value)}") from None
     raise WrongTypeError(f"{what} must be a str or bytes, not {type(value).__name__}")

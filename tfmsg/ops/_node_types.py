@@ -1,14 +1,16 @@
 """The types of a node's inputs and outputs, which follow from its op and its attrs."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from tfmsg import limits
+from tfmsg import limits, messages
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError, ResourceExhaustedError
-from tfmsg.messages import NodeDef, unwrap
+from tfmsg.messages import unwrap
 from tfmsg.ops._attr_types import check_attr_type
 from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
@@ -39,7 +41,9 @@ class ArgTypes(NamedTuple):
         return len(self.types) * self.repeats
 
 
-def node_types(node: NodeDef | Message, ops: Ops = None, *, add_defaults: bool = True) -> NodeTypes:
+def node_types(
+    node: messages.NodeDef | Message, ops: Ops = None, *, add_defaults: bool = True
+) -> NodeTypes:
     """Return the types of a node's inputs and outputs, as C++'s InOutTypesForNode does.
 
     It does not validate the node.

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Self
 
+from tfmsg import messages
 from tfmsg._wording import suggestion
 from tfmsg.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError, WrongTypeError
-from tfmsg.messages import OpDef, OpList, view, wrap
+from tfmsg.messages import view, wrap
 from tfmsg.ops import _builtin, _sources
-from tfmsg.ops._op_spec import parse_signature
 from tfmsg.ops._sources import OpDefs
 from tfmsg.schema import pb
 from tfmsg.wire import BytePointerBase, StringLike, parse, pointer_as_text, serialize
@@ -94,7 +94,7 @@ class OpRegistry:
         attrs: Iterable[StringLike] = (),
         stateful: bool = False,
         replace: bool = False,
-    ) -> OpDef:
+    ) -> messages.OpDef:
         """Add an op that is written in the spec strings of `REGISTER_OP`, and return its OpDef.
 
         Args:
@@ -105,6 +105,8 @@ class OpRegistry:
             stateful: Whether the op has state. One with a resource input or output always has.
             replace: As for `add`.
         """
+        from tfmsg.ops._op_spec import parse_signature  # Few programs define ops.
+
         op = parse_signature(name, inputs, outputs, attrs)
         op.is_stateful |= bool(stateful)
         self._store([op], replace)
@@ -150,20 +152,20 @@ class OpRegistry:
         op = self._decoded[name] = parse(pb.OpDef, self._encoded(name))
         return op
 
-    def to_message(self, names: Iterable[str] | None = None) -> OpList:
+    def to_message(self, names: Iterable[str] | None = None) -> messages.OpList:
         """Return an OpList of the ops in `names`, or of all, sorted by name."""
         if isinstance(names, str) or not isinstance(names, Iterable | None):
             raise WrongTypeError(f"expected a list of op names, not {type(names).__name__}")
         ops = {op.name: op for op in map(self.lookup, self if names is None else names)}
-        return wrap(OpList, pb.OpList(op=[ops[name] for name in sorted(ops)]))
+        return wrap(messages.OpList, pb.OpList(op=[ops[name] for name in sorted(ops)]))
 
-    def get(self, name: str | BytePointerBase) -> OpDef | None:
+    def get(self, name: str | BytePointerBase) -> messages.OpDef | None:
         """Return the signature of the op called `name`, or None if there is no such op."""
         return self[name] if name in self else None  # noqa: SIM401 - this is `get`.
 
-    def __getitem__(self, name: str | BytePointerBase) -> OpDef:
+    def __getitem__(self, name: str | BytePointerBase) -> messages.OpDef:
         # Decoded afresh, so that not even `.proto` can reach what the registry holds.
-        return view(OpDef, parse(pb.OpDef, self._encoded(pointer_as_text(name))))
+        return view(messages.OpDef, parse(pb.OpDef, self._encoded(pointer_as_text(name))))
 
     def __contains__(self, name: object) -> bool:
         name = pointer_as_text(name)

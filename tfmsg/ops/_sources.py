@@ -1,5 +1,7 @@
 """Where custom ops come from: messages, files and a loaded TensorFlow."""
 
+from __future__ import annotations
+
 import importlib
 import os
 import re
@@ -9,16 +11,19 @@ from typing import TypeAlias
 
 from google.protobuf.message import Message
 
+from tfmsg import messages
 from tfmsg.errors import (
     DecodeError,
     FailedPreconditionError,
     WrongTypeError,
 )
-from tfmsg.messages import OpDef, OpList, is_message, parse_text, unwrap
+from tfmsg.messages import is_message, parse_text, unwrap
 from tfmsg.schema import pb
 from tfmsg.wire import BytesLike, parse
 
-OpDefs: TypeAlias = OpDef | OpList | Message | BytesLike | Iterable[OpDef | Message]
+OpDefs: TypeAlias = (
+    "messages.OpDef | messages.OpList | Message | BytesLike | Iterable[messages.OpDef | Message]"
+)
 """An OpDef, an OpList or its bytes, or several OpDefs."""
 
 

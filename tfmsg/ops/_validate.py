@@ -1,12 +1,15 @@
 """Checking one node against its op's signature."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from google.protobuf.message import Message
 
+from tfmsg import messages
 from tfmsg._wording import count, suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError
-from tfmsg.messages import NodeDef, unwrap
+from tfmsg.messages import unwrap
 from tfmsg.ops._attr_types import check_attr
 from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
@@ -16,7 +19,7 @@ from tfmsg.schema import pb
 
 
 def ValidateNodeDef(
-    node: NodeDef | Message, ops: Ops = None, *, add_defaults: bool = False
+    node: messages.NodeDef | Message, ops: Ops = None, *, add_defaults: bool = False
 ) -> None:
     """Check that a node's attrs and its number of inputs suit its op.
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmsg.schema import DataType, pb
-from tfmsg.specs import TensorValue, structure_text, tensor_text
-from tfmsg.tensors import TensorShape
+from tfmsg.specs import TensorValue, stored_tensor, structure_text, tensor_text
+from tfmsg.tensors import TensorShape, nested_values
 
 VALUE_LISTS = {
     DataType.DT_STRING: "bytes_list",
@@ -16,6 +16,9 @@ VALUE_LISTS = {
     DataType.DT_INT64: "int64_list",
 }
 """The field of a Feature that holds the values of each type."""
+
+_MOST_DEFAULTS_SHOWN = 8
+_LIST_TYPES = {field: dtype for dtype, field in VALUE_LISTS.items()}
 
 
 class FeatureSpec(NamedTuple):
@@ -52,31 +55,33 @@ def feature_note(spec: FeatureSpec) -> str:
         return spec.kind
     if spec.default is None or not spec.shape.is_fully_defined():
         return "" if spec.required else "optional"
-    values = spec.default.numpy()
-    return f"default {structure_text(values.tolist())}" if values.size <= 8 else "optional"
+    if (spec.default.shape.num_elements() or 0) > _MOST_DEFAULTS_SHOWN:
+        return "optional"
+    return f"default {structure_text(nested_values(stored_tensor(spec.default)))}"
 
 
-def feature_values(example: pb.Example, name: str) -> tuple[DataType, list[object]] | None:
+def feature_values(example: pb.Example, name: str) -> tuple[DataType, Sequence[object]] | None:
     """Return a feature's type and values, or None if it is absent or has no list."""
     feature = example.features.feature.get(name)
-    for dtype, field in VALUE_LISTS.items():
-        if feature is not None and feature.HasField(field):
-            return dtype, getattr(feature, field).value[:]
-    return None
+    field = None if feature is None else feature.WhichOneof("kind")
+    return None if field is None else (_LIST_TYPES[field], getattr(feature, field).value)
 
 
 def example_problems(example: pb.Example, specs: Mapping[str, FeatureSpec]) -> Iterator[str]:
     """Yield each reason for which TensorFlow would refuse to parse the example by these specs."""
     for name, spec in specs.items():
         found = feature_values(example, name)
-        expected = tensor_text(spec.dtype, spec.shape)
         if found is None:
             if spec.required:
-                yield f"feature {name!r} ({expected}) is missing"
+                yield f"feature {name!r} ({_text(spec)}) is missing"
         elif found[0] != spec.dtype:
-            yield f"feature {name!r} holds {found[0].python_name}, but must be {expected}"
+            yield f"feature {name!r} holds {found[0].python_name}, but must be {_text(spec)}"
         elif not _fills(len(found[1]), spec.shape):
-            yield f"feature {name!r} is of length {len(found[1]):,}, but must be {expected}"
+            yield f"feature {name!r} is of length {len(found[1]):,}, but must be {_text(spec)}"
+
+
+def _text(spec: FeatureSpec) -> str:
+    return tensor_text(spec.dtype, spec.shape)
 
 
 def _fills(count: int, shape: TensorShape) -> bool:

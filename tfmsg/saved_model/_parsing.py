@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,11 @@ from tfmsg.graph import Graph, Node, Value, callees, graph_on, passings_of, upst
 from tfmsg.ops import BACK_EDGE_OPS, FLOW_OPS, MERGE_OPS, PARSE_OPS, RESHAPE_OPS, RETURN_OPS
 from tfmsg.saved_model._features import VALUE_LISTS, FeatureSpec
 from tfmsg.schema import DataType, pb
-from tfmsg.specs import TensorValue
-from tfmsg.tensors import TensorShape
+from tfmsg.specs import tensor_value
+from tfmsg.tensors import TensorShape, flat_values, write_shape
+from tfmsg.wire import copy_of
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from tfmsg.saved_model._signatures import Signature
 
 _RESHAPING_OPS = RESHAPE_OPS | {"EnsureShape", "Identity"}
@@ -105,8 +103,8 @@ class _Search:
                 self._passed |= zip(arguments, given, strict=True)
                 yield arguments[passing.inputs.index(position)]
 
-    def _constant(self, value: Value) -> NDArray[Any] | None:
-        """Return the elements of a value that is a constant, perhaps reshaped or passed in."""
+    def _constant(self, value: Value) -> pb.TensorProto | None:
+        """Return the tensor of a value that is a constant, perhaps reshaped or passed in."""
         seen = set()
         while value not in seen:
             seen.add(value)
@@ -114,14 +112,16 @@ class _Search:
                 value = value.producer.inputs[0]
             else:
                 value = self._passed.get(value, value)
-        return value.constant
+        node = value.producer
+        has_tensor = node.op == "Const" and "value" in node.proto.attr
+        return node.proto.attr["value"].tensor if has_tensor else None
 
     def _keys(self, values: Iterable[Value]) -> list[bytes]:
         keys = []
         for value in values:
-            if (array := self._constant(value)) is None:
+            if (tensor := self._constant(value)) is None:
                 raise LookupError("the graph computes the names of the features")
-            keys += array.ravel().tolist()
+            keys += flat_values(tensor)
         return keys
 
     def features_of(self, node: Node) -> Iterator[tuple[str, FeatureSpec]]:
@@ -146,10 +146,16 @@ class _Search:
                 yield key.decode(), spec
 
     def _dense(self, dtype: Any, shape: TensorShape, default: Value) -> FeatureSpec:
-        array = self._constant(default)
-        if array is None or not array.size:  # An empty default marks a required feature.
-            return FeatureSpec("dense", dtype, shape, required=array is not None)
-        dims = shape.as_list() if shape.is_fully_defined() else []
-        fits = math.prod(size or 0 for size in dims) == array.size
-        value = TensorValue(array.reshape(dims), dtype) if fits else None
-        return FeatureSpec("dense", dtype, shape, default=value)
+        tensor = self._constant(default)
+        if tensor is None:
+            return FeatureSpec("dense", dtype, shape)
+        size = len(flat_values(tensor))
+        if not size:  # An empty default marks a required feature.
+            return FeatureSpec("dense", dtype, shape, required=True)
+        default_shape = shape if shape.is_fully_defined() else TensorShape([])
+        if tensor.dtype != dtype or size != default_shape.num_elements():
+            return FeatureSpec("dense", dtype, shape)
+        reshaped = copy_of(tensor)
+        reshaped.tensor_shape.Clear()
+        write_shape(default_shape, reshaped.tensor_shape)
+        return FeatureSpec("dense", dtype, shape, default=tensor_value(reshaped))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
-from tfmsg import messages
+from tfmsg import limits, messages, tensors
 from tfmsg._wording import brief, suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.messages import unwrap, wrap
@@ -21,10 +22,18 @@ from tfmsg.saved_model import (
 )
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorLike, as_bytes
-from tfmsg.wire import BytesLike, parse
+from tfmsg.wire import BytesLike, parse, read_varint
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_FEW = 32  # Up to this many numbers, a list of Python's is quicker to work on than an array.
+_PLAIN_TYPES = {
+    float: DataType.DT_FLOAT,
+    int: DataType.DT_INT64,
+    bytes: DataType.DT_STRING,
+}
+_LARGEST_FLOAT = 3.4e38
 
 
 def make_example(
@@ -45,10 +54,11 @@ def make_example(
     >>> make_example({"age": 7})
     Example(features { feature { key: "age" value { int64_list { value: 7 } } } })
     """
-    if not isinstance(features, Mapping):
+    if not isinstance(features, dict | Mapping):
         raise WrongTypeError(f"features must be a dict, not {brief(features)}")
     specs, example = _specs_of(signature), pb.Example()
     example.features.SetInParent()
+    stored = example.features.feature
     for key, value in features.items():
         name = as_text("a feature's name", key)
         if signature is not None and name not in specs:
@@ -57,7 +67,7 @@ def make_example(
             )
         try:
             if value is not None:
-                _write(value, specs[name].dtype if specs else None, example.features.feature[name])
+                _write(value, specs[name].dtype if specs else None, stored[name])
         except Error as error:
             raise within(f"feature {name!r}", error) from None
     _check(example, specs)
@@ -94,10 +104,23 @@ def read_example(
                 arrays[name] = spec.default.numpy()
             continue
         dtype, values = found or (spec.dtype if spec else None, [])
-        array = np.array(values, dtype.numpy_dtype if dtype else None)
-        dims = [-1 if size is None else size for size in spec.shape] if spec else [-1]
-        arrays[name] = array.reshape(dims)
+        if dtype is DataType.DT_FLOAT and len(values) > _FEW:
+            array = _floats(message.features.feature[name].float_list)
+        else:
+            array = np.array(values[:], dtype.numpy_dtype if dtype else None)
+        if spec:
+            array = array.reshape([-1 if size is None else size for size in spec.shape])
+        arrays[name] = array
     return arrays
+
+
+def _floats(stored: pb.FloatList) -> NDArray[Any]:
+    """Return a list that is not empty as an array, without making a Python float of each value."""
+    import numpy as np
+
+    data = stored.SerializeToString()  # A tag of one byte, a length, and then the floats.
+    _, start = read_varint(data, 1)
+    return np.frombuffer(data, "<f4", len(stored.value), start).astype(np.float32)
 
 
 def _specs_of(signature: Signature | None) -> Mapping[str, FeatureSpec]:
@@ -113,19 +136,56 @@ def _specs_of(signature: Signature | None) -> Mapping[str, FeatureSpec]:
 
 
 def _check(example: pb.Example, specs: Mapping[str, FeatureSpec]) -> None:
+    if not specs:
+        return
     if problems := list(example_problems(example, specs)):
         raise InvalidArgumentError("the example does not fit the signature:", details=problems)
 
 
 def _write(value: TensorLike, dtype: DataType | None, out: pb.Feature) -> None:
-    from tfmsg.tensors import coerce
-
-    array, found = coerce(value, dtype)
+    """Store a feature's value, as `dtype` if that is given."""
+    plain = _plain_values(value)
+    dtype, values = plain if plain and dtype in (None, plain[0]) else _converted(value, dtype)
     if dtype is None:
-        if not array.size and not hasattr(value, "dtype"):
-            return  # An empty list tells no type, and a feature without a type counts as absent.
-        dtype = DataType.DT_FLOAT if found.is_floating else DataType.DT_INT64
-        array, dtype = coerce(array, found if found.is_string else dtype)
-    values, stored = array.ravel().tolist(), getattr(out, VALUE_LISTS[dtype])
-    stored.SetInParent()
-    stored.value.extend(map(as_bytes, values) if dtype.is_string else values)
+        return  # An empty list tells no type, and a feature without a type counts as absent.
+    stored = getattr(out, VALUE_LISTS[dtype])
+    if values:
+        stored.value.extend(values)
+    else:
+        stored.SetInParent()
+
+
+def _plain_values(value: Any) -> tuple[DataType, Sequence[Any]] | None:
+    """Return the type and the elements of Python values that can be stored without converting.
+
+    Those are one value, or a flat list of values of one class. For anything else, return None.
+    """
+    kind = type(value)
+    if kind is not list:
+        values = [value]
+    elif 0 < 8 * len(value) <= limits.MAX_MESSAGE_BYTES and len(set(map(type, value))) == 1:
+        values, kind = value, type(value[0])
+    else:
+        return None
+    if kind is float:
+        # The norm is at least the largest magnitude, and is quicker to find.
+        fits = math.hypot(*values) < _LARGEST_FLOAT
+    elif kind is int:
+        fits = max(map(int.bit_length, values)) < 64
+    elif kind is str:
+        return DataType.DT_STRING, list(map(as_bytes, values))
+    else:
+        fits = kind is bytes
+    return (_PLAIN_TYPES[kind], values) if fits else None
+
+
+def _converted(value: TensorLike, dtype: DataType | None) -> tuple[DataType | None, Sequence[Any]]:
+    """Return the type to store any value as, and its elements in that type."""
+    array, found = tensors.coerce(value, dtype)
+    if dtype is None and not array.size and not hasattr(value, "dtype"):
+        return None, []
+    if found not in VALUE_LISTS:
+        wanted = DataType.DT_FLOAT if found.is_floating else DataType.DT_INT64
+        array, found = tensors.coerce(array, wanted)
+    values = array.ravel().tolist()
+    return found, list(map(as_bytes, values)) if found.is_string else values

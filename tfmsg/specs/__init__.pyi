@@ -44,4 +44,6 @@ from ._values import (
     dtype_name as dtype_name,
     named_tuple as named_tuple,
     stored_dtype as stored_dtype,
+    stored_tensor as stored_tensor,
+    tensor_value as tensor_value,
 )

@@ -23,6 +23,7 @@ from tfmsg.specs._values import (
     TensorValue,
     named_tuple,
     stored_dtype,
+    tensor_value,
 )
 from tfmsg.tensors import read_shape
 
@@ -47,23 +48,19 @@ def decode_structure(message: messages.StructuredValue | Message) -> Any:
     return _decode(unwrap(pb.StructuredValue, message, "the structure"), limits.MAX_NESTING)
 
 
-def _has_unknown(message: Any) -> bool:
-    return len(UnknownFieldSet(message)) > 0
-
-
 def _decode(message: Any, levels_left: int) -> Any:
     if levels_left < 0:
         raise ResourceExhaustedError(f"the structure is over {limits.MAX_NESTING} messages deep")
     kind = message.WhichOneof("kind")
-    if kind in _CONTAINERS or kind in _SCALARS:
+    # No Python value can hold unknown fields, so a message that has some stays encoded.
+    if kind in _SCALARS and not UnknownFieldSet(message):
+        return getattr(message, kind)
+    if kind in _CONTAINERS and not UnknownFieldSet(message):
         content = getattr(message, kind)
-        if not _has_unknown(message):
-            if kind in _SCALARS:
-                return content
-            if not _has_unknown(content):
-                value = _CONTAINERS[kind](content, levels_left)
-                if value is not NotImplemented:
-                    return value
+        if not UnknownFieldSet(content):
+            value = _CONTAINERS[kind](content, levels_left)
+            if value is not NotImplemented:
+                return value
     encoded = message.SerializePartialToString()
     if kind == "type_spec_value":
         spec = message.type_spec_value
@@ -84,12 +81,14 @@ def _dict(content: pb.DictValue, levels_left: int) -> dict[str, Any]:
 
 
 def _named_tuple(content: pb.NamedTupleValue, levels_left: int) -> Any:
-    pairs = content.values[:]
-    if any(_has_unknown(pair) or not pair.HasField("value") for pair in pairs):
-        return NotImplemented
-    values = tuple([_decode(pair.value, levels_left - 3) for pair in pairs])
+    keys, values = [], []
+    for pair in content.values[:]:
+        if UnknownFieldSet(pair) or not pair.HasField("value"):
+            return NotImplemented
+        keys.append(pair.key)
+        values.append(_decode(pair.value, levels_left - 3))
     try:
-        return named_tuple(content.name, tuple([pair.key for pair in pairs]), values)
+        return named_tuple(content.name, tuple(keys), tuple(values))
     except (SyntaxError, ValueError):  # No class can have such names.
         return NotImplemented
 
@@ -125,7 +124,7 @@ def _leaf(encoded: bytes) -> Any:
             return TensorSpec._decoded(encoded, **_spec_attributes(message.tensor_spec_value))
         if kind == "bounded_tensor_spec_value":
             spec = message.bounded_tensor_spec_value
-            bounds = _tensor_value(spec.minimum), _tensor_value(spec.maximum)
+            bounds = tensor_value(spec.minimum), tensor_value(spec.maximum)
             return BoundedTensorSpec._decoded(encoded, _bounds=bounds, **_spec_attributes(spec))
         if kind == "tensor_shape_value":
             shape = read_shape(message.tensor_shape_value)
@@ -135,7 +134,11 @@ def _leaf(encoded: bytes) -> Any:
     if kind == "tensor_value":
         return TensorValue._decoded(encoded)
     dtype = stored_dtype(message.tensor_dtype_value)
-    if kind == "tensor_dtype_value" and isinstance(dtype, DataType) and not _has_unknown(message):
+    if (
+        kind == "tensor_dtype_value"
+        and isinstance(dtype, DataType)
+        and not UnknownFieldSet(message)
+    ):
         return dtype
     return OpaqueValue._decoded(encoded)
 
@@ -146,7 +149,3 @@ _shared_leaf = functools.lru_cache(maxsize=4096)(_leaf)
 def _spec_attributes(spec: Any) -> dict[str, Any]:
     dtype = stored_dtype(spec.dtype)
     return {"shape": read_shape(spec.shape), "dtype": dtype, "name": spec.name or None}
-
-
-def _tensor_value(tensor: pb.TensorProto) -> TensorValue:
-    return TensorValue._decoded(pb.StructuredValue(tensor_value=tensor).SerializeToString())

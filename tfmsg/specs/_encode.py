@@ -126,9 +126,8 @@ class _Encoder:
         self._open: set[int] = set()
 
     def encode(self, value: Any, level: int) -> bytes:
-        cls = type(value)
-        if cls in _PLAIN:
-            encoded = _PLAIN[cls](value)
+        if encode_plain := _PLAIN.get(type(value)):
+            encoded = encode_plain(value)
         elif isinstance(value, EncodedValue):
             encoded = value._encoded
         elif isinstance(value, _CONTAINERS):
@@ -191,6 +190,10 @@ def _key(key: object) -> bytes:
     return _text(_FIRST, key)
 
 
+def _string(value: str) -> bytes:
+    return delimited(_STRING, value.encode()) if value.isascii() else _text(_STRING, value)
+
+
 def _integer(value: int) -> bytes:
     if not -(2**63) <= value < 2**63:
         raise InvalidArgumentError(f"an integer of {value.bit_length()} bits does not fit in int64")
@@ -200,7 +203,7 @@ def _integer(value: int) -> bytes:
 # A subclass takes the first entry that it fits, so int comes after its subclasses.
 _PLAIN: dict[type, Callable[[Any], bytes]] = {
     type(None): lambda value: _NONE,
-    str: functools.partial(_text, _STRING),
+    str: _string,
     bool: lambda value: _BOOL + (b"\1" if value else b"\0"),
     DataType: lambda value: _DTYPE + encode_varint(value),
     int: _integer,

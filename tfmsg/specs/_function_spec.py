@@ -8,7 +8,7 @@ from inspect import Parameter
 from typing import Any
 
 from tfmsg import messages
-from tfmsg.errors import InvalidArgumentError, WrongTypeError
+from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.schema import JitCompile, pb
 from tfmsg.specs._built_in_specs import VariableSpec
 from tfmsg.specs._decode import decode_structure
@@ -16,8 +16,14 @@ from tfmsg.specs._encode import Structure, encode_bytes, is_named_tuple
 from tfmsg.specs._type_spec import TypeSpec, leaves
 from tfmsg.specs._values import TensorSpec, TensorValue
 from tfmsg.tensors import as_data_type
+from tfmsg.wire import delimited, encode_tag
 
 _JIT_COMPILE = {None: JitCompile.DEFAULT, True: JitCompile.ON, False: JitCompile.OFF}
+_FULLARGSPEC, _INPUT_SIGNATURE = (
+    encode_tag(pb.FunctionSpec.DESCRIPTOR.fields_by_name[name].number)
+    for name in ("fullargspec", "input_signature")
+)
+_NOT_TENSORS = (type(None), bool, int, float, str)
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -51,16 +57,25 @@ def function_spec(
         try:
             parameters, specs = _constrain(parameters, _checked_specs(input_signature))
         except _SignatureMismatch as mismatch:
-            shown = f"{getattr(fn, '__name__', 'the function')}{inspect.Signature(parameters)}"
+            bare = [parameter.replace(annotation=Parameter.empty) for parameter in parameters]
+            shown = f"{getattr(fn, '__name__', 'the function')}{inspect.Signature(bare)}"
             raise WrongTypeError(f"input_signature does not fit {shown}: {mismatch}") from None
-    for parameter in parameters:
-        if parameter.default is not Parameter.empty:  # Encoded alone, for an error that names it.
-            encode_bytes(parameter.default, f"the default of {parameter.name}", level=6)
-    return messages.FunctionSpec(
-        fullargspec=_message(_full_arg_spec(parameters), "fullargspec"),
-        input_signature=_message(specs, "input_signature"),
-        jit_compile=_JIT_COMPILE[jit_compile],
-    )
+    encoded = delimited(_FULLARGSPEC, _encoded_arguments(parameters))
+    encoded += delimited(_INPUT_SIGNATURE, encode_bytes(specs, "input_signature", level=1))
+    message = pb.FunctionSpec.FromString(encoded)
+    message.jit_compile = _JIT_COMPILE[jit_compile]
+    return messages.wrap(messages.FunctionSpec, message)
+
+
+def _encoded_arguments(parameters: list[Parameter]) -> bytes:
+    try:
+        return encode_bytes(_full_arg_spec(parameters), "fullargspec", level=1)
+    except Error:
+        # Encode each default alone, for an error that names its parameter.
+        for parameter in parameters:
+            if parameter.default is not Parameter.empty:
+                encode_bytes(parameter.default, f"the default of {parameter.name}", level=6)
+        raise
 
 
 class _SignatureMismatch(Exception):
@@ -86,7 +101,7 @@ def _parameters(fn: Callable[..., Any] | inspect.Signature) -> list[Parameter]:
             f"{getattr(fn, '__qualname__', fn)} has an unbound `self`, which TensorFlow cannot "
             "save; pass the method of an instance"
         )
-    return [parameter.replace(annotation=Parameter.empty) for parameter in parameters]
+    return parameters
 
 
 def _checked_specs(input_signature: Sequence[Any]) -> list[Any]:
@@ -94,6 +109,8 @@ def _checked_specs(input_signature: Sequence[Any]) -> list[Any]:
         raise _SignatureMismatch(
             f"it must be a list or a tuple, not {type(input_signature).__name__}"
         )
+    if all(type(spec) is TensorSpec for spec in input_signature):
+        return list(input_signature)
     # The round trip also turns TensorFlow's own spec objects into ours.
     specs: list[Any] = decode_structure(_message(list(input_signature), "input_signature"))
     for path, leaf in leaves(specs, "input_signature"):
@@ -129,6 +146,8 @@ def _constrain(
         raise _SignatureMismatch(f"it has {len(specs)} specs for {len(fixed)} parameters")
     # Defaults that are tensors lengthen the signature, up to the first that is not.
     for parameter in fixed[len(specs) :]:
+        if isinstance(parameter.default, _NOT_TENSORS):
+            break
         default = _message(parameter.default, f"the default of {parameter.name}")
         spec = spec_of(decode_structure(default))
         if not all(isinstance(leaf, TensorSpec | TypeSpec) for _, leaf in leaves(spec)):
@@ -159,19 +178,22 @@ def spec_of(value: Any) -> Any:
 
 
 def _full_arg_spec(parameters: list[Parameter]) -> inspect.FullArgSpec:
-    def of_kind(*kinds: object) -> dict[str, Any]:
-        return {p.name: p.default for p in parameters if p.kind in kinds}
-
-    def defaults(named: dict[str, Any]) -> dict[str, Any]:
-        return {name: default for name, default in named.items() if default is not Parameter.empty}
-
-    positional, keyword_only = of_kind(*_POSITIONAL), of_kind(Parameter.KEYWORD_ONLY)
+    args, defaults, keyword_only, keyword_defaults = [], [], [], {}
+    varargs = varkw = None
+    for parameter in parameters:
+        name, kind, default = parameter.name, parameter.kind, parameter.default
+        if kind in _POSITIONAL:
+            args.append(name)
+            if default is not Parameter.empty:
+                defaults.append(default)
+        elif kind is Parameter.KEYWORD_ONLY:
+            keyword_only.append(name)
+            if default is not Parameter.empty:
+                keyword_defaults[name] = default
+        elif kind is Parameter.VAR_POSITIONAL:
+            varargs = name
+        else:
+            varkw = name
     return inspect.FullArgSpec(
-        args=list(positional),
-        varargs=next(iter(of_kind(Parameter.VAR_POSITIONAL)), None),
-        varkw=next(iter(of_kind(Parameter.VAR_KEYWORD)), None),
-        defaults=tuple(defaults(positional).values()) or None,
-        kwonlyargs=list(keyword_only),
-        kwonlydefaults=defaults(keyword_only) or None,
-        annotations={},
+        args, varargs, varkw, tuple(defaults) or None, keyword_only, keyword_defaults or None, {}
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import keyword
 from collections.abc import Iterable
 from inspect import Parameter, Signature
@@ -16,7 +15,11 @@ from tfmsg.messages import unwrap
 from tfmsg.schema import pb
 from tfmsg.specs._decode import decode_structure
 from tfmsg.specs._encode import is_named_tuple
-from tfmsg.wire import parse, serialize
+from tfmsg.wire import serialize
+
+# Models repeat a few signatures hundreds of times. A key is a `fullargspec` and its `is_method`.
+_shared: dict[tuple[bytes, bool], Signature] = {}
+_MOST_SHARED = 256
 
 
 def python_signature(spec: messages.FunctionSpec | Message) -> Signature:
@@ -33,22 +36,28 @@ def python_signature(spec: messages.FunctionSpec | Message) -> Signature:
     <Signature (x, *rest, training=False)>
     """
     message = unwrap(pb.FunctionSpec, spec, "the spec")
-    fullargspec, is_method = message.fullargspec, message.is_method
-    return _shared(serialize(fullargspec), is_method) or _read(fullargspec, is_method)
-
-
-@functools.lru_cache(maxsize=256)
-def _shared(fullargspec: bytes, is_method: bool) -> Signature | None:
-    """Return a cached signature, or None if it has a mutable default and so cannot be shared.
-
-    Models repeat a few signatures hundreds of times.
-    """
-    signature = _read(parse(pb.StructuredValue, fullargspec), is_method)
-    try:
-        hash(signature)
-    except TypeError:
-        return None
+    key = serialize(message.fullargspec), message.is_method
+    signature = _shared.get(key)
+    if signature is None:
+        signature = _read(message.fullargspec, message.is_method)
+        _share(key, signature)
     return signature
+
+
+def _share(key: tuple[bytes, bool], signature: Signature) -> None:
+    """Keep a signature for the next caller, unless it has a default that can be changed."""
+    for parameter in signature.parameters.values():
+        if not _is_immutable(parameter.default):
+            return
+    if len(_shared) >= _MOST_SHARED:
+        _shared.clear()
+    _shared[key] = signature
+
+
+def _is_immutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return type(value).__hash__ is not None
 
 
 def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:

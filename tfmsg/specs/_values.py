@@ -17,6 +17,7 @@ from tfmsg.tensors import (
     TensorShape,
     as_data_type,
     from_numpy,
+    nested_values,
     read_shape,
     to_numpy,
     write_shape,
@@ -121,19 +122,17 @@ class TensorValue(EncodedValue):
     @property
     def tensor(self) -> messages.TensorProto:
         """A copy of the stored tensor."""
-        message = pb.StructuredValue.FromString(self._encoded)
-        is_numpy = message.HasField("numpy_value")
-        return view(messages.TensorProto, message.numpy_value if is_numpy else message.tensor_value)
+        return view(messages.TensorProto, stored_tensor(self))
 
     @property
     def dtype(self) -> DataType:
         """The type of the elements."""
-        return self.tensor.dtype()
+        return stored_dtype(stored_tensor(self).dtype)
 
     @property
     def shape(self) -> TensorShape:
         """The tensor's shape."""
-        return read_shape(self.tensor.proto.tensor_shape)
+        return read_shape(stored_tensor(self).tensor_shape)
 
     def numpy(self) -> NDArray[Any]:
         """Return the elements in a new array."""
@@ -154,13 +153,24 @@ class TensorValue(EncodedValue):
         """Return the values if they are few, or else a placeholder."""
         try:
             if (self.shape.num_elements() or 0) <= _MOST_ELEMENTS_SHOWN:
-                return repr(self.numpy().tolist())
+                return repr(nested_values(stored_tensor(self)))
             return f"<shape {shape_text(self.shape)}>"
         except Error:
             return "<unreadable>"
 
     def __repr__(self) -> str:
         return f"TensorValue({self._elements()}, {dtype_name(self.dtype)!r})"
+
+
+def tensor_value(tensor: pb.TensorProto) -> TensorValue:
+    """Return a TensorValue that holds a generated TensorProto as it is."""
+    return TensorValue._decoded(pb.StructuredValue(tensor_value=tensor).SerializeToString())
+
+
+def stored_tensor(value: TensorValue) -> pb.TensorProto:
+    """Return a copy of the generated TensorProto in a TensorValue."""
+    message = pb.StructuredValue.FromString(value._encoded)
+    return message.numpy_value if message.HasField("numpy_value") else message.tensor_value
 
 
 def shape_text(shape: TensorShape) -> str:

@@ -5,7 +5,13 @@ from ._arrays import (
     write_tensor as write_tensor,
 )
 from ._coerce import coerce as coerce
-from ._convert import TensorLike as TensorLike, from_numpy as from_numpy, to_numpy as to_numpy
+from ._convert import (
+    TensorLike as TensorLike,
+    flat_values as flat_values,
+    from_numpy as from_numpy,
+    nested_values as nested_values,
+    to_numpy as to_numpy,
+)
 from ._encodings import read_values as read_values
 from ._lengths import checked_length as checked_length, listed as listed
 from ._shape import (

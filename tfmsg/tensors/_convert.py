@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import struct
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfmsg import messages
 from tfmsg.messages import unwrap, wrap
-from tfmsg.schema import pb
+from tfmsg.schema import DataType, pb
+from tfmsg.tensors._shape import read_shape
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,6 +24,14 @@ TensorLike: TypeAlias = (
     "ArrayLike | Sequence[TensorLike] | BytePointerBase | messages.TensorProto | Message"
 )
 """What can become a tensor: an array, a number, a string, nested lists, or a TensorProto."""
+
+# The list that holds a type's values, and their `struct` code in `tensor_content`.
+_PLAIN_ENCODINGS: dict[int, tuple[str, str]] = {
+    DataType.DT_STRING: ("string_val", ""),
+    DataType.DT_FLOAT: ("float_val", "f"),
+    DataType.DT_INT32: ("int_val", "i"),
+    DataType.DT_INT64: ("int64_val", "q"),
+}
 
 
 def to_numpy(tensor: messages.TensorProto | Message, *, writable: bool = True) -> NDArray[Any]:
@@ -66,3 +76,29 @@ def from_numpy(
     message = pb.TensorProto()
     write_tensor(value, message, dtype, shape)
     return wrap(messages.TensorProto, message)
+
+
+def flat_values(tensor: pb.TensorProto) -> list[Any]:
+    """Return a tensor's elements as a flat list of Python values.
+
+    The commonest types are read without importing NumPy, which would double the time that
+    `tfmsg show` takes for a model with a default argument or with features.
+    """
+    if tensor.dtype in _PLAIN_ENCODINGS:
+        field, code = _PLAIN_ENCODINGS[tensor.dtype]
+        count, content = read_shape(tensor.tensor_shape).num_elements(), tensor.tensor_content
+        if not content and len(listed := getattr(tensor, field)) == count:
+            return list(listed)
+        if code and count and len(content) == count * struct.calcsize(code):
+            return list(struct.unpack(f"<{count}{code}", content))
+    return list(to_numpy(tensor).ravel().tolist())
+
+
+def nested_values(tensor: pb.TensorProto) -> Any:
+    """Return a tensor's elements in nested lists, as NumPy's `tolist` does."""
+    values = iter(flat_values(tensor))
+
+    def take(dims: list[int]) -> Any:
+        return [take(dims[1:]) for _ in range(dims[0])] if dims else next(values)
+
+    return take([dim.size for dim in tensor.tensor_shape.dim])

@@ -17,7 +17,7 @@ from tfmsg.ops import OpDefs, OpRegistry
 
 __all__ = ["Finding", "Place", "Report", "check"]
 
-CustomOps: TypeAlias = OpRegistry | OpDefs | str | os.PathLike[str] | None
+CustomOps: TypeAlias = "OpRegistry | OpDefs | str | os.PathLike[str] | None"
 
 _KINDS_WITH_NODES = ("SavedModel", "MetaGraphDef", "GraphDef", "FunctionDefLibrary", "FunctionDef")
 
