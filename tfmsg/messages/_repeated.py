@@ -304,7 +304,7 @@ class RepeatedField(Container, Sequence[T]):
             return
         cell, name, cls, index = self._cell, self._field.name, self._field.cls, 0
         while index < len(stored := getattr(cell.message, name)):  # The loop's body may edit it.
-            yield child_handle(cls, cell, (name, index), stored[index], self._writable)  # type: ignore[misc]
+            yield child_handle(cls, cell, (name, index), stored[index], self._writable)
             index += 1
 
     def __eq__(self, other: object) -> bool:
