@@ -17,6 +17,7 @@ from tfmsg._wording import count, listing, within
 from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError
 from tfmsg.graph import _flow, unchecked
 from tfmsg.graph._calls import note_call
+from tfmsg.graph._current import building
 from tfmsg.graph._guards import (
     Guards,
     NodeTest,
@@ -142,7 +143,8 @@ class Rewriter:
     def run_once(self, rules: Sequence[Rule], ops: Container[str] | None = None) -> int:
         """Give the rules each node that there is now, and return the number of replacements."""
         nodes = filter(self.graph._nodes.__contains__, self.nodes(ops))
-        return sum(self._visit(node, rules) is not None for node in nodes)
+        with building(self.graph):
+            return sum(self._visit(node, rules) is not None for node in nodes)
 
     def run(self, rules: Sequence[Rule], ops: Container[str] | None = None) -> int:
         """Apply the rules until nothing changes, and return the number of replacements.
@@ -151,18 +153,24 @@ class Rewriter:
             FailedPreconditionError: The rules never come to an end.
         """
         progress, before = _Progress(len(self.graph)), -1
-        while before < progress.total:
-            before = progress.total
-            # A stack, so that what a change has touched is looked at again right away.
-            pending = dict.fromkeys(reversed(self.nodes(ops)))
-            while pending:
-                node, _ = pending.popitem()
-                is_wanted = (ops is None or node._op in ops) and node not in self.pinned
-                if is_wanted and node in self.graph._nodes and (done := self._visit(node, rules)):
-                    rule, touched = done
-                    progress.note(rule, node, touched)
-                    pending.update(dict.fromkeys(reversed(touched)))
+        with building(self.graph):
+            while before < progress.total:
+                before = progress.total
+                self._run_round(rules, ops, progress)
         return progress.total
+
+    def _run_round(
+        self, rules: Sequence[Rule], ops: Container[str] | None, progress: _Progress
+    ) -> None:
+        # A stack without repeats, so that the nodes around a change are looked at again at once.
+        pending = dict.fromkeys(reversed(self.nodes(ops)))
+        while pending:
+            node, _ = pending.popitem()
+            is_wanted = (ops is None or node._op in ops) and node not in self.pinned
+            if is_wanted and node in self.graph._nodes and (done := self._visit(node, rules)):
+                rule, touched = done
+                progress.note(rule, node, touched)
+                pending.update(dict.fromkeys(reversed(touched)))
 
     def _visit(self, node: Node, rules: Sequence[Rule]) -> tuple[Rule, list[Node]] | None:
         """Apply the first rule that changes the node. Return it, and the nodes to look at again."""
@@ -293,7 +301,7 @@ class Rewriter:
         if root is None or not takes_its_place:
             # An output that is left out has no uses, so any value can hold its port.
             olds = outputs[: max(ports, default=-1) + 1]
-            root = self._add_identity([pairs.get(old) or values[0] for old in olds], olds)
+            root = self._add_identity([pairs.get(old, values[0]) for old in olds], olds)
             unchecked.add_control_inputs(root, [whole] if whole and not values else [])
         helpers = [each for each in added if each is not root and each in self.graph._nodes]
         self._take_over(node, root, helpers)

@@ -17,9 +17,12 @@ from typing import TypeAlias
 
 from tfmsg.graph import (
     Graph,
+    Guards,
     Node,
+    NodeTest,
     Value,
     callees,
+    changes_something,
     node_references,
     passings_of,
     shared_name,
@@ -39,7 +42,6 @@ from tfmsg.ops import (
     takes_reference,
     writes_variable,
 )
-from tfmsg.passes._guards import Guards, NodeTest, changes_something
 from tfmsg.schema import DataType, pb
 
 _Item: TypeAlias = Value | Node | Graph
