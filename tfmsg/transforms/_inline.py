@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable
 
 from tfmsg._progress import Progress
 from tfmsg._wording import a, warn
-from tfmsg.errors import WrongTypeError
+from tfmsg.errors import Error, WrongTypeError
 from tfmsg.graph import gradients_of
 from tfmsg.messages import GraphDef, wrap
 from tfmsg.models import Model, Source, add_table_initializer, parts_of, transforming
 from tfmsg.ops import OpRegistry, as_names
 from tfmsg.passes import KeptCall, inline_calls
+from tfmsg.saved_model import serve_every_variable
 
 
 def inline(
@@ -81,6 +83,10 @@ def inline_model(
     if not parts_of(model).has_meta_graph:
         raise WrongTypeError(f"expected a SavedModel or a MetaGraphDef, not {a(model.kind)}")
     with transforming(model, ops) as draft:
+        # Only the calls tell which weights a server misses, so no later job could mend that.
+        if draft.objects:
+            with contextlib.suppress(Error):  # The graph needs no checkpoint to be inlined.
+                serve_every_variable(draft, draft.state())
         gradients = gradients_of(draft.graph_def.library)
         protected = dict.fromkeys(gradients, "it has a gradient function")
         for function, _ in draft.objects.captured_tensors():

@@ -48,8 +48,10 @@ def test_check_fails_a_model_in_a_module_and_freeze_finds_its_weights(network, i
         tfmsg.slim,
         lambda source: tfmsg.retarget(source, "2.15"),
         lambda source: tfmsg.export(source, signature=KEY),
+        tfmsg.inline_model,
+        lambda source: tfmsg.slim(tfmsg.simplify(source)),
     ],
-    ids=["slim", "retarget", "export"],
+    ids=["slim", "retarget", "export", "inline", "simplify_and_slim"],
 )
 def test_a_model_in_a_module_is_mended(network, in_module, mend):
     mend(in_module).save("mended")
