@@ -16,6 +16,7 @@ __all__ = [
     "MAX_NESTING",
     "MAX_SPECIALIZATIONS",
     "MAX_TENSOR_FILL_BYTES",
+    "MAX_XLA_MODULE_ITEMS",
 ]
 
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -50,6 +51,9 @@ MAX_REWRITES_PER_NODE = 100
 
 MAX_FOLDED_BYTES = 2**26
 """What the outputs of one node may take for it to be evaluated while folding constants."""
+
+MAX_XLA_MODULE_ITEMS = 2**21
+"""Ops, operands, attributes and strings that are read of one XLA module."""
 
 MAX_DECOMPRESSED_BYTES = 2**32
 """Bytes that one compressed file, archive member or block may unpack to."""

@@ -19,6 +19,7 @@ from tfmsg.models import (
     overview,
     parts_of,
     placeholders,
+    xla_modules,
 )
 from tfmsg.saved_model import (
     Function,
@@ -87,7 +88,7 @@ def show(
 
 def _lines(model: Model, path: str, everything: bool) -> Iterator[str]:
     yield from _header(model, path)
-    for section in _message, _signatures, _ends, _functions, _library, _ops:
+    for section in _message, _signatures, _ends, _functions, _xla_modules, _library, _ops:
         if lines := list(section(model, everything)):
             yield from ["", *lines]
 
@@ -218,6 +219,20 @@ def _functions(model: Model, everything: bool) -> Iterator[str]:
         for function in shown:
             yield from lines(function)
         yield from _more(len(functions) - len(shown))
+
+
+def _xla_modules(model: Model, everything: bool) -> Iterator[str]:
+    found = list(xla_modules(model))
+    shown = found if everything else found[:_MOST_LISTED]
+    if shown:
+        yield "XLA modules"
+    for function, node, module in shown:
+        yield f"  {node} in {function}" if function else f"  {node}"
+        yield f"    {module.describe()}"
+        if everything and module.bytecode:
+            ranked = sorted(module.bytecode.ops.items(), key=lambda item: (-item[1], item[0]))
+            yield from aligned([[op, f"{uses:,}"] for op, uses in ranked], "      ")
+    yield from _more(len(found) - len(shown))
 
 
 def _library(model: Model, everything: bool) -> Iterator[str]:

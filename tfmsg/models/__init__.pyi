@@ -22,6 +22,7 @@ from ._overview import (
     overview as overview,
     placeholders as placeholders,
     trace_overview as trace_overview,
+    xla_modules as xla_modules,
 )
 from ._parts import ModelParts as ModelParts, count_ops as count_ops
 from ._request import (

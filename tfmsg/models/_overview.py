@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfmsg.errors import Error
 from tfmsg.models._describe import message_text
 from tfmsg.models._model import Model
 from tfmsg.models._source import parts_of
+from tfmsg.ops import XLA_MODULE_OP
 from tfmsg.saved_model import (
     FeatureSpec,
     Function,
@@ -24,6 +25,7 @@ from tfmsg.tensors import TensorShape, read_shape
 
 if TYPE_CHECKING:
     from tfmsg.graph import Value
+    from tfmsg.ops import XlaModule
 
 T = TypeVar("T")
 
@@ -77,6 +79,18 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
     return by_name(inputs), by_name(outputs)
 
 
+def xla_modules(model: Model) -> Iterator[tuple[str | None, str, XlaModule]]:
+    """Yield each XlaCallModule's function, or None in the main graph, its name and its module."""
+    parts = parts_of(model)
+    functions = [(each.signature.name, each.node_def) for each in parts.library.function]
+    for function, nodes in (None, parts.graph.node), *functions:
+        for node in nodes:
+            if node.op == XLA_MODULE_OP:
+                from tfmsg.ops import XlaModule  # Showing any other model is quick without it.
+
+                yield function, node.name, XlaModule(node.attr)
+
+
 def overview(model: Model, *, traces: bool) -> dict[str, Any]:
     """Return the model as plain data. With `traces`, each function lists its traces."""
     inputs, outputs = likely_ends(model)
@@ -91,11 +105,27 @@ def overview(model: Model, *, traces: bool) -> dict[str, Any]:
         "nodes": len(parts_of(model).graph.node),
         "library": [function.signature.name for function in parts_of(model).library.function],
         "ops": model.ops,
+        "xla_modules": [_xla_module(*found) for found in xla_modules(model)],
         "message": message_text(model),
         "signatures": {key: _signature(signature) for key, signature in in_order(model.signatures)},
         "inputs": {name: _tensor(tensor) for name, tensor in inputs.items()},
         "outputs": {name: _tensor(tensor) for name, tensor in outputs.items()},
         "functions": {path: _function(f, traces) for path, f in model.functions.items()},
+    }
+
+
+def _xla_module(function: str | None, node: str, module: XlaModule) -> dict[str, Any]:
+    code = module.bytecode
+    return {
+        "function": function,
+        "node": node,
+        "version": module.version,
+        "platforms": module.platforms,
+        "producer": code and code.producer,
+        "ops": code and dict(sorted(code.ops.items())),
+        "custom_calls": code and sorted(code.custom_calls),
+        "parameters": code and sum(weight.size for weight in code.weights),
+        "error": module.problem and str(module.problem),
     }
 
 

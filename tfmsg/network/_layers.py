@@ -72,7 +72,7 @@ class Group:
 
 
 def group_layers(
-    steps: list[Step], weights: Mapping[Step, Weight], ends: Iterable[Tensor], inside: Path = ()
+    steps: list[Step], weights: Mapping[Step, list[Weight]], ends: Iterable[Tensor], inside: Path = ()
 ) -> tuple[list[Group], list[tuple[Tensor, Group]]]:
     """Return the layers in the order of the flow, and the tensor and the layer behind each end.
 
@@ -96,7 +96,7 @@ def group_layers(
             near = (owners[tensor.step] for tensor in step.inputs if tensor.step in owners)
             owners[step] = next((layer for layer in near if not layer.is_input), layers[-1])
         owners[step].steps.append(step)
-        if weight := weights.get(step):
+        for weight in weights.get(step, ()):
             is_nameless = _NAMELESS.fullmatch(weight.name)
             name = f"{owners[step].name}/{weight.name}" if is_nameless else weight.name
             owners[step].weights.append(weight._replace(name=name))

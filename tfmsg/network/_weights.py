@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfmsg.graph import string_attr
 from tfmsg.network._flops import PRODUCT_OPS
 from tfmsg.network._steps import Step, Tensor
-from tfmsg.ops import ARG_OPS, VALUE_READ_OPS, VARIABLE_OPS
+from tfmsg.ops import ARG_OPS, VALUE_READ_OPS, VARIABLE_OPS, XLA_MODULE_OP
 from tfmsg.schema import DataType
 from tfmsg.specs import TensorSpec
 
@@ -37,10 +38,13 @@ class Weight(NamedTuple):
         return self.spec.shape.num_elements()
 
 
-def find_weights(steps: list[Step]) -> dict[Step, Weight]:
-    """Return the weights that the steps read. One that several of them make is there once."""
+def find_weights(steps: list[Step]) -> dict[Step, list[Weight]]:
+    """Return the weights that each step holds. One that several of them hold is there once."""
     found: dict[object, tuple[Step, Weight]] = {}
     for user in steps:
+        if user.node.op == XLA_MODULE_OP and not user.fed:
+            for key, weight in _weights_in_module(user):
+                found.setdefault(key, (user, weight))
         for tensor in user.inputs:
             step, node = tensor.step, tensor.step.node
             if node.op == "Const":
@@ -49,7 +53,19 @@ def find_weights(steps: list[Step]) -> dict[Step, Weight]:
                     found[node] = step, Weight(name, tensor.spec, False)
             elif variable := _variable(tensor, user):
                 found.setdefault(variable[1].name, variable)
-    return dict(found.values())
+    by_step: dict[Step, list[Weight]] = {}
+    for step, weight in found.values():
+        by_step.setdefault(step, []).append(weight)
+    return by_step
+
+
+def _weights_in_module(step: Step) -> Iterator[tuple[object, Weight]]:
+    """Yield the constants of an XLA module, each after a key that its equals share."""
+    from tfmsg.ops import XlaModule  # Few models need the reader.
+
+    for index, constant in enumerate(XlaModule(step.node.proto.attr).weights):
+        spec = TensorSpec(constant.shape, constant.dtype)
+        yield constant, Weight(f"{step.name}/constant_{index}", spec, False)
 
 
 def _is_weight(constant: Tensor, user: Step) -> bool:

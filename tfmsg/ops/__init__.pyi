@@ -98,6 +98,7 @@ from ._families import (
     VARIABLE_READ_OPS as VARIABLE_READ_OPS,
     VIEW_OPS as VIEW_OPS,
     WRITES_FILES as WRITES_FILES,
+    XLA_MODULE_OP as XLA_MODULE_OP,
     declared_shape as declared_shape,
     has_effect as has_effect,
     knows_scalars as knows_scalars,
@@ -157,4 +158,10 @@ from ._validate import (
     ValidateNodeDef as ValidateNodeDef,
     check_attrs as check_attrs,
     check_declared_attr as check_declared_attr,
+)
+from ._xla import (
+    WITH_DISABLED_CHECKS as WITH_DISABLED_CHECKS,
+    XlaModule as XlaModule,
+    XlaSupport as XlaSupport,
+    xla_support as xla_support,
 )

@@ -32,6 +32,8 @@ CALL_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?")
 """The name that TensorFlow gives a call, which inlining makes a scope."""
 BRANCH_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase", "XlaIf"})
 LOOP_OPS = frozenset({"While", "StatelessWhile", "For", "XlaWhile"})
+XLA_MODULE_OP = "XlaCallModule"
+"""The op that holds a whole function in StableHLO, as JAX exports it."""
 CONTROL_FLOW_OPS = BRANCH_OPS | LOOP_OPS
 CALLING_OPS = CALL_OPS | CONTROL_FLOW_OPS
 PYTHON_OPS = _ops("EagerPyFunc PyFunc PyFuncStateless")

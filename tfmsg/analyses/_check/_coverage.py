@@ -32,9 +32,16 @@ class Coverage:
         self._covering = set(releases())
         self._covering_if_stripped = set(releases())
 
-    def check(self, usage: OpUsage) -> tuple[str | None, str | None]:
-        """Return the oldest release that covers the model, with and without its default attrs."""
+    def check(
+        self, usage: OpUsage, requirements: Iterable[list[Release]]
+    ) -> tuple[str | None, str | None]:
+        """Return the oldest release that covers the model, with and without its default attrs.
+
+        Each of `requirements` lists the releases that have something else that the model needs.
+        """
         self._check_versions()
+        for having in requirements:
+            self._require(having)
         self._check_dtypes(usage)
         by_op: dict[str, list[Use]] = defaultdict(list)
         for use in usage.uses:

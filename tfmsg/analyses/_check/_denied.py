@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from tfmsg._wording import suggestion
 from tfmsg.analyses._check._calls import named_by
@@ -17,13 +18,22 @@ from tfmsg.schema import pb
 
 
 def check_denied(
-    model: Model, usage: OpUsage, denied: set[str], definitions: Definitions, out: Findings
+    model: Model,
+    usage: OpUsage,
+    denied: set[str],
+    custom_calls: Iterable[tuple[str, list[Place]]],
+    definitions: Definitions,
+    out: Findings,
 ) -> None:
+    """Report the denied ops. The target of an XLA module's custom call counts as an op."""
     hits: dict[str, list[Place]] = defaultdict(list)
     for use in usage.uses:
         # An attr that should name a function can name an op, which then runs all the same.
         for op in denied.intersection([use.op, *named_by(use)]):
             hits[op] += use.places
+    for target, places in custom_calls:
+        if target in denied:
+            hits[target] += places
     if hits:
         paths = _CallPaths(model)
         for op, places in hits.items():

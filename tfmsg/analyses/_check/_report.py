@@ -17,6 +17,8 @@ KINDS = (
     "unknown-attr",
     "missing-attr",
     "attr-value",
+    "xla-module",
+    "xla-platform",
     "polymorphic-function",
     "python-callback",
     "missing-function",

@@ -29,6 +29,7 @@ from tfmsg.analyses._check._usage import OpUsage
 from tfmsg.analyses._check._variables import check_restores, check_variables, check_weights
 from tfmsg.analyses._check._warmup import check_warmup
 from tfmsg.analyses._check._wiring import Wiring
+from tfmsg.analyses._check._xla import XlaChecker
 from tfmsg.errors import Error
 from tfmsg.files import SAVED_MODEL_FILES
 from tfmsg.graph import Graph, graph_on
@@ -52,7 +53,9 @@ def run(
     definitions = Definitions(target, ops, functions, meta_graph.info.stripped_op_list)
     usage = OpUsage(parts.graph, functions, definitions.for_types)
 
-    oldest, if_stripped = Coverage(definitions, versions, out).check(usage)
+    xla = XlaChecker(model, usage, target, out)
+    xla.check(deny, cpu_only=cpu_only)
+    oldest, if_stripped = Coverage(definitions, versions, out).check(usage, xla.requirements)
     check_library(library, definitions, out)
     check_calls(usage, definitions, out)
     check_nodes(usage, out, cpu_only=cpu_only)
@@ -66,7 +69,7 @@ def run(
         # Only `tf.saved_model.load` imports functions, and so checks their shapes too.
         shape_of = check_shapes(parts, model_graph, usage, twins if is_saved_model else {}, out)
     if deny:
-        check_denied(model, usage, deny, definitions, out)
+        check_denied(model, usage, deny, xla.custom_calls(), definitions, out)
 
     structures = StructureChecker(target, out)
     check_meta_graph(meta_graph, graph, target, out)
@@ -81,7 +84,7 @@ def run(
         check_init_op(meta_graph, graph, out)
     check_warmup(model, out)
 
-    unchecked = ("kernels", *_check_files(parts, model_graph, usage, out))
+    unchecked = ("kernels", *xla.unchecked, *_check_files(parts, model_graph, usage, out))
     return Report(target.name, tuple(out.in_order()), oldest, if_stripped, unchecked)
 
 

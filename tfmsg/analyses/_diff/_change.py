@@ -30,7 +30,8 @@ class Change(NamedTuple):
         before: The old value as text, or None if there was none.
         after: The new value as text, or None if there is none.
         function: The function that holds the node, or None in the main graph.
-        note: How far the values of a tensor moved, or which of a function's parameters changed.
+        note: How far the values of a tensor moved, or what changed in a function's parameters or
+            in an XLA module.
     """
 
     kind: str

@@ -13,7 +13,12 @@ from tfmsg.analyses._diff._change import Change
 from tfmsg.analyses._diff._counters import by_age
 from tfmsg.analyses._diff._entries import Entry
 from tfmsg.analyses._diff._model import CanonicalModel
-from tfmsg.analyses._diff._notes import constants_note, parameters_note, variables_note
+from tfmsg.analyses._diff._notes import (
+    constants_note,
+    describe_modules,
+    parameters_note,
+    variables_note,
+)
 
 
 class Comparison:
@@ -124,6 +129,9 @@ class Comparison:
         if before in a.tensors and after in b.tensors:
             note = constants_note(a.tensors[before], b.tensors[after])
             change = change._replace(kind="constant", note=note)
+        if before in a.modules or after in b.modules:
+            ours, theirs = a.modules.get(before or ""), b.modules.get(after or "")
+            return describe_modules(change, ours, theirs)
         return change if before == after else change._replace(before=before, after=after)
 
 

@@ -11,7 +11,7 @@ from tfmsg.analyses._diff._generated_names import GeneratedNames
 from tfmsg.analyses._diff._inputs import LocalNames, argument_names, inputs_text
 from tfmsg.analyses._diff._text import LARGEST_SHARED, TextWriter
 from tfmsg.graph import GRADIENT_OP_TYPE, INTERFACE, NAMING_STRINGS, string_attr
-from tfmsg.ops import OpRegistry
+from tfmsg.ops import XLA_MODULE_OP, OpRegistry
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -26,7 +26,10 @@ _ATTRS_WITH_COUNTERS = {
 
 
 class NodeWriter(TextWriter):
-    """Apart from their names and inputs, most nodes are like many others, and are written once."""
+    """Apart from their names and inputs, most nodes are like many others, and are written once.
+
+    `modules` maps the text of each XLA module that was written back to its attr.
+    """
 
     def __init__(
         self, library: pb.FunctionDefLibrary, graph: pb.GraphDef, declared: pb.OpList
@@ -37,6 +40,7 @@ class NodeWriter(TextWriter):
         self._generated = GeneratedNames(graph, library)
         self._defaults: dict[str, dict[str, str]] = {}
         self._nodes: dict[bytes, Entry] = {}
+        self.modules: dict[str, pb.AttrValue] = {}
         self._registered_gradients = {
             entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients
         }
@@ -79,6 +83,8 @@ class NodeWriter(TextWriter):
         entry = self.entry(node, skip=["op"])
         self.put_call(entry, "op", node.op)
         self.normalize_attrs(entry, node.attr)
+        if node.op == XLA_MODULE_OP and "module" in node.attr:
+            self.modules[entry.fields["attr module"]] = node.attr["module"]
         for name, default in self._op_defaults(node.op).items():
             if entry.fields.get(name) == default:
                 del entry.fields[name]

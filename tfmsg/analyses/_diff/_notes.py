@@ -1,19 +1,23 @@
-"""Notes that put a change briefly: how far a tensor moved, and which parameters changed."""
+"""Notes that put a change briefly: how far a tensor moved, or what changed in a spec or a module."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from inspect import Parameter, Signature
 from typing import Any
 
 from tfmsg import limits
-from tfmsg.analyses._diff._change import LONGEST_VALUE
+from tfmsg._wording import count, listing
+from tfmsg.analyses._diff._change import LONGEST_VALUE, Change
 from tfmsg.errors import Error
 from tfmsg.models import Model
+from tfmsg.ops import XlaModule
 from tfmsg.schema import pb
 from tfmsg.specs import python_signature, structure_text
 
 _CHUNK = 2**20
+_MOST_OPS = 4
 
 
 def parameters_note(a: pb.FunctionSpec, b: pb.FunctionSpec) -> str | None:
@@ -59,6 +63,32 @@ def constants_note(a: pb.TensorProto, b: pb.TensorProto) -> str | None:
     return None if x.size == 1 else _note(x, y)
 
 
+def describe_modules(change: Change, a: pb.AttrValue | None, b: pb.AttrValue | None) -> Change:
+    """Return the change of an XLA module with words in place of its bytes."""
+    ours, theirs = (attr and XlaModule({"module": attr}) for attr in (a, b))
+    return change._replace(
+        before=ours.describe_content() if ours else change.before,
+        after=theirs.describe_content() if theirs else change.after,
+        note=_modules_note(ours, theirs) if ours and theirs else None,
+    )
+
+
+def _modules_note(a: XlaModule, b: XlaModule) -> str:
+    if a.bytecode is None or b.bytecode is None:
+        return "their bytes differ"
+    ours, theirs = Counter(a.bytecode.ops), Counter(b.bytecode.ops)
+    parts = []
+    for word, ops in ("adds", theirs - ours), ("drops", ours - theirs):
+        if ops:
+            names = [f"{number:,} {op.removeprefix('vhlo.')}" for op, number in sorted(ops.items())]
+            parts.append(f"{word} {listing(names, _MOST_OPS)}")
+    if changed := set(b.weights) - set(a.weights):
+        parts.append(f"new values in {len(changed):,} of {count(len(b.weights), 'weight')}")
+    if not parts:
+        return "as many of each op; scalars, shapes, wiring or source locations differ"
+    return "; ".join(parts)
+
+
 def _note(x: Any, y: Any) -> str | None:
     """Say how many elements differ and by how much, if the two arrays can be compared."""
     import numpy as np
@@ -71,15 +101,15 @@ def _note(x: Any, y: Any) -> str | None:
     if x.size == 1:
         note = f"{x.ravel()[0]!s} -> {y.ravel()[0]!s}"
         return None if len(note) > LONGEST_VALUE else note
-    x, y, count, largest = x.ravel(), y.ravel(), 0, 0.0
+    x, y, changed, largest = x.ravel(), y.ravel(), 0, 0.0
     is_number = x.dtype.kind not in "Ob" and not x.dtype.names
     for start in range(0, x.size, _CHUNK):
         p, q = x[start : start + _CHUNK], y[start : start + _CHUNK]
         with np.errstate(all="ignore"):
             differs = (p != q) & ((p == p) | (q == q))
-            count += int(differs.sum())
+            changed += int(differs.sum())
             if is_number:
                 wide = complex if x.dtype.kind == "c" else float
                 largest = abs(p.astype(wide) - q.astype(wide)).max(initial=largest, where=differs)
-    distance = f", by at most {largest:.3g}" if is_number and count else ""
-    return f"{count:,} of {x.size:,} values differ{distance}" if count else None
+    distance = f", by at most {largest:.3g}" if is_number and changed else ""
+    return f"{changed:,} of {x.size:,} values differ{distance}" if changed else None

@@ -20,11 +20,13 @@ from tfmsg.network import (
     count_flops,
     shared_spec,
 )
-from tfmsg.ops import BRANCH_OPS, MERGE_OPS, OpRegistry, UniqueNames
+from tfmsg.ops import BRANCH_OPS, MERGE_OPS, XLA_MODULE_OP, OpRegistry, UniqueNames, XlaModule
 from tfmsg.specs import TensorSpec
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+_MOST_MODULES = 5
 
 
 def summary(
@@ -94,7 +96,7 @@ def _count(title: str | None, network: Network) -> Summary:
         tuple(sorted((weight for weight, _ in weights), key=lambda w: -(w.parameters or 0))),
         dict(_tensors(network.steps)),
         tuple(uncounted),
-        (*network.notes, *_notes_on_branches(network.steps)),
+        (*network.notes, *_notes_on_branches(network.steps), *_notes_on_modules(network.steps)),
     )
 
 
@@ -140,6 +142,14 @@ def _notes_on_branches(steps: list[Step]) -> Iterator[str]:
         if is_choice and not any("NextIteration" in each.step.node.op for each in step.inputs):
             yield "Where data chooses the way through a Switch, both ways count."
             return
+
+
+def _notes_on_modules(steps: list[Step]) -> Iterator[str]:
+    modules = [step for step in steps if step.node.op == XLA_MODULE_OP and not step.fed]
+    for step in modules[:_MOST_MODULES]:
+        yield f"{step.name} is an XLA module, {XlaModule(step.node.proto.attr).describe()}."
+    if modules:
+        yield "Of a module's constants, scalars and arrays of one repeated value do not count."
 
 
 def _layer(group: Group, flops: Mapping[Step, int]) -> Layer:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tfmsg._wording import count
-from tfmsg.analyses._summary._text import summary_lines
+from tfmsg.analyses._summary._text import parameters_text, summary_lines
 from tfmsg.network import Weight
 from tfmsg.specs import TensorSpec
 from tfmsg.tensors import TensorShape
@@ -51,7 +51,7 @@ class Summary(NamedTuple):
     Attributes:
         signature: The key of the signature, or None for a graph that has none.
         layers: The layers, in the order in which data flows through them.
-        parameters: How many numbers the weights hold.
+        parameters: How many numbers the weights hold. With an XLA module, a lower bound.
         flops: The floating-point operations of one run. A multiply-add is two.
         ops: How many nodes of each op run, the most common first.
         weights: The variables and constants that are counted, the largest first.
@@ -78,8 +78,9 @@ class Summary(NamedTuple):
         return self.text()
 
     def __repr__(self) -> str:
-        is_open = any(weight.parameters is None for weight in self.weights)
-        parameters = "at least " * is_open + count(self.parameters, "parameter")
-        sizes = count(len(self.layers), "layer"), parameters
-        flops = "at least " * bool(self.uncounted) + count(self.flops, "FLOP")
+        noun = "parameter" if self.parameters == 1 else "parameters"
+        sizes = count(len(self.layers), "layer"), f"{parameters_text(self)} {noun}"
+        flops = count(self.flops, "FLOP")
+        if self.uncounted:
+            flops = f"at least {flops}"
         return f"<Summary of {', '.join(sizes)} and {flops}>"

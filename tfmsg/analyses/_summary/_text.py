@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmsg._wording import aligned, count, listing, rounded, visible
 from tfmsg.network import UNKNOWN_OP
+from tfmsg.ops import XLA_MODULE_OP
 from tfmsg.specs import TensorSpec, dtype_name, tensor_text
 
 if TYPE_CHECKING:
@@ -51,18 +52,33 @@ def summary_data(summary: Summary) -> dict[str, Any]:
 
 def _row(layer: Layer) -> list[str]:
     outputs = listing([*map(_spec_text, layer.outputs)], 1)
-    ops = ", ".join(layer.ops[:_MOST_NAMES]) + ", ..." * (len(layer.ops) > _MOST_NAMES)
-    return [layer.name, ops, outputs, _number(layer.parameters), _number(layer.flops)]
+    ops = ", ".join(layer.ops[:_MOST_NAMES])
+    if len(layer.ops) > _MOST_NAMES:
+        ops += ", ..."
+    is_unknown = XLA_MODULE_OP in layer.ops and not layer.parameters
+    parameters = None if is_unknown else layer.parameters
+    return [layer.name, ops, outputs, _number(parameters), _number(layer.flops)]
+
+
+def parameters_text(summary: Summary) -> str:
+    """Return the number of parameters, qualified if there may be more."""
+    has_open_shape = any(weight.parameters is None for weight in summary.weights)
+    has_module = XLA_MODULE_OP in summary.ops
+    if has_module and not summary.parameters:
+        return "unknown"
+    if has_module or has_open_shape:
+        return f"at least {summary.parameters:,}"
+    return f"{summary.parameters:,}"
 
 
 def _totals(summary: Summary) -> list[str]:
-    is_open = any(weight.parameters is None for weight in summary.weights)
-    parameters = "at least " * is_open + f"{summary.parameters:,}"
+    parameters = parameters_text(summary)
     constants = sum(w.parameters or 0 for w in summary.weights if not w.is_variable)
     if 0 < constants < summary.parameters:
         parameters += f", of which {constants:,} are constants"
-    flops = "at least " * bool(summary.uncounted) + f"{summary.flops:,}"
-    flops += f" ({rounded(summary.flops)})" * (summary.flops >= 10**6)
+    flops = f"at least {summary.flops:,}" if summary.uncounted else f"{summary.flops:,}"
+    if summary.flops >= 10**6:
+        flops += f" ({rounded(summary.flops)})"
     rows = [["Signature", summary.signature]] if summary.signature else []
     return aligned([*rows, ["Parameters", parameters], ["FLOPs", flops]], "")
 
