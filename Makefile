@@ -72,6 +72,7 @@ docs: .venv/.check ## Write the API reference from the docstrings
 
 ops: .venv-tf/.ready ## Extract the built-in ops from TensorFlow, and add its release to those known
 	$(TF_BIN)/python -m tools.extract_releases $(TF_RELEASE)
+	$(TF_BIN)/python -m tools.extract_xla $(TF_RELEASE)
 	$(TF_BIN)/python -m tools.extract_ops
 
 # Left alone, TensorFlow picks oneDNN's kernels or its own by the CPU. Shapes must be right for both.

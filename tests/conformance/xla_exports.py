@@ -2,7 +2,8 @@
 
     python tests/conformance/xla_exports.py FOLDER
 
-This needs JAX, Keras 3 and TensorFlow. Each model maps "x", float32 [2, 4], to one result.
+This needs JAX, Keras 3 and TensorFlow. Each model maps float32 [2, 4] to one result. Pack the
+models as tests/fixtures/xla_exports.tar.xz, and run confirm_xla.py.
 """
 
 import os

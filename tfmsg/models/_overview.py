@@ -10,7 +10,6 @@ from tfmsg.errors import Error
 from tfmsg.models._describe import message_text
 from tfmsg.models._model import Model
 from tfmsg.models._source import parts_of
-from tfmsg.ops import XLA_MODULE_OP
 from tfmsg.saved_model import (
     FeatureSpec,
     Function,
@@ -85,8 +84,8 @@ def xla_modules(model: Model) -> Iterator[tuple[str | None, str, XlaModule]]:
     functions = [(each.signature.name, each.node_def) for each in parts.library.function]
     for function, nodes in (None, parts.graph.node), *functions:
         for node in nodes:
-            if node.op == XLA_MODULE_OP:
-                from tfmsg.ops import XlaModule  # Showing any other model is quick without it.
+            if node.op == "XlaCallModule":
+                from tfmsg.ops import XlaModule  # Showing any other model imports no `ops`.
 
                 yield function, node.name, XlaModule(node.attr)
 

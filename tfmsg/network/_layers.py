@@ -72,7 +72,10 @@ class Group:
 
 
 def group_layers(
-    steps: list[Step], weights: Mapping[Step, list[Weight]], ends: Iterable[Tensor], inside: Path = ()
+    steps: list[Step],
+    weights: Mapping[Step, list[Weight]],
+    ends: Iterable[Tensor],
+    inside: Path = (),
 ) -> tuple[list[Group], list[tuple[Tensor, Group]]]:
     """Return the layers in the order of the flow, and the tensor and the layer behind each end.
 

@@ -161,6 +161,7 @@ from ._validate import (
 )
 from ._xla import (
     WITH_DISABLED_CHECKS as WITH_DISABLED_CHECKS,
+    WITH_SHAPE_ASSERTIONS as WITH_SHAPE_ASSERTIONS,
     XlaModule as XlaModule,
     XlaSupport as XlaSupport,
     xla_support as xla_support,

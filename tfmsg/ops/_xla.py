@@ -22,7 +22,7 @@ from tfmsg.schema import pb
 _WITH_BYTECODE = 4
 _WITH_TF_FUNCTIONS = 5
 WITH_DISABLED_CHECKS = 6
-_WITH_SHAPE_ASSERTIONS = 7
+WITH_SHAPE_ASSERTIONS = 7
 _WITH_EFFECTS = 9
 _WITH_SHARDY = 10
 
@@ -45,7 +45,7 @@ class XlaModule:
 
     def __init__(self, attrs: Mapping[str, pb.AttrValue]) -> None:
         def attr(name: str) -> pb.AttrValue:
-            return attrs[name] if name in attrs else pb.AttrValue()  # noqa: SIM401
+            return attrs.get(name) or pb.AttrValue()
 
         def texts(name: str) -> list[str]:
             return [text.decode(errors="backslashreplace") for text in attr(name).list.s]
@@ -106,7 +106,7 @@ class XlaModule:
             _WITH_BYTECODE: True,
             _WITH_TF_FUNCTIONS: self._calls_tf_functions,
             WITH_DISABLED_CHECKS: bool(self.disabled_checks),
-            _WITH_SHAPE_ASSERTIONS: asserts_shapes,
+            WITH_SHAPE_ASSERTIONS: asserts_shapes,
             _WITH_EFFECTS: has_tokens,
             _WITH_SHARDY: is_sharded,
         }

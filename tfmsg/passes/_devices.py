@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from tfmsg.graph import COLOCATION, Graph
+from tfmsg.passes._xla import allow_xla_on_cpu
 
 
 def fit_to_cpu(graph: Graph) -> Counter[str]:
@@ -12,10 +13,11 @@ def fit_to_cpu(graph: Graph) -> Counter[str]:
 
     The rules:
         A node that is pinned to a device -> the node without the pin.
+        An XLA module for another platform -> one that a CPU may compile; see `_xla`.
 
     What no rule mends stays as it is; `check(device="cpu")` names it.
     """
-    changes = Counter[str]()
+    changes = allow_xla_on_cpu(graph)
     changes["dropped a device pin"] = sum(bool(n.device) for body in graph.bodies() for n in body)
     clear_devices(graph, keep_colocation=True)
     return +changes

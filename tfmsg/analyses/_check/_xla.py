@@ -13,6 +13,7 @@ from tfmsg.graph import bodies
 from tfmsg.models import Model, parts_of
 from tfmsg.ops import (
     WITH_DISABLED_CHECKS,
+    WITH_SHAPE_ASSERTIONS,
     XLA_MODULE_OP,
     Release,
     XlaModule,
@@ -131,14 +132,19 @@ def _needs(module: XlaModule) -> Iterator[_Need]:
         yield _Need(lambda s: version in s.versions, f"runs no XLA module of version {version}")
     if (code := module.bytecode) is None:
         return
-    # Without a dialect of versioned ops, the bytecode is read by other rules.
+    # The recorded limit is that for vhlo. Of bytecode in other dialects, nothing is known.
     if any(op.startswith("vhlo.") for op in code.ops):
         yield _Need(
             lambda support: code.format_version <= support.format_version,
             f"cannot read an XLA module in version {code.format_version} of MLIR's bytecode",
         )
+    if "shape_assertion" in code.custom_calls:
+        yield _Need(
+            lambda support: support.versions.stop > WITH_SHAPE_ASSERTIONS,
+            "cannot run the shape assertions of an XLA module",
+        )
     ops = {op for op in code.ops if op.startswith(_DIALECTS_WITH_KNOWN_OPS)}
-    yield from (_part("op", "ops", name) for name in ops)
+    yield from (_part("op", "ops", name) for name in sorted(ops))
     yield from (_part("type", "types", name) for name in code.types if name[0] != "#")
     yield from (_part("attribute", "attributes", n) for n in code.attributes if n[0] != "#")
 

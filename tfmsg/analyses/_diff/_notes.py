@@ -1,4 +1,4 @@
-"""Notes that put a change briefly: how far a tensor moved, or what changed in a spec or a module."""
+"""Notes that put a change briefly: how far a tensor moved, or how a spec or a module differs."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ from tfmsg.ops import Release, history
 from tfmsg.passes._downgrade._attrs import fit_attrs, newest_defaults
 from tfmsg.passes._downgrade._ops import OLDER_FORMS, Exposed
 from tfmsg.passes._downgrade._random import RANDOM_FORMS, name_the_algorithm
+from tfmsg.passes._xla import lower_xla_versions
 from tfmsg.schema import pb
 
 
@@ -39,7 +40,7 @@ def downgrade(
 
     defaults = functools.cache(newest_defaults)  # Per call, since threads must share no message.
     exposed = Exposed(_values(graph, fed), _values(graph, fetched))
-    changes: collections.Counter[str] = collections.Counter()
+    changes = lower_xla_versions(graph, release)
     for body in graph.bodies():
         by_op: dict[str, list[Node]] = collections.defaultdict(list)
         for node in body:
