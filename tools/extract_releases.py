@@ -7,7 +7,8 @@ installed folder. Releases before 2.12 need Python 3.7.
 
 A release's .binpb is an OpList of the ops that it adds or changes. index.json has the ops that it
 removes, what its library answers when it is given small graphs to import, and the kinds of Python
-value that its SavedModels can hold.
+value that its SavedModels can hold. kernels.json has what a CPU can run of each op, at each release
+that changes it.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,8 +26,10 @@ from typing import Any, NamedTuple
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfmsg.ops import _releases
+from tfmsg.ops._kernels import cpu_support
 from tfmsg.schema import REF_OFFSET, pb
 from tfmsg.wire._parse import parse, serialize
+from tools.extract_kernels import extract_kernels
 from tools.extract_ops import extract, find_library, unpack
 
 FOLDER = Path(_releases.__file__).with_name("releases")
@@ -72,6 +76,7 @@ os._exit(0)  # Some releases crash as they unload.
 class Record(NamedTuple):
     facts: dict[str, Any]
     ops: dict[str, bytes]
+    kernels: dict[str, Any]
 
 
 def by_name(ops: Iterable[pb.OpDef]) -> dict[str, bytes]:
@@ -132,31 +137,48 @@ def examine(name: str, source: Path | None, python: str) -> Record:
             unpack(source, Path(scratch))
             source = Path(scratch)
         facts = probe(name, source, python) | read_structures(name, source)
-        return Record(facts, by_name(extract(source, python).op))
+        ops = extract(source, python).op
+        return Record(facts, by_name(ops), extract_kernels(find_library(source), ops, python))
 
 
 def stored() -> dict[str, Record]:
     if not (FOLDER / "index.json").exists():
         return {}
     index = json.loads((FOLDER / "index.json").read_text())
-    return {
-        release.name: Record(index[release.name], by_name(_releases.ops_of(release)))
-        for release in _releases.releases()
-    }
+    records = {}
+    for release in _releases.releases():
+        ops = by_name(_releases.ops_of(release))
+        kernels = {op: support for op in ops if (support := cpu_support(op, release))}
+        records[release.name] = Record(index[release.name], ops, kernels)
+    return records
 
 
 def encode(records: dict[str, Record]) -> dict[str, bytes]:
     """The content of each file."""
     files, index = {}, {}
     before: dict[str, bytes] = {}
+    kernels_before: dict[str, Any] = {}
+    kernel_changes: dict[str, dict[str, Any]] = defaultdict(dict)
     for name in sorted(records, key=lambda name: [*map(int, name.split("."))]):
-        facts, ops = records[name]
+        facts, ops, kernels = records[name]
         changed = [parse(pb.OpDef, ops[op]) for op in sorted(ops) if ops[op] != before.get(op)]
         files[f"{name}.binpb"] = serialize(pb.OpList(op=changed), deterministic=True)
         index[name] = facts | {"removed": sorted(before.keys() - ops.keys())}
-        before = ops
-    lines = ",\n".join(f' "{name}": {json.dumps(facts)}' for name, facts in index.items())
-    return files | {"index.json": f"{{\n{lines}\n}}\n".encode()}
+        for op in kernels.keys() | kernels_before.keys():
+            if kernels.get(op) != kernels_before.get(op):
+                kernel_changes[op][name] = kernels.get(op)
+        before, kernels_before = ops, kernels
+    files["index.json"] = json_lines(index, (", ", ": "))
+    files["kernels.json"] = json_lines(dict(sorted(kernel_changes.items())), (",", ":"))
+    return files
+
+
+def json_lines(entries: dict[str, Any], separators: tuple[str, str]) -> bytes:
+    """A JSON object with one entry on each line, so that its changes are easy to review."""
+    lines = [
+        f' "{key}": {json.dumps(value, separators=separators)}' for key, value in entries.items()
+    ]
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def main() -> None:

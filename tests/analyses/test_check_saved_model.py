@@ -43,13 +43,13 @@ def only(source, kind, severity="error"):
 
 def test_the_example_is_sound():
     report = check(EXAMPLE)
-    assert (report.findings, report.unchecked) == ((), ("kernels",))
+    assert (report.findings, report.unchecked) == ((), ("GPU kernels",))
 
 
 def test_bytes_have_no_files_to_check():
     report = check((EXAMPLE / "saved_model.pb").read_bytes())
     assert report.ok
-    assert report.unchecked == ("kernels", "variables", "assets")
+    assert report.unchecked == ("GPU kernels", "variables", "assets")
 
 
 @pytest.mark.parametrize("name", ["gone:0", "gone", "StatefulPartitionedCall:9", "", "a:b"])

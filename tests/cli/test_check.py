@@ -24,7 +24,7 @@ def test_a_sound_model_says_what_was_not_checked():
     assert result.exit_code == 0
     assert result.stdout.splitlines()[0] == f"{EXAMPLE}: no errors for TensorFlow 2.22"
     assert "Oldest release whose ops cover the model: 2." in result.stdout
-    assert "Not checked: kernels." in result.stdout
+    assert "Not checked: GPU kernels." in result.stdout
 
 
 def test_a_denied_op_fails_with_its_path():

@@ -105,8 +105,8 @@ def merge(subject, out):
     return saved_graph(tfmsg.import_graph(first, model, prefix="again").graph, out, prefix="again/")
 
 
-def retarget(subject, out):
-    return saved(tfmsg.retarget(subject.path, "2.4"), subject, out)
+def retarget(subject, out, target="2.4", **options):
+    return saved(tfmsg.retarget(subject.path, target, **options), subject, out)
 
 
 def slim(subject, out):
@@ -194,6 +194,8 @@ JOBS = {
     "prune": Job(prune),
     "merge": Job(merge),
     "retarget": Job(retarget),
+    "to_cpu": Job(functools.partial(retarget, target=None, device="cpu")),
+    "to_float32": Job(functools.partial(retarget, target=None, float32=True)),
     "slim": Job(slim, ["savedmodel"]),
     "export": Job(export, ["metagraph", "graphdef", "tfjs"]),
     "edit": Job(edit, ["savedmodel"]),

@@ -1,4 +1,4 @@
-"""`tfmsg check`: whether a TensorFlow release will load a model."""
+"""`tfmsg check`: whether a TensorFlow release will load and run a model."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ from tfmsg.ops import find_release
 
 _MOST_PLACES = 3
 _MOST_OF_A_KIND = 20
+_CUDNN_OPS = "CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"
 
 _EXAMPLES = """\b
 Examples:
   tfmsg check my_model --target 2.12
+  tfmsg check my_model --device cpu
   tfmsg check my_model --ops custom_ops.pbtxt --deny ReadFile,WriteFile
   tfmsg check models/* --json
 
@@ -57,9 +59,9 @@ def check(
     everything: bool,
     as_json: bool,
 ) -> None:
-    """Tell whether a TensorFlow release will load each model.
+    """Tell whether a TensorFlow release will load and run each model.
 
-    This checks definitions, not kernels: a release can know an op and still not run it on a device.
+    What a CPU has no kernel for is a warning, and with --device cpu an error.
     """
     # A bad option is told once, before any model is read.
     release, ignored = find_release(target).name, as_kinds(ignore)
@@ -115,7 +117,10 @@ def _summary(report: Report) -> Iterator[str]:
     if mendable := [finding for finding in report.findings if finding.mendable]:
         share = f"{len(mendable)} of {count(len(report.findings), 'finding')}"
         yield f"`tfmsg convert --strip-default-attrs` mends {share}."
-    if any(finding.first_release and not finding.mendable for finding in report.errors):
+    if any(finding.kind == "layout" or finding.op in _CUDNN_OPS for finding in report.findings):
+        yield "`tfmsg convert --device cpu` mends layouts and cuDNN's recurrent layers."
+    too_new = [f for f in report.errors if f.first_release and f.kind not in ("kernel", "layout")]
+    if not all(finding.mendable for finding in too_new):
         yield f"`tfmsg convert --target {report.target}` mends what has an exact older form."
     oldest, if_stripped = report.oldest_release, report.oldest_release_if_stripped
     notes = ["custom ops aside"] * any(finding.kind == "custom-op" for finding in report.findings)
@@ -123,4 +128,5 @@ def _summary(report: Report) -> Iterator[str]:
         notes.append(f"{if_stripped or 'none'} without its default attrs")
     note = f" ({'; '.join(notes)})" if notes else ""
     yield f"Oldest release whose ops cover the model: {oldest or 'none'}{note}."
-    yield f"Not checked: {', '.join(report.unchecked)}."
+    if report.unchecked:
+        yield f"Not checked: {', '.join(report.unchecked)}."

@@ -1,4 +1,4 @@
-"""`tfmsg convert`: between binary, text and JSON, and for an older TensorFlow."""
+"""`tfmsg convert`: between binary, text and JSON, and for an older TensorFlow or a CPU."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ Examples:
   tfmsg convert frozen.pb -o - --format json
   tfmsg convert my_model -o readable --format text
   tfmsg convert my_model -o older --target 2.4
+  tfmsg convert my_model -o for_cpu --device cpu --float32
   tfmsg convert my_model -o my_model --force --strip-default-attrs
 """
 
@@ -33,6 +34,11 @@ Examples:
     "--device",
     type=click.Choice(["cpu"], case_sensitive=False),
     help="Make it run on a machine that has nothing else, or refuse.",
+)
+@click.option(
+    "--float32",
+    is_flag=True,
+    help="Compute in float32 instead of float16 or bfloat16. Signatures keep their types.",
 )
 @click.option(
     "--strip-default-attrs",
@@ -53,11 +59,12 @@ def convert(
     kind: str | None,
     target: str | None,
     device: str | None,
+    float32: bool,
     strip_default_attrs: bool,
     drop_unknown_fields: bool,
     as_json: bool,
 ) -> None:
-    """Convert to binary, text, JSON or an older TensorFlow.
+    """Convert to binary, text, JSON, an older TensorFlow, a CPU or float32.
 
     PATH is a SavedModel's folder or any message file. A SavedModel is written as a folder with its
     variables and assets, unless the output is named as a file. - is standard input or output.
@@ -65,12 +72,12 @@ def convert(
     check_json(as_json, output)
     model, changes = open_model(path, None, kind, whole=True), list[str]()
     lines = []
-    if target is not None or device is not None:
+    if target is not None or device is not None or float32:
         file_format = format_for(model, output, file_format)
         with progress_bar("Converting"):
-            model = tfmsg.retarget(model, target, device=device)
+            model = tfmsg.retarget(model, target, device=device, float32=float32)
         changes += model.notes
-        goal = _goal(target, device)
+        goal = _goal(target, device, float32)
         lines.append(f"For {goal}:" if changes else f"{goal[0].upper()}{goal[1:]} needs no change.")
         lines += [f"  {change}" for change in changes]
     write_model(
@@ -84,11 +91,13 @@ def convert(
     report(output, as_json, {"output": output, "target": target, "changes": changes}, lines)
 
 
-def _goal(target: str | None, device: str | None) -> str:
-    """Say what the model is converted for, such as "TensorFlow 2.4 on a CPU"."""
+def _goal(target: str | None, device: str | None, float32: bool) -> str:
+    """Say what the model is converted for, such as "TensorFlow 2.4 and a CPU"."""
     goals = []
     if target is not None:
         goals.append(f"TensorFlow {target}")
     if device is not None:
         goals.append("a CPU")
-    return " on ".join(goals)
+    if float32:
+        goals.append("float32")
+    return " and ".join(goals)

@@ -185,7 +185,9 @@ class Interface:
                 passes.prune_graph(graph, [*roots, *self._keep])
             taken = {node.name for node in graph}
             options = self._inlining._asdict()
-            self.kept_calls = passes.inline_calls(graph, for_inference=True, **options)
+            self.kept_calls = passes.inline_calls(
+                graph, for_inference=True, all_runs=True, **options
+            )
         else:
             taken = set()
         return {target: self._inlined(target, taken) for target in targets}

@@ -77,6 +77,7 @@ from ._families import (
     PLACEHOLDER_OPS as PLACEHOLDER_OPS,
     PYTHON_OPS as PYTHON_OPS,
     READS_FILES as READS_FILES,
+    REDUCTION_OPS as REDUCTION_OPS,
     RESHAPE_OPS as RESHAPE_OPS,
     RESTORE_OPS as RESTORE_OPS,
     RETURN_OPS as RETURN_OPS,
@@ -93,6 +94,7 @@ from ._families import (
     TABLE_READ_OPS as TABLE_READ_OPS,
     TABLE_WRITE_OPS as TABLE_WRITE_OPS,
     UNARY_MATH_OPS as UNARY_MATH_OPS,
+    UNARY_OPS as UNARY_OPS,
     VALUE_READ_OPS as VALUE_READ_OPS,
     VARIABLE_OPS as VARIABLE_OPS,
     VARIABLE_READ_OPS as VARIABLE_READ_OPS,
@@ -110,6 +112,7 @@ from ._inputs import (
     parse_input as parse_input,
     producer as producer,
 )
+from ._kernels import CpuFault as CpuFault, cpu_fault as cpu_fault
 from ._lookup import (
     Ops as Ops,
     find_op as find_op,
@@ -149,6 +152,7 @@ from ._registry import (
 from ._releases import (
     Release as Release,
     find_release as find_release,
+    has_op as has_op,
     history as history,
     op_names as op_names,
     releases as releases,

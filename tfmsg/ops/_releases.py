@@ -88,6 +88,13 @@ def op_names() -> Sequence[str]:
     return list(_changes())
 
 
+def has_op(release: Release, name: str) -> bool:
+    """Return whether the release defines an op."""
+    changes = _changes().get(name, {})
+    so_far = [data for position, data in changes.items() if position <= release.position]
+    return bool(so_far) and so_far[-1] is not None
+
+
 def history(name: str) -> list[pb.OpDef | None]:
     """Return an op's definition in each release, or None where it has none.
 

@@ -3,6 +3,7 @@ from ._downgrade import downgrade as downgrade
 from ._downgrade._gradients import drop_redundant_gradients as drop_redundant_gradients
 from ._ends import likely_inputs as likely_inputs, likely_outputs as likely_outputs
 from ._evaluate import evaluate_upstream as evaluate_upstream
+from ._float32 import to_float32 as to_float32, widen_types as widen_types
 from ._fused import expand_fused_ops as expand_fused_ops
 from ._import import import_into as import_into
 from ._inline import inline_calls as inline_calls

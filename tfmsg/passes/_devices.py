@@ -6,6 +6,7 @@ from collections import Counter
 
 from tfmsg.graph import COLOCATION, Graph
 from tfmsg.passes._xla import allow_xla_on_cpu
+from tfmsg.passes._layout import to_channels_last
 
 
 def fit_to_cpu(graph: Graph) -> Counter[str]:
@@ -14,12 +15,14 @@ def fit_to_cpu(graph: Graph) -> Counter[str]:
     The rules:
         A node that is pinned to a device -> the node without the pin.
         An XLA module for another platform -> one that a CPU may compile; see `_xla`.
+        A channels-first layer -> a channels-last one between transposes; see `_layout.py`.
 
     What no rule mends stays as it is; `check(device="cpu")` names it.
     """
     changes = allow_xla_on_cpu(graph)
     changes["dropped a device pin"] = sum(bool(n.device) for body in graph.bodies() for n in body)
     clear_devices(graph, keep_colocation=True)
+    changes += to_channels_last(graph)
     return +changes
 
 

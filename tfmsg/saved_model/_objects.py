@@ -112,6 +112,29 @@ class ObjectGraph:
         names = [name for node in self.nodes[:] for name in trace_names(node)]
         return list(dict.fromkeys(names + sorted(self.traces)))
 
+    def traces_of_objects(self) -> list[str]:
+        """Return the library functions that a caller can run through an object, each once."""
+        objects = [node for node in self.nodes[:] if not node.HasField("captured_tensor")]
+        return list(dict.fromkeys(name for node in objects for name in trace_names(node)))
+
+    def redirect_traces(self, renames: Mapping[str, str]) -> None:
+        """Make the objects call other functions, each of which takes the old one's record."""
+        for old, new in renames.items():
+            if old in self.traces:
+                self.traces[new].CopyFrom(self.traces[old])
+                del self.traces[old]
+        for node in self.nodes:
+            if not node.HasField("captured_tensor"):
+                rename_traces(node, renames)
+
+    def clear_devices(self) -> int:
+        """Unpin the variables and other resources, and return how many were pinned."""
+        holders = [each for node in self.nodes for each in (node.variable, node.resource)]
+        pinned = [holder for holder in holders if holder.device]
+        for holder in pinned:
+            holder.ClearField("device")
+        return len(pinned)
+
     def captured_tensors(self) -> list[tuple[str, str]]:
         """Return the function and the name of each tensor that a custom gradient captures."""
         found = [node.captured_tensor for node in self.nodes[:] if node.HasField("captured_tensor")]

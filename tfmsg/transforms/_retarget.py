@@ -1,16 +1,24 @@
-"""`retarget`: make a model load in an older TensorFlow, or say exactly why it cannot."""
+"""`retarget`: make a model run in an older TensorFlow, on a CPU or in float32, or say why not."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from tfmsg._wording import a, count, listing
 from tfmsg.analyses import Finding, check
 from tfmsg.errors import UnimplementedError, WrongTypeError
-from tfmsg.graph import Graph
+from tfmsg.graph import Graph, node_references
 from tfmsg.models import Model, ModelDraft, Source, parts_of, transforming
 from tfmsg.ops import Release, find_release, history, is_for_cpu
-from tfmsg.passes import downgrade, drop_redundant_gradients, expand_fused_ops, fit_to_cpu
+from tfmsg.passes import (
+    downgrade,
+    drop_redundant_gradients,
+    expand_fused_ops,
+    fit_to_cpu,
+    to_float32,
+    widen_types,
+)
 from tfmsg.saved_model import (
     FIRST_WITH_CAPTURED_TENSORS,
     forget_gradients,
@@ -26,8 +34,10 @@ _SAME_IN_EVERY_RELEASE = "custom-op,type-spec,polymorphic-function,variable,asse
 _MOST_PLACES_SHOWN = 2
 
 
-def retarget(source: Source, target: str | None = None, *, device: str | None = None) -> Model:
-    """Return a copy of a model that an older TensorFlow loads, and that computes the same.
+def retarget(
+    source: Source, target: str | None = None, *, device: str | None = None, float32: bool = False
+) -> Model:
+    """Return a copy of a model that computes the same in an older TensorFlow, or on a CPU.
 
     Attrs that the release lacks are dropped if they have their default or no effect, and newer
     ops are rewritten if they have an exact older form. Every graph of a SavedModel is changed.
@@ -35,13 +45,17 @@ def retarget(source: Source, target: str | None = None, *, device: str | None = 
     Args:
         source: A SavedModel, a MetaGraphDef, a GraphDef, a library or a function, in any form.
         target: A release, such as "2.4". By default, the newest.
-        device: "cpu" to make it run on a machine that has nothing else.
+        device: "cpu" to make it run on a machine that has nothing else. Device pins go,
+            channels-first layers become channels-last, and cuDNN's layers become loops.
+        float32: Compute in float32 what it computes in float16 or bfloat16. Its inputs, outputs
+            and variables keep their types.
 
     Returns:
         The new model, with the same variables and assets. Its `notes` say what was changed.
 
     Raises:
-        UnimplementedError: Something has no exact older form. The error's `details` name each.
+        UnimplementedError: Something has no exact older form, or none that a CPU runs. The
+            error's `details` name each.
         NotFoundError: There is no such release.
     """
     release, parts = find_release(target), parts_of(source)
@@ -51,17 +65,14 @@ def retarget(source: Source, target: str | None = None, *, device: str | None = 
     model, changes, found = Model(parts), Counter[str](), []
     for choice in parts.choices:
         with transforming(Model(parts_of(model).with_choice(choice))) as draft:
-            if for_cpu:
-                changes += fit_to_cpu(draft.graph)
-            changes += _downgrade(draft, release)
+            changes += _convert(draft, release, for_cpu=for_cpu, float32=float32)
         model = draft.model
         found += _obstacles(model, release, device)
     if found:
-        is_too_new = all(finding.first_release for finding in found)
-        advice = "choose a later release, or export it without" if is_too_new else "first mend"
+        goal = "run on a CPU" if for_cpu else "load"
         raise UnimplementedError(
-            f"{parts.path or 'the model'} cannot be made to load in TensorFlow {release.name} "
-            f"with the same results; {advice} the following",
+            f"{parts.path or 'the model'} cannot be made to {goal} in TensorFlow {release.name} "
+            f"with the same results; {_advice(found)} the following",
             details=dict.fromkeys(map(_describe, found)),
         )
     result = parts_of(model).with_choice(parts.choice)
@@ -69,14 +80,55 @@ def retarget(source: Source, target: str | None = None, *, device: str | None = 
     return Model(result)
 
 
+def _advice(found: list[Finding]) -> str:
+    if all(finding.first_release for finding in found):
+        return "choose a later release, or export it without"
+    if all(finding.kind in ("kernel", "layout") for finding in found):
+        if any(re.search("=(half|float16|bfloat16)", finding.message) for finding in found):
+            return "pass float32=True (--float32), or export it without"
+        return "export it without"
+    return "first mend"
+
+
+def _convert(draft: ModelDraft, release: Release, *, for_cpu: bool, float32: bool) -> Counter[str]:
+    """Make all the changes to one graph and its records, and count each kind."""
+    changes = _spell_out_fused_ops(draft.graph) if draft.source.format == "tfjs" else Counter()
+    if for_cpu:
+        changes += fit_to_cpu(draft.graph)
+        changes["dropped a device pin"] += draft.objects.clear_devices()
+    if float32:
+        changes += _to_float32(draft)
+    changes += _downgrade(draft, release)
+    declared = draft.meta_graph.info.stripped_op_list
+    if changes.total() and declared.op:
+        _declare_ops(draft.graph_def, declared, release)
+    return +changes
+
+
+def _to_float32(draft: ModelDraft) -> Counter[str]:
+    """Widen a graph. Its signatures and tf.functions keep their types."""
+    graph, objects = draft.graph, draft.objects
+    fed, fetched = _signature_tensors(draft)
+    entries = objects.traces_of_objects()
+    if not graph:  # Of a bare library, a user calls the functions that no other one calls.
+        called = {
+            ref.name for body in graph.bodies() for n in body for ref in node_references(n.proto)
+        }
+        entries = [name for name in graph.functions if name not in called]
+    changes, widened, adapters = to_float32(
+        graph, fed=[*fed, *objects.captured_constants()], fetched=fetched, entries=entries
+    )
+    objects.redirect_traces(adapters)
+    for name in widened.intersection(objects.traces):
+        widen_types(objects.traces[name])
+    return changes
+
+
 def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
     """Change one graph and its records to suit the release, and count each kind of change."""
     graph, objects = draft.graph, draft.objects
-    changes = _spell_out_fused_ops(graph) if draft.source.format == "tfjs" else Counter()
-    signatures = draft.meta_graph.signatures().values()
-    fed = [name for each in signatures for name in tensor_names(*each.inputs.values())]
-    fetched = [name for each in signatures for name in tensor_names(*each.outputs.values())]
-    changes += downgrade(graph, release, fed, fetched)
+    fed, fetched = _signature_tensors(draft)
+    changes = downgrade(graph, release, fed, fetched)
     if objects:
         changes["served a variable that the saver missed"] = serve_every_variable(
             draft, draft.state()
@@ -85,10 +137,15 @@ def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
             forget_gradients(objects, dropped := drop_redundant_gradients(graph))
             changes["dropped a custom gradient that changes nothing"] = len(dropped)
         changes["gave a signature to an object's save function"] = type_save_functions(objects)
-    declared = draft.meta_graph.info.stripped_op_list
-    if changes.total() and declared.op:
-        _declare_ops(draft.graph_def, declared, release)
     return +changes
+
+
+def _signature_tensors(draft: ModelDraft) -> tuple[list[str], list[str]]:
+    """Return the names of the tensors that the signatures feed, and of those that they fetch."""
+    signatures = draft.meta_graph.signatures().values()
+    fed = [name for each in signatures for name in tensor_names(*each.inputs.values())]
+    fetched = [name for each in signatures for name in tensor_names(*each.outputs.values())]
+    return fed, fetched
 
 
 def _spell_out_fused_ops(graph: Graph) -> Counter[str]:
@@ -116,7 +173,7 @@ def _obstacles(model: Model, release: Release, device: str | None) -> list[Findi
         Model(parts_of(root, model.tags if model.kind == "SavedModel" else None)),
         release.name,
         device=device,
-        ignore=_SAME_IN_EVERY_RELEASE,
+        ignore=[_SAME_IN_EVERY_RELEASE] if device else [_SAME_IN_EVERY_RELEASE, "kernel,layout"],
     ).findings
     # A release that ignores a newer attr loads the model, and computes something else.
     return [each for each in findings if each.severity == "error" or each.first_release]

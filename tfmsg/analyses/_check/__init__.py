@@ -1,4 +1,4 @@
-"""`check`: whether a TensorFlow release will load a model.
+"""`check`: whether a TensorFlow release will load and run a model.
 
 `_usage` groups the nodes by op and attrs, and `_run` calls a module for each check.
 """
@@ -31,10 +31,10 @@ def check(
     deny: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
 ) -> Report:
-    """Find everything that would stop a TensorFlow release from loading a model.
+    """Find everything that would stop a TensorFlow release from loading or running a model.
 
-    This checks definitions and records, and shapes as far as TensorFlow's importer does. It does
-    not look for kernels.
+    This checks definitions and records, shapes as far as TensorFlow's importer does, and that a CPU
+    has a kernel for each node and takes its layout.
 
     Args:
         model: A path, bytes, a Model, a message or a graph.

@@ -49,12 +49,16 @@ def check_device(device: str, out: Findings, *places: Place, cpu_only: bool = Fa
     if len(parts) < len(matches):
         message = f"{device!r} is not the name of a device, such as '/device:CPU:0'."
         out.error("device", message, *places)
-    elif any(_names_another_machine(part) for part in parts):
+        return
+    if any(_names_another_machine(part) for part in parts):
         message = f"{device!r} is on another machine, so a lone process may fail to place it."
         out.warning("device", message, *places)
-    elif any((part["type"] or part["short_type"] or "").upper() == "GPU" for part in parts):
+    types = {(part["type"] or part["short_type"] or "*").upper() for part in parts}
+    if "GPU" in types:
         message = f"{device!r} is a GPU, so a machine without it may fail to load or run the model."
         out.add(Finding("error" if cpu_only else "warning", "device", message), places)
+    elif cpu_only and types - {"CPU", "*"}:
+        out.error("device", f"{device!r} is not a CPU.", *places)
 
 
 def _names_another_machine(part: re.Match[str]) -> bool:

@@ -30,6 +30,8 @@ KINDS = (
     "shape",
     "cycle",
     "device",
+    "kernel",
+    "layout",
     "metadata",
     "signature",
     "spec",
@@ -102,7 +104,7 @@ class Report(NamedTuple):
         oldest_release: The oldest release that defines every op, attr and type that the model
             uses, custom ops aside. None if no release has them all.
         oldest_release_if_stripped: The same for the model without its default attrs.
-        unchecked: What was not checked in full, such as "kernels".
+        unchecked: What was not checked in full, such as "GPU kernels".
     """
 
     target: str

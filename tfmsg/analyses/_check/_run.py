@@ -11,6 +11,7 @@ from tfmsg.analyses._check._calls import (
 from tfmsg.analyses._check._coverage import Coverage
 from tfmsg.analyses._check._definitions import Definitions
 from tfmsg.analyses._check._denied import check_denied
+from tfmsg.analyses._check._kernels import check_kernels
 from tfmsg.analyses._check._nodes import check_nodes
 from tfmsg.analyses._check._objects import TraceChecker, check_objects
 from tfmsg.analyses._check._records import (
@@ -83,8 +84,10 @@ def run(
         check_output_shapes(meta_graph, shape_of, out)
         check_init_op(meta_graph, graph, out)
     check_warmup(model, out)
+    check_kernels(model, usage, target, out, cpu_only=cpu_only)
 
-    unchecked = ("kernels", *xla.unchecked, *_check_files(parts, model_graph, usage, out))
+    other_kernels = () if cpu_only else ("GPU kernels",)
+    unchecked = (*other_kernels, *xla.unchecked, *_check_files(parts, model_graph, usage, out))
     return Report(target.name, tuple(out.in_order()), oldest, if_stripped, unchecked)
 
 

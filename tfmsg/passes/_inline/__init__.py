@@ -6,7 +6,13 @@ from tfmsg._progress import Progress, as_progress
 from tfmsg.functions import FunctionLibrary
 from tfmsg.graph import INTERFACE, Graph, Node, bodies, edit_library, keep_functions, message_of
 from tfmsg.passes._inline._expand import Expander
-from tfmsg.passes._inline._plan import KeptCall, Planner, check_size, differentiated_functions
+from tfmsg.passes._inline._plan import (
+    KeptCall,
+    Planner,
+    check_size,
+    differentiated_functions,
+    functions_without_kernels,
+)
 from tfmsg.passes._inline._separate import separate_bodies
 from tfmsg.passes._inline._template import Template
 from tfmsg.schema import pb
@@ -19,6 +25,7 @@ def inline_calls(
     *,
     ignore_noinline: bool = False,
     for_inference: bool = False,
+    all_runs: bool = False,
     keep: Iterable[str] = (),
     protected: Mapping[str, str] | None = None,
     progress: Progress | None = None,
@@ -30,6 +37,8 @@ def inline_calls(
         ignore_noinline: Also inline what is marked, or protected.
         for_inference: As TensorFlow's freezer does, take the implementation of an interface that
             a call names, and let the copies of a loop share their body.
+        all_runs: Every run needs the whole graph, so an op without a CPU kernel may come out of
+            its function: it stops nothing that it did not stop before.
         keep: Functions that stay in the library in any case.
         protected: Functions whose calls stay, each with the reason.
         progress: Called with the nodes copied so far, and the nodes in all.
@@ -40,7 +49,9 @@ def inline_calls(
     message, report = message_of(graph), as_progress(progress)
     marks = () if ignore_noinline else _MARKS if for_inference else (*_MARKS, INTERFACE)
     protected = {} if ignore_noinline else protected or {}
-    planner = Planner(FunctionLibrary(message.library, ops=graph.ops), marks, protected)
+    without_kernels = {} if all_runs else functions_without_kernels(message.library)
+    library = FunctionLibrary(message.library, ops=graph.ops)
+    planner = Planner(library, marks, protected, without_kernels)
     differentiated = differentiated_functions(message)
     found, plans = [], []
     seen: set[Template] = set()

@@ -3,6 +3,7 @@
 Each function is looked at once, however often it is called, so refusals come before the work.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,9 @@ from tfmsg import limits
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph import Graph, Value, bodies, funcs_in, upstream
+from tfmsg.graph import Graph, Value, attr_references, bodies, funcs_in, upstream
 from tfmsg.messages import unwrap
-from tfmsg.ops import CALL_OPS, has_effect
+from tfmsg.ops import CALL_OPS, CONTROL_FLOW_OPS, cpu_fault, has_effect, releases
 from tfmsg.passes._inline._template import Template
 from tfmsg.schema import pb
 
@@ -65,12 +66,47 @@ def differentiated_functions(graph: pb.GraphDef) -> set[str]:
     return {body.name for body in bodies(gradients, graph.library) if body.name is not None}
 
 
+def functions_without_kernels(library: pb.FunctionDefLibrary) -> dict[str, str]:
+    """Return the functions that hold an op without a CPU kernel, each with that op.
+
+    A session finds a kernel for every node of its graph as it loads, but looks into a call only
+    when that runs. Inlining such a function would make one failing signature stop all the others.
+    A session spells out branches and loops as it loads, so their functions count for their owners.
+    """
+    found: dict[str, str] = {}
+    owners: dict[str, list[str]] = defaultdict(list)
+    for function in library.function:
+        name = function.signature.name
+        for node in function.node_def:
+            fault = cpu_fault(node.op, node.attr, releases()[-1])
+            if fault and not fault.is_layout:
+                found.setdefault(name, node.op)
+            elif node.op in CONTROL_FLOW_OPS:
+                for reference in attr_references(node.attr):
+                    owners[reference.name].append(name)
+    pending = list(found)
+    for name in pending:
+        for owner in owners[name]:
+            if owner not in found:
+                found[owner] = found[name]
+                pending.append(owner)
+    return found
+
+
 class Planner:
-    """A call stays if it or its function has one of the attrs `marks`, or is `protected`."""
+    """A call stays if it or its function has one of the attrs `marks`, or is `protected`.
+
+    It also stays if its function is among those `without_kernels`, which gives an op for each.
+    """
 
     def __init__(
-        self, library: FunctionLibrary, marks: Sequence[str], protected: Mapping[str, str]
+        self,
+        library: FunctionLibrary,
+        marks: Sequence[str],
+        protected: Mapping[str, str],
+        without_kernels: Mapping[str, str],
     ) -> None:
+        self._without_kernels = without_kernels
         self.library, self._marks, self._protected = library, marks, protected
         self.kept: dict[KeptCall, None] = {}
         self._names = set(library)
@@ -150,6 +186,8 @@ class Planner:
         signature = function.signature
         if obstacle := self._requested(function.attr):
             return obstacle
+        if op := self._without_kernels.get(callee):
+            return _Obstacle(f"its op {op!r} has no CPU kernel, which would stop the whole graph")
         if any(arg.is_ref for arg in (*signature.input_arg, *signature.output_arg)):
             return _Obstacle("it takes or returns a reference")
         for op in sorted({node.op for node in function.node_def} - self._names):

@@ -339,7 +339,10 @@ def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
     kept_calls = frozen.kept_calls
     if kept_calls and "inline" not in options.skip:  # Some are gone or renamed.
         kept_calls = passes.inline_calls(
-            interface.graph, ignore_noinline=options.ignore_noinline, for_inference=True
+            interface.graph,
+            ignore_noinline=options.ignore_noinline,
+            for_inference=True,
+            all_runs=True,
         )
     return frozen._replace(values=values, kept_calls=kept_calls, ops_before=ops_before)
 

@@ -1,0 +1,114 @@
+"""That a CPU can run each node that something can reach."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from tfmsg.analyses._check._calls import named_by
+from tfmsg.analyses._check._coverage import with_releases
+from tfmsg.analyses._check._report import Finding, Findings, Place
+from tfmsg.analyses._check._usage import OpUsage, TypedBody, Use
+from tfmsg.graph import nodes_by_name, take_upstream
+from tfmsg.models import Model, parts_of
+from tfmsg.ops import CpuFault, Release, cpu_fault, has_op, producer, releases
+from tfmsg.schema import pb
+
+_MUST_COMPILE = "_XlaMustCompile"
+# The kinds of finding that already tell why the target cannot take a node's types.
+_TYPE_KINDS = "dtype", "attr-value"
+
+
+def check_kernels(
+    model: Model, usage: OpUsage, target: Release, out: Findings, *, cpu_only: bool
+) -> None:
+    """Report each op, type and layout that the target cannot run on a CPU."""
+    faults = {use: fault for use in usage.uses if (fault := cpu_fault(use.op, use.attrs, target))}
+    if not faults:
+        return
+    reported = out.places_of(*_TYPE_KINDS)
+    places: dict[Use, list[Place]] = defaultdict(list)
+    for body in _bodies_that_need_kernels(model, usage):
+        suspects = [(use, node) for _, use, node in body.nodes if use in faults]
+        running = _running_nodes(body) if suspects else set()
+        for use, node in suspects:
+            # Every node is placed, and so needs a kernel. Only one that runs minds its layout.
+            is_harmless = faults[use].is_layout and node.name not in running
+            place = Place(body.name, node.name)
+            if not (is_harmless or "_kernel" in node.attr or place in reported):
+                places[use].append(place)
+    for use, where in places.items():
+        out.add(_describe(use, faults[use], target, cpu_only), where)
+
+
+def _describe(use: Use, fault: CpuFault, target: Release, cpu_only: bool) -> Finding:
+    name = f"TensorFlow {target.name}"
+    if fault.is_layout:
+        kind = "layout"
+        message = f"on a CPU without oneDNN, {name} refuses {use.op!r} in the layout {fault.value}."
+    else:
+        kind = "kernel"
+        types = f" with {fault.attr}={fault.value}" if fault.attr else ""
+        message = f"{name} has no CPU kernel for {use.op!r}{types}."
+    finding = Finding("error" if cpu_only else "warning", kind, message, (), use.op, fault.attr)
+    running = [
+        release
+        for release in releases()
+        if has_op(release, use.op) and not cpu_fault(use.op, use.attrs, release)
+    ]
+    return with_releases(finding, target, running)
+
+
+def _bodies_that_need_kernels(model: Model, usage: OpUsage) -> Iterator[TypedBody]:
+    """Yield the graph, the traces of tf.functions, and all that they call on a CPU.
+
+    That leaves out what XLA compiles, and the GPU's implementation of a function that has several.
+    """
+    if usage.graph.nodes:
+        names = parts_of(model).meta_graph.objects.traces_of_objects()
+    else:  # Any function of a bare library may be called.
+        names = list(usage.functions)
+    yield usage.graph
+    pending, seen = [*names, *_callees(usage.graph)], set()
+    for name in pending:
+        body = usage.functions.get(name)
+        if body and body.function and name not in seen and not _is_compiled(body.function):
+            seen.add(name)
+            pending += _callees(body)
+            yield body
+
+
+def _callees(body: TypedBody) -> Iterator[str]:
+    """Yield the names by which the body's nodes may run a function with a CPU's kernels."""
+    device_indexes = {name: node for name, use, node in body.nodes if use.op == "DeviceIndex"}
+    for _, use, node in body.nodes:
+        if _is_compiled(node) or use.op.startswith("Xla"):
+            continue
+        index = device_indexes.get(producer(node.input[0])) if node.input else None
+        if index is not None and "branches" in use.attrs:
+            yield from _cpu_branch(index, use.attrs["branches"].list.func[:])
+        else:
+            yield use.op
+            yield from named_by(use)
+
+
+def _cpu_branch(device_index: pb.NodeDef, branches: list[pb.NameAttrList]) -> Iterable[str]:
+    """Return the branch that a Case takes on a CPU. The last is for any device that is unlisted."""
+    attrs = device_index.attr
+    devices = attrs["device_names"].list.s[:] if "device_names" in attrs else []
+    position = devices.index(b"CPU") if b"CPU" in devices else len(branches) - 1
+    return [branch.name for branch in branches[position : position + 1]]
+
+
+def _is_compiled(holder: pb.NodeDef | pb.FunctionDef) -> bool:
+    return _MUST_COMPILE in holder.attr and holder.attr[_MUST_COMPILE].b
+
+
+def _running_nodes(body: TypedBody) -> set[str]:
+    """Return the nodes that a call of a function runs. Of a graph, any node can be fetched."""
+    nodes = nodes_by_name(node for _, _, node in body.nodes)
+    if body.function is None:
+        return set(nodes)
+    ends = [*body.function.ret.values(), *body.function.control_ret.values()]
+    ends += [name for name, use, _ in body.nodes if use.definition and use.definition.is_stateful]
+    return {node.name for node in take_upstream(nodes, ends)}

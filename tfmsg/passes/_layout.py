@@ -1,0 +1,376 @@
+"""Turning channels-first (NCHW) ops into channels-last (NHWC) ones, which every CPU runs.
+
+Each op is first put between two transposes. The second one is then moved past the ops that follow,
+until it meets the first transpose of the next layer, and the two cancel. Every tensor that keeps
+its name keeps its layout.
+
+Below, `first(x)` is a Transpose that moves the channels from the last axis to the second, and
+`last(x)` is its inverse. The rules:
+
+    Conv2D(x, NCHW)               -> first(Conv2D(last(x), NHWC)), and so for all in `_LAYOUT_OPS`
+    last(first(x))                -> x, and other transposes of `first(x)` merge with it
+    last(x), twice                -> last(x), once
+    Relu(first(x))                -> first(Relu(x)), and so for every elementwise op
+    Add(first(x), y)              -> first(Add(x, last(y))), if `last(y)` takes no new Transpose
+    ConcatV2, Split, Pad, Mean, Squeeze, ExpandDims and their kin likewise, with their axes moved
+    Shape(first(x))               -> the sizes of Shape(x), in the other order
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfmsg.errors import Error
+from tfmsg.graph import GRADIENT_OP_TYPE, OUTPUT_SHAPES, Graph, Node, Value, bodies_with, unchecked
+from tfmsg.ops import (
+    BATCH_NORM_OPS,
+    BROADCASTING_OPS,
+    PAD_OPS,
+    REDUCTION_OPS,
+    UNARY_OPS,
+)
+from tfmsg.wire import copy_of
+
+
+class _Ports(NamedTuple):
+    """Which tensors of an op depend on its layout."""
+
+    images: tuple[int, ...] = (0,)
+    sizes: tuple[int, ...] = ()  # The inputs that have one number for each axis.
+    gives_image: bool = True
+
+
+def _each(ops: str, ports: _Ports) -> dict[str, _Ports]:
+    return dict.fromkeys(ops.split(), ports)
+
+
+_LAYOUT_OPS = {
+    **dict.fromkeys(BATCH_NORM_OPS, _Ports()),
+    **_each("Conv Conv2D Conv3D DepthwiseConv2dNative BiasAdd DepthToSpace SpaceToDepth", _Ports()),
+    **_each("AvgPool AvgPool3D MaxPool MaxPool3D", _Ports()),
+    "MaxPoolV2": _Ports(sizes=(1, 2)),
+    # A transposed convolution is the gradient of a plain one. The rest appear in training.
+    **_each(
+        "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
+        _Ports(images=(2,), sizes=(0,)),
+    ),
+    **_each(
+        "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter",
+        _Ports(images=(0, 2), gives_image=False),
+    ),
+    **_each("AvgPoolGrad AvgPool3DGrad", _Ports(images=(1,), sizes=(0,))),
+    **_each("MaxPoolGrad MaxPoolGradGrad MaxPool3DGrad MaxPool3DGradGrad", _Ports((0, 1, 2))),
+    **_each("MaxPoolGradV2 MaxPoolGradGradV2", _Ports(images=(0, 1, 2), sizes=(3, 4))),
+    **_each("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", _Ports((0, 1))),
+    "BiasAddGrad": _Ports(gives_image=False),
+}
+_CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
+_ELEMENTWISE_OPS = (UNARY_OPS | BROADCASTING_OPS) - {"UniformQuantizedAdd"} | {
+    *("AddN", "ClipByValue", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"),
+    *("Identity", "StopGradient"),
+}
+_OPS_WITH_AXES = {"ConcatV2", "ExpandDims", "Shape", "Split", "SplitV", "Squeeze"}
+_PASSED_OPS = _ELEMENTWISE_OPS | _OPS_WITH_AXES | PAD_OPS | REDUCTION_OPS
+
+
+def to_channels_last(graph: Graph) -> Counter[str]:
+    """Apply the module's rules to a graph and its functions, and count each kind of change."""
+    rules = _Rules()
+    converted = graph.rewrite(rules.convert, op=_LAYOUT_OPS, exact=True)
+    # A body whose transposes have nothing to do with these layers is left as it is.
+    for body in bodies_with(graph, {"Transpose"}):
+        sources = [_before_first(node.outputs[0]) for node in body if node.op == "Transpose"]
+        if any(source and source.value.op in _LAYOUT_OPS for source in sources):
+            rules.bodies.add(body)
+    moved = 0
+    if rules.bodies:
+        moved = graph.rewrite(rules.move_transpose, op={"Transpose", *_PASSED_OPS}, exact=True)
+    return +Counter({"changed NCHW to NHWC": converted, "moved or cancelled a transpose": moved})
+
+
+class _Image(NamedTuple):
+    """A channels-last tensor."""
+
+    value: Value
+    rank: int
+
+
+class _Rules:
+    """The rules, which share the transposes that they have made.
+
+    Attributes:
+        bodies: The graph and the functions in which transposes are to be moved.
+    """
+
+    def __init__(self) -> None:
+        self.bodies: set[Graph] = set()
+        self._transposed: dict[Value, Value | None] = {}
+
+    def convert(self, value: Value) -> Sequence[Value] | None:
+        """Put a channels-first op between transposes."""
+        node, ports = value.producer, _LAYOUT_OPS[value.producer.op]
+        layout = _CHANNELS_LAST.get(node.attrs["data_format"])
+        rank = _rank_of_images(node) if layout else None
+        inputs = list(node.inputs)
+        if layout is None or rank is None or len(inputs) <= max(ports.images + ports.sizes):
+            return None
+        order = _to_last(rank)
+        for position in ports.sizes:
+            # This op also takes a height and a width alone, which are the same in both layouts.
+            length = _length(inputs[position]) if node.op == "Conv2DBackpropInput" else rank
+            if length is None:
+                return None
+            if length == rank:
+                inputs[position] = _reordered(inputs[position], order)
+        for position in ports.images:
+            inputs[position] = self._transpose_to_last(inputs[position], rank)
+
+        new = _copy_with(node, inputs)
+        attrs = new.proto.attr
+        attrs["data_format"].s = layout
+        for name in ("strides", "ksize", "dilations", "explicit_paddings"):
+            numbers = attrs[name].list.i if name in attrs else None
+            if numbers and len(numbers) % rank == 0:
+                numbers[:] = np.reshape(numbers, (rank, -1))[order].ravel().tolist()
+        main, *others = new.outputs
+        return _first(main, rank) if ports.gives_image else main, *others
+
+    def move_transpose(self, value: Value) -> Value | Sequence[Value] | None:
+        """Move a `first` past the node that takes it, or merge it into the next Transpose."""
+        node = value.producer
+        if node.graph not in self.bodies or GRADIENT_OP_TYPE in node.proto.attr:
+            return None
+        image = next(filter(None, map(_before_first, node.inputs)), None)
+        if image is None:
+            return self._share_transpose(value)
+        if node.op == "Transpose":
+            return _merge_transposes(node, image)
+        if node.op in _ELEMENTWISE_OPS:
+            return self._pass_elementwise(value, image.rank)
+        if node.op == "ConcatV2":
+            return self._pass_concat(node, image.rank)
+        return _pass_op_with_axes(node, image)
+
+    def _share_transpose(self, value: Value) -> Value | None:
+        match value:
+            case Value("Transpose", [source, order]):
+                rank = len(_integers(order) or ())
+                if _is_last_of(value, source, rank):
+                    known = self._known_transpose(source, rank)
+                    return None if known is value else known
+        return None
+
+    def _pass_elementwise(self, value: Value, rank: int) -> Value | None:
+        node = value.producer
+        if node.op == "Identity" and all(user.op == "_Retval" for user in value.consumers):
+            return None  # It only names a result.
+        inputs = self._all_last(node.inputs, rank)
+        return None if inputs is None else _first(_copy_with(node, inputs).outputs[0], rank)
+
+    def _pass_concat(self, node: Node, rank: int) -> Value | None:
+        *parts, axis = node.inputs
+        new_axis, inputs = _moved_axes(axis, rank), self._all_last(parts, rank)
+        if new_axis is None or inputs is None:
+            return None
+        return _first(_copy_with(node, [*inputs, new_axis]).outputs[0], rank)
+
+    def _all_last(self, values: Sequence[Value], rank: int) -> list[Value] | None:
+        """Return the values with their channels last, or None if that takes a new Transpose."""
+        found = []
+        for value in values:
+            if (last := self._without_new_transpose(value, rank)) is None:
+                return None
+            found.append(last)
+        return found
+
+    def _without_new_transpose(self, value: Value, rank: int) -> Value | None:
+        if image := _before_first(value):
+            return image.value if image.rank == rank else None
+        # For three axes `last` is `first`, so the rule would match its own result.
+        if rank > 3 and (known := self._known_transpose(value, rank)) is not None:
+            return known
+        dims = _dims(value)
+        if dims is None or len(dims) > rank:
+            return None
+        if all(size == 1 for size in dims):
+            return value
+        graph, order = value.producer.graph, _to_last(rank)
+        dims = [1] * (rank - len(dims)) + dims
+        if value.constant is not None:
+            array = value.constant.reshape([size or 0 for size in dims]).transpose(order)
+            return graph.constant(array, value.dtype).outputs[0]
+        keeps_order = dims[1] == 1 or all(size == 1 for size in dims[2:])
+        if not keeps_order or dims.count(None) > 1 or 0 in dims:
+            return None
+        return graph.add("Reshape", value, [dims[axis] or -1 for axis in order]).outputs[0]
+
+    def _transpose_to_last(self, value: Value, rank: int) -> Value:
+        image = _before_first(value)
+        if image and image.rank == rank:
+            return image.value
+        if rank == 2:  # A matrix is the same in both layouts.
+            return value
+        known = self._known_transpose(value, rank)
+        if known is None:
+            node = value.producer.graph.add("Transpose", value, _to_last(rank))
+            known = self._transposed[value] = node.outputs[0]
+        return known
+
+    def _known_transpose(self, value: Value, rank: int) -> Value | None:
+        """Return a `last(value)` that the graph has already, and that any node may use."""
+        if value not in self._transposed:  # A value may have many users, so look only once.
+            found = (user.outputs[0] for user in value.consumers if user.op == "Transpose")
+            usable = (each for each in found if _is_last_of(each, value, rank))
+            self._transposed[value] = next(usable, None)
+        known = self._transposed[value]
+        return known if known is not None and _is_last_of(known, value, rank) else None
+
+
+def _is_last_of(candidate: Value, value: Value, rank: int) -> bool:
+    """Return whether the candidate is `last(value)`, and waits for nothing else."""
+    match candidate:
+        case Value("Transpose", [source, order]) if source is value:
+            waits = candidate.producer.control_inputs or order.producer.control_inputs
+            return _integers(order) == _to_last(rank) and not waits
+    return False
+
+
+def _merge_transposes(node: Node, image: _Image) -> Value | None:
+    order = _integers(node.inputs[1])
+    if order is None or sorted(order) != list(range(image.rank)):
+        return None
+    merged = [_to_first(image.rank)[axis] for axis in order]
+    if merged == sorted(merged):
+        return image.value
+    return node.graph.add("Transpose", image.value, merged).outputs[0]
+
+
+def _pass_op_with_axes(node: Node, image: _Image) -> Value | Sequence[Value] | None:
+    """Move a `first` past an op that takes one image, and says by axis what to do with it."""
+    (x, rank), inputs = image, list(node.inputs)
+    if node.op == "Shape":
+        return _reordered(_copy_with(node, [x]).outputs[0], _to_first(rank))
+    if node.op in PAD_OPS:
+        paddings = _reordered(inputs[1], _to_last(rank))
+        return _first(_copy_with(node, [x, paddings, *inputs[2:]]).outputs[0], rank)
+    if node.op in ("Split", "SplitV"):
+        axis = _moved_axes(inputs[0 if node.op == "Split" else 2], rank)
+        if axis is None:
+            return None
+        new = _copy_with(node, [axis, x] if node.op == "Split" else [x, inputs[1], axis])
+        return [_first(part, rank) for part in new.outputs]
+    if node.op in REDUCTION_OPS:
+        return _pass_reduction(node, image)
+    return _pass_change_of_rank(node, image)
+
+
+def _pass_reduction(node: Node, image: _Image) -> Value | None:
+    (x, rank), axes = image, _moved_axes(node.inputs[1], image.rank)
+    if axes is None:
+        return None
+    result = _copy_with(node, [x, axes]).outputs[0]
+    if node.attrs["keep_dims"]:
+        return _first(result, rank)
+    remaining = [axis for axis in _to_first(rank) if axis not in (_integers(axes) or ())]
+    if remaining == sorted(remaining):
+        return result
+    return _first(result, len(remaining)) if 0 in remaining else None
+
+
+def _pass_change_of_rank(node: Node, image: _Image) -> Value | None:
+    """A 1-D layer adds a spatial axis, works in 2-D, and removes that axis again."""
+    x, rank = image
+    if node.op == "Squeeze":
+        axes = {axis % rank for axis in node.attrs["squeeze_dims"]}
+        if not axes or min(axes) < 2:
+            return None
+        new = _copy_with(node, [x])
+        new.proto.attr["squeeze_dims"].list.i[:] = sorted(axis - 1 for axis in axes)
+        return _first(new.outputs[0], rank - len(axes))
+    added = _integers(node.inputs[1])
+    if not added or (axis := added[0] % (rank + 1)) < 2:
+        return None
+    new_axis = node.graph.constant(axis - 1, node.inputs[1].dtype).outputs[0]
+    return _first(_copy_with(node, [x, new_axis]).outputs[0], rank + 1)
+
+
+def _rank_of_images(node: Node) -> int | None:
+    if node.op == "Conv":
+        return len(node.attrs["strides"]) if node.attrs["batch_dims"] == 1 else None
+    if node.op not in ("BiasAdd", "BiasAddGrad"):
+        return 5 if node.attrs["data_format"] == b"NCDHW" else 4
+    # These say NCHW for any rank. A CPU runs them as they are, so an unknown rank does no harm.
+    if image := _before_first(node.inputs[0]):
+        return image.rank
+    dims = _dims(node.inputs[0])
+    return len(dims) if dims and len(dims) >= 2 else None
+
+
+def _to_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def _to_first(rank: int) -> list[int]:
+    return [0, rank - 1, *range(1, rank - 1)]
+
+
+def _first(value: Value, rank: int) -> Value:
+    if rank == 2:
+        return value
+    return value.producer.graph.add("Transpose", value, _to_first(rank)).outputs[0]
+
+
+def _before_first(value: Value) -> _Image | None:
+    """Return `x` if the value is `first(x)`, and waits for nothing else."""
+    match value:
+        case Value("Transpose", [source, permutation]) if not value.producer.control_inputs:
+            order = _integers(permutation) or []
+            if len(order) > 2 and order == _to_first(len(order)):
+                return _Image(source, len(order))
+    return None
+
+
+def _copy_with(node: Node, inputs: Sequence[Value]) -> Node:
+    """Add a node like this one, with other inputs."""
+    proto = copy_of(node.proto)
+    proto.attr.pop(OUTPUT_SHAPES, None)
+    proto.ClearField("input")
+    return unchecked.add(node.graph, proto, inputs, name=node.op)
+
+
+def _reordered(value: Value, order: list[int]) -> Value:
+    """Return the rows of a tensor that has one for each axis, in another order."""
+    graph, array = value.producer.graph, value.constant
+    if array is not None and array.shape[:1] == (len(order),):
+        return graph.constant(array[order], value.dtype).outputs[0]
+    return graph.add("GatherV2", value, order, 0).outputs[0]
+
+
+def _moved_axes(axes: Value, rank: int) -> Value | None:
+    """Return where constant axes are once the channels are last. None if they are not constant."""
+    array = axes.constant
+    if array is None or np.any(array >= rank) or np.any(array < -rank):
+        return None
+    return axes.producer.graph.constant(np.take(_to_first(rank), array), axes.dtype).outputs[0]
+
+
+def _integers(value: Value) -> list[int] | None:
+    array = value.constant
+    return None if array is None else array.ravel().tolist()
+
+
+def _dims(value: Value) -> list[int | None] | None:
+    try:
+        dims = value.shape.dims
+    except Error:  # `check` reports a node that cannot take its inputs.
+        return None
+    return None if dims is None else list(dims)
+
+
+def _length(vector: Value) -> int | None:
+    dims = _dims(vector)
+    return dims[0] if dims else None
