@@ -81,6 +81,34 @@ def assets(folder):
     note.unlink()
 
 
+def channels_first(folder):
+    """A CPU runs a bias and a batch norm in NCHW, so the original can answer."""
+    kernel, bias = tf.Variable(_random(1, 2, 2, 2)), tf.Variable(_random(2))
+
+    def compute(x):
+        y = tf.nn.conv2d(tf.transpose(x, [0, 2, 3, 1]), kernel, 1, "SAME")
+        y = tf.nn.bias_add(tf.transpose(y, [0, 3, 1, 2]), bias, "NCHW")
+        y = tf.tanh(y + x) * tf.reshape(bias, [2, 1, 1])
+        y, _, _ = tf.compat.v1.nn.fused_batch_norm(
+            y, bias, bias, bias, tf.exp(bias), data_format="NCHW", is_training=False
+        )
+        return {"y": tf.concat([y, x], 1), "mean": tf.reduce_mean(y, [2, 3])}
+
+    _save(folder, compute, tf.TensorSpec([None, 2, 3, 4]), kernel=kernel, bias=bias)
+
+
+def float16(folder):
+    """Its numbers are small integers, which float16 and float32 compute alike."""
+    scale = tf.Variable(np.float16([1, 2, 3]))
+    twice = tf.function(lambda x: x + x, autograph=False)
+
+    def compute(x):
+        y = twice(tf.cast(tf.sign(x), tf.float16) * scale)
+        return {"y": y, "sum": tf.cast(tf.reduce_sum(y), tf.float32) * x}
+
+    _save(folder, compute, tf.TensorSpec([None, 3]), scale=scale, twice=twice)
+
+
 def _convolutional(k):
     x = k.Input((6, 6, 2))
     y = k.layers.BatchNormalization()(k.layers.Conv2D(3, 3, activation="swish")(x))
@@ -115,6 +143,7 @@ def _keras(package, build, folder):
 
 
 _MODULES = swish, custom_gradient, recompute_grad, shared_control_flow, tables, assets
+_MODULES += channels_first, float16
 EXPORTS = {f"module_{save.__name__}": save for save in _MODULES} | {
     package + build.__name__: functools.partial(_keras, package, build)
     for package in ("tf_keras", "keras")

@@ -256,6 +256,10 @@ REFUSALS = {
     ("freeze", "tfdf-adult-rf"): "SimpleMLCreateModelResource",
     ("simplify", "gd-opencv-ssd"): "which the graph lacks",
     ("prune", "gd-opencv-ssd"): "which the graph lacks",
+    ("to_cpu", "gd-functional-if"): "no CPU kernel for 'TPUReplicateMetadata'",
+    ("to_cpu", "tfx-tft-tf1"): "no CPU kernel for 'BoostedTreesBucketize'",
+    ("to_cpu", "tfx-tft-tf2"): "no CPU kernel for 'BoostedTreesBucketize'",
+    ("to_float32", "jax2tf-call-tf"): "inside an XLA module",
     ("retarget", "agents-cartpole-policy"): "REGISTERED_TYPE_SPEC",
     ("retarget", "gd-op-is-function"): "'_tf.foo'",
     ("retarget", "gd-opencv-ssd"): "loc_pred_transposed",
@@ -267,6 +271,12 @@ REFUSALS = {
     ("retarget", "tf-batch-function"): "batch_timeout_micros",
 }
 
+# No release loads these, whatever they are converted for.
+REFUSALS |= {
+    (job, name): REFUSALS["retarget", name]
+    for job in ("to_cpu", "to_float32")
+    for name in ("gd-op-is-function", "gd-opencv-ssd", "gd-splitter-function", "tf-batch-function")
+}
 REFUSALS |= {("freeze_simplified", *k[1:]): v for k, v in REFUSALS.items() if k[0] == "freeze"}
 
 # With `-n 2 --dist loadgroup`, one process has all jobs of a model, and runs the original once.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from tfmsg.graph import COLOCATION, Graph
-from tfmsg.passes._xla import allow_xla_on_cpu
 from tfmsg.passes._layout import to_channels_last
+from tfmsg.passes._xla import allow_xla_on_cpu
 
 
 def fit_to_cpu(graph: Graph) -> Counter[str]:

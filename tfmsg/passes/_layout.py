@@ -20,9 +20,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfmsg.errors import Error
 from tfmsg.graph import GRADIENT_OP_TYPE, OUTPUT_SHAPES, Graph, Node, Value, bodies_with, unchecked
@@ -200,8 +201,8 @@ class _Rules:
             return value
         graph, order = value.producer.graph, _to_last(rank)
         dims = [1] * (rank - len(dims)) + dims
-        if value.constant is not None:
-            array = value.constant.reshape([size or 0 for size in dims]).transpose(order)
+        if (array := _constant(value)) is not None:
+            array = array.reshape([size or 0 for size in dims]).transpose(order)
             return graph.constant(array, value.dtype).outputs[0]
         keeps_order = dims[1] == 1 or all(size == 1 for size in dims[2:])
         if not keeps_order or dims.count(None) > 1 or 0 in dims:
@@ -344,7 +345,7 @@ def _copy_with(node: Node, inputs: Sequence[Value]) -> Node:
 
 def _reordered(value: Value, order: list[int]) -> Value:
     """Return the rows of a tensor that has one for each axis, in another order."""
-    graph, array = value.producer.graph, value.constant
+    graph, array = value.producer.graph, _constant(value)
     if array is not None and array.shape[:1] == (len(order),):
         return graph.constant(array[order], value.dtype).outputs[0]
     return graph.add("GatherV2", value, order, 0).outputs[0]
@@ -352,14 +353,21 @@ def _reordered(value: Value, order: list[int]) -> Value:
 
 def _moved_axes(axes: Value, rank: int) -> Value | None:
     """Return where constant axes are once the channels are last. None if they are not constant."""
-    array = axes.constant
+    array = _constant(axes)
     if array is None or np.any(array >= rank) or np.any(array < -rank):
         return None
     return axes.producer.graph.constant(np.take(_to_first(rank), array), axes.dtype).outputs[0]
 
 
+def _constant(value: Value) -> NDArray[Any] | None:
+    try:
+        return value.constant
+    except Error:  # Its weights are absent, or it repeats one element over a huge shape.
+        return None
+
+
 def _integers(value: Value) -> list[int] | None:
-    array = value.constant
+    array = _constant(value)
     return None if array is None else array.ravel().tolist()
 
 

@@ -172,8 +172,8 @@ def ops_of(model):
 
 @pytest.mark.parametrize("k", [tf_keras, keras], ids=["tf_keras", "keras"])
 def test_a_channels_first_network_keeps_one_transpose_at_each_end(k):
-    gpus = [tf.config.LogicalDevice("/device:GPU:0", "GPU")]
-    with mock.patch.object(tf.config, "list_logical_devices", lambda *_: gpus):
+    # Keras 3 writes bare NCHW ops only if it sees a GPU.
+    with mock.patch("keras.src.backend.tensorflow.ops.nn._cpu_only", return_value=False):
         save_keras("model", network(k, "channels_first"), IMAGE_SPEC)
     assert ("error", "layout") in kinds("model", device="cpu")
     assert command("convert", "model", "-o", "out", "--device", "cpu")[0] == 0
