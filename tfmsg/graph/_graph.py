@@ -228,6 +228,7 @@ class Graph:
         op: str | Iterable[str] | None = None,
         once: bool = False,
         exact: bool = False,
+        keep_names: bool = False,
     ) -> int:
         """Apply rules to the graph and its functions until nothing changes.
 
@@ -243,6 +244,8 @@ class Graph:
             once: Give the rules each present node once, and none that they add.
             exact: Promise that each replacement has the type, shape and contents of the old value.
                 Then nothing is checked, and all recorded shapes stay.
+            keep_names: Leave an Identity where a node is replaced by the values of other nodes, so
+                that it can still be fetched. The names of inputs and outputs always stay.
 
         Returns:
             The number of replacements.
@@ -254,7 +257,7 @@ class Graph:
         from tfmsg.graph._rewrite import rewrite  # Reading a graph does not need it.
 
         ops = None if op is None else frozenset(as_names(op, "op"))
-        return rewrite(self, rules, ops, once=once, exact=exact)
+        return rewrite(self, rules, ops, once=once, exact=exact, keep_names=keep_names)
 
     def cleanup(self) -> None:
         """Remove the nodes and functions that no output needs, and put each node after its inputs.

@@ -30,6 +30,7 @@ def rewrite(
     *,
     once: bool = False,
     exact: bool = False,
+    keep_names: bool = False,
 ) -> int:
     """Apply the rules to a graph and its functions, or to one function. See `Graph.rewrite`."""
     for rule in rules:
@@ -42,7 +43,17 @@ def rewrite(
             done.add(body.name)
             if ops is not None and not any(node._op in ops for node in body._nodes):
                 continue
-            with rewriter_for(body, has_in_place_ops=has_in_place_ops, exact=exact) as rewriter:
+            named, fed = _relied_on(body)
+            with _hidden(fed) as screens:
+                rewriter = Rewriter(
+                    body,
+                    named=named,
+                    pinned=screens,
+                    feedable={*screens, *(screen._inputs[0]._producer for screen in screens)},
+                    overwritten=overwritten_nodes(body) if has_in_place_ops else (),
+                    exact=exact,
+                    keep_names=keep_names,
+                )
                 total += rewriter.run_once(rules, ops) if once else rewriter.run(rules, ops)
         if once:  # Otherwise, go on with the functions that rules have added.
             break
@@ -59,28 +70,15 @@ def _has_ops(graph: Graph, ops: Collection[str]) -> bool:
     return any(node._op in ops for body in bodies_with(graph, ops) for node in body._nodes)
 
 
-@contextlib.contextmanager
-def rewriter_for(body: Graph, *, has_in_place_ops: bool, exact: bool) -> Iterator[Rewriter]:
-    """Give a Rewriter that minds the body's inputs and outputs, and all that its model names."""
-    named: Iterable[Node] = _named_in_function(body)
-    fed: list[Value] = []
-    if body.name is None:
-        kept = _kept(body)
-        fed = [*kept.fed, *body.inputs.values()]
-        outputs = [result._inputs[0] for result in body._held_results]
-        unused = [node for node in body._nodes if not node.is_used]  # Each may be fetched.
-        named = [*kept.nodes, *unused, *(value._producer for value in (*fed, *outputs))]
-    with _hidden(fed) as screens:
-        overwritten = overwritten_nodes(body) if has_in_place_ops else set()
-        pinned = {source for screen in screens for source in (screen, *screen.predecessors)}
-        yield Rewriter(
-            body,
-            named=named,
-            pinned=pinned,
-            feedable=pinned,
-            overwritten=overwritten,
-            exact=exact,
-        )
+def _relied_on(body: Graph) -> tuple[Iterable[Node], list[Value]]:
+    """Return the nodes that something outside the body names, and the tensors that it may feed."""
+    if body.name is not None:
+        return _named_in_function(body), []
+    kept = _kept(body)
+    fed = [*kept.fed, *body.inputs.values()]
+    outputs = [result._inputs[0] for result in body._held_results]
+    unused = [node for node in body._nodes if not node.is_used]  # Each may be fetched.
+    return [*kept.nodes, *unused, *(value._producer for value in (*fed, *outputs))], fed
 
 
 def _kept(body: Graph) -> Kept:

@@ -74,9 +74,10 @@ class Rewriter:
         graph: The body.
         named: Nodes that something outside the body names. Each name keeps its outputs.
         pinned: Nodes that no rule is given, and that are never removed.
-        feedable: Those of the pinned nodes that a caller may feed.
+        feedable: Those of the named or pinned nodes that a caller may feed.
         overwritten: Nodes whose outputs an in-place op may overwrite.
         exact: The rules keep every value's type, shape and contents, so none is checked.
+        keep_names: A node that is replaced by other nodes' values stays, as an Identity of them.
 
     Attributes:
         changes: How many changes have been made.
@@ -94,13 +95,16 @@ class Rewriter:
         feedable: Container[Node] = (),
         overwritten: Iterable[Node] = (),
         exact: bool = False,
+        keep_names: bool = False,
     ) -> None:
         self.graph, self.pinned, self.changes = graph, set(pinned), 0
-        self._named = named
+        self._named, self._keep_names = named, keep_names
         self._feedable, self._overwritten, self._exact = feedable, overwritten, exact
         self.has_effect = NodeTest(changes_something)
         self._is_impure, self._must_run = NodeTest(is_impure), NodeTest(must_run)
         self._guards: Guards | None = None
+        self._sorted: list[Node] = []
+        self._sorted_at = -1  # The value of `changes` for which `_sorted` holds.
 
     # What rules and passes may ask.
 
@@ -135,8 +139,10 @@ class Rewriter:
         """Return the nodes with these ops that are not pinned, each after its inputs."""
         if ops is not None and not any(node._op in ops for node in self.graph._nodes):
             return []
-        nodes = [node for node in sorted_nodes(self.graph) if ops is None or node._op in ops]
-        return [node for node in nodes if node not in self.pinned]
+        if self._sorted_at != self.changes:
+            self._sorted = [node for node in sorted_nodes(self.graph) if node not in self.pinned]
+            self._sorted_at = self.changes
+        return [node for node in self._sorted if ops is None or node._op in ops]
 
     # Running rules.
 
@@ -174,15 +180,19 @@ class Rewriter:
 
     def _visit(self, node: Node, rules: Sequence[Rule]) -> tuple[Rule, list[Node]] | None:
         """Apply the first rule that changes the node. Return it, and the nodes to look at again."""
-        # A node without outputs is given as a value that nothing uses.
-        values = node.used_outputs or node.outputs[:1] or [Value(node, 0)]
+        values = self.values_for_rules(node)
         for rule in rules:
             for value in values:
-                if (touched := self._try(rule, value)) is not None:
+                if (touched := self.apply_rule(rule, value)) is not None:
                     return rule, touched
         return None
 
-    def _try(self, rule: Rule, value: Value) -> list[Node] | None:
+    def values_for_rules(self, node: Node) -> Sequence[Value]:
+        """Return the outputs that rules are given. Without any, an unused value stands for it."""
+        return node.used_outputs or node.outputs[:1] or [Value(node, 0)]
+
+    def apply_rule(self, rule: Rule, value: Value) -> list[Node] | None:
+        """Apply one rule to one value. If that changes anything, return the nodes around it."""
         graph, node, changes = self.graph, value._producer, self.changes
         function_count = len(graph._library._functions)
         added: list[Node] = []
@@ -200,7 +210,8 @@ class Rewriter:
         finally:
             graph._added = outer
             if self.changes == changes:
-                self._discard([each for each in added if each in graph._nodes])
+                if added:
+                    self.discard([each for each in added if each in graph._nodes])
                 if len(graph._library._functions) > function_count:
                     _remove_functions(graph, list(graph._library)[function_count:])
 
@@ -225,6 +236,8 @@ class Rewriter:
         is_built_on_node = node in roots or any(node in each.predecessors for each in added)
         if not (is_one_of_many or is_built_on_node):
             self._replace(node, pairs, result if isinstance(result, Node) else None, added)
+            return
+        if node in self._feedable:  # Its users must go on taking what is fed.
             return
         # The node is still needed, so an Identity takes over the uses, and that is replaced.
         for old, new in pairs.items():
@@ -257,7 +270,7 @@ class Rewriter:
             sources = unneeded.intersection(node.predecessors)
             unneeded -= sources
             pending += sources
-        self._discard([node for node in added if node in unneeded])
+        self.discard([node for node in added if node in unneeded])
         added[:] = [node for node in added if node in self.graph._nodes]
 
     def _replace_in_uses(
@@ -344,7 +357,7 @@ class Rewriter:
             if re.fullmatch(rf"{re.escape(to_node_name(helper._op))}(_\d+)?", helper._name):
                 name = f"{node._name}/{helper._op}"
                 unchecked.set_name(helper, self._free_name(name))
-        self._become(node, root)
+        self.become(node, root)
         waits = [*controls, *self._release_inputs(node, dropped)]
 
         # The first of the new nodes wait as the old node did, and so all of them do.
@@ -373,7 +386,7 @@ class Rewriter:
         unchecked.set_inputs(node, *_flow.fit(self.graph, scope, inputs, list(node._controls)))
         self.release(before)
 
-    def _become(self, node: Node, new: Node) -> None:
+    def become(self, node: Node, new: Node) -> None:
         """Give the node the op, attrs and inputs of a new one that nothing uses, which goes."""
         ours, theirs = node._proto, new._proto
         for name in ours.attr:
@@ -397,7 +410,7 @@ class Rewriter:
             unchecked.renumber(node, {at: v for at, v in ports.items() if at < port_count})
         unchecked.set_inputs(node, new._inputs, [*node._controls, *new._controls])
         note_call(node)
-        self._discard([new])
+        self.discard([new])
 
     def _release_inputs(self, node: Node, dropped: list[Value]) -> list[Node]:
         """Remove what only these former inputs needed, and return what the node must wait for.
@@ -410,7 +423,7 @@ class Rewriter:
             is_guard = self._must_run(source) or _steers_flow(source)
             if not is_guard and self._is_spare(source):
                 lost += [*source._inputs, *source._controls]
-                self._discard([source])
+                self.discard([source])
         lost = [each for each in dict.fromkeys(lost) if _node_of(each) in self.graph._nodes]
         if not lost:
             return []
@@ -440,10 +453,25 @@ class Rewriter:
                 found.append(node)
         return found
 
+    def merge(self, node: Node, twin: Node) -> None:
+        """Remove a node, and give its users an earlier one with the same op, attrs and edges."""
+        is_returned = any(user not in self.graph for v in node.used_outputs for user, _ in v._uses)
+        if self.must_stay(node) or is_returned:
+            return
+        recorded = twin._proto.attr.get(OUTPUT_SHAPES)
+        if twin._op != "Const" and recorded != node._proto.attr.get(OUTPUT_SHAPES):
+            twin._proto.attr.pop(OUTPUT_SHAPES, None)  # TensorFlow would trust it for both.
+        for value in node.used_outputs:
+            unchecked.replace_all_uses_with(value, unchecked.same_output(twin, value))
+        unchecked.replace_control_uses(node, [twin])
+        self.remove(node)
+
     # Taking out the nodes that only pass something on.
 
     def _bypass(self, node: Node) -> None:
         """Let the users of an Identity or a NoOp take its inputs, as far as that is safe."""
+        if self._keep_names or node in self._feedable:
+            return
         if node._op == "NoOp":
             self._bypass_controls(node)
         elif node._op not in IDENTITY_OPS or self.is_impure(node):
@@ -513,7 +541,7 @@ class Rewriter:
     def remove(self, *nodes: Node) -> None:
         """Remove nodes that nothing else uses, and then all that only they used."""
         sources = [source for node in nodes for source in node.predecessors]
-        self._discard(nodes)
+        self.discard(nodes)
         self.changes += 1
         self.release(sources)
 
@@ -523,7 +551,7 @@ class Rewriter:
         for node in pending:
             if self._is_spare(node):
                 pending += node.predecessors
-                self._discard([node])
+                self.discard([node])
                 self.changes += 1
 
     def _is_spare(self, node: Node) -> bool:
@@ -531,7 +559,8 @@ class Rewriter:
             return False
         return not (node._op in INPUT_OPS or node._op in ARG_OPS or self.has_effect(node))
 
-    def _discard(self, nodes: Collection[Node]) -> None:
+    def discard(self, nodes: Collection[Node]) -> None:
+        """Take nodes out of the graph. Every removal goes through here."""
         unchecked.remove(self.graph, nodes)
 
     def _free_name(self, name: str) -> str:

@@ -105,6 +105,8 @@ PARSE_OPS = _ops("ParseExample ParseExampleV2 ParseSingleExample")
 # These move tensors, and compute nothing.
 CHECK_OPS = frozenset({"CheckNumerics", "CheckNumericsV2", "EnsureShape"})
 """These pass their input on, or fail."""
+UNIFORM_OPS = frozenset({"RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2"})
+"""These draw floats from 0 up to, but never, 1. Their first input is the shape."""
 GRADIENT_BARRIER_OPS = _ops("PreventGradient StopGradient")
 PASSING_OPS = GRADIENT_BARRIER_OPS | _ops("""
     CheckNumerics CheckNumericsV2 CheckPinned Copy CopyHost CopyToMesh DebugGradientIdentity

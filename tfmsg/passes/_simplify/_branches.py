@@ -2,36 +2,42 @@
 
 from __future__ import annotations
 
-from tfmsg.graph import Node, funcs_in, unchecked
+from tfmsg.graph import Node, Value, funcs_in, unchecked
 from tfmsg.ops import BRANCH_OPS, MERGE_OPS, SWITCH_OPS
-from tfmsg.passes._simplify._dead import has_stray_effects
-from tfmsg.passes._simplify._sweep import Sweep
+from tfmsg.passes._simplify._cleanup import has_stray_effects
+from tfmsg.passes._simplify._simplifier import Simplifier
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
 
-def take_branches(sweep: Sweep) -> None:
-    """Turn an If or a Case into a call, and remove the side of a Switch that never runs."""
-    has_taken = False
-    for node in sweep.nodes(BRANCH_OPS):
-        branches, taken = _branches(node), sweep.facts.branch(node)
-        if taken is None or not 0 <= taken < len(branches):
-            continue
-        function, library = copy_of(branches[taken]), sweep.graph.functions
-        if function.name not in library or not has_stray_effects(sweep, library[function.name]):
-            _call_branch(sweep, node, function)
-            has_taken = True
-        elif any(each != function for each in branches):  # The others can still go.
-            for each in branches:
-                each.CopyFrom(function)
-            unchecked.set_op(
-                node, node.op, keep=list(node.proto.attr)
-            )  # This notes whom it calls now.
-            has_taken = True
-    if has_taken:  # Until here, the old guards only asked for more edges than are needed.
-        sweep.forget_guards()
-    if sweep.facts.dead:
-        _remove_switches(sweep)
+def take_branches(body: Simplifier) -> None:
+    """Keep only the branch that runs.
+
+    If(True, then_branch=f, ...)              ->  PartitionedCall(f=f)
+    Merge(f(x), g(x)) after Switch(x, True)   ->  g(x)
+    """
+    if body.rewrite(_take_branch, BRANCH_OPS):
+        body.forget_guards()  # Until here, the old ones only asked for more edges than are needed.
+    if body.facts.dead:
+        _remove_switches(body)
+
+
+def _take_branch(body: Simplifier, value: Value) -> Node | None:
+    node, library = value.producer, body.graph.functions
+    branches, taken = _branches(node), body.facts.branch(node)
+    if taken is None or not 0 <= taken < len(branches):
+        return None
+    function = copy_of(branches[taken])
+    if function.name not in library or not has_stray_effects(body, library[function.name]):
+        body.has_new_calls = True
+        return _call_of(node, function)
+    if all(each == function for each in branches):
+        return None
+    # The node must stay a branch, but the functions that never run can go.
+    same = unchecked.add_variant(node, node.op, node.inputs, keep=list(node.proto.attr))
+    for each in _branches(same):
+        each.CopyFrom(function)
+    return same
 
 
 def _branches(node: Node) -> list[pb.NameAttrList]:
@@ -39,33 +45,30 @@ def _branches(node: Node) -> list[pb.NameAttrList]:
     return [function for name in names if name in attrs for function in funcs_in(attrs[name])]
 
 
-def _call_branch(sweep: Sweep, node: Node, function: pb.NameAttrList) -> None:
-    attrs, (condition, *inputs) = node.proto.attr, node.inputs
-    unchecked.set_inputs(node, inputs, [*node.control_inputs, *sweep.anchors([condition])])
-    op = "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
+def _call_of(branch: Node, function: pb.NameAttrList) -> Node:
+    op = "PartitionedCall" if branch.op.startswith("Stateless") else "StatefulPartitionedCall"
+    call = unchecked.add_variant(branch, op, branch.inputs[1:], keep=["Tin", "Tout"])
     for name in "_lower_using_switch_merge", "_read_only_resource_inputs":
-        attrs.pop(name, None)
-    attrs["f"].func.CopyFrom(function)
-    unchecked.set_op(node, op, keep=["f", "Tin", "Tout"])
-    sweep.release([condition.producer])
-    sweep.has_new_calls = True
+        call.proto.attr.pop(name, None)
+    call.proto.attr["f"].func.CopyFrom(function)
+    return call
 
 
-def _remove_switches(sweep: Sweep) -> None:
-    graph, dead = sweep.graph, sweep.facts.dead
+def _remove_switches(body: Simplifier) -> None:
+    graph, dead = body.graph, body.facts.dead
     gone = [node for node in graph if node in dead]
     live = [node for node in graph if node not in dead]
     switches = [n for n in live if n.op in SWITCH_OPS and not dead.isdisjoint(n.outputs)]
     merges = [
         n for n in live if n.op in MERGE_OPS and not dead.isdisjoint([*n.inputs, *n.predecessors])
     ]
-    if not _can_remove(sweep, gone, switches, merges):
+    if not _can_remove(body, gone, switches, merges):
         return
     before = [source for node in (*switches, *merges) for source in node.predecessors]
-    waits = {node: sweep.anchors(node.inputs[1:]) for node in switches}
+    waits = {node: body.anchors(node.inputs[1:]) for node in switches}
     for node in merges:
-        _keep_live_inputs(sweep, node)
-    sweep.remove(*gone)
+        _keep_live_inputs(body, node)
+    body.remove(*gone)
     for node in filter(graph.__contains__, switches):
         data, dtype = node.inputs[0], unchecked.output(node).dtype
         for value in node.used_outputs:
@@ -74,24 +77,26 @@ def _remove_switches(sweep: Sweep) -> None:
         unchecked.set_inputs(node, [data])
         unchecked.add_control_inputs(node, filter(graph.__contains__, waits[node]))
         _pass_on(node, dtype or 0)
-    sweep.release(before)
-    sweep.forget_guards()
+    body.release(before)
+    body.forget_guards()
 
 
-def _can_remove(sweep: Sweep, gone: list[Node], switches: list[Node], merges: list[Node]) -> bool:
+def _can_remove(
+    body: Simplifier, gone: list[Node], switches: list[Node], merges: list[Node]
+) -> bool:
     """Return False if a loop would lose a part, or if something that must stay would go."""
-    dead = sweep.facts.dead
-    results = [value.producer for value in sweep.graph.results] + [*sweep.graph.control_outputs]
+    dead = body.facts.dead
+    results = [value.producer for value in body.graph.results] + [*body.graph.control_outputs]
     return not (
-        any(sweep.must_stay(node) or node.op == "ControlTrigger" for node in gone + switches)
-        or not dead.isdisjoint([*results, *sweep.graph.results])
+        any(body.must_stay(node) or node.op == "ControlTrigger" for node in gone + switches)
+        or not dead.isdisjoint([*results, *body.graph.results])
         or any(node.inputs[-1].producer.op == "LoopCond" for node in switches)
-        or any(node in sweep.pinned or unchecked.output(node, 1).uses for node in merges)
+        or any(node in body.pinned or unchecked.output(node, 1).uses for node in merges)
     )
 
 
-def _keep_live_inputs(sweep: Sweep, merge: Node) -> None:
-    dead = sweep.facts.dead
+def _keep_live_inputs(body: Simplifier, merge: Node) -> None:
+    dead = body.facts.dead
     inputs = [value for value in merge.inputs if value not in dead]
     unchecked.set_inputs(merge, inputs, [node for node in merge.control_inputs if node not in dead])
     if len(inputs) > 1 or merge.control_inputs:  # A Merge runs even after a node that did not.

@@ -60,11 +60,26 @@ class Constants:
         self.room += self.size(node)
         self.aside.pop(node, None)
 
-    def add(self, graph: Graph, name: str, array: Array, after: Iterable[Node] = ()) -> Node:
+    def hand_over(self, new: Node, node: Node) -> None:
+        """Take note that `node` is about to get the op and the attrs of `new`."""
+        if new in self.aside:
+            self.aside[node] = self.aside.pop(new)
+        elif new.op != "Const":  # A Const was counted when it was added.
+            self.room -= self.size(new)
+
+    def add(
+        self,
+        graph: Graph,
+        name: str,
+        array: Array,
+        after: Iterable[Node] = (),
+        *,
+        compact: bool = False,
+    ) -> Node:
         """Add a Const that waits for the nodes in `after`, under this name or the next free one."""
         node = unchecked.add(graph, pb.NodeDef(name=name))
         self.room -= self.size(node)
-        self.write(node, array, after)
+        self.write(node, array, after, compact=compact)
         return node
 
     def write(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tfmsg import shapes
-from tfmsg.graph import Node, Value, unchecked
+from tfmsg.graph import Node, Replacement, Value, unchecked
 from tfmsg.ops import (
     IDENTITY_OPS,
     OLD_CONTROL_FLOW_OPS,
     STEP_OPS,
 )
 from tfmsg.passes._simplify._constants import Array
-from tfmsg.passes._simplify._sweep import Sweep, only_user
+from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 
 # These decide what runs, or cost nothing and are left to the pass that removes them.
 _LEFT_ALONE = OLD_CONTROL_FLOW_OPS | IDENTITY_OPS | {"Const"}
@@ -22,73 +22,72 @@ _SMALL_BYTES = 64  # Less than the nodes that compute it, once they are gone too
 _NEARBY_NODES = 16
 
 
-def fold_constants(sweep: Sweep) -> None:
-    """Replace each node whose outputs are known by constants, unless the file would grow."""
-    for node in sweep.nodes():
-        if node.op in _LEFT_ALONE or not node.inputs:
-            continue
-        wanted = [*node.used_outputs, *(node.outputs[:1] if sweep.must_stay(node) else ())]
-        if not wanted:
-            continue
-        known = {value: sweep.facts.array(value) for value in wanted}
-        if any(array is None for array in known.values()):
-            known = dict(zip(node.outputs, _evaluate(sweep, node) or (), strict=False))
-        arrays = {v: a for v in wanted if (a := known.get(v)) is not None}
-        if arrays.keys() == set(wanted) and _may_fold(sweep, node, arrays):
-            _replace(sweep, node, arrays)
+def fold_constants(body: Simplifier) -> None:
+    """Replace each node whose outputs are known by constants, unless the file would grow.
+
+    Mul(2, 3)                     ->  6
+    Shape(x), if that is known    ->  [1, 224, 224, 3]
+    """
+    body.rewrite(_fold, {node.op for node in body.nodes()} - _LEFT_ALONE)
 
 
-def _evaluate(sweep: Sweep, node: Node) -> list[Array] | None:
-    origins = [_behind_identities(sweep, value) for value in node.inputs]
+def _fold(body: Simplifier, first: Value) -> Replacement | None:
+    node = first.producer
+    wanted = [*node.used_outputs, *(node.outputs[:1] if body.must_stay(node) else ())]
+    if not (wanted and node.inputs):
+        return None
+    known = {value: body.facts.array(value) for value in wanted}
+    if any(array is None for array in known.values()):
+        known = dict(zip(node.outputs, _evaluate(body, node) or (), strict=False))
+    arrays = {value: array for value in wanted if (array := known.get(value)) is not None}
+    if arrays.keys() != set(wanted) or not _may_fold(body, node, arrays):
+        return None
+    # Some converters cannot read one stored element as many, so weights are spelled out.
+    spelled_out_bytes = max(_freed(body, node), _SMALL_BYTES)
+    constants = {}
+    for value, array in arrays.items():
+        is_compact = _bytes_of(array) > spelled_out_bytes and _is_uniform(array)
+        name = f"{node.name}_{value.port}"
+        constant = body.constants.add(body.graph, name, array, compact=is_compact)
+        constants[value] = unchecked.output(constant)
+    return [constants.get(value) for value in node.outputs]
+
+
+def _evaluate(body: Simplifier, node: Node) -> list[Array] | None:
+    origins = [_behind_identities(body, value) for value in node.inputs]
     if not shapes.can_evaluate(node.op) or any(v.producer.op != "Const" for v in origins):
         return None
-    arrays = [array for value in origins if (array := sweep.array(value)) is not None]
+    arrays = [array for value in origins if (array := body.array(value)) is not None]
     return shapes.evaluate(node, arrays) if len(arrays) == len(origins) else None
 
 
-def _behind_identities(sweep: Sweep, value: Value) -> Value:
+def _behind_identities(body: Simplifier, value: Value) -> Value:
     """Step over one Identity, such as the read of what was a variable."""
     node = value.producer
-    is_plain = node.op == "Identity" and node not in sweep.pinned and node.inputs
+    is_plain = node.op == "Identity" and node not in body.pinned and node.inputs
     return node.inputs[0] if is_plain else value
 
 
-def _may_fold(sweep: Sweep, node: Node, arrays: Mapping[Value, Array]) -> bool:
-    if sweep.is_impure(node) or (sweep.trainable and node.op == "StopGradient"):
+def _may_fold(body: Simplifier, node: Node, arrays: Mapping[Value, Array]) -> bool:
+    if body.is_impure(node) or (body.options.trainable and node.op == "StopGradient"):
         return False
     if any(value.dtype is None or value.dtype.is_quantized for value in arrays):
         return False
     if shapes.can_evaluate(node.op) and not shapes.is_exact(node.op) and _leads_to_a_step(node):
         return False
     needed = sum(_SMALL_BYTES if _is_uniform(a) else _bytes_of(a) for a in arrays.values())
-    return needed <= _SMALL_BYTES or needed <= sweep.constants.room + _freed(sweep, node)
+    return needed <= _SMALL_BYTES or needed <= body.constants.room + _freed(body, node)
 
 
-def _freed(sweep: Sweep, node: Node) -> int:
+def _freed(body: Simplifier, node: Node) -> int:
     """Return the bytes of the node, and of the constants that only it uses."""
     freed = [node]
     for each in freed:
         for source in dict.fromkeys(each.predecessors):
-            is_free = source.op in ("Const", "Identity") and not sweep.must_stay(source)
-            freed += [source] if is_free and only_user(source) else []
-    return sum(map(sweep.constants.size, freed))
-
-
-def _replace(sweep: Sweep, node: Node, arrays: Mapping[Value, Array]) -> None:
-    constants, before = sweep.constants, node.predecessors
-    after = [*node.control_inputs, *sweep.anchors(node.inputs)]
-    freed, first = _freed(sweep, node), None
-    for value, array in arrays.items():
-        if value.port == 0:
-            first = array
-            continue
-        other = constants.add(sweep.graph, f"{node.name}_{value.port}", array, after)
-        unchecked.replace_all_uses_with(value, other.outputs[0])
-    if first is not None:
-        # Some converters cannot read one stored element as many, so weights are spelled out.
-        is_compact = _bytes_of(first) > max(freed, _SMALL_BYTES) and _is_uniform(first)
-        constants.write(node, first, after, compact=is_compact)
-    sweep.release([node, *before])
+            is_free = source.op in ("Const", "Identity") and not body.must_stay(source)
+            if is_free and only_user(source):
+                freed.append(source)
+    return sum(map(body.constants.size, freed))
 
 
 def _bytes_of(array: Array) -> int:

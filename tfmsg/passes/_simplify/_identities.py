@@ -1,59 +1,98 @@
-"""Removing the nodes that only pass a value on: Identity, and ops that do nothing here."""
+"""Removing the nodes that change nothing: Identity, checks that hold, and dropout that is off."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
-from tfmsg.graph import Node, Value, shared_name, unchecked
+from tfmsg.graph import Node, Replacement, Value, raw_ops, unchecked
 from tfmsg.ops import (
     ADD_OPS,
-    ARG_OPS,
+    CHECK_OPS,
     COMMUTATIVE_OPS,
     GRADIENT_BARRIER_OPS,
     IDENTITY_OPS,
-    INPUT_OPS,
-    MERGE_OPS,
     PAD_OPS,
     SLICE_OPS,
-    SWITCH_OPS,
+    UNIFORM_OPS,
 )
-from tfmsg.passes._simplify._sweep import Sweep
+from tfmsg.passes._simplify._simplifier import Simplifier
+from tfmsg.tensors import read_shape
 
 # These do nothing if their output has the shape of their first input.
 _RESIZING_OPS = PAD_OPS | SLICE_OPS | {"BroadcastTo", "Tile"}
 # The operand that changes nothing. A float plus zero is missing, since that turns -0 into 0.
 _NEUTRAL = {"Div": 1, "LogicalAnd": 1, "LogicalOr": 0, "Mul": 1, "Pow": 1, "RealDiv": 1, "Sub": 0}
 _LONGEST_OPERAND = 4096
-_MOST_MOVED = 32  # Control edges. Handing ever more down a long chain would take quadratic time.
+_SELECT_OPS = {"Select", "SelectV2"}
+_MAY_DO_NOTHING = {
+    *("AddN", "Cast", "ConcatV2", "NoOp", "Transpose"),
+    *(*IDENTITY_OPS, *GRADIENT_BARRIER_OPS, *_RESIZING_OPS, *_SELECT_OPS, *_NEUTRAL, *ADD_OPS),
+}
 
 
-def remove_identities(sweep: Sweep) -> None:
-    """Give the users of such nodes the nodes' inputs."""
-    for node in sweep.nodes():
-        value = _passed_on(sweep, node)
+def remove_asserts(body: Simplifier) -> None:
+    """Remove the assertions that cannot fail, or with `strip_asserts` all of them.
+
+    Assert(True, ...)                       ->  nothing
+    EnsureShape(x), if x has that shape     ->  x
+    """
+    if body.rewrite(_remove_assert, {"Assert", *CHECK_OPS}):
+        body.forget_guards()
+
+
+def _remove_assert(body: Simplifier, value: Value) -> Replacement | None:
+    node = value.producer
+    if not node.inputs or not (body.options.strip_asserts or _holds(body, node)):
+        return None
+    if node.op == "Assert":
+        return ()
+    return node.inputs[0] if value.dtype else None
+
+
+def _holds(body: Simplifier, node: Node) -> bool:
+    checked = node.inputs[0]
+    if node.op == "Assert":
+        return body.facts.fact(checked).items == (True,)
+    if node.op == "EnsureShape" and "shape" in node.proto.attr:
+        return body.facts.shape(checked).is_subtype_of(read_shape(node.proto.attr["shape"].shape))
+    return False
+
+
+def remove_identities(body: Simplifier) -> None:
+    """Remove the nodes that only pass a value on.
+
+    Identity(x), StopGradient(x), AddN([x]), ConcatV2([x], axis)    ->  x
+    x * 1, x / 1, x - 0, x ** 1, and x + 0 for integers             ->  x
+    Select(True, x, y)                                              ->  x
+    A Cast, Transpose, Pad, Slice or Tile that changes nothing      ->  x
+    """
+    body.rewrite(_remove_identity, _MAY_DO_NOTHING)
+
+
+def _remove_identity(body: Simplifier, value: Value) -> Replacement | None:
+    node = value.producer
+    inputs = list(node.inputs)
+    if node.op == "NoOp":
+        return ()
+    if node.op not in IDENTITY_OPS:
+        passed = _passed_on(body, node)
         # `variable + 0` is how TensorFlow 1 programs copy a variable.
-        if (
-            value is not None
-            and not sweep.is_impure(node)
-            and (dtype := unchecked.output(node).dtype)
-        ):
-            before = node.predecessors
-            others = [each for each in node.inputs if each is not value]
-            unchecked.set_inputs(node, [value], [*node.control_inputs, *sweep.anchors(others)])
-            unchecked.make_identity(node, [dtype])
-            sweep.release(before)
-        if node.op in IDENTITY_OPS and node.inputs and not sweep.is_impure(node):
-            (_hand_over_name if sweep.must_stay(node) else _bypass)(sweep, node)
-        elif node.op == "NoOp" and not sweep.must_stay(node):
-            _bypass_no_op(sweep, node)
+        return passed if passed is not None and value.dtype and not body.is_impure(node) else None
+    if not inputs or len(inputs) != len(node.outputs) or body.is_impure(node):
+        return None
+    # Folding leaves this where a node with several outputs is an output. Only the first is fetched.
+    if all(each.producer.op == "Const" for each in inputs) and set(node.used_outputs) <= {value}:
+        return inputs[:1]
+    return inputs
 
 
-def _passed_on(sweep: Sweep, node: Node) -> Value | None:
+def _passed_on(body: Simplifier, node: Node) -> Value | None:
     """Return the input that the node's output equals, if its op does nothing here."""
-    op, inputs, facts = node.op, node.inputs, sweep.facts
+    op, inputs, facts = node.op, node.inputs, body.facts
     if not inputs:
         return None
-    if op in GRADIENT_BARRIER_OPS and not sweep.trainable:
+    if op in GRADIENT_BARRIER_OPS and not body.options.trainable:
         return inputs[0]
     if (op, len(inputs)) in {("AddN", 1), ("ConcatV2", 2)}:
         return inputs[0]
@@ -63,7 +102,7 @@ def _passed_on(sweep: Sweep, node: Node) -> Value | None:
         order = facts.fact(inputs[-1]).items
         return inputs[0] if order is not None and order == tuple(range(len(order))) else None
     shape = facts.fact(unchecked.output(node)).shape
-    for value in _candidates(sweep, node):
+    for value in _candidates(body, node):
         # Without a rank, only a scalar operand is sure to leave the shape as it is.
         is_scalar = all(facts.fact(other).shape == () for other in inputs if other is not value)
         if facts.fact(value).shape == shape and (shape is not None or is_scalar):
@@ -71,91 +110,125 @@ def _passed_on(sweep: Sweep, node: Node) -> Value | None:
     return None
 
 
-def _candidates(sweep: Sweep, node: Node) -> list[Value]:
+def _candidates(body: Simplifier, node: Node) -> list[Value]:
     """Return the inputs that the output equals if it has their shape."""
     op, inputs = node.op, node.inputs
     if op in _RESIZING_OPS:
-        is_forward = op != "StridedSlice" or _is_all(sweep, inputs[-1], 1)
-        return [inputs[0]] if is_forward and sweep.facts.fact(inputs[0]).shape else []
-    if op in ("Select", "SelectV2") and len(inputs) == 3:
-        return [inputs[2 - taken] for taken in (0, 1) if _is_all(sweep, inputs[0], taken)]
+        is_forward = op != "StridedSlice" or _is_all(body, inputs[-1], 1)
+        return [inputs[0]] if is_forward and body.facts.fact(inputs[0]).shape else []
+    if op in _SELECT_OPS and len(inputs) == 3:
+        return [inputs[2 - taken] for taken in (0, 1) if _is_all(body, inputs[0], taken)]
     if len(inputs) != 2 or not (op in _NEUTRAL or op in ADD_OPS):
         return []
     pairs = [inputs, inputs[::-1]] if op in COMMUTATIVE_OPS or op in ADD_OPS else [inputs]
-    found = [value for value, other in pairs if _is_all(sweep, other, _NEUTRAL.get(op, 0))]
+    found = [value for value, other in pairs if _is_all(body, other, _NEUTRAL.get(op, 0))]
     dtype = found[0].dtype if found else None
     if dtype is None or dtype.is_complex or (op not in _NEUTRAL and not dtype.is_integer):
         return []
     return found
 
 
-def _is_all(sweep: Sweep, value: Value, number: int) -> bool:
+def _is_all(body: Simplifier, value: Value, number: int) -> bool:
     """Return whether the value is known, and has only this number: for zero, not -0."""
     import numpy as np
 
-    array: Any = sweep.facts.array(value)
+    array: Any = body.facts.array(value)
     if array is None and value.producer.op == "Const":
-        count = sweep.facts.shape(value).num_elements()
-        array = sweep.array(value) if count is not None and count <= _LONGEST_OPERAND else None
+        count = body.facts.shape(value).num_elements()
+        array = body.array(value) if count is not None and count <= _LONGEST_OPERAND else None
     if array is None or array.dtype.kind not in "biuf":
         return False
     return bool(array.size and (array == number).all() and not np.signbit(array).any())
 
 
-def _bypass(sweep: Sweep, node: Node) -> None:
-    inputs, controls = node.inputs, list(node.control_inputs)
-    guards, has_changed = sweep.guards, False
-    for value in node.used_outputs:
-        if value.port is None or value.port >= len(inputs):
+def remove_dropout(body: Simplifier) -> None:
+    """Remove dropout whose rate is zero. Its mask is made of random numbers u, with 0 <= u < 1.
+
+    x * Cast(u >= 0)          ->  x
+    SelectV2(u >= 0, x, 0)    ->  x
+    x * Floor(1 + u)          ->  x
+    """
+    if body.nodes(UNIFORM_OPS):
+        body.rewrite(_remove_dropout, {"Mul", *_SELECT_OPS})
+
+
+def fill_dropout_masks(body: Simplifier) -> None:
+    """Replace the masks that `remove_dropout` left, since they may broadcast x to their own shape.
+
+    u >= 0          ->  Fill(shape, True)
+    Floor(1 + u)    ->  Fill(shape, 1)
+    """
+    if body.nodes(UNIFORM_OPS):
+        body.rewrite(_fill_mask, {"GreaterEqual", "Floor"})
+
+
+def _remove_dropout(body: Simplifier, value: Value) -> Value | None:
+    match value:
+        case Value("Mul", [first, second]):
+            choices = [(first, second), (second, first)]
+        case Value("Select" | "SelectV2", [mask, x, other]) if body.facts.fact(other).shape == ():
+            choices = [(x, mask)]
+        case _:
+            return None
+    for x, mask in choices:
+        sizes = _sizes_of_full_mask(body, mask)
+        if sizes is None or body.is_impure(value.producer):
             continue
-        source = inputs[value.port]
-        waits = controls if len(inputs) == 1 else None
-        if guards.covers(guards.of(source), guards.of(node)):
-            waits = []
-        if waits is None or len(waits) > (1 if len(value.uses) > 1 else _MOST_MOVED):
-            continue
-        for user, position in value.uses:
-            if _can_take(sweep, user, source, waits):
-                unchecked.set_input(user, position, source)
-                unchecked.add_control_inputs(user, waits)
-                has_changed = True
-    is_pivot = any(value.producer.op in SWITCH_OPS for value in inputs)
-    if node.control_consumers and not (is_pivot or node.used_outputs):
-        _bypass_no_op(sweep, node)
-    elif has_changed or not node.is_used:
-        sweep.release([node])
+        shape = body.facts.fact(value).shape
+        is_shape_of_x = sizes.op == "Shape" and sizes.producer not in body.pinned
+        if is_shape_of_x and list(sizes.inputs) == [x]:
+            return x
+        if shape is not None and shape == body.facts.fact(x).shape:
+            return x
+    return None
 
 
-def _can_take(sweep: Sweep, user: Node, source: Value, waits: list[Node]) -> bool:
-    if user not in sweep.graph:  # A result. Loaders and converters want a node of its own for each.
-        is_shared = source.producer.op in ARG_OPS or source in sweep.graph.results
-        return not (waits or is_shared or sweep.trainable or source.producer.op == "Const")
-    return not (waits and user.op in MERGE_OPS)  # A Merge would wait in all its branches.
+def _fill_mask(body: Simplifier, mask: Value) -> Value | None:
+    import numpy as np
+
+    sizes, dtype = _sizes_of_full_mask(body, mask), mask.dtype
+    if sizes is None or sizes.dtype is None or dtype is None:
+        return None
+    return raw_ops.Fill(sizes, np.ones((), dtype.numpy_dtype))
 
 
-def _bypass_no_op(sweep: Sweep, node: Node) -> None:
-    """Let those who wait for the node wait for its sources, unless that takes more edges."""
-    before = node.predecessors
-    waiters = node.successors  # A control output has a waiter outside the body.
-    if len(before) > _MOST_MOVED or len(before) * len(waiters) > len(before) + len(waiters):
-        return
-    if all(waiter in sweep.graph and waiter.op not in MERGE_OPS for waiter in waiters):
-        unchecked.replace_control_uses(node, before)
-        sweep.remove(node)
+def _sizes_of_full_mask(body: Simplifier, mask: Value) -> Value | None:
+    """Return the tensor that gives a dropout mask its shape, if the mask keeps every element."""
+    if mask.op == "Cast" and mask.inputs and mask.producer not in body.pinned:
+        mask = mask.inputs[0]
+    if mask.producer in body.pinned:
+        return None
+    match mask:
+        case Value("GreaterEqual", [noise, rate]) if _is_scalar(body, rate, 0):
+            return _sizes_of_noise(body, noise)
+        # TensorFlow draws a float from 1 to 2 and subtracts 1, so adding 1 never rounds up to 2.
+        case Value("Floor", [total]):
+            noise = _other_operand(body, total, ADD_OPS, 1)
+            return None if noise is None else _sizes_of_noise(body, noise)
+    return None
 
 
-def _hand_over_name(sweep: Sweep, node: Node) -> None:
-    """Let the node before an Identity that is an output be that output."""
-    source = node.inputs[0]
-    maker = source.producer
-    if node.op != "Identity" or node.control_inputs or source.port != 0 or maker not in sweep.graph:
-        return
-    is_named = sweep.must_stay(maker) or maker.op in INPUT_OPS or shared_name(maker.proto)
-    if is_named or maker.op in SWITCH_OPS or maker.op_def is None:
-        return
-    if maker.op == "SymbolicGradient":  # If that is fetched, TensorFlow loses a StopGradient.
-        return
-    unchecked.replace_all_uses_with(unchecked.output(node), source)
-    unchecked.replace_control_uses(node, [maker])
-    unchecked.hand_over_name(node, maker)
-    sweep.has_changed = True
+def _sizes_of_noise(body: Simplifier, noise: Value) -> Value | None:
+    """Return the shape argument of random numbers from 0 to 1, which may be `u * 1 + 0`."""
+    for ops, neutral in (ADD_OPS, 0), ({"Mul"}, 1):
+        if (inner := _other_operand(body, noise, ops, neutral)) is not None:
+            noise = inner
+    is_noise = noise.op in UNIFORM_OPS and noise.inputs and noise.producer not in body.pinned
+    return noise.inputs[0] if is_noise else None
+
+
+def _other_operand(
+    body: Simplifier, value: Value, ops: Container[str], number: int
+) -> Value | None:
+    """Return x, if one of these ops computes the value from x and this number."""
+    if value.op not in ops or len(value.inputs) != 2 or value.producer in body.pinned:
+        return None
+    first, second = value.inputs
+    if _is_scalar(body, second, number):
+        return first
+    return second if _is_scalar(body, first, number) else None
+
+
+def _is_scalar(body: Simplifier, value: Value, number: int) -> bool:
+    array = body.array(value)
+    return array is not None and array.shape == () and bool(array == number)

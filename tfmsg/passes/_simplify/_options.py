@@ -11,7 +11,7 @@ from tfmsg.ops import as_names
 
 PASSES = (
     *("inline", "dead", "branches", "asserts", "fold", "reshapes", "layers", "keras"),
-    *("identities", "controls", "weights", "duplicates", "converters", "names"),
+    *("identities", "dropout", "controls", "weights", "duplicates", "converters", "names"),
 )
 """The names of the passes, in their order."""
 

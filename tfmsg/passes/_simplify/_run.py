@@ -27,26 +27,30 @@ from tfmsg.graph import (
 from tfmsg.ops import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, INPUT_OPS, VARIABLE_OPS
 from tfmsg.passes._inline import inline_calls
 from tfmsg.passes._inline._plan import differentiated_functions
-from tfmsg.passes._simplify._asserts import remove_asserts
 from tfmsg.passes._simplify._branches import take_branches
+from tfmsg.passes._simplify._cleanup import (
+    merge_duplicates,
+    remove_dead_nodes,
+    remove_idle_controls,
+    shorten_names,
+    suit_converters,
+)
 from tfmsg.passes._simplify._constants import Constants
-from tfmsg.passes._simplify._controls import remove_idle_controls
-from tfmsg.passes._simplify._converters import suit_converters
-from tfmsg.passes._simplify._dead import remove_dead_nodes
-from tfmsg.passes._simplify._duplicates import merge_duplicates
 from tfmsg.passes._simplify._fold import fold_constants
-from tfmsg.passes._simplify._identities import remove_identities
-from tfmsg.passes._simplify._keras import rewrite_keras_layers
-from tfmsg.passes._simplify._layers import merge_into_layers
-from tfmsg.passes._simplify._names import shorten_names
+from tfmsg.passes._simplify._identities import (
+    fill_dropout_masks,
+    remove_asserts,
+    remove_dropout,
+    remove_identities,
+)
+from tfmsg.passes._simplify._layers import merge_into_layers, merge_reshapes, rewrite_keras_layers
 from tfmsg.passes._simplify._options import Names, Options
-from tfmsg.passes._simplify._reshapes import merge_reshapes
-from tfmsg.passes._simplify._sweep import Pins, Sweep
+from tfmsg.passes._simplify._simplifier import Pins, Simplifier
 from tfmsg.passes._simplify._weights import fold_into_weights
 from tfmsg.shapes import Inference, infer
 from tfmsg.tensors import TensorShape
 
-_Pass = Callable[[Sweep], None]
+_Pass = Callable[[Simplifier], None]
 
 # A stage runs only when those before it find nothing more to do. Merging waits because a constant
 # that is shared can no longer be folded in place.
@@ -60,10 +64,11 @@ _STAGES: list[dict[str, _Pass]] = [
         "layers": merge_into_layers,
         "keras": rewrite_keras_layers,
         "identities": remove_identities,
+        "dropout": remove_dropout,
         "controls": remove_idle_controls,
         "weights": fold_into_weights,  # Last, since it changes values that inference has seen.
     },
-    {"duplicates": merge_duplicates},
+    {"dropout": fill_dropout_masks, "duplicates": merge_duplicates},
 ]
 _AT_THE_END: dict[str, _Pass] = {"converters": suit_converters, "names": shorten_names}
 
@@ -96,8 +101,8 @@ def simplify_graph(
             run.inline_and_prune()
         size = sum(map(len, graph.bodies()))
         report((total := max(total, size)) - size, total)
-        stage = 0 if run.sweep(_STAGES[stage], with_facts=stage == 0) else stage + 1
-    run.sweep(_AT_THE_END, with_facts=False)
+        stage = 0 if run.run_passes(_STAGES[stage], with_facts=stage == 0) else stage + 1
+    run.run_passes(_AT_THE_END, with_facts=False)
     _forget_refuted_shapes(graph)
     if constants is None:
         run.constants.write_all()
@@ -144,23 +149,17 @@ class _Run:
             )
         self._has_new_calls = False
 
-    def sweep(self, passes: Mapping[str, _Pass], *, with_facts: bool) -> bool:
+    def run_passes(self, passes: Mapping[str, _Pass], *, with_facts: bool) -> bool:
         """Run the passes on each body, and return whether anything changed."""
         options, has_changed = self._options, False
         wanted = [run for name, run in passes.items() if name not in options.skip]
         for facts in list(self._facts() if with_facts else map(Inference, self._bodies())):
-            sweep = Sweep(
-                facts,
-                self._names.get(facts.graph.name, Names()),
-                self._pins(facts.graph),
-                self.constants,
-                strip_asserts=options.strip_asserts,
-                trainable=options.trainable,
-            )
+            names = self._names.get(facts.graph.name, Names())
+            body = Simplifier(facts, names, self._pins(facts.graph), self.constants, options)
             for run in wanted:
-                run(sweep)
-            has_changed |= sweep.has_changed
-            self._has_new_calls |= sweep.has_new_calls
+                run(body)
+            has_changed |= body.changes > 0
+            self._has_new_calls |= body.has_new_calls
         return has_changed
 
     @functools.cached_property

@@ -7,13 +7,14 @@ the sign of a zero, and not whether ordinary inputs overflow or underflow.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
-from tfmsg.graph import Node, Value, string_attr, unchecked
+from tfmsg.graph import OUTPUT_SHAPES, Node, Value, string_attr, unchecked
 from tfmsg.ops import ADD_OPS, BATCH_NORM_OPS, RESHAPE_OPS
 from tfmsg.passes._simplify._constants import Array
-from tfmsg.passes._simplify._sweep import Sweep, only_user
+from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 from tfmsg.schema import DataType
 
 # The rank of each op's weights. That is also the rank of its output, but for a batch of matrices.
@@ -58,28 +59,33 @@ class _Step(NamedTuple):
     shift: Any = -0.0  # Adding +0 would turn a -0 into +0.
 
 
-def fold_into_weights(sweep: Sweep) -> None:
-    """Fold the steps after each layer, and a Mul by one number before it."""
+def fold_into_weights(body: Simplifier) -> None:
+    """Fold the steps after each layer, and a Mul by one number before it.
+
+    FusedBatchNorm(Conv2D(x, w))    ->  BiasAdd(Conv2D(x, w * scale), shift)
+    MatMul(x, w) * a + b            ->  BiasAdd(MatMul(x, w * a), b)
+    MatMul(x * a, w)                ->  MatMul(x, w * a)
+    """
     import numpy as np
 
-    for layer in sweep.nodes(_RANKS):
+    for layer in body.nodes(_RANKS):
         inputs = layer.inputs
         if len(inputs) < 2 or inputs[1].producer.op != "Const" or inputs[1].dtype not in _FLOATS:
             continue
-        dims = sweep.facts.fact(inputs[1]).shape
+        dims = body.facts.fact(inputs[1]).shape
         if dims is None or len(dims) != _RANKS[layer.op] or not all(type(d) is int for d in dims):
             continue
         # TensorFlow would fuse a convolution that has groups with its new BiasAdd, and fail.
-        if _may_have_groups(sweep, layer, dims):
+        if _may_have_groups(body, layer, dims):
             continue
         layout = _scale_layout(layer, dims)
         if math.prod(layout) > _MOST_CHANNELS:
             continue
         with np.errstate(all="ignore"):
-            steps = _safe_steps(_steps_after(sweep, layer, math.prod(layout)), inputs[1].dtype)
-            before = _factor_before(sweep, layer)
+            steps = _safe_steps(_steps_after(body, layer, math.prod(layout)), inputs[1].dtype)
+            before = _factor_before(body, layer)
             if before or [step.node.op for step in steps] not in ([], ["BiasAdd"]):
-                _fold(sweep, layer, layout, before, steps)
+                _fold(body, layer, layout, before, steps)
 
 
 def _axis(node: Node) -> int:
@@ -87,12 +93,12 @@ def _axis(node: Node) -> int:
     return 1 if string_attr(node.proto.attr, "data_format").startswith("NC") else -1
 
 
-def _may_have_groups(sweep: Sweep, layer: Node, dims: tuple[Any, ...]) -> bool:
+def _may_have_groups(body: Simplifier, layer: Node, dims: tuple[Any, ...]) -> bool:
     """Return whether a convolution's image may have more channels than its weights."""
     if not layer.op.startswith("Conv"):
         return False
     image = unchecked.output(layer) if "Backprop" in layer.op else layer.inputs[0]
-    shape = sweep.facts.fact(image).shape or ()
+    shape = body.facts.fact(image).shape or ()
     channels = shape[_axis(layer)] if len(shape) == len(dims) else None
     return bool(channels != dims[-2])
 
@@ -107,17 +113,17 @@ def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
     return (dims[-2], 1) if is_transposed else (dims[-1],)
 
 
-def _steps_after(sweep: Sweep, layer: Node, count: int) -> list[_Step]:
-    shape = sweep.facts.fact(unchecked.output(layer)).shape
+def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_Step]:
+    shape = body.facts.fact(unchecked.output(layer)).shape
     is_rank_known = bool(shape) or layer.op != "BatchMatMulV2"
     channels = _Channels(count, _axis(layer), len(shape or ()) or _RANKS[layer.op], is_rank_known)
     node, steps = layer, []
-    while not sweep.must_stay(node) and (user := only_user(node)) and user in sweep.graph:
-        if user in sweep.pinned or unchecked.output(node) not in user.inputs:
+    while not body.must_stay(node) and (user := only_user(node)) and user in body.graph:
+        if user in body.pinned or unchecked.output(node) not in user.inputs:
             break
-        if step := _as_step(sweep, user, unchecked.output(node), channels):
+        if step := _as_step(body, user, unchecked.output(node), channels):
             steps.append(step)
-        elif rank := _rank_after_reshape(sweep, user, unchecked.output(node), channels):
+        elif rank := _rank_after_reshape(body, user, unchecked.output(node), channels):
             channels = channels._replace(rank=rank, is_rank_known=True)
         else:
             break
@@ -152,20 +158,20 @@ def _is_minus_zero(numbers: Any) -> Any:
     return (numbers == 0) & np.signbit(numbers)
 
 
-def _rank_after_reshape(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> int:
+def _rank_after_reshape(body: Simplifier, node: Node, value: Value, channels: _Channels) -> int:
     """Return the rank of the output of a node that leaves the channels last, or else 0."""
-    shape = sweep.facts.fact(unchecked.output(node)).shape or ()
+    shape = body.facts.fact(unchecked.output(node)).shape or ()
     is_kept = channels.axis == -1 and len(shape) > 1 and shape[-1] == channels.size
     if node.op == "BatchToSpaceND" and len(node.inputs) == 3:  # As after a dilated convolution.
-        is_kept &= sweep.facts.fact(node.inputs[1]).shape == (channels.rank - 2,)
+        is_kept &= body.facts.fact(node.inputs[1]).shape == (channels.rank - 2,)
     elif node.op not in RESHAPE_OPS:
         return 0
     return len(shape) if is_kept and node.inputs[0] is value else 0
 
 
-def _as_step(sweep: Sweep, node: Node, value: Value, channels: _Channels) -> _Step | None:
+def _as_step(body: Simplifier, node: Node, value: Value, channels: _Channels) -> _Step | None:
     op, inputs = node.op, node.inputs
-    arrays: list[Any] = [_operand(sweep, each) for each in inputs if each is not value]
+    arrays: list[Any] = [_operand(body, each) for each in inputs if each is not value]
     if not arrays or any(array is None for array in arrays):
         return None
     is_first = inputs[0] is value
@@ -200,12 +206,12 @@ def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _Step | N
     return _Step(node, value, scale, beta - mean * scale)
 
 
-def _operand(sweep: Sweep, value: Value) -> Array | None:
+def _operand(body: Simplifier, value: Value) -> Array | None:
     """Return a constant of at most one dimension that matters, if it waits for nothing."""
-    dims = sweep.facts.fact(value).shape if value.producer.op == "Const" else None
+    dims = body.facts.fact(value).shape if value.producer.op == "Const" else None
     if dims is None or sum(size != 1 for size in dims) > 1 or value.producer.control_inputs:
         return None
-    array = sweep.array(value)
+    array = body.array(value)
     if array is None or array.dtype.kind != "f" or array.size > _MOST_CHANNELS:
         return None
     return array.astype("float64")
@@ -219,22 +225,22 @@ def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
     return array.reshape(-1) if fits else None
 
 
-def _factor_before(sweep: Sweep, layer: Node) -> _Step | None:
+def _factor_before(body: Simplifier, layer: Node) -> _Step | None:
     """Return the Mul by a scalar that gives the layer's input. Zero padding stays zero."""
     node = layer.inputs[0].producer
     if node.op != "Mul" or len(node.inputs) != 2 or not only_user(node):
         return None
-    if sweep.must_stay(node) or sweep.is_impure(node):
+    if body.must_stay(node) or body.is_impure(node):
         return None
     for value, other in node.inputs, node.inputs[::-1]:
-        factor = _operand(sweep, other)
+        factor = _operand(body, other)
         if factor is not None and factor.ndim == 0 and abs(factor) <= _LARGEST_FACTOR:
             return _Step(node, value, factor)
     return None
 
 
 def _fold(
-    sweep: Sweep, layer: Node, layout: tuple[int, ...], before: _Step | None, steps: list[_Step]
+    body: Simplifier, layer: Node, layout: tuple[int, ...], before: _Step | None, steps: list[_Step]
 ) -> None:
     import numpy as np
 
@@ -244,32 +250,39 @@ def _fold(
     scale = scale * before.scale if before else scale
     dtype = layer.inputs[1].dtype or DataType.DT_FLOAT
     bias = shift.astype(dtype.numpy_dtype)
-    if not _scale_weights(sweep, layer, scale.reshape(layout)):
+    if not _scale_weights(body, layer, scale.reshape(layout)):
         return
-    steps = [before, *steps] if before else steps
-    released = [source for step in steps for source in step.node.predecessors]
-    for step in steps:
-        unchecked.set_inputs(step.node, [step.value])
-        step.node.proto.attr.pop("_output_shapes", None)
-        unchecked.make_identity(step.node, [dtype])
-    if not _is_minus_zero(bias).all():
-        last = steps[-1]
-        constant = sweep.constants.add(sweep.graph, f"{last.node.name}/bias", bias)
-        unchecked.set_inputs(constant, [], sweep.anchors([unchecked.output(layer)]))
-        unchecked.set_inputs(last.node, [last.value, unchecked.output(constant)])
-        unchecked.set_op(last.node, "BiasAdd", T=dtype)
-        last.node.proto.attr["data_format"].s = b"NCHW" if _axis(layer) == 1 else b"NHWC"
-    sweep.release(released)
+    # From the last step to the first, so that each step's input is still there.
+    for step in reversed([before, *steps] if before else steps):
+        has_bias = bool(steps) and step is steps[-1] and not _is_minus_zero(bias).all()
+        rule = functools.partial(_after_folding, body, layer, step, bias if has_bias else None)
+        body.apply_rule(rule, unchecked.output(step.node))
 
 
-def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
+def _after_folding(
+    body: Simplifier, layer: Node, step: _Step, bias: Array | None, value: Value
+) -> Value | Node:
+    """Return what replaces a step once the weights are scaled: its input, with any bias added."""
+    node = value.producer
+    node.proto.attr.pop(OUTPUT_SHAPES, None)
+    if bias is None:
+        return step.value
+    after = body.anchors([unchecked.output(layer)])  # In a TensorFlow 1 loop, it must be there too.
+    constant = body.constants.add(body.graph, f"{node.name}/bias", bias, after)
+    inputs = [step.value, unchecked.output(constant)]
+    bias_add = unchecked.add_variant(node, "BiasAdd", inputs, T=inputs[1].dtype or 0)
+    bias_add.proto.attr["data_format"].s = b"NCHW" if _axis(layer) == 1 else b"NHWC"
+    return bias_add
+
+
+def _scale_weights(body: Simplifier, layer: Node, scale: Array) -> bool:
     """Multiply the layer's weights, unless they cannot hold the products or the file would grow."""
     if (scale == 1).all():
         return True
     x, value, *rest = layer.inputs
-    node, constants = value.producer, sweep.constants
-    is_own = only_user(node) and not sweep.must_stay(node)
-    if (old := sweep.array(value)) is None:
+    node, constants = value.producer, body.constants
+    is_own = only_user(node) and not body.must_stay(node)
+    if (old := body.array(value)) is None:
         return False
     if old.nbytes > max(constants.room, 0) + (constants.size(node) if is_own else 0):
         return False
@@ -277,9 +290,14 @@ def _scale_weights(sweep: Sweep, layer: Node, scale: Array) -> bool:
         return False
     if is_own:
         constants.write(node, new, node.control_inputs[:])
+        body.changes += 1
     else:
-        copy = constants.add(sweep.graph, node.name, new, node.control_inputs)
-        unchecked.set_inputs(layer, [x, unchecked.output(copy), *rest])
+        copy = constants.add(body.graph, node.name, new, node.control_inputs)
+        inputs, attrs = [x, unchecked.output(copy), *rest], list(layer.proto.attr)
+        body.apply_rule(
+            lambda _: unchecked.add_variant(layer, layer.op, inputs, keep=attrs),
+            unchecked.output(layer),
+        )
     return True
 
 

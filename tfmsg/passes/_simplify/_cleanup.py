@@ -1,0 +1,207 @@
+"""The passes that look at a body as a whole: dead nodes, duplicates, control edges and names."""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+import re
+from collections.abc import Hashable
+
+from tfmsg.graph import (
+    OUTPUT_SHAPES,
+    Graph,
+    Guards,
+    Node,
+    callees,
+    recorded_shape,
+    reorder,
+    shared_name,
+    sorted_nodes,
+    unchecked,
+    upstream,
+)
+from tfmsg.ops import (
+    ARG_OPS,
+    COMMUTATIVE_OPS,
+    ENTER_OPS,
+    INPUT_OPS,
+    MERGE_OPS,
+    OLD_CONTROL_FLOW_OPS,
+    RETURN_OPS,
+    SWITCH_OPS,
+    attrs_with_defaults,
+    is_node_name,
+)
+from tfmsg.passes._simplify._simplifier import Simplifier
+from tfmsg.schema import DataType
+from tfmsg.wire import serialize
+
+_UNIQUE_OPS = INPUT_OPS | (OLD_CONTROL_FLOW_OPS - SWITCH_OPS)
+_IGNORED_ATTRS = {OUTPUT_SHAPES, "_class"}
+_SAMPLE = 16
+_LOWER = "_lower_using_switch_merge"
+# OpenCV does not know these ops' defaults, which a SavedModel leaves out. All releases have them.
+_SPELLED_OUT = {"LeakyRelu", "Pack", "StridedSlice"}
+_WRAPPER = re.compile(r"(?:^|(?<=/))(?:Func|(?:Stateful)?PartitionedCall(?:_\d+)?)/")
+
+
+def remove_dead_nodes(body: Simplifier) -> None:
+    """Remove what does not run. A call runs all effects of its function, and a session does not."""
+    graph = body.graph
+    roots = _results(graph)
+    for node in graph:
+        if body.must_stay(node) or node.op in ARG_OPS or node.op in RETURN_OPS:
+            roots.append(node)
+    needed = upstream(roots)
+    if graph.name is not None:
+        needed |= upstream(node for node in graph if node not in needed and body.has_effect(node))
+    if dead := [node for node in graph if node not in needed]:
+        body.remove(*dead)
+
+
+def has_stray_effects(body: Simplifier, function: Graph) -> bool:
+    """Return whether the function has effects that none of its results waits for.
+
+    Whether those run depends on how TensorFlow runs the function, so that must stay as it is.
+    """
+    needed = upstream(_results(function))
+    return any(body.has_effect(node) for node in function if node not in needed)
+
+
+def _results(graph: Graph) -> list[Node]:
+    return [*(value.producer for value in graph.results), *graph.control_outputs]
+
+
+def remove_idle_controls(body: Simplifier) -> None:
+    """Drop control edges that order no side effect, or that other edges already imply."""
+    graph = body.graph
+    if not (graph.control_outputs or any(node.control_inputs for node in graph)):
+        return
+    guards, released = body.guards, []
+    # A constant needs its edge to be in a TensorFlow 1 loop at all.
+    has_loops = any(node.op in ENTER_OPS for node in graph)
+    for node in body.nodes():
+        if not (controls := list(node.control_inputs)):
+            continue
+        kept = _needed(guards, node, controls)
+        if kept and node.op == "Const" and not has_loops and _users_wait(body, node):
+            kept = []
+        if len(kept) < len(controls):
+            unchecked.set_inputs(node, node.inputs, kept)
+            guards.update(node)
+            released += controls
+    if idle := {node for node in graph.control_outputs if not guards.of(node)}:
+        released += idle
+        graph.control_outputs = [node for node in graph.control_outputs if node not in idle]
+    if released:
+        body.changes += 1
+        body.release(released)
+
+
+def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
+    if node.op in MERGE_OPS:  # It does not wait for all of its inputs.
+        return [other for other in controls if guards.of(other)]
+    kept, covered = [], guards.of(*node.inputs)
+    for other in reversed(controls):  # Later nodes tend to come after the earlier ones.
+        if not guards.covers(covered, own := guards.of(other)):
+            kept.append(other)
+            covered = covered | own if len(kept) < 32 else covered
+    return kept[::-1]
+
+
+def _users_wait(body: Simplifier, constant: Node) -> bool:
+    """Return whether each user waits anyway for all that the constant does."""
+    if body.must_stay(constant) or constant.control_consumers:
+        return False
+    if constant in body.graph.control_outputs:
+        return False
+    guards, value = body.guards, unchecked.output(constant)
+    for user in value.consumers:
+        others = [each for each in user.inputs if each is not value]
+        is_plain = user in body.graph and user.op not in MERGE_OPS
+        if not (is_plain and guards.covers(guards.of(*others), guards.of(constant))):
+            return False
+    return True
+
+
+def merge_duplicates(body: Simplifier) -> None:
+    """Merge equal constants, and pure nodes with the same op, attrs and inputs."""
+    constants: dict[Hashable, list[Node]] = collections.defaultdict(list)
+    for node in body.nodes({"Const"}):
+        value = unchecked.output(node)
+        constants[value.dtype, recorded_shape(value), _place(node)].append(node)
+    for nodes in constants.values():
+        for alike in _by_value(body, nodes, whole=False):  # This spares hashing all weights.
+            for first, *others in _by_value(body, alike, whole=True):
+                for node in others:
+                    body.merge(node, first)
+    firsts: dict[Hashable, Node] = {}
+    for node in body.nodes():
+        if node in body.graph and node.inputs and _can_merge(body, node):
+            first = firsts.setdefault(_key(node), node)
+            if first is not node:
+                body.merge(node, first)
+
+
+def _by_value(body: Simplifier, nodes: list[Node], *, whole: bool) -> list[list[Node]]:
+    """Return the groups of two or more constants with the same bits, or the same first few."""
+    if len(nodes) < 2:
+        return []
+    groups = collections.defaultdict(list)
+    for node in nodes:
+        if (array := body.array(unchecked.output(node))) is None:
+            continue
+        # A Const can repeat one value over a huge shape, so cap what is expanded.
+        part = array.flat[: None if whole and any(array.strides) else _SAMPLE]
+        bits = tuple(part) if array.dtype == object else hashlib.sha256(part.tobytes()).digest()
+        is_spelled_out = whole and array.size > _SAMPLE and any(array.strides)
+        groups[bits, array.shape, is_spelled_out].append(node)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _can_merge(body: Simplifier, node: Node) -> bool:
+    if node.op in _UNIQUE_OPS or body.is_impure(node):
+        return False
+    # Converters follow each tensor list from where it is made.
+    return all(value.dtype != DataType.DT_VARIANT for value in node.used_outputs)
+
+
+def _place(node: Node) -> Hashable:
+    return node.device, frozenset(node.control_inputs)
+
+
+def _key(node: Node) -> Hashable:
+    op = node.op_def
+    attrs = attrs_with_defaults(node.proto, op) if op else node.proto.attr
+    names = sorted(set(attrs) - _IGNORED_ATTRS)
+    values = tuple((name, serialize(attrs[name], deterministic=True)) for name in names)
+    inputs = (frozenset if node.op in COMMUTATIVE_OPS else tuple)(node.inputs)
+    return node.op, inputs, values, _place(node)
+
+
+def suit_converters(body: Simplifier) -> None:
+    """Spell out some defaults, and keep If and While whole, or tf2onnx makes bad ONNX of them."""
+    if body.options.trainable:
+        return
+    for node in body.graph:
+        attrs = node.proto.attr
+        functions = callees(node, list(attrs)) if _LOWER in attrs else ()
+        if _LOWER in attrs and not any(has_stray_effects(body, each) for each in functions):
+            attrs[_LOWER].b = False
+        if node.op in _SPELLED_OUT and (op := node.op_def):
+            for attr in op.attr:
+                if attr.name not in attrs and attr.HasField("default_value"):
+                    attrs[attr.name].CopyFrom(attr.default_value)
+
+
+def shorten_names(body: Simplifier) -> None:
+    """Rename each node whose shorter name is free, unless anything goes by its name."""
+    graph = body.graph
+    taken = {value.producer.name for value in graph.arguments}
+    for node in body.nodes():
+        name = _WRAPPER.sub("", node.name)
+        if name in graph or name in taken or not is_node_name(name) or body.must_stay(node):
+            continue
+        if node.op not in INPUT_OPS and shared_name(node.proto) != node.name:
+            unchecked.set_name(node, name)
+    reorder(graph, sorted_nodes(graph))

@@ -1,0 +1,108 @@
+"""The Rewriter that simplify's passes share, with what inference knows of one body."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Container, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tfmsg.graph import Node, Replacement, Rewriter, Value, unchecked
+from tfmsg.passes._simplify._options import Names, Options
+
+if TYPE_CHECKING:
+    from tfmsg.passes._simplify._constants import Array, Constants
+    from tfmsg.shapes import Inference
+
+
+class Pins(NamedTuple):
+    """The nodes of one body that no pass may change or look through.
+
+    Attributes:
+        named: Something outside the body names these, and may feed them.
+        overwritten: An in-place op may overwrite their outputs.
+        marked: Custom gradients hang on these.
+    """
+
+    named: set[Node]
+    overwritten: set[Node]
+    marked: set[Node]
+
+    @property
+    def all(self) -> set[Node]:
+        """The nodes of all three kinds."""
+        return self.named | self.overwritten | self.marked
+
+
+class Simplifier(Rewriter):
+    """What a pass is given. A pass keeps every value that is still used, so `facts` stay true.
+
+    Attributes:
+        facts: What inference found before the first pass. Newer nodes have no facts.
+        constants: Reads and writes the values of Const nodes.
+        options: How to simplify.
+        has_new_calls: A pass sets this if it made a call that could be inlined.
+    """
+
+    def __init__(
+        self, facts: Inference, names: Names, pins: Pins, constants: Constants, options: Options
+    ) -> None:
+        graph = facts.graph
+        super().__init__(
+            graph,
+            named=[graph[name] for name in names.fetched if name in graph],
+            pinned=pins.all,
+            feedable=pins.named,
+            overwritten=pins.overwritten,
+            exact=True,
+        )
+        self.facts, self.constants, self.options = facts, constants, options
+        self.keeps_result_nodes = options.trainable
+        self.has_new_calls = False
+
+    def rewrite(
+        self,
+        rule: Callable[[Simplifier, Value], Replacement | None],
+        ops: Container[str] | None = None,
+    ) -> int:
+        """Give a rule the first output of each node with these ops, and count the replacements."""
+        return self.run_once([functools.partial(rule, self)], ops)
+
+    def array(self, value: Value) -> Array | None:
+        """Return the value of a constant that cannot be fed."""
+        return None if value.producer in self.pinned else self.constants.read(value.producer)
+
+    def can_skip(self, node: Node) -> bool:
+        """Return whether the node's users could take its input, and still wait for all it does."""
+        if node in self.pinned or not node.inputs:
+            return False
+        guards = self.guards
+        return guards.covers(guards.of(node.inputs[0]), guards.of(node))
+
+    def constant_for(self, node: Node, role: str, items: Any, dtype: Any) -> Value:
+        """Add a constant for the node's replacement, in the same TensorFlow 1 loop."""
+        import numpy as np
+
+        after = self.anchors(node.inputs[:1])
+        array = np.asarray(items, dtype)
+        return unchecked.output(self.constants.add(self.graph, f"{node.name}/{role}", array, after))
+
+    def values_for_rules(self, node: Node) -> Sequence[Value]:
+        """Return only the first output, since each rule looks at the whole node."""
+        return node.outputs[:1] or super().values_for_rules(node)
+
+    def become(self, node: Node, new: Node) -> None:
+        """Also hand over a value that is held aside, and account for the size of the new node."""
+        self.constants.hand_over(new, node)
+        super().become(node, new)
+
+    def discard(self, nodes: Collection[Node]) -> None:
+        """Also count the bytes of the nodes as room for new constants."""
+        for node in nodes:
+            self.constants.forget(node)
+        super().discard(nodes)
+
+
+def only_user(node: Node) -> Node | None:
+    """Return the node that takes this one's output, if that is its one edge."""
+    found = node.successors
+    return found[0] if len(found) == 1 and not node.control_consumers else None
