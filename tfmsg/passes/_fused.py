@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from tfmsg import raw_ops as op
 from tfmsg.errors import UnimplementedError
-from tfmsg.graph import Graph, Node, Value, bodies_with, require_op
-from tfmsg.ops import AttrLike, describe_node, free_name, to_node_name
+from tfmsg.graph import Graph, Node, Value, require_op
+from tfmsg.ops import describe_node
 
 _MAIN_OPS = {
     "_FusedConv2D": "Conv2D",
@@ -20,67 +21,62 @@ _ACTIVATIONS = {"Elu", "Relu", "Relu6", "Sigmoid", "Tanh"}
 def expand_fused_ops(graph: Graph) -> None:
     """Replace each fused node, in functions too, by plain ones. The last of these takes its name.
 
+    _FusedConv2D(x, w, b, fused_ops=[BiasAdd, Relu])  ->  Relu(BiasAdd(Conv2D(x, w), b))
+    Prelu(x, alpha)                                   ->  Relu(x) - alpha * Relu(-x)
+
     Raises:
         UnimplementedError: A node fuses an op that has no plain form here.
     """
-    functions = graph.functions
-    for body in bodies_with(graph, {*_MAIN_OPS, "Prelu"}):
-        for node in body:
-            if node.op in _MAIN_OPS and len(node.inputs) >= 2:
-                body.replace(node, _expand(node))
-            elif node.op == "Prelu" and len(node.inputs) == 2 and node.op not in functions:
-                body.replace(node, _Steps(node).prelu(*node.inputs))
+    graph.rewrite(_expand, op=[*_MAIN_OPS, "Prelu"], once=True, exact=True)
 
 
-def _expand(node: Node) -> Node:
-    steps, op = _Steps(node), _MAIN_OPS[node.op]
-    attrs, (x, weights, *rest) = dict(node.attrs), node.inputs
+def _expand(value: Value) -> Value | None:
+    node = value.producer
+    if node.op == "Prelu":
+        is_plain = len(node.inputs) == 2 and node.op not in node.graph.functions
+        return _prelu(*node.inputs) if is_plain else None
+    if len(node.inputs) < 2:
+        return None
+    main, attrs, (x, weights, *rest) = _MAIN_OPS[node.op], dict(node.attrs), node.inputs
     if attrs.get("filter_format", b"HWIO") != b"HWIO":
         raise UnimplementedError(
-            f"{describe_node(node.name, node.op)} has its weights in a layout that {op} cannot "
+            f"{describe_node(node.name, node.op)} has its weights in a layout that {main} cannot "
             "read. Convert the model again without fusing"
         )
-    shared = {attr.name for attr in require_op(node.graph, op).attr}.intersection(attrs)
+    shared = {attr.name for attr in require_op(node.graph, main).attr}.intersection(attrs)
     given = {name: attrs[name] for name in shared if attrs[name] not in (None, [])}
-    result = steps.add(op, x, weights, **given)
-    layout = "NCHW" if attrs.get("data_format", b"").startswith(b"NC") else "NHWC"
+    y = node.graph.add(main, x, weights, attrs=given).outputs[0]
     for name in (each.decode(errors="replace") for each in attrs.get("fused_ops") or ()):
         count = _ARGUMENT_COUNTS.get(name, 0)
-        args, rest, y = rest[:count], rest[count:], result.outputs[0]
-        if name in _ACTIVATIONS:
-            result = steps.add(name, y)
-        elif name == "LeakyRelu":
-            result = steps.add(name, y, alpha=attrs.get("leakyrelu_alpha", 0.2))
-        elif name == "BiasAdd":
-            result = steps.add(name, y, *args, data_format=layout)
-        elif name == "Add":
-            result = steps.add("AddV2", y, *args)
-        elif name == "Prelu" and args:
-            result = steps.prelu(y, *args)
-        elif name == "FusedBatchNorm":
-            epsilon = attrs.get("epsilon", 0.0001)
-            result = steps.add(
-                name, y, *args, epsilon=epsilon, data_format=layout, is_training=False
-            )
-        elif name not in ("NoOp", "Identity"):
-            raise UnimplementedError(
-                f"{describe_node(node.name, node.op)} fuses {name!r}, which cannot be spelled out. "
-                "Convert the model again without fusing"
-            )
+        y, rest = _add_step(node, name, y, rest[:count]), rest[count:]
+    return y
+
+
+def _add_step(fused: Node, name: str, y: Value, args: list[Value]) -> Value:
+    """Apply to `y` one of the ops that a node has fused."""
+    attrs = fused.attrs
+    layout = "NCHW" if attrs.get("data_format", b"").startswith(b"NC") else "NHWC"
+    if name in _ACTIVATIONS:
+        y = getattr(op, name)(y)
+    elif name == "LeakyRelu":
+        y = op.LeakyRelu(y, alpha=attrs.get("leakyrelu_alpha", 0.2))
+    elif name == "BiasAdd":
+        y = op.BiasAdd(y, *args, data_format=layout)
+    elif name == "Add":
+        y = op.AddV2(y, *args)
+    elif name == "Prelu" and args:
+        y = _prelu(y, *args)
+    elif name == "FusedBatchNorm":
+        epsilon = attrs.get("epsilon", 0.0001)
+        y = op.FusedBatchNorm(y, *args, epsilon=epsilon, data_format=layout, is_training=False)[0]
+    elif name not in ("NoOp", "Identity"):
+        raise UnimplementedError(
+            f"{describe_node(fused.name, fused.op)} fuses {name!r}, which cannot be spelled out. "
+            "Convert the model again without fusing"
+        )
+    return y
+
+
+def _prelu(x: Value, alpha: Value) -> Value:
+    result: Value = op.Relu(x) - alpha * op.Relu(-x)
     return result
-
-
-class _Steps:
-    """Adds the plain nodes for one fused node, in its scope."""
-
-    def __init__(self, fused: Node) -> None:
-        self._fused = fused
-
-    def add(self, op: str, *inputs: Value | Node, **attrs: AttrLike) -> Node:
-        fused, graph = self._fused, self._fused.graph
-        name = free_name(to_node_name(f"{fused.name}/{op}"), graph, {})
-        return graph.add(op, *inputs, name=name, attrs=attrs, control_inputs=fused.control_inputs)
-
-    def prelu(self, x: Value, alpha: Value) -> Node:
-        negative = self.add("Relu", self.add("Neg", x))
-        return self.add("Sub", self.add("Relu", x), self.add("Mul", alpha, negative))

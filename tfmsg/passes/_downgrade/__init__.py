@@ -3,66 +3,89 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
-from tfmsg.errors import Error
-from tfmsg.graph import Graph, Node, Value, find_value
-from tfmsg.ops import Release, history
-from tfmsg.passes._downgrade._attrs import fit_attrs, newest_defaults
-from tfmsg.passes._downgrade._ops import OLDER_FORMS, Exposed
-from tfmsg.passes._downgrade._random import RANDOM_FORMS, name_the_algorithm
+from tfmsg.graph import Graph, Node
+from tfmsg.ops import Release, attrs_equal, find_release, history
+from tfmsg.passes._downgrade._ops import GENERATOR_OPS, OLDER_FORMS, name_the_algorithm
 from tfmsg.passes._xla import lower_xla_versions
 from tfmsg.schema import pb
 
+# The oldest release that was seen to choose a random algorithm when it is left to. 2.6 fails.
+_FIRST_THAT_CHOOSES = "2.10"
 
-def downgrade(
-    graph: Graph, release: Release, fed: Iterable[str] = (), fetched: Iterable[str] = ()
-) -> collections.Counter[str]:
+# No value of these changes what a run that succeeds computes.
+_WITHOUT_EFFECT = {
+    "debug_name",  # It appears in error messages.
+    "metadata",  # A dataset's name, for the profiler.
+    "validate_shape",  # It turns an assignment of another shape into an error.
+    "sparse_gradient",  # The same gradient, as slices or as a dense tensor.
+    *("grad_a", "grad_b", "grad_x", "grad_y"),  # They tell XLA that an operand is a gradient.
+}
+
+
+def downgrade(graph: Graph, release: Release) -> collections.Counter[str]:
     """Give the graph and its functions the ops and attrs of `release`, as far as that is exact.
 
-    Every node keeps its name and its outputs. What has no older form stays as it is.
-
-    Args:
-        graph: The graph to change.
-        release: The older TensorFlow.
-        fed: The names of the tensors that signatures feed. No rewrite rests on their values.
-        fetched: The names of the tensors that must stay, even if no node uses them.
+    A rewritten node keeps its name and its outputs. What has no older form stays as it is.
 
     Returns:
         Each kind of change, in words, with the number of nodes that it was made to.
     """
-
-    @functools.cache
-    def definition(op: str) -> pb.OpDef | None:
-        return history(op)[release.position]
-
-    defaults = functools.cache(newest_defaults)  # Per call, since threads must share no message.
-    exposed = Exposed(_values(graph, fed), _values(graph, fetched))
-    changes = lower_xla_versions(graph, release)
+    changes = lower_xla_versions(graph, release) + _use_older_ops(graph, release)
+    # These are cached for one call only, since threads must share no message.
+    definition = functools.cache(lambda op: history(op)[release.position])
+    defaults = functools.cache(_newest_defaults)
     for body in graph.bodies():
-        by_op: dict[str, list[Node]] = collections.defaultdict(list)
-        for node in body:
-            by_op[node.op].append(node)
-        for (op, attr), rewrite in (RANDOM_FORMS | OLDER_FORMS).items():
-            if by_op[op] and not _has(definition(op), attr):
-                number = sum(rewrite(node, exposed) for node in by_op[op])
-                changes[f"rewrote {op}"] += number
         for node in body:
             if known := definition(node.op):
-                changes.update(fit_attrs(node, known, defaults(node.op)))
-                changes.update(name_the_algorithm(node, release, exposed))
+                changes.update(_fit_attrs(node, known, defaults(node.op)))
     return +changes
 
 
-def _values(graph: Graph, names: Iterable[str]) -> set[Value]:
-    values = set()
-    for name in names:
-        with contextlib.suppress(Error):  # `check` reports a name that is not in the graph.
-            values.add(find_value(graph, name))
-    return values
+def _use_older_ops(graph: Graph, release: Release) -> collections.Counter[str]:
+    changes: collections.Counter[str] = collections.Counter()
+    in_use = {node.op for body in graph.bodies() for node in body}
+    rewrite = functools.partial(graph.rewrite, once=True, exact=True, keep_names=True)
+    for (op, attr), rule in OLDER_FORMS.items():
+        if op in in_use and not _has(history(op)[release.position], attr):
+            changes[f"rewrote {op}"] += rewrite(rule, op=op)
+    if release < find_release(_FIRST_THAT_CHOOSES):
+        for op in GENERATOR_OPS:
+            if op in in_use and history(op)[release.position]:
+                changes[f"named the algorithm of {op}"] += rewrite(name_the_algorithm, op=op)
+    return changes
 
 
 def _has(op: pb.OpDef | None, attr: str | None) -> bool:
     return op is not None and (attr is None or any(each.name == attr for each in op.attr))
+
+
+def _fit_attrs(node: Node, older: pb.OpDef, defaults: Mapping[str, pb.AttrValue]) -> Iterator[str]:
+    """Change the node's attrs to suit an older definition of its op, and yield each change."""
+    attrs = node.proto.attr
+    known = {attr.name: attr for attr in older.attr}
+    for name in sorted(attrs.keys() - known.keys()):
+        is_default = name in defaults and attrs_equal(attrs[name], defaults[name])
+        if name in defaults and (is_default or _has_no_effect(node, name)):
+            del attrs[name]
+            yield f"dropped {name} of {node.op}"
+    for name in sorted(known.keys() - attrs.keys()):
+        if name in defaults and not known[name].HasField("default_value"):
+            attrs[name].CopyFrom(defaults[name])
+            yield f"set {name} of {node.op} to its default"
+
+
+def _newest_defaults(op: str) -> dict[str, pb.AttrValue]:
+    """Return the op's default attrs in the newest release that has it."""
+    newest = next(filter(None, reversed(history(op))))
+    return {attr.name: attr.default_value for attr in newest.attr if attr.HasField("default_value")}
+
+
+def _has_no_effect(node: Node, name: str) -> bool:
+    if name == "exponential_avg_factor":  # It weighs the statistics of a training step.
+        return node.attrs["is_training"] is False
+    if name == "bad_indices_policy":
+        return bool(node.attrs[name] == b"DEFAULT")
+    return name in _WITHOUT_EFFECT

@@ -39,7 +39,9 @@ def drop_redundant_gradients(graph: Graph) -> set[str]:
             if nodes and not (all(map(_is_swish, nodes)) and _is_swish_gradient(gradient)):
                 kept.add(entry.gradient_func)
         for entry in entries:
-            for node in () if entry.gradient_func in kept else marked[entry.registered_op_type]:
+            if entry.gradient_func in kept:
+                continue
+            for node in marked[entry.registered_op_type]:
                 node.proto.attr.pop(GRADIENT_OP_TYPE, None)
         retain(entries, lambda entry: entry.gradient_func in kept)
         return functions - kept

@@ -1,119 +1,148 @@
-"""The exact older forms of newer ops. Each rule returns whether it could rewrite its node."""
+"""The exact older forms of newer ops, as rewrite rules.
+
+BatchMatMulV3(x, y)                   ->  BatchMatMulV2(Cast(x), Cast(y))
+TopKV2 with other index types         ->  TopKV2 in int32, between casts
+TensorListSetItem that grows a list   ->  TensorListResize, then TensorListSetItem
+DisableCopyOnRead(handle)             ->  Identity(handle)
+StatelessRandom*V2(key, counter)      ->  StatelessRandom*(seed), which draws the same numbers
+CheckNumericsV2, StatelessCase, MatrixDiag*V3, ImageProjectiveTransformV3  ->  the version before
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tfmsg.graph import OUTPUT_SHAPES, Node, Value, unchecked
-from tfmsg.ops import AttrLike, free_name
+from tfmsg import raw_ops as op
+from tfmsg.graph import Node, Replacement, Rule, Value, unchecked
 from tfmsg.schema import DataType
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-
-class Exposed(NamedTuple):
-    """The tensors that callers reach by name, which a rewrite cannot see from the edges."""
-
-    fed: Container[Value] = ()
-    fetched: Container[Value] = ()
-
-    def constant(self, value: Value) -> NDArray[Any] | None:
-        """Return the value of a Const, unless a caller may feed another."""
-        return None if value in self.fed else value.constant
-
-
-Forms: TypeAlias = dict[tuple[str, str | None], Callable[[Node, Exposed], bool]]
-"""Rules by an op and an attr. One applies if the release lacks that op, or else that attr."""
-
 _INT32 = DataType.DT_INT32
+# Outside XLA, an op that is left to choose its algorithm takes Philox.
+_PHILOX, _ANY_ALGORITHM = 1, 3
+_SEED_OPS = ("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
+
+GENERATOR_OPS = (
+    "StatelessRandomNormalV2",
+    "StatelessRandomUniformFullIntV2",
+    "StatelessRandomUniformIntV2",
+    "StatelessRandomUniformV2",
+    "StatelessTruncatedNormalV2",
+)
+"""Their inputs are the shape, the key, the counter, the algorithm, and any others."""
 
 
-def _beside(node: Node, op: str, *inputs: Value, **attrs: AttrLike) -> Node:
-    """Add a helper for `node`: in its scope, on its device, and after the same nodes."""
-    name, after = free_name(f"{node.name}/{op}", node.graph, {}), node.control_inputs
-    return node.graph.add(
-        op, *inputs, name=name, device=node.device, control_inputs=after, attrs=attrs
-    )
+def _with_attrs_of(value: Value, name: str, *inputs: Value) -> Node:
+    """Add a node with this op and these inputs, and all attrs of the value's node."""
+    node = value.producer
+    return unchecked.add_variant(node, name, inputs, keep=list(node.proto.attr))
 
 
-def _cast(node: Node, value: Value, dtype: DataType) -> Value:
-    return value if value.dtype == dtype else _beside(node, "Cast", value, DstT=dtype).outputs[0]
+def _cast(value: Value, dtype: DataType) -> Value:
+    return value if value.dtype == dtype else op.Cast(value, DstT=dtype)
 
 
-def _rename(op: str, node: Node, _: Exposed) -> bool:
-    unchecked.set_op(node, op, keep=list(node.proto.attr))
-    return True
+def _rename(name: str, value: Value) -> Node:
+    return _with_attrs_of(value, name, *value.inputs)
 
 
-def _disable_copy_on_read(node: Node, _: Exposed) -> bool:
-    """It only saves memory while a variable is read. An Identity keeps all of its edges."""
-    node.proto.attr.pop(OUTPUT_SHAPES, None)
-    unchecked.set_op(node, "Identity", T=DataType.DT_RESOURCE)
-    return True
+def _disable_copy_on_read(value: Value) -> Node:
+    """The op only saves memory while a variable is read. An Identity keeps all of its edges."""
+    return unchecked.add_variant(value.producer, "Identity", value.inputs, T=DataType.DT_RESOURCE)
 
 
-def _batch_matmul(node: Node, _: Exposed) -> bool:
+def _batch_matmul(value: Value) -> Node | None:
     """The third version casts both operands to the result's type, and then does as the second."""
-    dtype = node.attrs["Tout"]
+    dtype = value.attrs["Tout"]
     if not isinstance(dtype, DataType):
-        return False
-    unchecked.set_inputs(node, [_cast(node, value, dtype) for value in node.inputs])
-    unchecked.set_op(node, "BatchMatMulV2", keep=["adj_x", "adj_y"], T=dtype)
-    return True
+        return None
+    operands = [_cast(operand, dtype) for operand in value.inputs]
+    keep = ["adj_x", "adj_y"]
+    return unchecked.add_variant(value.producer, "BatchMatMulV2", operands, keep, T=dtype)
 
 
-def _top_k(node: Node, _: Exposed) -> bool:
+def _top_k(value: Value) -> Replacement | None:
     """Older releases take `k` and give indices as int32, and refuse rows too long for that."""
-    values, k = node.inputs
-    types = node.attrs["T"], node.attrs["index_type"]
-    if k.dtype == types[1] == _INT32 or not all(isinstance(each, DataType) for each in types):
-        return False
-    older = _beside(node, "TopKV2", values, _cast(node, k, _INT32), sorted=node.attrs["sorted"])
-    unchecked.set_inputs(node, [older.outputs[0], _cast(node, older.outputs[1], types[1])])
-    unchecked.make_identity(node, types)
-    return True
+    (rows, k), attrs = value.inputs, value.attrs
+    index_type = attrs["index_type"]
+    are_types_known = isinstance(attrs["T"], DataType) and isinstance(index_type, DataType)
+    if k.dtype == index_type == _INT32 or not are_types_known:
+        return None
+    best, indices = op.TopKV2(rows, _cast(k, _INT32), sorted=attrs["sorted"])
+    return best, _cast(indices, index_type)
 
 
-def _set_item(node: Node, _: Exposed) -> bool:
+def _set_item(value: Value) -> Node | None:
     """Grow the list in a step of its own, as a TensorArray of dynamic size used to."""
-    if node.attrs["resize_if_index_out_of_bounds"] is not True:
-        return False
-
-    def add(op: str, *inputs: Value) -> Value:
-        return _beside(node, op, *inputs).outputs[0]
-
-    items, index = node.inputs[:2]
-    size = add(
-        "Maximum", add("TensorListLength", items), add("AddV2", index, add("OnesLike", index))
-    )
-    unchecked.set_input(node, 0, add("TensorListResize", items, size))
-    del node.proto.attr["resize_if_index_out_of_bounds"]
-    return True
+    if value.attrs["resize_if_index_out_of_bounds"] is not True:
+        return None
+    items, index, *rest = value.inputs
+    size = op.Maximum(op.TensorListLength(items), op.AddV2(index, op.OnesLike(index)))
+    older = _with_attrs_of(value, value.op, op.TensorListResize(items, size), index, *rest)
+    del older.proto.attr["resize_if_index_out_of_bounds"]
+    return older
 
 
-def _diagonal(node: Node, exposed: Exposed, position: int) -> bool:
+def _diagonal(value: Value, position: int) -> Node | None:
     """The third versions add `align`, which matters only for a band of several diagonals."""
-    band = exposed.constant(node.inputs[position])
-    if node.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
-        return False
-    unchecked.set_op(node, node.op.replace("V3", "V2"), keep=["T"])
-    return True
+    band = value.inputs[position].constant
+    if value.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
+        return None
+    return unchecked.add_variant(value.producer, value.op.replace("V3", "V2"), value.inputs, ["T"])
 
 
-def _projective_transform(node: Node, exposed: Exposed) -> bool:
+def _projective_transform(value: Value) -> Node | None:
     """The second version fills with zeros, and those have no minus sign."""
-    *inputs, fill = node.inputs
-    value = exposed.constant(fill)
-    if value is None or any(value.tobytes()) or node.attrs["fill_mode"] == b"NEAREST":
-        return False
-    unchecked.set_inputs(node, inputs)
-    return _rename("ImageProjectiveTransformV2", node, exposed)
+    *inputs, fill = value.inputs
+    filling = fill.constant
+    if filling is None or any(filling.tobytes()) or value.attrs["fill_mode"] == b"NEAREST":
+        return None
+    return _with_attrs_of(value, "ImageProjectiveTransformV2", *inputs)
 
 
-OLDER_FORMS: Forms = {
+def name_the_algorithm(value: Value) -> Node | None:
+    """Ask for Philox in place of "any algorithm", on which older releases fail."""
+    match value.inputs:
+        case [shape, key, counter, algorithm, *rest] if _number(algorithm) == _ANY_ALGORITHM:
+            philox = op.Const(value=_PHILOX)
+            return _with_attrs_of(value, value.op, shape, key, counter, philox, *rest)
+    return None
+
+
+def _number(value: Value) -> int | None:
+    constant = value.constant
+    return None if constant is None or constant.shape else int(constant)
+
+
+def _with_seed(value: Value) -> Node | None:
+    """The first versions take the seed itself, and make the key and the counter of it."""
+    shape, key, counter, algorithm, *rest = value.inputs
+    source = key.producer
+    is_philox = algorithm.producer is source or _number(algorithm) in (_PHILOX, _ANY_ALGORITHM)
+    if source.op not in _SEED_OPS or [key, counter] != [*source.outputs[:2]] or not is_philox:
+        return None
+    (seed,) = source.inputs
+    if shape.dtype is None or seed.dtype is None:
+        return None
+    name, inputs = value.op.removesuffix("V2"), [shape, seed, *rest]
+    return unchecked.add_variant(
+        value.producer, name, inputs, keep=["dtype"], T=shape.dtype, Tseed=seed.dtype
+    )
+
+
+def _key_and_counter(value: Value) -> Node:
+    """The older op has the algorithm as a third output."""
+    return _with_attrs_of(value, "StatelessRandomGetKeyCounterAlg", *value.inputs)
+
+
+def _algorithm(_: Value) -> Replacement:
+    return op.Const(value=_PHILOX)
+
+
+OLDER_FORMS: dict[tuple[str, str | None], Rule] = {
+    # The random ops come in this order, since each rule looks at what the ones before it left.
+    ("StatelessRandomGetAlg", None): _algorithm,
+    **{(name, None): _with_seed for name in GENERATOR_OPS},
+    ("StatelessRandomGetKeyCounter", None): _key_and_counter,
     ("BatchMatMulV3", None): _batch_matmul,
     ("CheckNumericsV2", None): functools.partial(_rename, "CheckNumerics"),
     ("DisableCopyOnRead", None): _disable_copy_on_read,
@@ -125,3 +154,4 @@ OLDER_FORMS: Forms = {
     ("TensorListSetItem", "resize_if_index_out_of_bounds"): _set_item,
     ("TopKV2", "index_type"): _top_k,
 }
+"""Rules by an op and an attr. One applies if the release lacks that op, or else that attr."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from tfmsg.graph import Node, Replacement, Value, raw_ops, unchecked
+from tfmsg import raw_ops
+from tfmsg.graph import Node, Replacement, Value, unchecked
 from tfmsg.ops import (
     ADD_OPS,
     CHECK_OPS,

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tfmsg.graph import Node, Replacement, Value, raw_ops as op, string_attr, unchecked
+from tfmsg import raw_ops as op
+from tfmsg.graph import Node, Replacement, Value, string_attr, unchecked
 from tfmsg.ops import RESHAPE_OPS
 from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 from tfmsg.schema import DataType
