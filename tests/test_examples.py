@@ -34,5 +34,6 @@ def test_serving_request():
 
 def test_custom_pass():
     ops = run("custom_pass.py").split()
-    assert "LeakyRelu" in ops
+    assert "_FusedMatMul" in ops
+    assert "MatMul" not in ops
     assert "Relu" not in ops

@@ -240,10 +240,19 @@ class Rewriter:
         if node in self._feedable:  # Its users must go on taking what is fed.
             return
         # The node is still needed, so an Identity takes over the uses, and that is replaced.
-        for old, new in pairs.items():
-            if new is not old:
-                uses = [use for use in old._uses if use[0] not in new_nodes]
-                self._replace_in_uses(old, new, uses, added)
+        moves = {
+            old: [use for use in old._uses if use[0] not in new_nodes]
+            for old, new in pairs.items()
+            if new is not old
+        }
+        for old, uses in moves.items():
+            self._check_place(node, [pairs[old]._producer], [user for user, _ in uses])
+        for old, uses in moves.items():
+            stand_in = self._add_stand_in(old, pairs[old], uses)
+            added.remove(stand_in)
+            # A new node cannot take the place of one Identity while another still needs it.
+            own = added if len(moves) == 1 else []
+            self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
     def _paired(self, value: Value, result: Replacement) -> dict[Value, Value]:
         """Return the outputs of the value's node that are replaced, each with its replacement."""
@@ -273,19 +282,14 @@ class Rewriter:
         self.discard([node for node in added if node in unneeded])
         added[:] = [node for node in added if node in self.graph._nodes]
 
-    def _replace_in_uses(
-        self, old: Value, new: Value, uses: list[tuple[Node, int]], added: list[Node]
-    ) -> None:
-        node = old._producer
-        self._check_place(node, [new._producer], [user for user, _ in uses])
-        stand_in = self._add_identity([old], [new])
-        added.remove(stand_in)
+    def _add_stand_in(self, old: Value, new: Value, uses: list[tuple[Node, int]]) -> Node:
+        """Add an Identity of `old`, which is about to be replaced by `new`, for these uses."""
+        node, stand_in = old._producer, self._add_identity([old], [new])
         unchecked.set_name(stand_in, self._free_name(f"{node._name}/{new._producer._op}"))
         stand_in._proto.device, stand_in._level = node.device, node._level
         for user, position in uses:
             unchecked.set_input(user, position, stand_in._value(0))
-        self._replace(stand_in, {stand_in._value(0): new}, None, added)
-        added.append(stand_in)
+        return stand_in
 
     def _replace(
         self, node: Node, pairs: dict[Value, Value], whole: Node | None, added: list[Node]
@@ -401,9 +405,12 @@ class Rewriter:
         if ours.HasField("experimental_debug_info"):
             theirs.experimental_debug_info.CopyFrom(ours.experimental_debug_info)
 
-        # The edges of a node that had state order the new one too. Any other needs its own.
-        if new in self.graph._library._new_state and not self._is_impure(node):
-            self.graph._library._new_state[node] = None
+        # New state needs edges that run and order it, unless the old node's edges did that.
+        noted = self.graph._library._new_state
+        if new in noted:
+            was_ordered = self.has_effect(node) if self.has_effect(new) else self._is_impure(node)
+            if not was_ordered:
+                noted[node] = None
         unchecked.swap_definitions(node, new)
         if new._op not in IDENTITY_OPS or len(outputs) != port_count:
             ports = {at if v.port is None else v.port: v for at, v in enumerate(outputs)}
