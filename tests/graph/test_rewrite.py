@@ -109,6 +109,7 @@ def test_functions_are_rewritten_and_so_are_those_that_a_rule_adds():
         if value.op == "Neg":
             graph.functions.add(graphs.unary("new", "Tanh"))
             return graph.add("new", *value.inputs)
+        return None
 
     assert graph.rewrite(outline, spell_out_tanh) == 3
     assert lines(graph)[1:] == ["y = new(x)"]
@@ -205,7 +206,7 @@ def test_rules_that_undo_each_other_are_stopped():
             case Value("RealDiv", [Value("Sinh", [x]), Value("Cosh")]):
                 return op.Tanh(x)
 
-    with pytest.raises(FailedPreconditionError, match="'spell_out_tanh'.*'join_tanh'"):
+    with pytest.raises(FailedPreconditionError, match=r"'spell_out_tanh'.*'join_tanh'"):
         read("y = Tanh(x)").rewrite(spell_out_tanh, join_tanh)
 
 
@@ -219,16 +220,19 @@ def test_a_node_moves_along_a_chain_in_a_linear_number_of_calls(first, second):
         calls.append(value)
         if value.op == second and value.inputs[0].op == first:
             return getattr(op, first)(getattr(op, second)(*value.inputs[0].inputs))
+        return None
 
     assert graph.rewrite(swap) == size
     assert len(calls) < 10 * size
     assert len(graph) == size + 2
 
 
-def test_an_edited_model_keeps_all_that_it_names():
+def test_the_functions_of_a_model_stay_sound_without_their_identities():
     model = tfmsg.load(EXAMPLE)
     before = model.ops["Identity"]
     with model.edit() as edit:
-        edit.graph.rewrite(lambda value: value.inputs[0], op="Identity")
+        for body in edit.graph.functions.values():
+            if "restore" not in body.name:  # tf.saved_model.load has its own copy of that.
+                body.rewrite(lambda value: value.inputs[0], op="Identity")
     assert model.ops["Identity"] < before
     assert not tfmsg.check(model).findings

@@ -1,56 +1,24 @@
-"""Running rewrite rules. A rule says what replaces a value, and the Rewriter does the rewiring.
-
-A replaced node is not thrown away. It takes on the op, attrs and inputs of its replacement, and so
-keeps its name, its users, its control edges and its recorded shapes. If the replacement was in the
-graph already, the node becomes an Identity of it, which is then bypassed where that is safe.
-"""
+"""Running rewrite rules. A rule says what replaces a value, and `Rewiring` puts that in place."""
 
 from __future__ import annotations
 
 import functools
-import re
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from tfmsg import limits
 from tfmsg._wording import count, listing, within
 from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError
-from tfmsg.graph import _flow, unchecked
-from tfmsg.graph._calls import note_call
+from tfmsg.graph import unchecked
 from tfmsg.graph._current import building
-from tfmsg.graph._guards import (
-    Guards,
-    NodeTest,
-    changes_something,
-    is_impure,
-    must_run,
-    readers_of_mutable_memory,
-)
 from tfmsg.graph._node import Node
-from tfmsg.graph._order import refuse_cycle, sorted_nodes
-from tfmsg.graph._recorded import (
-    OUTPUT_SHAPES,
-    forget_contents,
-    forget_shapes,
-    may_be_a_shape,
-    same_shape,
-)
-from tfmsg.graph._sharing import shared_name
+from tfmsg.graph._order import sorted_nodes
+from tfmsg.graph._rewiring import Rewiring
 from tfmsg.graph._types import check_uses
 from tfmsg.graph._value import Value
 from tfmsg.ops import (
-    ARG_OPS,
-    ENTER_OPS,
-    IDENTITY_OPS,
-    INPUT_OPS,
-    MERGE_OPS,
-    OLD_CONTROL_FLOW_OPS,
-    SWITCH_OPS,
     describe_node,
-    free_name,
-    to_node_name,
 )
-from tfmsg.schema import pb
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
@@ -61,79 +29,12 @@ Replacement: TypeAlias = Value | Node | Sequence[Value | None]
 Rule: TypeAlias = Callable[[Value], Replacement | None]
 """Takes a value, and returns what replaces it, or None to leave it."""
 
-# The attrs that say where a node runs and how it is compiled, whatever its op.
-_PLACEMENT_ATTRS = ("_class", "_Xla", "_xla", "_tpu")
-# Handing ever more control edges down a long chain would take quadratic time.
-_MOST_MOVED_CONTROLS = 32
 
+class Rewriter(Rewiring):
+    """Applies rules to one body. `Graph.rewrite` makes one for the graph and for each function."""
 
-class Rewriter:
-    """Applies rules to one body: a graph without its functions, or one function.
-
-    Args:
-        graph: The body.
-        named: Nodes that something outside the body names. Each name keeps its outputs.
-        pinned: Nodes that no rule is given, and that are never removed.
-        feedable: Those of the named or pinned nodes that a caller may feed.
-        overwritten: Nodes whose outputs an in-place op may overwrite.
-        exact: The rules keep every value's type, shape and contents, so none is checked.
-        keep_names: A node that is replaced by other nodes' values stays, as an Identity of them.
-
-    Attributes:
-        changes: How many changes have been made.
-        keeps_result_nodes: Never bypass the Identity that gives one of a function's results.
-    """
-
-    keeps_result_nodes = True
-
-    def __init__(
-        self,
-        graph: Graph,
-        *,
-        named: Iterable[Node] = (),
-        pinned: Iterable[Node] = (),
-        feedable: Container[Node] = (),
-        overwritten: Iterable[Node] = (),
-        exact: bool = False,
-        keep_names: bool = False,
-    ) -> None:
-        self.graph, self.pinned, self.changes = graph, set(pinned), 0
-        self._named, self._keep_names = named, keep_names
-        self._feedable, self._overwritten, self._exact = feedable, overwritten, exact
-        self.has_effect = NodeTest(changes_something)
-        self._is_impure, self._must_run = NodeTest(is_impure), NodeTest(must_run)
-        self._guards: Guards | None = None
-        self._sorted: list[Node] = []
-        self._sorted_at = -1  # The value of `changes` for which `_sorted` holds.
-
-    # What rules and passes may ask.
-
-    def must_stay(self, node: Node) -> bool:
-        """Return whether the node's name is needed outside the body."""
-        return node._name in self._names or node in self.pinned
-
-    @functools.cached_property
-    def _names(self) -> set[str]:
-        return {node._name for node in self._named}
-
-    def is_impure(self, node: Node) -> bool:
-        """Return whether it matters if or when the node runs."""
-        return node in self._readers or self._is_impure(node)
-
-    @functools.cached_property
-    def _readers(self) -> set[Node]:
-        return readers_of_mutable_memory(self.graph, self._overwritten)
-
-    @property
-    def guards(self) -> Guards:
-        """The side effects and branch conditions before each node."""
-        if self._guards is None:
-            self._guards = Guards(self.graph, self.is_impure, self._feedable)
-        return self._guards
-
-    def forget_guards(self) -> None:
-        """Take note that effects or branches are gone. Finding guards anew visits every node."""
-        self._guards = None
+    _sorted: Sequence[Node] = ()
+    _sorted_at = -1  # The value of `changes` for which `_sorted` holds.
 
     def nodes(self, ops: Container[str] | None = None) -> list[Node]:
         """Return the nodes with these ops that are not pinned, each after its inputs."""
@@ -143,8 +44,6 @@ class Rewriter:
             self._sorted = [node for node in sorted_nodes(self.graph) if node not in self.pinned]
             self._sorted_at = self.changes
         return [node for node in self._sorted if ops is None or node._op in ops]
-
-    # Running rules.
 
     def run_once(self, rules: Sequence[Rule], ops: Container[str] | None = None) -> int:
         """Give the rules each node that there is now, and return the number of replacements."""
@@ -214,8 +113,6 @@ class Rewriter:
                     self.discard([each for each in added if each in graph._nodes])
                 if len(graph._library._functions) > function_count:
                     _remove_functions(graph, list(graph._library)[function_count:])
-
-    # Replacing.
 
     def _apply(self, value: Value, result: Replacement, added: list[Node]) -> None:
         """Check what a rule returned, and put it in place."""
@@ -291,288 +188,6 @@ class Rewriter:
             unchecked.set_input(user, position, stand_in._value(0))
         return stand_in
 
-    def _replace(
-        self, node: Node, pairs: dict[Value, Value], whole: Node | None, added: list[Node]
-    ) -> None:
-        """Make the node compute the new values. `whole` is their node, if the rule returned it."""
-        values = list(pairs.values())
-        if node._op in IDENTITY_OPS and values == node._inputs and not added:
-            self._bypass(node)
-            return
-        if node._op == "NoOp" and whole is None and not values:
-            self._bypass(node)
-            return
-        root = whole or (values[0]._producer if values else None)
-        self._check_place(node, [whole] if whole else [v._producer for v in values], [node])
-        if not self._exact:
-            _forget_changed_shapes(node, pairs)
-        self.changes += 1
-
-        outputs = node.outputs
-        ports = [outputs.index(old) if old.port is None else old.port for old in pairs]
-        takes_its_place = (
-            root in added
-            and not root.is_used
-            and all(v._producer is root and v.port == p for v, p in zip(values, ports, strict=True))
-        )
-        if root is None or not takes_its_place:
-            # An output that is left out has no uses, so any value can hold its port.
-            olds = outputs[: max(ports, default=-1) + 1]
-            root = self._add_identity([pairs.get(old, values[0]) for old in olds], olds)
-            unchecked.add_control_inputs(root, [whole] if whole and not values else [])
-        helpers = [each for each in added if each is not root and each in self.graph._nodes]
-        self._take_over(node, root, helpers)
-        if not takes_its_place:
-            self._bypass(node)
-
-    def _check_place(self, node: Node, sources: list[Node], users: list[Node]) -> None:
-        """Raise unless these users can take values from the sources, in place of the node's."""
-        if self._exact:
-            return
-        for source in sources:
-            refuse_cycle(source, users)
-        if (scopes := _flow.scopes_of(self.graph)) and node._op not in _flow.STRUCTURAL_OPS:
-            _flow.check_fit(scopes, scopes.before(node), (), sources)
-
-    def _add_identity(self, values: Sequence[Value], like: Sequence[Value]) -> Node:
-        """Add a node that passes the values on. Where a type is unknown, `like` may tell it."""
-        types = [value.dtype or other.dtype or 0 for value, other in zip(values, like, strict=True)]
-        if len(values) == 1 and values[0].is_reference and like[0].is_reference:
-            return self.graph.add("RefIdentity", values[0])
-        if not all(types):  # In a polymorphic function, they are placeholders.
-            return self.graph.add("Identity" if len(values) == 1 else "IdentityN", *values)
-        node = unchecked.add(self.graph, pb.NodeDef(name="Identity"), values)
-        unchecked.make_identity(node, types)
-        return node
-
-    def _take_over(self, node: Node, root: Node, helpers: list[Node]) -> None:
-        """Give the node the op, attrs and inputs of `root`, and place the nodes before that."""
-        graph, old_inputs, controls = self.graph, node._inputs, list(node._controls)
-        scopes = _flow.scopes_of(graph)
-        # A rule that builds a TensorFlow 1 branch or loop has placed its nodes itself.
-        is_placed = any(each._op in MERGE_OPS for each in (node, root, *helpers))
-        scope = scopes.before(node) if scopes and not is_placed else None
-        taken = {value for each in (root, *helpers) for value in each._inputs}
-        dropped = [value for value in old_inputs if value not in taken]
-
-        for helper in helpers:
-            helper._level = node._level
-            helper._proto.device = helper.device or node.device
-            if re.fullmatch(rf"{re.escape(to_node_name(helper._op))}(_\d+)?", helper._name):
-                name = f"{node._name}/{helper._op}"
-                unchecked.set_name(helper, self._free_name(name))
-        self.become(node, root)
-        waits = [*controls, *self._release_inputs(node, dropped)]
-
-        # The first of the new nodes wait as the old node did, and so all of them do.
-        computing = {each for each in helpers if each._op != "Const" and each._op not in ENTER_OPS}
-        passed_on = node.predecessors if node._op in IDENTITY_OPS else ()
-        for each in (*helpers, node):
-            is_first = each in computing and computing.isdisjoint(each.predecessors)
-            if is_first or each is node or (each in passed_on and each not in computing):
-                unchecked.add_control_inputs(each, waits)
-            if scope and (each in computing or each is node):
-                self._put_in_scope(each, scope, computing)
-            if self._guards and each in graph._nodes:
-                self._guards.update(each)
-
-    def _put_in_scope(self, node: Node, scope: _flow.Scope, moved: Container[Node]) -> None:
-        """Put a new node in a TensorFlow 1 loop and branch. `moved` have been put there before."""
-        if node._op in _flow.STRUCTURAL_OPS:
-            return
-        inputs = []
-        for value in node._inputs:
-            origin = value
-            while origin._producer._op in ENTER_OPS and origin._producer._inputs:
-                origin = origin._producer._inputs[0]
-            inputs.append(origin if origin._producer in moved else value)
-        before = node.predecessors
-        unchecked.set_inputs(node, *_flow.fit(self.graph, scope, inputs, list(node._controls)))
-        self.release(before)
-
-    def become(self, node: Node, new: Node) -> None:
-        """Give the node the op, attrs and inputs of a new one that nothing uses, which goes."""
-        ours, theirs = node._proto, new._proto
-        for name in ours.attr:
-            if name.startswith(_PLACEMENT_ATTRS) and name not in theirs.attr:
-                theirs.attr[name].CopyFrom(ours.attr[name])
-        outputs, port_count = node.outputs, len(new.outputs)
-        if OUTPUT_SHAPES in ours.attr and OUTPUT_SHAPES not in theirs.attr and new._op != "Const":
-            shapes = ours.attr[OUTPUT_SHAPES].list.shape
-            if 0 < port_count <= len(shapes):
-                theirs.attr[OUTPUT_SHAPES].list.shape.extend(shapes[:port_count])
-        theirs.device = theirs.device or ours.device
-        if ours.HasField("experimental_debug_info"):
-            theirs.experimental_debug_info.CopyFrom(ours.experimental_debug_info)
-
-        # New state needs edges that run and order it, unless the old node's edges did that.
-        noted = self.graph._library._new_state
-        if new in noted:
-            was_ordered = self.has_effect(node) if self.has_effect(new) else self._is_impure(node)
-            if not was_ordered:
-                noted[node] = None
-        unchecked.swap_definitions(node, new)
-        if new._op not in IDENTITY_OPS or len(outputs) != port_count:
-            ports = {at if v.port is None else v.port: v for at, v in enumerate(outputs)}
-            unchecked.renumber(node, {at: v for at, v in ports.items() if at < port_count})
-        unchecked.set_inputs(node, new._inputs, [*node._controls, *new._controls])
-        note_call(node)
-        self.discard([new])
-
-    def _release_inputs(self, node: Node, dropped: list[Value]) -> list[Node]:
-        """Remove what only these former inputs needed, and return what the node must wait for.
-
-        Those are the side effects and branch conditions that came before it through them.
-        """
-        lost: list[Value | Node] = list(dropped)
-        for each in lost:
-            source = _node_of(each)
-            is_guard = self._must_run(source) or _steers_flow(source)
-            if not is_guard and self._is_spare(source):
-                lost += [*source._inputs, *source._controls]
-                self.discard([source])
-        lost = [each for each in dict.fromkeys(lost) if _node_of(each) in self.graph._nodes]
-        if not lost:
-            return []
-        guards = self.guards
-        given = guards.of(*node._inputs, *node._controls)
-        missed = [each for each in lost if not guards.covers(given, guards.of(each))]
-        waits = self.anchors(missed) if node._op not in MERGE_OPS else []
-        unchecked.add_control_inputs(node, waits)
-        self.release(map(_node_of, lost))
-        return waits
-
-    def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
-        """Return what a node must wait for, in place of edges from these sources."""
-        found: list[Node] = []
-        for source in sources:
-            node = _node_of(source)
-            if not self.guards.of(source):
-                continue
-            if node._op == "Const":
-                found += node._controls
-            elif node._op in SWITCH_OPS and isinstance(source, Value):
-                # A control edge from the Switch would not tell which side ran.
-                pivot = unchecked.add(self.graph, pb.NodeDef(name=f"{node._name}/pivot"), [source])
-                unchecked.make_identity(pivot, [source.dtype or 0])
-                found.append(pivot)
-            else:
-                found.append(node)
-        return found
-
-    def merge(self, node: Node, twin: Node) -> None:
-        """Remove a node, and give its users an earlier one with the same op, attrs and edges."""
-        is_returned = any(user not in self.graph for v in node.used_outputs for user, _ in v._uses)
-        if self.must_stay(node) or is_returned:
-            return
-        recorded = twin._proto.attr.get(OUTPUT_SHAPES)
-        if twin._op != "Const" and recorded != node._proto.attr.get(OUTPUT_SHAPES):
-            twin._proto.attr.pop(OUTPUT_SHAPES, None)  # TensorFlow would trust it for both.
-        for value in node.used_outputs:
-            unchecked.replace_all_uses_with(value, unchecked.same_output(twin, value))
-        unchecked.replace_control_uses(node, [twin])
-        self.remove(node)
-
-    # Taking out the nodes that only pass something on.
-
-    def _bypass(self, node: Node) -> None:
-        """Let the users of an Identity or a NoOp take its inputs, as far as that is safe."""
-        if self._keep_names or node in self._feedable:
-            return
-        if node._op == "NoOp":
-            self._bypass_controls(node)
-        elif node._op not in IDENTITY_OPS or self.is_impure(node):
-            return
-        elif self.must_stay(node) and node._op == "Identity":
-            self._hand_over_name(node)
-        else:
-            for value in node.used_outputs:
-                if value.port is not None and value.port < len(node._inputs):
-                    self._bypass_value(value, node._inputs[value.port])
-            if not (node.used_outputs or _steers_flow(node)):
-                self._bypass_controls(node)
-            self.release([node])
-
-    def _bypass_value(self, value: Value, source: Value) -> None:
-        node, waits = value._producer, []
-        if len(node._inputs) > 1 or node._controls:
-            guards = self.guards
-            if not guards.covers(guards.of(source), guards.of(node)):
-                waits = list(node._controls)
-                most = 1 if len(value._uses) > 1 else _MOST_MOVED_CONTROLS
-                if len(node._inputs) > 1 or len(waits) > most:
-                    return
-        for user, position in list(value._uses):
-            if self._can_take(user, source, waits):
-                unchecked.set_input(user, position, source)
-                unchecked.add_control_inputs(user, waits)
-                self.changes += 1
-
-    def _can_take(self, user: Node, source: Value, waits: list[Node]) -> bool:
-        if user in self.graph._nodes:
-            return not (waits and user._op in MERGE_OPS)  # A Merge would wait in all its branches.
-        if waits or self.keeps_result_nodes or user in self.graph._held_results:
-            return False
-        # Loaders and converters want a node of its own for each of a function's results.
-        op = source._producer._op
-        return not (op in ARG_OPS or op == "Const" or source in self.graph.results)
-
-    def _bypass_controls(self, node: Node) -> None:
-        """Let those who wait for the node wait for its sources, unless that takes more edges."""
-        sources, waiters = node.predecessors, list(node._waiters)
-        are_too_many = len(sources) * len(waiters) > len(sources) + len(waiters)
-        if self.must_stay(node) or are_too_many or len(sources) > _MOST_MOVED_CONTROLS:
-            return
-        if all(each in self.graph._nodes and each._op not in MERGE_OPS for each in waiters):
-            unchecked.replace_control_uses(node, sources)
-            self.remove(node)
-
-    def _hand_over_name(self, node: Node) -> None:
-        """Give the name of an Identity to the node before it, if that needs no name of its own."""
-        source = node._inputs[0]
-        maker = source._producer
-        if node._controls or source.port != 0 or maker not in self.graph._nodes:
-            return
-        if self.must_stay(maker) or maker._op in INPUT_OPS or shared_name(maker._proto):
-            return
-        # If a SymbolicGradient is fetched, TensorFlow loses a StopGradient in its function.
-        if maker._op in SWITCH_OPS or maker._op == "SymbolicGradient" or maker.op_def is None:
-            return
-        unchecked.replace_all_uses_with(node._value(0), source)
-        unchecked.replace_control_uses(node, [maker])
-        unchecked.hand_over_name(node, maker)
-        self.changes += 1
-
-    # Removing.
-
-    def remove(self, *nodes: Node) -> None:
-        """Remove nodes that nothing else uses, and then all that only they used."""
-        sources = [source for node in nodes for source in node.predecessors]
-        self.discard(nodes)
-        self.changes += 1
-        self.release(sources)
-
-    def release(self, nodes: Iterable[Node]) -> None:
-        """Remove those of the nodes that nothing needs any more, and so on upstream."""
-        pending = list(nodes)
-        for node in pending:
-            if self._is_spare(node):
-                pending += node.predecessors
-                self.discard([node])
-                self.changes += 1
-
-    def _is_spare(self, node: Node) -> bool:
-        if node not in self.graph._nodes or node.is_used or self.must_stay(node):
-            return False
-        return not (node._op in INPUT_OPS or node._op in ARG_OPS or self.has_effect(node))
-
-    def discard(self, nodes: Collection[Node]) -> None:
-        """Take nodes out of the graph. Every removal goes through here."""
-        unchecked.remove(self.graph, nodes)
-
-    def _free_name(self, name: str) -> str:
-        return free_name(to_node_name(name), self.graph._named, self.graph._counters)
-
 
 class _Progress:
     """Counts replacements, and raises once they show that the rules will never end.
@@ -605,40 +220,9 @@ class _Progress:
             )
 
 
-def _forget_changed_shapes(node: Node, pairs: dict[Value, Value]) -> None:
-    """Forget the recorded shapes that may not hold once the node gives the new values."""
-    if not node._has_shapes:
-        return
-    if all(_keeps_shape(old, new) for old, new in pairs.items()):
-        forget_contents(use for old in pairs for use in old._uses)
-        if len(pairs) < len(node.outputs):
-            node._proto.attr.pop(OUTPUT_SHAPES, None)
-    else:
-        forget_shapes([node])
-
-
-def _keeps_shape(old: Value, new: Value) -> bool:
-    if same_shape(old, new):
-        return True
-    try:
-        return not may_be_a_shape(old) and old.shape.rank is not None and old.shape == new.shape
-    except Error:  # The rule may be there to mend a node that cannot take its inputs.
-        return False
-
-
-def _steers_flow(node: Node) -> bool:
-    """Return whether the node is part of a TensorFlow 1 loop or branch, or marks one side."""
-    is_pivot = node._op in IDENTITY_OPS and any(v._producer._op in SWITCH_OPS for v in node._inputs)
-    return is_pivot or node._op in OLD_CONTROL_FLOW_OPS
-
-
 def _remove_functions(graph: Graph, names: list[str]) -> None:
     for name in reversed(names):  # A later one may call an earlier one.
         del graph._library[name]
-
-
-def _node_of(source: Value | Node) -> Node:
-    return source._producer if isinstance(source, Value) else source
 
 
 def _name_of(rule: Rule) -> str:

@@ -10,7 +10,7 @@ from tfmsg.graph import (
     Guards,
     Node,
     NodeTest,
-    changes_something,
+    must_run,
     reorder,
     sorted_nodes,
     unchecked,
@@ -32,8 +32,8 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
     edges_matter = any(node.op in FLOW_OPS for node in nodes) or any(
         node.op in IN_PLACE_OPS for body in graph.bodies() for node in body
     )
-    must_run = NodeTest(lambda node: node.op in CHECK_OPS or changes_something(node))
-    guards = functools.cache(lambda: Guards(graph, must_run))  # Seldom needed.
+    has_to_run = NodeTest(must_run)
+    guards = functools.cache(lambda: Guards(graph, has_to_run))  # Seldom needed.
     pure: set[Node] = set()  # These, and all before them, have no state and wait for none.
     idle: set[Node] = set()  # Waiting for these changes nothing.
     for node in nodes:
@@ -46,7 +46,7 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
             continue
         op = node.op_def
         is_stateless = op is not None and not op.is_stateful and not edges_matter
-        is_check = node.op in CHECK_OPS or (node.op in CALLING_OPS and must_run(node))
+        is_check = node.op in CHECK_OPS or (node.op in CALLING_OPS and has_to_run(node))
         if is_stateless and not is_check and pure.issuperset(node.predecessors):
             pure.add(node)
         first = inputs[0].producer if inputs else node

@@ -1,4 +1,4 @@
-"""Replace a Placeholder with a constant."""
+"""Making constants: of a Placeholder that is given a value, and of what other constants compute."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import ast
 import contextlib
 from typing import Any
 
-from tfmsg import tensors
+from tfmsg import shapes, tensors
 from tfmsg._wording import brief, within
 from tfmsg.errors import Error, InvalidArgumentError
-from tfmsg.graph import Node, recorded_shape, unchecked
+from tfmsg.graph import Node, Value, recorded_shape, sorted_nodes, unchecked, upstream
 from tfmsg.passes._record import check_shapes_after
 from tfmsg.schema import DataType, pb
 
@@ -18,10 +18,8 @@ _WORDS = {"true": True, "false": False}
 
 def fix_value(placeholder: Node, value: Any) -> None:
     """Turn a Placeholder into a Const. A scalar fills a known shape, and text is read as Python."""
-    dtype, shape = (
-        unchecked.output(placeholder).dtype,
-        recorded_shape(unchecked.output(placeholder)),
-    )
+    output = unchecked.output(placeholder)
+    dtype, shape = output.dtype, recorded_shape(output)
     tensor = pb.TensorProto()
     try:
         if dtype == DataType.DT_RESOURCE:
@@ -49,3 +47,22 @@ def _literal(text: str) -> Any:
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
     raise InvalidArgumentError(f"{brief(text)} is not a number, True, False or a list of them")
+
+
+def evaluate_upstream(value: Value) -> pb.TensorProto | None:
+    """Return a tensor's value, if cheap ops compute it from constants."""
+    needed = upstream([value.producer])
+    facts = shapes.infer(value.producer.graph, recorded=False)
+    known: dict[Value, Any] = {}
+    for node in filter(needed.__contains__, sorted_nodes(value.producer.graph)):
+        inputs = [known.get(each) for each in node.inputs]
+        arrays = [
+            each.constant if node.op == "Const" else facts.array(each) for each in node.outputs
+        ]
+        if all(each is not None for each in inputs) and any(each is None for each in arrays):
+            arrays = [*(shapes.evaluate(node, inputs) or ())]  # type: ignore[arg-type]
+        known.update(zip(node.outputs, arrays, strict=False))
+    if known.get(value) is None:
+        return None
+    tensors.write_tensor(known[value], tensor := pb.TensorProto(), value.dtype)
+    return tensor

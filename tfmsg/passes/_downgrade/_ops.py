@@ -134,8 +134,8 @@ def _key_and_counter(value: Value) -> Node:
     return _with_attrs_of(value, "StatelessRandomGetKeyCounterAlg", *value.inputs)
 
 
-def _algorithm(_: Value) -> Replacement:
-    return op.Const(value=_PHILOX)
+def _algorithm(value: Value) -> Node:
+    return value.producer.graph.constant(_PHILOX)
 
 
 OLDER_FORMS: dict[tuple[str, str | None], Rule] = {

@@ -190,7 +190,8 @@ def _fill_mask(body: Simplifier, mask: Value) -> Value | None:
     sizes, dtype = _sizes_of_full_mask(body, mask), mask.dtype
     if sizes is None or sizes.dtype is None or dtype is None:
         return None
-    return raw_ops.Fill(sizes, np.ones((), dtype.numpy_dtype))
+    filled: Value = raw_ops.Fill(sizes, np.ones((), dtype.numpy_dtype))
+    return filled
 
 
 def _sizes_of_full_mask(body: Simplifier, mask: Value) -> Value | None:
@@ -204,8 +205,8 @@ def _sizes_of_full_mask(body: Simplifier, mask: Value) -> Value | None:
             return _sizes_of_noise(body, noise)
         # TensorFlow draws a float from 1 to 2 and subtracts 1, so adding 1 never rounds up to 2.
         case Value("Floor", [total]):
-            noise = _other_operand(body, total, ADD_OPS, 1)
-            return None if noise is None else _sizes_of_noise(body, noise)
+            addend = _other_operand(body, total, ADD_OPS, 1)
+            return None if addend is None else _sizes_of_noise(body, addend)
     return None
 
 

@@ -153,7 +153,7 @@ def _multiply_batch(body: Simplifier, value: Value) -> Value | None:
         return None
     if not _waits_for_no_more(body, value.producer, x, weights):
         return None
-    batched = op.BatchMatMulV2(x, weights)
+    batched: Value = op.BatchMatMulV2(x, weights)
     batched.producer.device = layer.device
     return batched
 
@@ -187,10 +187,11 @@ def _use_erf(body: Simplifier, erfc: Value) -> Value | None:
         return None
     argument = op.Mul(*(x if factor is negated else factor for factor in scaled.inputs))
     if dtype not in _NARROW_FLOATS:
-        return op.AddV2(op.Erf(argument), body.constant_for(node, "one", 1, dtype.numpy_dtype))
-    # In 16 bits, the sum would lose most digits of a negative result.
-    erf = op.Erf(op.Cast(argument, DstT=DataType.DT_FLOAT))
-    return op.Cast(op.AddV2(erf, body.constant_for(node, "one", 1, "float32")), DstT=dtype)
+        result: Value = op.Erf(argument) + body.constant_for(node, "one", 1, dtype.numpy_dtype)
+    else:  # In 16 bits, the sum would lose most digits of a negative result.
+        erf = op.Erf(op.Cast(argument, DstT=DataType.DT_FLOAT))
+        result = op.Cast(erf + body.constant_for(node, "one", 1, "float32"), DstT=dtype)
+    return result
 
 
 def _ends_gelu(body: Simplifier, erfc: Node, x: Value) -> bool:
@@ -260,4 +261,5 @@ def _use_resize(body: Simplifier, value: Value) -> Value | None:
     if not keeps_batch or sizes[1:] != [*rows, *columns, (h * p, w * q, c)]:
         return None
     size = body.constant_for(value.producer, "size", [h * p, w * q], "int32")
-    return op.ResizeNearestNeighbor(steps[-1], size, half_pixel_centers=True)
+    resized: Value = op.ResizeNearestNeighbor(steps[-1], size, half_pixel_centers=True)
+    return resized
