@@ -5,6 +5,7 @@ SpaceToBatchND is not turned into dilations: OpenCV ignores those, and gives wro
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -47,7 +48,7 @@ def _merge_reshapes(body: Simplifier, value: Value) -> Replacement | None:
     if node.op == "Reshape" and rest and (sizes is None or rest[0].op == "Const"):
         return _with_inputs(node, origin, *rest) if is_run else None
     if sizes is not None and (node.op == "Reshape" or (is_run and only_user(inner))):
-        inputs = [origin, body.constant_for(node, "shape", sizes, "int32")]
+        inputs = [origin, body.add_constant(f"{node.name}/shape", sizes, "int32", origin)]
         return unchecked.add_variant(node, "Reshape", inputs, T=dtype, Tshape=_INT32)
     return None
 
@@ -60,7 +61,7 @@ def _merge_transposes(body: Simplifier, value: Value) -> Node | None:
                 return None
             if len(first) == len(second) and set(first) == set(second) == set(range(len(first))):
                 node, axes = value.producer, [first[axis] for axis in second]
-                inputs = [x, body.constant_for(node, "perm", axes, "int32")]
+                inputs = [x, body.add_constant(f"{node.name}/perm", axes, "int32", x)]
                 return unchecked.add_variant(node, "Transpose", inputs, keep=["T"], Tperm=_INT32)
     return None
 
@@ -186,11 +187,12 @@ def _use_erf(body: Simplifier, erfc: Value) -> Value | None:
     if not (_sole_user(body, scaled.producer) and _ends_gelu(body, node, x)):
         return None
     argument = op.Mul(*(x if factor is negated else factor for factor in scaled.inputs))
+    add_one = functools.partial(body.add_constant, f"{node.name}/one", 1, beside=x)
     if dtype not in _NARROW_FLOATS:
-        result: Value = op.Erf(argument) + body.constant_for(node, "one", 1, dtype.numpy_dtype)
+        result: Value = op.Erf(argument) + add_one(dtype.numpy_dtype)
     else:  # In 16 bits, the sum would lose most digits of a negative result.
         erf = op.Erf(op.Cast(argument, DstT=DataType.DT_FLOAT))
-        result = op.Cast(erf + body.constant_for(node, "one", 1, "float32"), DstT=dtype)
+        result = op.Cast(erf + add_one("float32"), DstT=dtype)
     return result
 
 
@@ -260,6 +262,6 @@ def _use_resize(body: Simplifier, value: Value) -> Value | None:
     keeps_batch = shapes[1][0] == shapes[2][0] and shapes[3][0] == shapes[4][0]
     if not keeps_batch or sizes[1:] != [*rows, *columns, (h * p, w * q, c)]:
         return None
-    size = body.constant_for(value.producer, "size", [h * p, w * q], "int32")
+    size = body.add_constant(f"{value.producer.name}/size", [h * p, w * q], "int32", steps[-1])
     resized: Value = op.ResizeNearestNeighbor(steps[-1], size, half_pixel_centers=True)
     return resized

@@ -78,13 +78,12 @@ class Simplifier(Rewriter):
         guards = self.guards
         return guards.covers(guards.of(node.inputs[0]), guards.of(node))
 
-    def constant_for(self, node: Node, role: str, items: Any, dtype: Any) -> Value:
-        """Add a constant for the node's replacement, in the same TensorFlow 1 loop."""
+    def add_constant(self, name: str, items: Any, dtype: Any, beside: Value) -> Value:
+        """Add a constant that is in the same TensorFlow 1 loop as the value `beside`."""
         import numpy as np
 
-        after = self.anchors(node.inputs[:1])
-        array = np.asarray(items, dtype)
-        return unchecked.output(self.constants.add(self.graph, f"{node.name}/{role}", array, after))
+        array, after = np.asarray(items, dtype), self.anchors([beside])
+        return unchecked.output(self.constants.add(self.graph, name, array, after))
 
     def values_for_rules(self, node: Node) -> Sequence[Value]:
         """Return only the first output, since each rule looks at the whole node."""

@@ -267,10 +267,8 @@ def _after_folding(
     node.proto.attr.pop(OUTPUT_SHAPES, None)
     if bias is None:
         return step.value
-    after = body.anchors([unchecked.output(layer)])  # In a TensorFlow 1 loop, it must be there too.
-    constant = body.constants.add(body.graph, f"{node.name}/bias", bias, after)
-    inputs = [step.value, unchecked.output(constant)]
-    bias_add = unchecked.add_variant(node, "BiasAdd", inputs, T=inputs[1].dtype or 0)
+    constant = body.add_constant(f"{node.name}/bias", bias, bias.dtype, unchecked.output(layer))
+    bias_add = unchecked.add_variant(node, "BiasAdd", [step.value, constant], T=constant.dtype or 0)
     bias_add.proto.attr["data_format"].s = b"NCHW" if _axis(layer) == 1 else b"NHWC"
     return bias_add
 
