@@ -127,8 +127,7 @@ def _to_float32(draft: ModelDraft) -> Counter[str]:
 def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
     """Change one graph and its records to suit the release, and count each kind of change."""
     graph, objects = draft.graph, draft.objects
-    fed, fetched = _signature_tensors(draft)
-    changes = downgrade(graph, release, fed, fetched)
+    changes = downgrade(graph, release)
     if objects:
         changes["served a variable that the saver missed"] = serve_every_variable(
             draft, draft.state()
