@@ -1,19 +1,21 @@
-"""The `tfmsg` process."""
+"""The entry point of the `tfmsg` command, and of `python -m tfmsg`."""
 
 import gc
 
 
 def run() -> None:
+    """Run the command line, with the garbage collector tuned for a short-lived process."""
     # Commands make many small objects and few cycles, so the collector can run seldom.
     gc.set_threshold(200_000)
     try:
         from tfmsg.cli import main
 
         main(prog_name="tfmsg")
-    except KeyboardInterrupt:  # While starting. Later ones are the commands' to handle.
+    # Ctrl-C during the imports. Once a command runs, it handles Ctrl-C itself.
+    except KeyboardInterrupt:
         raise SystemExit(130) from None
     finally:
-        gc.freeze()  # Or Python would search all of it for cycles once more as it exits.
+        gc.freeze()  # Skip the full garbage collection that Python would run on exit.
 
 
 if __name__ == "__main__":

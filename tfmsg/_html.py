@@ -11,12 +11,16 @@ _LEFT = 'style="text-align: left"'
 
 
 def html_text(value: object) -> str:
+    """Return a value as escaped HTML, shortened if it is long."""
     text = visible(str(value))
-    text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + " ..."
-    return html.escape(text).replace("$", "<span>$</span>")  # A pair would start a formula.
+    if len(text) > _LONGEST_CELL:
+        text = text[:_LONGEST_CELL] + " ..."
+    # Jupyter would render the text between two dollar signs as a formula.
+    return html.escape(text).replace("$", "<span>$</span>")
 
 
 def html_table(titles: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> str:
+    """Return an HTML table of the first rows, which says how many of `total` are left out."""
     if not rows:
         return ""
     lines = ["".join(f"<th {_LEFT}>{title}</th>" for title in titles)]

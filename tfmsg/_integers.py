@@ -8,6 +8,7 @@ from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 
 
 def checked_integer(what: str, value: Any) -> int:
+    """Return `value` as an int, refusing bools. `what` names the argument in the error."""
     try:
         return operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
     except TypeError:
@@ -15,6 +16,7 @@ def checked_integer(what: str, value: Any) -> int:
 
 
 def checked_count(what: str, count: int, most: int | None = None) -> int:
+    """Return a count as an int. Raise if it is negative, or exceeds `most` available bytes."""
     count = checked_integer(what, count)
     if count < 0:
         raise OutOfRangeError(f"{what} must not be negative, and is {brief(count)}")
@@ -24,6 +26,7 @@ def checked_count(what: str, count: int, most: int | None = None) -> int:
 
 
 def checked_range(what: str, value: int, lowest: int, highest: int) -> int:
+    """Return `value` as an int. Raise unless it lies from `lowest` to `highest`, inclusive."""
     value = checked_integer(what, value)
     if not lowest <= value <= highest:
         raise OutOfRangeError(f"{what} {brief(value)} is outside the range {lowest} to {highest}")
@@ -31,6 +34,7 @@ def checked_range(what: str, value: int, lowest: int, highest: int) -> int:
 
 
 def checked_slice(part: slice) -> slice:
+    """Return the slice. Raise unless its bounds are integers or None and its step is not 0."""
     try:
         part.indices(0)
     except (TypeError, ValueError):

@@ -6,10 +6,11 @@ from typing import TypeAlias
 from tfmsg.errors import WrongTypeError
 
 Progress: TypeAlias = Callable[[int, int], None]
-"""Called now and then with the work done and the work in all."""
+"""A callback that receives the amount of work done so far, and the total amount."""
 
 
 def as_progress(progress: Progress | None) -> Progress:
+    """Check a `progress` argument, and replace None with a callback that does nothing."""
     if progress is not None and not callable(progress):
         raise WrongTypeError(f"progress must be a function of (done, total), not {progress!r}")
     return (lambda done, total: None) if progress is None else progress

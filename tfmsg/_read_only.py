@@ -23,7 +23,7 @@ class ReadOnly:
         super().__delattr__(name)
 
     def _refuse_if_public(self, name: str) -> None:
-        # A new name is the caller's own note on the object, and no attempt to change the model.
+        # Only attributes that the class defines are protected. Callers may attach their own.
         if not name.startswith("_") and hasattr(type(self), name):
             raise ReadOnlyError(f"{type(self).__name__}.{name} is read-only. {_ADVICE}")
 
@@ -36,7 +36,7 @@ def _refuse(self: object, *args: object, **options: object) -> NoReturn:
 
 
 class ReadOnlyList(list[V]):
-    """Compares and prints as a list does. Its copies are plain lists."""
+    """A list that raises ReadOnlyError on any change. Copying it gives a plain list."""
 
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
@@ -46,7 +46,7 @@ class ReadOnlyList(list[V]):
 
 
 class ReadOnlyDict(dict[str, V]):
-    """Compares and prints as a dict does. Its copies are plain dicts."""
+    """A dict that raises ReadOnlyError on any change. Copying it gives a plain dict."""
 
     clear = pop = popitem = setdefault = update = _refuse
     __setitem__ = __delitem__ = __ior__ = _refuse
@@ -56,7 +56,10 @@ class ReadOnlyDict(dict[str, V]):
 
 
 def read_only(value: Any) -> Any:
-    """Return the value with the lists, dicts and arrays in it made read-only; arrays in place."""
+    """Return a value with its nested lists and dicts as read-only copies.
+
+    Arrays are not copied, but are marked read-only in place.
+    """
     if type(value) is list:
         return ReadOnlyList(map(read_only, value))
     if type(value) is dict:
@@ -64,6 +67,7 @@ def read_only(value: Any) -> Any:
     if isinstance(value, tuple):
         items = map(read_only, value)
         return value._make(items) if hasattr(value, "_make") else tuple(items)
-    if hasattr(value, "setflags"):  # An array. Importing NumPy to tell would slow start-up.
+    # This detects an array without importing NumPy, which would slow start-up.
+    if hasattr(value, "setflags"):
         value.setflags(write=False)
     return value

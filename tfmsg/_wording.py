@@ -1,4 +1,4 @@
-"""Pieces of the sentences that errors and reports are made of."""
+"""Helpers that format the text of errors, warnings and reports."""
 
 import reprlib
 import sys
@@ -14,11 +14,15 @@ def a(noun: str) -> str:
 
 
 def listing(names: Sequence[str], most: int) -> str:
-    """Return the first few names, and how many are left out."""
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    """Join the first `most` names with commas, and say how many more there are."""
+    shown = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{shown} and {len(names) - most:,} more"
+    return shown
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun in the singular or the plural, such as "3 nodes"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -31,7 +35,7 @@ def warn(text: str) -> None:
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """Return a space and a sentence that offers the names nearest to `name`, or else ""."""
+    """Return " Did you mean ...?" with the candidates nearest to `name`, or "" if none is near."""
     import difflib
 
     near = difflib.get_close_matches(name, list(candidates), n=3)
@@ -39,7 +43,7 @@ def suggestion(name: str, candidates: Iterable[str]) -> str:
 
 
 def alternatives(name: object, known: Iterable[str]) -> str:
-    """Return what `suggestion` does, or else a space and a sentence that lists what there is."""
+    """Return " Did you mean ...?" if a known name is near `name`, or else " It has ..."."""
     names = list(known)
     return suggestion(str(name), names) or f" It has {listing([*map(repr, names)], 20) or 'none'}."
 
@@ -73,10 +77,11 @@ def rounded(number: int) -> str:
 
 
 def aligned(rows: Iterable[Sequence[str]], indent: str, numbers: Container[int] = ()) -> list[str]:
-    """Return the rows as lines with padded columns. Those in `numbers` align to the right."""
+    """Format rows as a text table. The columns whose indices are in `numbers` align right."""
     padded = []
     for index, column in enumerate(zip(*rows, strict=True)):
-        cells, pad = [*map(visible, column)], str.rjust if index in numbers else str.ljust
+        cells = [visible(cell) for cell in column]
+        pad = str.rjust if index in numbers else str.ljust
         width = max(map(len, cells))
         padded.append([pad(cell, width) for cell in cells])
     return [(indent + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]

@@ -1,4 +1,4 @@
-"""Every limit on size and depth. Code reads them at the time of use."""
+"""Every limit on size and depth. A new value assigned to one takes effect at once."""
 
 __all__ = [
     "MAX_ARCHIVE_HEADER_BYTES",
@@ -14,6 +14,7 @@ __all__ = [
     "MAX_LIST_LENGTH",
     "MAX_MESSAGE_BYTES",
     "MAX_NESTING",
+    "MAX_REWRITES_PER_NODE",
     "MAX_SPECIALIZATIONS",
     "MAX_TENSOR_FILL_BYTES",
     "MAX_XLA_MODULE_ITEMS",
@@ -50,7 +51,7 @@ MAX_REWRITES_PER_NODE = 100
 """Replacements for each node, on average, after which rules are taken to undo each other."""
 
 MAX_FOLDED_BYTES = 2**26
-"""What the outputs of one node may take for it to be evaluated while folding constants."""
+"""Bytes that a node's outputs may take. Constant folding skips a node with larger outputs."""
 
 MAX_XLA_MODULE_ITEMS = 2**21
 """Ops, operands, attributes and strings that are read of one XLA module."""
@@ -68,4 +69,4 @@ MAX_ARCHIVE_PATH_DEPTH = 100
 """Parts of a member's path, such as the two of `assets/vocab.txt`."""
 
 MAX_ARCHIVE_HEADER_BYTES = 2**24
-"""A tar's header with a long name or other attributes, which is read into memory whole."""
+"""Bytes in one extended header of a tar, such as a long name, which is read into memory whole."""

@@ -1,4 +1,4 @@
-"""From arrays to stored bytes. Importing this module imports NumPy."""
+"""Encodes arrays as the bytes that a checkpoint stores. Importing this module imports NumPy."""
 
 from __future__ import annotations
 
@@ -6,37 +6,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmsg.checkpoint._index import Part, VariableInfo
+from tfmsg.checkpoint._bytes import write_strings
+from tfmsg.checkpoint._decode import Array
+from tfmsg.checkpoint._index import StoredSlice, VariableInfo
 from tfmsg.checkpoint._slices import whole_region
 from tfmsg.checkpoint._stored import StoredVariable
-from tfmsg.checkpoint._strings import write_strings
-from tfmsg.checkpoint._values import Array
 from tfmsg.errors import WrongTypeError
 from tfmsg.files import checksum
 from tfmsg.tensors import as_bytes, as_data_type, from_numpy, to_numpy
 
 
 class InMemory(NamedTuple):
-    """The storage of one variable that is in no file yet."""
+    """The SliceStorage of a variable that has not been written to a file."""
 
-    data: Array  # Of bytes. Unlike a memoryview, an array can be pickled.
+    data: Array  # The stored bytes, as uint8. Unlike a memoryview, an array can be pickled.
     is_big_endian: bool = False
 
-    def label(self, part: Part | None) -> str:
+    def label(self, part: StoredSlice | None) -> str:
         return "memory"
 
-    def check(self, part: Part) -> None:
+    def check(self, part: StoredSlice) -> None:
         pass
 
-    def view(self, part: Part) -> memoryview:
+    def view(self, part: StoredSlice) -> memoryview:
         return self.data.data[part.offset : part.offset + part.size].toreadonly()
 
-    def release(self, part: Part) -> None:
+    def release(self, part: StoredSlice) -> None:
         pass
 
 
 def encode(name: str, value: Any, *, copy: bool = False) -> StoredVariable:
-    """Return an array, or a Python value, as a checkpoint stores it.
+    """Encode an array, or a Python value, as the bytes that a checkpoint stores.
 
     Unless `copy` is true, the result may share the array's memory.
     """
@@ -54,13 +54,13 @@ def encode(name: str, value: Any, *, copy: bool = False) -> StoredVariable:
             array = array.byteswap()
         data = (array.flatten() if copy else array.ravel()).view(np.uint8)
         crc = checksum(data.data)
-    part = Part(0, 0, data.size, crc, whole_region(array.shape))
+    part = StoredSlice(0, 0, data.size, crc, whole_region(array.shape))
     info = VariableInfo(dtype, array.shape, data.size, (crc,))
     return StoredVariable(name, info, [part], InMemory(data))
 
 
 def _as_array(value: Any) -> Array:
-    """Return an array as it is. Python's numbers get TensorFlow's types, float32 and int32."""
+    """Convert a value to an array. Python's numbers become float32 and int32, as in TensorFlow."""
     if not hasattr(value, "__array__") or isinstance(value, np.bytes_):
         return to_numpy(from_numpy(value))
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():

@@ -1,4 +1,7 @@
-"""Which checkpoint a path means: a prefix, one of its files, or a folder."""
+"""Finds the checkpoint that a path means. The path is a prefix, one of its files, or a folder.
+
+In a folder, the "state file" named `checkpoint` records which checkpoint is the latest.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +43,9 @@ _STATE_FIELDS = {
 
 
 def find_index(place: Place) -> Place:
-    """Return the index of the checkpoint that `place` names, which may be absent.
+    """Return the index file of the checkpoint that `place` names. The file may not exist.
 
-    A V1 checkpoint has none, and its first file stands for it.
+    A V1 checkpoint has no index, so its first file is returned instead.
     """
     with reading(place):
         # A folder and a prefix can have one name. TensorFlow then goes by the folder's state file.
@@ -63,7 +66,7 @@ def index_for(prefix: Place) -> Place:
 
 
 def prefix_of(index: Place) -> str:
-    """Return the name that a checkpoint's files begin with, given one that `find_index` gave."""
+    """Return the name that a checkpoint's files begin with, given the result of `find_index`."""
     return index.stem if index.suffix == ".index" else _V1_SHARD.sub("", index.name)
 
 
@@ -72,7 +75,7 @@ def _index_of(prefix: Place) -> Place:
 
 
 def _index_in_folder(folder: Place) -> Place:
-    """Return the index that the folder's state file names, or else the folder's only one."""
+    """Return the index that the folder's state file names, or else the folder's only index."""
     if can_list(folder):
         files = [*children(folder), *children(folder / "variables")]
     else:
@@ -123,7 +126,7 @@ def _recorded_prefix(folder: Place, recorded: str) -> Place | None:
 
     A Saver often records an absolute path, which stays as it is when the folder is moved or copied.
     """
-    path = PureWindowsPath(recorded)  # It knows both kinds of slash.
+    path = PureWindowsPath(recorded)  # PureWindowsPath accepts both kinds of slash.
     if not relative_name(path.name) or not path.name:
         return None
     if "://" not in recorded and (name := relative_name(recorded)):
@@ -146,18 +149,18 @@ def _recorded_prefix(folder: Place, recorded: str) -> Place | None:
 
 
 def _identifying_files(prefix: Path) -> list[Path]:
-    """Return the files that are equal only for equal checkpoints, as far as they are at hand.
+    """Return the readable files whose content identifies a checkpoint.
 
     That is the index, which holds the checksum of every tensor, or all files of a V1 checkpoint.
     """
-    if _is_at_hand(index := Path(f"{prefix}.index")):
+    if _is_accessible_file(index := Path(f"{prefix}.index")):
         return [index]
     files = (prefix.parent / file.name for file in v1_files(prefix))
-    return list(filter(_is_at_hand, files))
+    return list(filter(_is_accessible_file, files))
 
 
-def _is_at_hand(file: Path) -> bool:
-    """Return whether it is a file. A path from another user or machine may not even be tested."""
+def _is_accessible_file(file: Path) -> bool:
+    """Return whether a file exists. A path in a folder that may not be read counts as absent."""
     try:
         return file.is_file()
     except OSError:
@@ -165,7 +168,11 @@ def _is_at_hand(file: Path) -> bool:
 
 
 def _moved_prefix(folder: Place, path: PureWindowsPath) -> Place:
-    """Return the longest end of `path` that names a checkpoint in `folder`, or else its name."""
+    """Find a checkpoint that was recorded as `path` and has since moved into `folder`.
+
+    For `/old/run/ckpt`, this tries `old/run/ckpt` and `run/ckpt` below `folder`, and falls back on
+    `ckpt`.
+    """
     for start in range(max(0, len(path.parts) - _DEEPEST_SUBFOLDER), len(path.parts) - 1):
         name = relative_name("/".join(path.parts[start:]))
         if name and not path.parts[start].endswith(":") and exists(index_for(folder / name)):
@@ -207,7 +214,7 @@ def v1_checkpoint(prefix: Place) -> Place | None:
 
 
 def v1_files(file: Place) -> list[Place]:
-    """Return all the files of the V1 checkpoint that has this one, whether they exist or not."""
+    """Return the path of every shard of the V1 checkpoint that has `file`, even if absent."""
     if (shard := _V1_SHARD.search(file.name)) is None:
         return [file]
     prefix, count = prefix_of(file), shard[1]

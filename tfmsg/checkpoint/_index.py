@@ -1,4 +1,4 @@
-"""What a checkpoint's index says: each variable's type and shape, and where its bytes are."""
+"""Parses a checkpoint's index, which gives each variable's type, shape and place in the shards."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _HIGHEST_RANK = 254
 
 
 class VariableInfo(NamedTuple):
-    """What is known of a variable without reading it.
+    """A variable's description in the checkpoint's index.
 
     Attributes:
         dtype: The type of its elements.
@@ -42,8 +42,11 @@ class VariableInfo(NamedTuple):
     checksums: tuple[int, ...]
 
 
-class Part(NamedTuple):
-    """A run of bytes in a shard, and the region of its variable that it fills."""
+class StoredSlice(NamedTuple):
+    """A range of bytes in a shard, and the region of a variable that those bytes fill.
+
+    A variable that is not partitioned has one StoredSlice, which covers all of it.
+    """
 
     shard: int
     offset: int
@@ -51,11 +54,11 @@ class Part(NamedTuple):
     checksum: int
     region: Region
     extents: Extents | None = None
-    """The region as the index spells it, if the part is stored as a slice."""
+    """The region as the index writes it. None if the variable is not partitioned."""
 
 
 class Index:
-    """The entries of an index file. Each is decoded when it is asked for."""
+    """The entries of an index file. Each entry is decoded when it is asked for."""
 
     def __init__(self, data: bytes) -> None:
         self._entries = dict(read_table(data))
@@ -74,8 +77,8 @@ class Index:
             if not key.startswith(SLICE_PREFIX)
         }
 
-    def describe(self, name: str) -> tuple[VariableInfo, list[Part]]:
-        """Return a variable's description and its parts, whose sizes fit their shapes."""
+    def describe(self, name: str) -> tuple[VariableInfo, list[StoredSlice]]:
+        """Return a variable's description and stored slices. Raise if they are inconsistent."""
         key = self.keys[name]
         entry = parse(pb.BundleEntryProto, self._entries[key])
         dtype, dims = _dtype(entry), _dims(entry)
@@ -84,12 +87,14 @@ class Index:
             _check_slices(parts, dims)
         else:
             parts = [self._part(entry, dtype, whole_region(dims))]
-        size, checksums = sum(part.size for part in parts), tuple(part.checksum for part in parts)
+        size = sum(part.size for part in parts)
+        checksums = tuple(part.checksum for part in parts)
         return VariableInfo(dtype, dims, size, checksums), parts
 
     def _slice(
         self, key: bytes, piece: pb.TensorSliceProto, dtype: DataType, dims: tuple[int, ...]
-    ) -> Part:
+    ) -> StoredSlice:
+        """Look up one partition of the variable `key`, which has an index entry of its own."""
         region = region_of(piece, dims)
         data = self._entries.get(slice_key(key, piece))
         if data is None:
@@ -99,21 +104,26 @@ class Index:
             raise DataLossError("one of its slices has another type or shape than it should")
         return self._part(entry, dtype, region)._replace(extents=extents_of(piece))
 
-    def _part(self, entry: pb.BundleEntryProto, dtype: DataType, region: Region) -> Part:
+    def _part(self, entry: pb.BundleEntryProto, dtype: DataType, region: Region) -> StoredSlice:
+        """Return the bytes that an entry points to, after checking that they can fill `region`."""
         if not 0 <= entry.shard_id < self.shard_count or entry.offset < 0:
             raise DataLossError(
                 f"it lies at byte {entry.offset} of shard {entry.shard_id} of {self.shard_count}"
             )
         dims = dims_of(region)
         count = math.prod(dims)
-        if entry.size != count * dtype.size if dtype.size else entry.size < count:
+        # Strings and variants have no fixed size, but each takes at least one byte.
+        size_fits = entry.size == count * dtype.size if dtype.size else entry.size >= count
+        if not size_fits:
             raise DataLossError(f"{entry.size} bytes cannot hold {dtype.python_name} {dims}")
-        return Part(entry.shard_id, entry.offset, entry.size, entry.crc32c, region)
+        return StoredSlice(entry.shard_id, entry.offset, entry.size, entry.crc32c, region)
 
 
-def _check_slices(parts: list[Part], dims: tuple[int, ...]) -> None:
+def _check_slices(parts: list[StoredSlice], dims: tuple[int, ...]) -> None:
+    """Raise if a variable's slices hold too many elements, or share bytes of a shard."""
     held = sum(math.prod(dims_of(part.region)) for part in parts)
-    if held > math.prod(dims):  # Fewer is sound: a Saver may be given only some partitions.
+    # Too few elements are valid, since a Saver may be given only some partitions.
+    if held > math.prod(dims):
         raise DataLossError(f"its slices hold {held} elements, but its shape is {dims}")
     runs = sorted((part.shard, part.offset, part.size) for part in parts if part.size)
     for (shard, offset, size), following in itertools.pairwise(runs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfmsg.checkpoint._index import Part
+from tfmsg.checkpoint._index import StoredSlice
 from tfmsg.errors import DataLossError, MissingFileError
 from tfmsg.files import (
     Place,
@@ -24,8 +24,11 @@ def shard_name(prefix: str, shard: int, count: int) -> str:
     return f"{prefix}.data-{shard:05}-of-{count:05}"
 
 
-class Shards:
-    """A checkpoint's data files. One stays mapped as long as this object or any view of it."""
+class ShardFiles:
+    """A checkpoint's data files, as a SliceStorage.
+
+    A file is memory-mapped on first use, and stays mapped while this object or a view of it lives.
+    """
 
     def __init__(self, index: Place, count: int, main_file: Place, is_big_endian: bool) -> None:
         self.is_big_endian = is_big_endian
@@ -38,10 +41,10 @@ class Shards:
     def path(self, shard: int) -> Place:
         return self._index.parent / shard_name(self._index.stem, shard, self._count)
 
-    def label(self, part: Part | None) -> str:
+    def label(self, part: StoredSlice | None) -> str:
         return str(self._index if part is None else self.path(part.shard))
 
-    def check(self, part: Part) -> None:
+    def check(self, part: StoredSlice) -> None:
         if part.shard not in self._sizes:
             check_inside(path := self.path(part.shard), self._main_file)
             with reading(path):
@@ -51,7 +54,7 @@ class Shards:
             self._sizes[part.shard] = size_of(path)
         _check_length(self._sizes[part.shard], part)
 
-    def view(self, part: Part) -> memoryview:
+    def view(self, part: StoredSlice) -> memoryview:
         data = self._views.get(part.shard)
         if data is None:
             self.check(part)
@@ -60,19 +63,20 @@ class Shards:
         _check_length(len(data), part)
         return data[part.offset : part.offset + part.size]
 
-    def release(self, part: Part) -> None:
+    def release(self, part: StoredSlice) -> None:
         data = self._views.get(part.shard)
         if not isinstance(data, memoryview):
             return
         mapped = memoryview(data.obj).nbytes
-        # In a tar's data, the shard lies at an offset that its view does not tell.
+        # A shard inside a tar lies at an unknown offset of the mapping, so release all of the
+        # mapping.
         span = (part.offset, part.offset + part.size) if len(data) == mapped else (0, mapped)
         release(data.obj, *span)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Shards, (self._index, self._count, self._main_file, self.is_big_endian)
+        return ShardFiles, (self._index, self._count, self._main_file, self.is_big_endian)
 
 
-def _check_length(length: int, part: Part) -> None:
+def _check_length(length: int, part: StoredSlice) -> None:
     if (end := part.offset + part.size) > length:
         raise ShortShardError(f"the file is cut short: it has {length:,} bytes and needs {end:,}")

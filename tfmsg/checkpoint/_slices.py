@@ -1,4 +1,4 @@
-"""Variables that are stored as several rectangular parts, each under a key of its own."""
+"""The geometry and the index keys of partitioned variables, which are stored in slices."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Extents = tuple[tuple[int, int], ...]
 
 
 def slice_key(name: bytes, part: pb.TensorSliceProto) -> bytes:
-    """Return a slice's key: the name, rank and extents, in a code that sorts as they do."""
+    """Return a slice's key in the index: its name, rank and extents in TensorFlow's OrderedCode."""
     escaped = b"\0\xff".join(run.replace(b"\xff", b"\xff\0") for run in name.split(b"\0"))
     rank = len(part.extent)
     size = (rank.bit_length() + 7) // 8
@@ -24,13 +24,17 @@ def slice_key(name: bytes, part: pb.TensorSliceProto) -> bytes:
 
 
 def _signed(value: int) -> bytes:
-    """Return the two's complement, with as many of its first bits inverted as it has bytes."""
+    """Encode a signed integer in OrderedCode, whose bytes sort as the numbers do.
+
+    The code is the two's complement in n bytes, with the first n bits inverted.
+    """
     size = (~value if value < 0 else value).bit_length() // 7 + 1
     marker = ((1 << size) - 1) << 7 * size
     return (value % (1 << 8 * size) ^ marker).to_bytes(size, "big")
 
 
 def extents_of(part: pb.TensorSliceProto) -> Extents:
+    """Return a slice's start and length in each dimension. The length -1 means the whole axis."""
     return tuple((e.start, e.length if e.HasField("length") else -1) for e in part.extent)
 
 
@@ -64,7 +68,7 @@ def dims_of(region: Region) -> tuple[int, ...]:
 
 
 def overlap(a: Region, b: Region) -> Region:
-    """Return the part of `a` that lies in `b`, counted from the corner of `a`. It may be empty."""
+    """Return the intersection of two regions, relative to the start of `a`. It may be empty."""
     starts = [max(x.start, y.start) for x, y in zip(a, b, strict=True)]
     return tuple(
         slice(start - x.start, max(start, min(x.stop, y.stop)) - x.start)

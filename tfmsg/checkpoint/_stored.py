@@ -7,10 +7,9 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tfmsg.checkpoint._checksum import verify
-from tfmsg.checkpoint._index import Part, VariableInfo
+from tfmsg.checkpoint._bytes import read_strings, verify
+from tfmsg.checkpoint._index import StoredSlice, VariableInfo
 from tfmsg.checkpoint._slices import Region, dims_of, overlap, whole_region
-from tfmsg.checkpoint._strings import read_strings
 from tfmsg.errors import (
     DataLossError,
     Error,
@@ -20,22 +19,25 @@ from tfmsg.errors import (
 )
 
 if TYPE_CHECKING:
-    from tfmsg.checkpoint._values import Array
+    from tfmsg.checkpoint._decode import Array
 
 
-class Storage(Protocol):
-    """Where the bytes of parts are: in a checkpoint's shards, or in memory."""
+class SliceStorage(Protocol):
+    """Holds the bytes of stored slices: a checkpoint's shard files, or a buffer in memory."""
 
     @property
     def is_big_endian(self) -> bool: ...
-    def label(self, part: Part | None) -> str:
-        """Return what errors call the file of this part, or for None the checkpoint."""
+    def label(self, part: StoredSlice | None) -> str:
+        """Return the name for error messages of a slice's file, or of the checkpoint for None."""
 
-    def check(self, part: Part) -> None:
-        """Raise unless the part's bytes are there. None of them is read."""
+    def check(self, part: StoredSlice) -> None:
+        """Raise unless the slice's bytes exist, without reading them."""
 
-    def view(self, part: Part) -> memoryview: ...
-    def release(self, part: Part) -> None: ...
+    def view(self, part: StoredSlice) -> memoryview:
+        """Return the slice's bytes, without verifying their checksum."""
+
+    def release(self, part: StoredSlice) -> None:
+        """Free the memory that reading the slice took."""
 
 
 class StoredVariable(NamedTuple):
@@ -43,8 +45,8 @@ class StoredVariable(NamedTuple):
 
     name: str
     info: VariableInfo
-    parts: list[Part]
-    storage: Storage
+    parts: list[StoredSlice]
+    storage: SliceStorage
 
     @property
     def is_complete(self) -> bool:
@@ -52,12 +54,13 @@ class StoredVariable(NamedTuple):
         return self._held(whole_region(self.info.shape)) == math.prod(self.info.shape)
 
     def read(self, region: Region | None = None) -> Array:
-        """Return the verified elements, or a region of them, as a read-only array."""
-        from tfmsg.checkpoint._values import assemble
+        """Verify and return the variable, or a region of it, as a read-only array."""
+        from tfmsg.checkpoint._decode import assemble
 
         region = whole_region(self.info.shape) if region is None else region
         parts = [part for part in self.parts if part.region == region][:1]
-        parts = parts or [part for part in self.parts if _count(overlap(part.region, region))]
+        if not parts:
+            parts = [part for part in self.parts if _count(overlap(part.region, region))]
         with naming(f"variable {self.name!r} in {self.storage.label(None)}"):
             if (held := self._held(region)) < _count(region):
                 raise FailedPreconditionError(
@@ -91,8 +94,8 @@ class StoredVariable(NamedTuple):
             data = self.storage.view(part)
             return list(read_strings(data, part, is_big_endian=self.storage.is_big_endian))
 
-    def stored_bytes(self, part: Part) -> memoryview:
-        """Return a part as it is stored. Numbers and strings are verified, and variants not."""
+    def stored_bytes(self, part: StoredSlice) -> memoryview:
+        """Return a slice's undecoded bytes. The checksum is verified, except for a variant."""
         with self._reading(part):
             data = self.storage.view(part)
             if self.info.dtype.size:
@@ -108,7 +111,7 @@ class StoredVariable(NamedTuple):
                 self.storage.check(part)
 
     def release(self) -> None:
-        """Give back the memory that reading took."""
+        """Free the memory that reading this variable took."""
         for part in self.parts:
             self.storage.release(part)
 
@@ -117,16 +120,17 @@ class StoredVariable(NamedTuple):
         return [part.region for part in self.parts] == [whole_region(self.info.shape)]
 
     def _held(self, region: Region) -> int:
+        """Count the elements of `region` that the stored slices contain."""
         return sum(_count(overlap(part.region, region)) for part in self.parts)
 
-    def _read_part(self, part: Part) -> Array:
-        from tfmsg.checkpoint._values import read_part
+    def _read_part(self, part: StoredSlice) -> Array:
+        from tfmsg.checkpoint._decode import read_part
 
         with self._reading(part):
             data = self.storage.view(part)
             return read_part(data, part, self.info.dtype, is_big_endian=self.storage.is_big_endian)
 
-    def _reading(self, part: Part) -> contextlib.AbstractContextManager[None]:
+    def _reading(self, part: StoredSlice) -> contextlib.AbstractContextManager[None]:
         return naming(f"variable {self.name!r} in {self.storage.label(part)}")
 
 
@@ -136,7 +140,7 @@ def _count(region: Region) -> int:
 
 @contextlib.contextmanager
 def naming(place: str) -> Iterator[None]:
-    """Add to an error what was being read, and what to do if that is lost."""
+    """Prefix errors in the block with "cannot read `place`", and add advice if data is lost."""
     try:
         yield
     except Error as error:

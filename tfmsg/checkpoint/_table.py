@@ -1,7 +1,8 @@
-"""The LevelDB table that holds a checkpoint's index.
+"""Reads and writes the LevelDB table format, in which a checkpoint's index is stored.
 
-A footer locates one block, whose values locate all the others. A block is a run of entries, each
-sharing a prefix with the key before it, then some offsets that only a binary search needs.
+The footer points to the index block, whose values point to the data blocks. A block is a list of
+entries, each of which shares a prefix with the previous key. It ends with the offsets of its
+restart points, which only a binary search needs.
 """
 
 from __future__ import annotations
@@ -21,28 +22,29 @@ MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_SIZE = 48
 _TRAILER_SIZE = 5  # After each block: how it is compressed, and its checksum.
 _RAW, _SNAPPY = 0, 1
-_MOST_SNAPPY_GAIN = 22  # Its best instruction makes 64 bytes out of 3.
-_MOST_KEY_GAIN = 64
+_MAX_SNAPPY_RATIO = 22  # Snappy's densest instruction makes 64 bytes out of 3.
+_MAX_KEY_EXPANSION = 64
 _BLOCK_SIZE = 2**18
 _KEYS_PER_RESTART = 16
 
 
 def is_table(file: Place) -> bool:
-    """Return whether a file ends as a table does."""
+    """Return whether a file ends with the magic number of a LevelDB table."""
     return file.is_file() and view(file)[-len(MAGIC) :] == MAGIC
 
 
 def read_table(data: Content) -> Iterator[tuple[bytes, bytes]]:
-    """Yield every key and value, in order."""
+    """Yield every key and value of a table, in the order of the keys."""
     if len(data) < _FOOTER_SIZE or data[-len(MAGIC) :] != MAGIC:
         raise DataLossError("it is cut short or is another kind of file")
     footer = data[-_FOOTER_SIZE:]
-    _, _, after_unused = _location(footer, 0)
-    offset, size, _ = _location(footer, after_unused)
+    _, _, after_metaindex = _location(footer, 0)
+    offset, size, _ = _location(footer, after_metaindex)
     floor, previous = 0, None
     for _, location in _entries(_block(data, offset, size)):
         offset, size, _ = _location(location, 0)
-        if offset < floor:  # Or a small file could have one block read without end.
+        # Overlapping blocks would let a small file list the same data again and again.
+        if offset < floor:
             raise DataLossError(f"the block at byte {offset} overlaps the one before it")
         floor = offset + size + _TRAILER_SIZE
         for key, value in _entries(_block(data, offset, size)):
@@ -53,13 +55,14 @@ def read_table(data: Content) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _location(data: bytes, start: int) -> tuple[int, int, int]:
-    """Return a block's offset and size, and where in `data` these two end."""
+    """Read a block handle at `start`. Return the block's offset and size, and the handle's end."""
     offset, start = read_varint(data, start)
     size, start = read_varint(data, start)
     return offset, size, start
 
 
 def _block(data: Content, offset: int, size: int) -> bytes:
+    """Return the content of a block, verified and decompressed."""
     end = offset + size
     if end + _TRAILER_SIZE > len(data) - _FOOTER_SIZE:
         raise DataLossError(f"the block at byte {offset} runs past the end")
@@ -77,7 +80,7 @@ def _decompress(block: bytes, offset: int) -> bytes:
 
     damaged = DataLossError(f"the block at byte {offset} is not valid Snappy data")
     size, _ = read_varint(block, 0)
-    if size > _MOST_SNAPPY_GAIN * len(block):
+    if size > _MAX_SNAPPY_RATIO * len(block):
         raise damaged
     _check_unpacked(size)
     try:
@@ -95,6 +98,7 @@ def _check_unpacked(size: int) -> None:
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the keys and values of one block, restoring the prefixes that the keys share."""
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     if end < 0:
         raise DataLossError("a block is shorter than its own list of offsets")
@@ -107,9 +111,10 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
         if shared > len(key) or stop > end:
             raise DataLossError("an entry does not fit its block")
         key = key[:shared] + block[start:middle]
-        # TensorFlow spells out every 16th key. Without such a bound, memory grows quadratically.
+        # Shared prefixes could make memory grow quadratically. TensorFlow writes every 16th key in
+        # full, so its files stay far below this bound.
         key_bytes += len(key)
-        if key_bytes > _MOST_KEY_GAIN * len(block):
+        if key_bytes > _MAX_KEY_EXPANSION * len(block):
             raise DataLossError("a block's keys share more bytes than any writer makes them")
         yield key, block[middle:stop]
         start = stop
@@ -117,16 +122,16 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def write_table(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
     """Yield the bytes of a table of these entries, which are sorted by key, without compression."""
-    blocks = [_Block(_KEYS_PER_RESTART)]
+    blocks = [_BlockBuilder(_KEYS_PER_RESTART)]
     for key, value in entries:
         if blocks[-1].size >= _BLOCK_SIZE:
-            blocks.append(_Block(_KEYS_PER_RESTART))
+            blocks.append(_BlockBuilder(_KEYS_PER_RESTART))
         blocks[-1].add(key, value)
-    index, unused = _Block(1), _Block(1)
+    index, metaindex = _BlockBuilder(1), _BlockBuilder(1)
     offset, footer = 0, b""
-    for block, following in itertools.zip_longest([*blocks, unused, index], blocks[1:]):
+    for block, following in itertools.zip_longest([*blocks, metaindex, index], blocks[1:]):
         location = encode_varint(offset) + encode_varint(block.size)
-        if block is unused or block is index:
+        if block is metaindex or block is index:
             footer += location
         else:
             index.add(
@@ -139,8 +144,15 @@ def write_table(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
 
 def _separator(last: bytes, following: bytes | None) -> bytes:
     """Return a short key that is at least `last`, and less than `following` if there is one."""
-    at = _shared_length(last, following) if following else len(last) - len(last.lstrip(b"\xff"))
-    if at < len(last) and last[at] + 1 < (following[at] if following else 256):
+    if following:
+        at = _shared_length(last, following)
+    else:
+        # Skip the leading bytes that cannot be incremented.
+        at = len(last) - len(last.lstrip(b"\xff"))
+    if at == len(last):
+        return last
+    limit = following[at] if following else 256
+    if last[at] + 1 < limit:
         return last[:at] + bytes([last[at] + 1])
     return last
 
@@ -149,8 +161,8 @@ def _shared_length(a: bytes, b: bytes) -> int:
     return len(os.path.commonprefix([a, b]))  # noqa: RUF071 - these are keys, not paths
 
 
-class _Block:
-    """A block that is being written. At each restart, a key is spelled out in full."""
+class _BlockBuilder:
+    """A block that is being written. At each restart point, a key is written in full."""
 
     def __init__(self, keys_per_restart: int) -> None:
         self.first_key = self.last_key = b""
@@ -177,7 +189,7 @@ class _Block:
         self._count += 1
 
     def stored(self) -> bytes:
-        """Return the block with its trailer."""
+        """Return the block's bytes: entries, restart offsets, compression type and checksum."""
         numbers = [*self._restarts, len(self._restarts)]
         data = bytes(self._data) + struct.pack(f"<{len(numbers)}IB", *numbers, _RAW)
         return data + struct.pack("<I", checksum(data))

@@ -1,7 +1,7 @@
-"""V1 checkpoints, from before TensorFlow 0.12 and in TF-Slim's model zoo.
+"""Reads V1 checkpoints, the format from before TensorFlow 0.12 and of TF-Slim's model zoo.
 
-One is a table like an index, or a few of them, with the values in the table itself. So it is
-decoded whole when it is opened. Importing this module imports NumPy.
+A V1 checkpoint is one or more LevelDB tables that hold the values themselves, so it is decoded
+whole when it is opened. Importing this module imports NumPy.
 """
 
 from __future__ import annotations
@@ -27,7 +27,10 @@ from tfmsg.wire import parse
 
 
 def read_v1(first_file: Place, main_file: Place) -> dict[str, StoredVariable]:
-    """Return the variables of a V1 checkpoint by name. `main_file` bounds where links may lead."""
+    """Return the variables of a V1 checkpoint by name.
+
+    Symbolic links must stay within the folder of `main_file`.
+    """
     slices: dict[str, list[StoredVariable]] = defaultdict(list)
     for file in v1_files(first_file):
         check_inside(file, main_file)
@@ -42,7 +45,7 @@ def read_v1(first_file: Place, main_file: Place) -> dict[str, StoredVariable]:
 
 
 def _read_slices(file: Place) -> Iterator[StoredVariable]:
-    """Yield each slice in one file, as a variable that has only that part."""
+    """Yield each slice in one file, as a StoredVariable that has only that slice."""
     entries = read_table(content(file))
     key, header = next(entries, (None, b""))
     if key != b"":
@@ -60,12 +63,14 @@ def _read_slices(file: Place) -> Iterator[StoredVariable]:
 
 
 def _decode(saved: pb.SavedSlice, listed: pb.SavedSliceMeta) -> StoredVariable:
+    """Convert one saved slice to a StoredVariable, with the type and shape from the header."""
     dtype, dims = as_data_type(listed.type), full_dims(read_shape(listed.shape))
     region = region_of(saved.slice, dims)
     saved.data.dtype = dtype
     saved.data.ClearField("tensor_shape")
     write_shape(dims_of(region), saved.data.tensor_shape)
-    # In a TensorProto a short list repeats its last value. Here it would be damage.
+    # read_tensor would pad a short list with its last value. In a checkpoint a short list is
+    # damage.
     held = sum(
         len(values) for field, values in saved.data.ListFields() if field.name.endswith("_val")
     )
@@ -78,7 +83,7 @@ def _decode(saved: pb.SavedSlice, listed: pb.SavedSliceMeta) -> StoredVariable:
 
 
 def _joined(slices: list[StoredVariable]) -> StoredVariable:
-    """Return one variable that has all of these slices."""
+    """Combine the separately read slices of a variable into one StoredVariable."""
     first = slices[0]
     if len(slices) == 1:
         return first

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tfmsg._wording import suggestion
 from tfmsg.checkpoint._find import find_index
 from tfmsg.checkpoint._index import Index, VariableInfo
-from tfmsg.checkpoint._shards import Shards
+from tfmsg.checkpoint._shards import ShardFiles
 from tfmsg.checkpoint._slices import Region
 from tfmsg.checkpoint._stored import StoredVariable, naming
 from tfmsg.errors import MissingFileError, NotFoundError, ReadOnlyError
@@ -23,7 +23,7 @@ from tfmsg.files import (
 )
 
 if TYPE_CHECKING:
-    from tfmsg.checkpoint._values import Array
+    from tfmsg.checkpoint._decode import Array
 
 VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
@@ -53,7 +53,10 @@ def load_checkpoint(path: PathLike, *, follow_links: bool = False) -> Variables:
 
 
 class Checkpoint(Mapping[str, StoredVariable]):
-    """The variables that an index file lists. `main_file` bounds where links may lead."""
+    """The variables that an index file lists, by name and not yet read.
+
+    Symbolic links must stay within the folder of `main_file`.
+    """
 
     def __init__(self, path: Place, main_file: Place) -> None:
         self._path, self._main_file = path, main_file
@@ -65,7 +68,9 @@ class Checkpoint(Mapping[str, StoredVariable]):
         with naming(f"the checkpoint's index {path}"):
             refuse_lfs_pointer(path)
             self._index = Index(data)
-        self._shards = Shards(path, self._index.shard_count, main_file, self._index.is_big_endian)
+        self._shards = ShardFiles(
+            path, self._index.shard_count, main_file, self._index.is_big_endian
+        )
 
     def __getitem__(self, name: str) -> StoredVariable:
         with naming(f"variable {name!r} in {self._path}"):
@@ -160,7 +165,8 @@ class Variables(Mapping[str, "Array"]):
 
     def _stored(self, name: str) -> StoredVariable:
         if name not in self:
-            whole = str(name).replace(".", "/") + VALUE_SUFFIX  # If it is an attribute's path.
+            # The caller may have given an attribute path, such as `dense.kernel`.
+            whole = str(name).replace(".", "/") + VALUE_SUFFIX
             near = f" Did you mean {whole!r}?" if whole in self else suggestion(str(name), self)
             raise NotFoundError(f"{self.path or 'the model'} has no variable {name!r}.{near}")
         return self._entries[name]
@@ -201,11 +207,13 @@ class Variables(Mapping[str, "Array"]):
         )
 
     def __repr__(self) -> str:
-        return f"<Variables: {len(self)}{f' in {self.path}' if self.path else ''}>"
+        if self.path:
+            return f"<Variables: {len(self)} in {self.path}>"
+        return f"<Variables: {len(self)}>"
 
 
 def stored(variables: Variables) -> Mapping[str, StoredVariable]:
-    """Return the entries of a checkpoint unread, to be inspected, or copied as they are stored."""
+    """Return a checkpoint's variables without reading them, for inspection or a verbatim copy."""
     return variables._entries
 
 
@@ -216,6 +224,7 @@ def shard_files(variables: Variables) -> Iterable[Place]:
 
 
 def _content(mapping: Mapping[str, object], name: str) -> object:
+    """Return a variable in a form that `==` compares bit for bit, even if partitions are absent."""
     if isinstance(mapping, Variables) and not stored(mapping)[name].is_complete:
         pieces = [(region, _bits(values)) for region, values in mapping.slices(name)]
         return mapping.info(name).shape, sorted(pieces, key=lambda piece: piece[0])

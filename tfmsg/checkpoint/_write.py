@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from tfmsg._progress import Progress, as_progress
 from tfmsg._wording import brief, within
-from tfmsg.checkpoint._index import VERSION, Part
+from tfmsg.checkpoint._index import VERSION, StoredSlice
 from tfmsg.checkpoint._shards import shard_name
 from tfmsg.checkpoint._slices import dims_of, slice_key, slice_message
 from tfmsg.checkpoint._stored import StoredVariable
@@ -72,7 +72,7 @@ def save_checkpoint(
 
 @contextlib.contextmanager
 def new_checkpoint(prefix: PathLike, *, force: bool) -> Iterator[Path]:
-    """Give a prefix in an empty folder, whose files move beside `prefix` if the block ends well."""
+    """Yield a temporary prefix to write to. On success, move the files written to `prefix`."""
     path = as_path(prefix)
     if names_folder(prefix):
         raise InvalidArgumentError(
@@ -96,13 +96,13 @@ def write_checkpoint(prefix: Path, values: Values, progress: Progress) -> None:
     with (prefix.parent / shard_name(prefix.name, 0, 1)).open("xb") as shard:
         for name, value in _pairs(values):
             entries |= _write_variable(_key(name, entries), _as_stored(name, value), shard)
-            del value  # Or it would stay in memory while the next one is made.
+            del value  # Free this tensor before the next one is produced.
             progress(shard.tell(), total)
     write_new(prefix.parent / f"{prefix.name}.index", write_table(sorted(entries.items())))
 
 
 def compose(values: Values) -> Variables:
-    """Return variables that are in no one file: copies of arrays, and entries of checkpoints."""
+    """Build an in-memory checkpoint. Arrays are copied, and StoredVariables stay in their files."""
     entries: dict[bytes, tuple[str, StoredVariable]] = {}
     for name, value in _pairs(values):
         entries[_key(name, entries)] = name, _as_stored(name, value, copy=True)
@@ -110,6 +110,7 @@ def compose(values: Values) -> Variables:
 
 
 def _pairs(values: Values) -> Iterator[tuple[str, Value]]:
+    """Iterate over the names and values of any input that `save_checkpoint` accepts."""
     if isinstance(values, Variables):
         return iter(stored(values).items())
     if isinstance(values, Mapping):
@@ -126,9 +127,11 @@ def _pair(item: tuple[str, Value]) -> tuple[str, Value]:
 
 
 def _key(name: str, taken: Container[bytes]) -> bytes:
+    """Encode a variable's name as a key of the index. Raise if it is reserved or already taken."""
     if not isinstance(name, str):
         raise WrongTypeError(f"a variable's name must be a str, not {brief(name)}")
-    # The index keeps the empty key for its header, and those that begin with 0 for slices.
+    # The index reserves the empty key for its header, and keys that begin with a zero byte for
+    # slices.
     if name and name[0] != "\0":
         with contextlib.suppress(UnicodeEncodeError):
             if (key := name.encode(errors="surrogateescape")) in taken:
@@ -165,8 +168,8 @@ def _write_variable(key: bytes, variable: StoredVariable, shard: IO[bytes]) -> d
     return {name: serialize(entry) for name, entry in entries.items()}
 
 
-def _little_endian(variable: StoredVariable, part: Part) -> tuple[memoryview, int]:
-    """Return the bytes to write for a part, and their checksum."""
+def _little_endian(variable: StoredVariable, part: StoredSlice) -> tuple[memoryview, int]:
+    """Return a slice's bytes in little-endian order, and the checksum of those bytes."""
     if not variable.storage.is_big_endian:
         return variable.stored_bytes(part), part.checksum
     swapped = _as_stored(variable.name, variable.read(part.region))

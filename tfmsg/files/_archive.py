@@ -1,4 +1,4 @@
-"""Zip and tar archives as stores, and gzip. Nothing is unpacked to a named file.
+"""Reads zip and tar archives as trees of files, and gzip files. No named file is created.
 
 A zip's members are unpacked when they are asked for. A tar has no index, so it is read once.
 """
@@ -71,10 +71,11 @@ def _open_zip(stream: IO[bytes]) -> zipfile.ZipFile:
 
 
 def gunzip(source: Place | Content, label: str, is_wanted: Callable[[bytes], bool]) -> Content:
-    """Return the one message in a gzip file.
+    """Decompress a gzip file that holds one message.
 
-    gzip declares no size. So a file that expands far more than weights do is first judged by its
-    start, which `is_wanted` is shown, and then measured before any of it is stored.
+    gzip declares no size, so a small file can expand enormously. If the start expands far more than
+    weights do, `is_wanted` must accept that start, and the whole size is measured before any data
+    is stored.
     """
     with _unpacking(label), _stream(source) as packed:
         stream = _bounded(packed, label)
@@ -82,7 +83,7 @@ def gunzip(source: Place | Content, label: str, is_wanted: Callable[[bytes], boo
         if len(start) == _SAMPLE_SIZE > _USUAL_RATIO * packed.tell():
             if not is_wanted(start):
                 raise DecodeError(f"{label} unpacks to no message: it begins {start[:8].hex(' ')}")
-            while stream.read(2**18):  # This much stays in the processor's cache.
+            while stream.read(2**18):  # A block of this size fits the processor's cache.
                 _check_message_size(stream.tell(), label)
         stream.seek(0)
         data = gather(chunks_of(stream))
@@ -117,6 +118,7 @@ def _check_size(size: int, label: str) -> None:
 
 
 def _check_limit(amount: int, limit: str, label: str, fault: str) -> None:
+    """Raise if `amount` exceeds the limit named `limit`. `fault` is a format string for it."""
     if amount > (most := getattr(limits, limit)):
         raise ResourceExhaustedError(
             f"{label} {fault.format(most)}; unpack it yourself, or raise tfmsg.limits.{limit}"
@@ -125,11 +127,13 @@ def _check_limit(amount: int, limit: str, label: str, fault: str) -> None:
 
 @contextlib.contextmanager
 def _unpacking(label: str) -> Iterator[None]:
+    """Turn the errors of zipfile, tarfile and the decompressors into tfmsg's errors."""
     try:
         yield
     except Error:
         raise
-    except RuntimeError as error:  # It needs a password, or a method that zipfile lacks.
+    # The zip needs a password, or a compression method that zipfile lacks.
+    except RuntimeError as error:
         raise UnimplementedError(f"cannot unpack {label}: {error}; unpack it yourself") from None
     except (
         EOFError,
@@ -148,10 +152,12 @@ def _unpacking(label: str) -> Iterator[None]:
 
 
 class _Bounded:
-    """A gzip stream that ends in an error at the limit, whatever its content claims."""
+    """A gzip stream that raises once it has given more than `limits.MAX_DECOMPRESSED_BYTES`."""
 
     def __init__(self, stream: gzip.GzipFile, label: str) -> None:
-        self._stream, self._label, self.tell = stream, label, stream.tell
+        self._stream = stream
+        self._label = label
+        self.tell = stream.tell
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
@@ -164,10 +170,13 @@ class _Bounded:
 
 
 class _TarStream:
-    """A stream for tarfile, which reads a header whole, at whatever size the header claims."""
+    """A stream that limits the size of tar headers, which tarfile would read at any size."""
 
     def __init__(self, stream: IO[bytes], label: str) -> None:
-        self._stream, self._label, self.tell, self.seek = stream, label, stream.tell, stream.seek
+        self._stream = stream
+        self._label = label
+        self.tell = stream.tell
+        self.seek = stream.seek
         self.is_at_header = True
 
     def read(self, size: int) -> bytes:
@@ -178,7 +187,7 @@ class _TarStream:
 
 
 class Archive:
-    """A zip or a tar as a store. Links in it are never followed."""
+    """A zip or a tar file as a Store. Symbolic links inside the archive are never followed."""
 
     can_list = True
 
@@ -193,6 +202,7 @@ class Archive:
         self._data: Content = b""
 
     def list_zip(self, archive: zipfile.ZipFile) -> None:
+        """Register a zip's members, without unpacking any."""
         self._zip = archive
         for info in archive.infolist():
             is_link = stat.S_ISLNK(info.external_attr >> 16)
@@ -200,9 +210,11 @@ class Archive:
             self._add(info.filename, None if info.filename.endswith(("/", "\\")) else member)
 
     def read_tar(self, stream: IO[bytes]) -> None:
+        """Register a tar's members, and keep their contents end to end in one buffer."""
         self._data = gather(self._tar_contents(stream))
 
     def _tar_contents(self, stream: IO[bytes]) -> Iterator[bytes]:
+        """Yield the data of each file in a tar, and register each member with its offset."""
         offset = 0
         headers = _TarStream(stream, self._label)
         with tarfile.open(fileobj=cast("IO[bytes]", headers), mode="r:") as archive:
@@ -217,11 +229,13 @@ class Archive:
                     self._add(info.name, target)
                 else:
                     self._add(info.name, None if info.isdir() else _Member(0, None))
-        # tarfile takes a cut between two members for the end, and gzip's checksum comes last.
+        # Read to the end: tarfile does not notice a truncation between two members, and gzip
+        # verifies its checksum only there.
         if not sum(map(len, chunks_of(stream))):
             raise EOFError("it has no end marker")
 
     def _parts(self, name: str) -> Parts:
+        """Split a member's name into path components. Raise if it leads out of the archive."""
         parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
         if ".." in parts:
             raise FailedPreconditionError(
@@ -233,6 +247,7 @@ class Archive:
         return parts
 
     def _add(self, name: str, member: _Member | None) -> None:
+        """Register a file, or a folder if `member` is None, together with its parent folders."""
         parts = self._parts(name)
         self._count += 1
         _check_limit(self._count, "MAX_ARCHIVE_MEMBERS", self._label, "has over {:,} members")

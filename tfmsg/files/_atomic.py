@@ -62,15 +62,16 @@ def new_file(
     follow_link: bool = True,
     outdates: Collection[str] = (),
 ) -> Iterator[Path]:
-    """Give an empty file, which takes the place of `path` if the block ends well.
+    """Yield an empty temporary file, which replaces `path` if the block raises no exception.
 
-    If that makes it the graph of a SavedModel's folder, the old graph's fingerprint is deleted.
+    If `path` is the graph file of a SavedModel, the old graph's fingerprint is deleted.
 
     Args:
         path: The file to write.
         force: Whether to replace a file that exists.
         is_saved_model: Whether the content is a SavedModel, as a name like `saved_model.pb` says.
-        is_records: Whether it is a TFRecord file, whose writer tells it from an archive itself.
+        is_records: Whether the content is a TFRecord file. Such a file may be gzipped, so the
+            checks that protect archives are left to its writer.
         follow_link: If `path` is a link, whether to replace its target rather than the link.
             A file in a cache is never replaced, since other models share it.
         outdates: The names of files beside it that are deleted if, and only if, it is written.
@@ -108,6 +109,7 @@ def new_file(
 
 
 def _commit_file(partial: Path, target: Path, outdated: list[Path], *, force: bool) -> None:
+    """Rename the finished file `partial` to `target`, and then delete the `outdated` files."""
     is_replacing = any(map(os.path.lexists, [target, *outdated]))
     if is_replacing:
         sync(partial)
@@ -157,7 +159,7 @@ def write_new(path: Path, chunks: Chunks) -> None:
 
 @contextlib.contextmanager
 def new_folder(path: Path, *, force: bool) -> Iterator[Path]:
-    """Give an empty folder, which takes the place of `path` if the block ends well.
+    """Yield an empty temporary folder, which replaces `path` if the block raises no exception.
 
     Without `force`, `path` must be absent or empty at that moment.
     """
@@ -189,11 +191,12 @@ def new_folder(path: Path, *, force: bool) -> Iterator[Path]:
 def new_entries(
     folder: Path, is_outdated: Callable[[str], object], keys: Collection[str], *, force: bool
 ) -> Iterator[Path]:
-    """Give an empty folder, whose entries move into `folder` if the block ends well.
+    """Yield an empty temporary folder, whose entries move into `folder` if the block succeeds.
 
     Args:
         folder: The folder to write to. It keeps its other entries.
-        is_outdated: Tells by name which entries go, beside those that a new one replaces.
+        is_outdated: Takes the name of an old entry, and returns whether to delete that entry even
+            if no new one replaces it.
         keys: The names that a reader opens first. They leave first and arrive last, so that a
             process that is killed midway leaves no mix of old and new that looks whole.
         force: Whether any entry may be replaced or removed.
@@ -218,7 +221,8 @@ def new_entries(
                 sync(folder)
                 shutil.rmtree(old, ignore_errors=True)
             finally:
-                with contextlib.suppress(OSError):  # If they could not be put back, they stay here.
+                # After a failed rollback this folder still holds the old entries, and must stay.
+                with contextlib.suppress(OSError):
                     old.rmdir()
 
 
@@ -228,7 +232,7 @@ def own_names(folder: Path) -> list[str]:
 
 
 def is_scratch(name: str) -> bool:
-    """Return whether an entry of this name is no part of the model in whose folder it lies."""
+    """Return whether a name is that of tfmsg's temporary files, or `lost+found`."""
     return name.startswith(_HIDDEN) or name == "lost+found"
 
 
@@ -265,13 +269,15 @@ def _made_if_missing(folder: Path) -> Iterator[None]:
         yield
     except BaseException:
         for new in reversed(missing):
-            with contextlib.suppress(OSError):  # It stays if another writer has put files in it.
+            # A folder stays if another writer has put files in it.
+            with contextlib.suppress(OSError):
                 new.rmdir()
         raise
 
 
 @contextlib.contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new hidden folder in `parent`, and delete it when the block ends."""
     import shutil
 
     folder = _hidden(parent, "partial")
@@ -288,4 +294,5 @@ def _sync_tree(folder: Path) -> None:
 
 
 def _hidden(folder: Path, role: str) -> Path:
+    """Return a random hidden path in `folder`, with `role` as its suffix."""
     return folder / f"{_HIDDEN}{os.urandom(6).hex()}.{role}"

@@ -21,7 +21,7 @@ def move_all(moves: Sequence[tuple[Path, Path]]) -> None:
         for source, target in moves:
             move_to_free_name(source, target)
     except BaseException:
-        # An exception can fall between any two steps, so the disk is asked how far they got.
+        # Ctrl-C can arrive between any two steps, so look at the disk to see which moves were made.
         for source, target in reversed(moves):
             if os.path.lexists(target) and not os.path.lexists(source):
                 target.rename(source)
@@ -29,7 +29,7 @@ def move_all(moves: Sequence[tuple[Path, Path]]) -> None:
 
 
 def move_to_free_name(source: Path, target: Path) -> None:
-    """Rename, but raise if another writer has taken the name. An empty folder counts as free."""
+    """Rename `source`, but raise if `target` exists. An empty folder counts as a free name."""
     try:
         if source.is_dir() or source.is_symlink():
             source.rename(target)
@@ -42,7 +42,7 @@ def move_to_free_name(source: Path, target: Path) -> None:
 
 
 def _move_file(source: Path, target: Path) -> None:
-    """Move a file by linking it, which fails where a rename would silently replace another."""
+    """Move a file with a hard link, which fails if `target` exists. A rename would replace it."""
     try:
         os.link(source, target)
     except FileExistsError:
@@ -90,7 +90,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def sync(path: Path) -> None:
-    """Wait until a file's data, or a folder's list of names, is on the disk."""
+    """Flush a file's data, or a folder's list of names, to the disk."""
     if sys.platform == "win32" and path.is_dir():
         return
     try:
@@ -100,6 +100,6 @@ def sync(path: Path) -> None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        # Some file systems cannot sync a folder, and one that cannot be read cannot be opened.
+        # Some file systems cannot sync a folder, and a write-only folder cannot be opened.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
             raise

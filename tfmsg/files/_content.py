@@ -43,7 +43,7 @@ def opened(file: Place) -> Iterator[IO[bytes]]:
 
 
 def head(file: Place) -> bytes:
-    """Return enough of a file's first bytes to tell its format by."""
+    """Return a file's first bytes, enough to recognize its format."""
     with opened(file) as stream:
         return stream.read(_HEAD_SIZE)
 
@@ -54,6 +54,7 @@ def is_packed(data: Content) -> bool:
 
 
 def is_lfs_pointer(file: Place) -> bool:
+    """Return whether a file is the small stub that Git LFS leaves in place of the real data."""
     return size_of(file) in _LFS_POINTER_SIZES and head(file).startswith(LFS_POINTER)
 
 
@@ -91,16 +92,20 @@ def view(file: Place) -> Sliceable:
 
 
 def gather(pieces: Iterable[bytes]) -> Content:
-    """Join the pieces: in memory, or if they are large, in a nameless temporary file."""
-    held, size, rest = [], 0, iter(pieces)
+    """Concatenate chunks of bytes: in memory, or in a mapped temporary file if they are large."""
+    held = []
+    size = 0
+    rest = iter(pieces)
     for piece in rest:
         held.append(piece)
-        if (size := size + len(piece)) > _MOST_IN_MEMORY:
+        size += len(piece)
+        if size > _MOST_IN_MEMORY:
             return _spill(itertools.chain(held, rest))
     return b"".join(held)
 
 
 def _spill(pieces: Iterable[bytes]) -> mmap.mmap:
+    """Write chunks to a nameless temporary file, and return a memory map of that file."""
     import tempfile
 
     with _spilling():
@@ -115,6 +120,7 @@ def _spill(pieces: Iterable[bytes]) -> mmap.mmap:
 
 @contextlib.contextmanager
 def _spilling() -> Iterator[None]:
+    """Turn a failure to write a temporary file into an UnavailableError."""
     try:
         yield
     except OSError as error:
@@ -128,7 +134,7 @@ def _map(stream: IO[bytes]) -> mmap.mmap:
 
 
 def release(data: object, start: int, stop: int) -> None:
-    """Give back the memory that reading these bytes of a mapped file took."""
+    """Free the memory pages of `data[start:stop]` if `data` is a memory map. It stays readable."""
     if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         start -= start % mmap.PAGESIZE
         if start < len(data):
@@ -136,7 +142,7 @@ def release(data: object, start: int, stop: int) -> None:
 
 
 def as_stream(data: memoryview) -> IO[bytes]:
-    """Return a file that reads `data`."""
+    """Return a binary file object that reads `data` without copying it."""
     return io.BufferedReader(_Buffer(data))
 
 
@@ -152,7 +158,11 @@ class _Buffer(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._offset = max(0, (0, self._offset, len(self._data))[whence] + offset)
+        if whence == io.SEEK_CUR:
+            offset += self._offset
+        elif whence == io.SEEK_END:
+            offset += len(self._data)
+        self._offset = max(0, offset)
         return self._offset
 
     def readinto(self, buffer: Any) -> int:

@@ -1,4 +1,4 @@
-"""Which symbolic links in a model's folder are followed, and the walk that keeps to them."""
+"""Decides which symbolic links in a model's folder may be followed, and walks such a folder."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def depends_on_link(place: Place, main_file: Place) -> bool:
 
 
 def leads_into_cache(path: Path) -> bool:
-    """Return whether it links to a file in a cache, such as Hugging Face's, DVC's or git-annex's.
+    """Return whether `path` links into a cache, such as Hugging Face's, DVC's or git-annex's.
 
     A cache names a file by the hash of its content, and shares it among all who have that content.
     """
@@ -69,13 +69,17 @@ def _belongs_to(folder: Path, target: Path) -> bool:
 
 
 def _is_in_store(main_file: Path, target: Path) -> bool:
+    """Return whether `target` lies in the folder that `main_file` is in once links are resolved."""
     return target.is_relative_to(real(main_file).parent)
 
 
 def tree(
     roots: Iterable[Place], main_file: Place, skip: Path | None = None
 ) -> Iterator[tuple[Place, PurePosixPath]]:
-    """Yield `roots` and all below them, parents first, with names relative to `main_file`."""
+    """Yield each of `roots` and everything below it, parents first, with its relative name.
+
+    Links must stay within the folder of `main_file`. The path `skip` is left out.
+    """
     pending = [(root, PurePosixPath(_stored_name(root)), False) for root in roots]
     for place, name, is_behind_link in pending:
         if isinstance(place, Path) and real(place) == skip and not place.is_symlink():
@@ -100,7 +104,7 @@ def _stored_name(place: Place) -> str:
 
 
 def _check_nested_link(link: Place) -> None:
-    """Refuse a link to a folder inside another such link, unless it is trusted and no circle.
+    """Refuse a link to a folder inside another such link, unless it is trusted and forms no cycle.
 
     Even without a circle, a few nested links can multiply into billions of files.
     """

@@ -1,4 +1,4 @@
-"""From what a caller gives, a path or a URL, to a place."""
+"""Turns a caller's path or URL into a Place. Remote stores are imported only for a URL."""
 
 from __future__ import annotations
 

@@ -18,7 +18,8 @@ from tfmsg.errors import (
 from tfmsg.files._content import PACKED_SUFFIXES, head, is_packed
 from tfmsg.files._paths import PathLike, as_path, names_folder
 
-# By format, in the order that they are looked for. TensorFlow reads only the first two.
+# The name of a SavedModel's graph file in each format, in the order of search. TensorFlow reads
+# only the first two.
 SAVED_MODEL_FILES = {
     "binary": "saved_model.pb",
     "text": "saved_model.pbtxt",
@@ -35,7 +36,8 @@ FINGERPRINT = "fingerprint.pb"
 
 CHECKPOINT_SUFFIX = r"\.(index|data-\d{5}-of-\d{5})"
 
-# A SavedModel's first fields: in binary, schema version 1 and a meta graph; else by their names.
+# How a SavedModel begins: in binary, with schema version 1 and a meta graph; in text or JSON, with
+# the name of one of these fields.
 _SAVED_MODEL_START = re.compile(
     rb"\A\x08\x01\x12|saved_?model_?schema_?version|meta_?graphs\b", re.IGNORECASE
 )
@@ -59,7 +61,7 @@ def check_file_output(
 
 
 def check_not_archive(path: Path) -> None:
-    """Raise if the name promises an archive."""
+    """Raise if an output has an archive's suffix, such as `.zip`. tfmsg writes no archives."""
     if path.suffix.lower() in PACKED_SUFFIXES:
         raise InvalidArgumentError(
             f"cannot write {path}: tfmsg packs nothing into archives; name a plain file or folder"
@@ -67,7 +69,7 @@ def check_not_archive(path: Path) -> None:
 
 
 def _check_replaceable(file: Path, is_records: bool) -> None:
-    """Raise if replacing the file with one message would lose more than that file."""
+    """Raise if the existing file is an archive, a TensorFlow.js model or part of a checkpoint."""
     name = file.name.lower()
     if not file.is_file():
         return
@@ -118,7 +120,7 @@ def missing_folders(folder: Path) -> list[Path]:
 
 
 def preferred_to(file: Path) -> str | None:
-    """Return the name of another graph file in the folder that loaders take before this one."""
+    """Return the name of a graph file beside `file` that loaders would read instead, if any."""
     earlier = GRAPH_FILES[: GRAPH_FILES.index(file.name)] if file.name in GRAPH_FILES else ()
     return next((name for name in earlier if (file.parent / name).exists()), None)
 
@@ -129,13 +131,13 @@ def already_exists(path: Path) -> AlreadyExistsError:
 
 
 def is_stream(path: Path) -> bool:
-    """Return whether it is a pipe or a device such as /dev/null, which a rename would destroy."""
+    """Return whether a path is a pipe or a device like /dev/null, which must not be replaced."""
     return path.is_fifo() or path.is_char_device()
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn the operating system's errors into tfmsg's."""
+    """Turn an OSError in the block into an UnavailableError that says "cannot write `path`"."""
     try:
         yield
     except (Error, BrokenPipeError):

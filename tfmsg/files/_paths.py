@@ -1,4 +1,4 @@
-"""Paths from callers, and the errors of reading them."""
+"""Checks and converts the paths that callers and model files give, and reports failed reads."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 def is_url(text: str) -> bool:
-    """Return whether it is like `s3://bucket/model`, or `simplecache::s3://bucket/model`."""
+    """Return whether `text` is a URL, such as `s3://bucket/model` or `simplecache::s3://b/model`."""
     return bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", text))
 
 
@@ -42,7 +42,10 @@ def as_path(value: PathLike) -> Path:
 
 
 def name_on_disk(name: str) -> str:
-    """Return how Python spells a file's name. TensorFlow writes it in UTF-8 under every locale."""
+    """Return the str with which Python opens a file whose name TensorFlow wrote.
+
+    TensorFlow writes names in UTF-8, whereas Python encodes them as the locale says.
+    """
     try:
         return os.fsdecode(name.encode(errors="surrogateescape"))
     except UnicodeError:
@@ -50,8 +53,9 @@ def name_on_disk(name: str) -> str:
 
 
 def relative_name(text: str) -> str | None:
-    """Return a path that a file names with forward slashes, or None if it leaves its folder."""
-    parsed = PureWindowsPath(text)  # It knows both kinds of slash, and drives.
+    """Normalize a relative path to forward slashes. Return None if it could leave its folder."""
+    # PureWindowsPath accepts both kinds of slash, and drive letters.
+    parsed = PureWindowsPath(text)
     if parsed.anchor or ".." in parsed.parts or "\0" in text:
         return None
     return parsed.as_posix()
@@ -69,7 +73,7 @@ def real(path: Path) -> Path:
 
 @contextlib.contextmanager
 def reading(path: object) -> Iterator[None]:
-    """Turn the operating system's errors into tfmsg's."""
+    """Turn an OSError in the block into a MissingFileError or an UnavailableError about `path`."""
     try:
         yield
     except Error:

@@ -1,6 +1,7 @@
-"""Where a model's files are: on disk, in an archive, or behind a URL.
+"""Places: paths to files on disk, in an archive, or behind a URL.
 
-A place is a `Path`, or an `Entry` that reads like one. What `Path` has no method for is a function.
+A Place is either a `pathlib.Path` or a `StorePath`, which has the same methods for reading. The
+functions here take both kinds.
 """
 
 from __future__ import annotations
@@ -35,7 +36,10 @@ class Sliceable(Protocol):
 
 
 class Store(Protocol):
-    """A tree of files. Its methods raise only tfmsg's errors."""
+    """A tree of files other than the local disk, such as an archive or a bucket.
+
+    A file is named by the components of its path. The methods raise only tfmsg's errors.
+    """
 
     origin: Path | None
     """The file on disk that holds the tree, if one does."""
@@ -43,17 +47,24 @@ class Store(Protocol):
     can_list: bool
     """Whether `names` works. If not, a file is found only by asking for its name."""
 
-    def label(self, parts: Parts) -> str: ...
+    def label(self, parts: Parts) -> str:
+        """Return the full name of a file or folder, as error messages show it."""
+
     def size(self, parts: Parts) -> int | None:
         """Return a file's size, or FOLDER, or None if nothing is there."""
 
-    def names(self, parts: Parts) -> Iterable[str]: ...
-    def open(self, parts: Parts) -> contextlib.AbstractContextManager[IO[bytes]]: ...
-    def view(self, parts: Parts) -> Sliceable: ...
+    def names(self, parts: Parts) -> Iterable[str]:
+        """Return the names of a folder's entries."""
+
+    def open(self, parts: Parts) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """Open a file as a binary stream."""
+
+    def view(self, parts: Parts) -> Sliceable:
+        """Return a file's content as bytes that are read when they are sliced."""
 
 
 class Entry:
-    """A file or folder in a store. `str` gives a name that `load` takes."""
+    """The path of a file or folder in a Store. Its `str` is a name that `tfmsg.load` accepts."""
 
     def __init__(self, store: Store, parts: Parts = ()) -> None:
         self.store, self.parts = store, parts
@@ -115,12 +126,12 @@ Place: TypeAlias = Path | Entry
 
 
 def on_disk(place: Place) -> Path | None:
-    """Return the local file itself or the archive that holds it, or None if it is remote."""
+    """Return the local file that holds a place: itself or its archive. None if it is remote."""
     return place if isinstance(place, Path) else place.store.origin
 
 
 def exists(place: Place) -> bool:
-    """Return whether it exists. Unlike `Path.exists`, this accepts a name that is too long."""
+    """Return whether a place exists. Unlike `Path.exists`, this accepts a name that is too long."""
     return place.exists() if isinstance(place, Entry) else os.path.exists(place)  # noqa: PTH110
 
 

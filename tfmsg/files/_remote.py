@@ -1,4 +1,4 @@
-"""URLs as a store, through fsspec. Credentials and endpoints come from its own configuration."""
+"""Reads files behind URLs through fsspec, whose own configuration supplies the credentials."""
 
 from __future__ import annotations
 
@@ -39,17 +39,17 @@ def locate_url(url: str) -> Place:
 
 
 class Remote:
-    """A store that remembers the size of each name, since every question is a request.
+    """A Store behind a URL. File sizes are cached, since each look-up costs a request.
 
-    A file is read in ranges. One whose length or ranges the store does not give is downloaded
-    whole, once.
+    A file is read in ranges. If the server gives no length or ignores ranges, the file is
+    downloaded whole, once.
     """
 
     origin: Path | None = None
     can_list = True
 
     def __init__(self, prefix: str, suffix: str, start: Parts) -> None:
-        self.start = start  # What the caller's URL names.
+        self.start = start  # The path components of the caller's URL.
         self._prefix, self._suffix = prefix, suffix
         self._sizes: dict[Parts, int | None] = {}
         self._downloads: dict[Parts, Content] = {}
@@ -57,7 +57,7 @@ class Remote:
 
     @contextlib.contextmanager
     def reach(self, parts: Parts) -> Iterator[tuple[Any, str]]:
-        """Give fsspec's file system and the path in it, and turn its errors into tfmsg's."""
+        """Yield fsspec's file system and a file's path in it. Turn fsspec's errors into tfmsg's."""
         url = self.label(parts)
         try:
             from fsspec.core import url_to_fs
@@ -75,6 +75,7 @@ class Remote:
             raise self._translated(error, url) from error
 
     def _translated(self, error: BaseException, url: str) -> Error:
+        """Return the tfmsg error that stands for an exception from fsspec."""
         if isinstance(error, FileNotFoundError):
             return MissingFileError(f"{url}: no such file or folder")
         return UnavailableError(f"cannot read {url}: {str(error) or type(error).__name__}")
@@ -93,6 +94,7 @@ class Remote:
         return self._sizes[parts]
 
     def _stated_size(self, info: dict[str, Any]) -> int | None:
+        """Return the size in fsspec's `info`: a number of bytes, FOLDER, or None if unknown."""
         return FOLDER if info["type"] == "directory" else info.get("size")
 
     def names(self, parts: Parts) -> list[str]:
@@ -134,11 +136,14 @@ class Remote:
             return self._downloads[parts]
 
     def _whole(self, parts: Parts) -> Iterator[bytes]:
+        """Yield a file's content in chunks, up to a limit on its size."""
         # Without a stated length, nothing else would stop a server that never ends.
-        most, size = max(self._sizes.get(parts) or 0, limits.MAX_DECOMPRESSED_BYTES), 0
+        most = max(self._sizes.get(parts) or 0, limits.MAX_DECOMPRESSED_BYTES)
+        size = 0
         with self.reach(parts) as (files, path), self._open_whole(files, path) as stream:
             for chunk in chunks_of(stream):
-                if (size := size + len(chunk)) > most:
+                size += len(chunk)
+                if size > most:
                     raise ResourceExhaustedError(
                         f"{self.label(parts)} goes on past {most:,} bytes; download it yourself, "
                         "or raise tfmsg.limits.MAX_DECOMPRESSED_BYTES"
@@ -156,7 +161,7 @@ class Remote:
 
 
 class Http(Remote):
-    """A web server. It cannot list a folder, and may ignore a request for a range."""
+    """A Store on a web server, which cannot list folders and may ignore range requests."""
 
     can_list = False
 
@@ -166,9 +171,10 @@ class Http(Remote):
         super().__init__(prefix, mark + query, tuple(map(unquote, spelled)))
         self._spellings = dict(zip(self.start, spelled, strict=True))
         self._has_ranges: dict[Parts, bool] = {}
-        # Many servers answer 403 or 404 for a folder, so those in the URL are not asked about.
-        depths = range(1, len(self.start) + (path.endswith("/") or len(self.start) == 1))
-        self._folders = {self.start[:depth] for depth in depths}
+        # Many servers answer 403 or 404 for a folder, so assume that the URL's folders exist.
+        self._folders = {self.start[:depth] for depth in range(1, len(self.start))}
+        if path.endswith("/") or len(self.start) == 1:
+            self._folders.add(self.start)
 
     def label(self, parts: Parts) -> str:
         return super().label(tuple(self._spellings.get(part) or quote(part) for part in parts))
@@ -198,6 +204,7 @@ class Http(Remote):
         )
 
     def _reads_in_ranges(self, parts: Parts) -> bool:
+        """Return whether to read a file in ranges. A one-byte request tests the server for that."""
         # A small file takes one request either way.
         if (size := self.size(parts) or 0) <= _BLOCK_SIZE or parts in self._downloads:
             return False
@@ -218,7 +225,7 @@ class Http(Remote):
 
 
 class _Ranges:
-    """A file, of which each slice is one request."""
+    """A remote file as a Sliceable. Each slice is fetched with one range request."""
 
     def __init__(self, store: Remote, parts: Parts) -> None:
         self._store, self._parts = store, parts

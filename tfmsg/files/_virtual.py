@@ -13,14 +13,17 @@ from tfmsg.files._place import FOLDER, Entry, Parts, Place, Sliceable, size_of
 
 
 def virtual_folder(files: Mapping[str, Place | bytes], label: str) -> Entry:
-    """Return a folder of these files, by their paths in it. Errors call the folder `label`.
+    """Return a read-only folder that holds `files`, which are keyed by their relative paths.
 
-    A place that is a folder stands for an empty one.
+    Error messages call the folder `label`. A value that is itself a folder appears as an empty
+    folder.
     """
     return Entry(_Virtual(files, label))
 
 
 class _Virtual:
+    """The Store behind `virtual_folder`."""
+
     origin: Path | None = None
     can_list = True
 

@@ -1,1 +1,1 @@
-"""From a source to a message: `_files` finds the bytes, and `_recognize` tells what they are."""
+"""Reads a message from any source. `_files` finds the bytes, and `_recognize` parses them."""

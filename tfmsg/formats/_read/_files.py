@@ -1,4 +1,4 @@
-"""From a path, a URL, bytes or a file object to the content of a model's main file."""
+"""Reads the bytes of a model's main file from a path, a URL, bytes or a file object."""
 
 from __future__ import annotations
 
@@ -33,14 +33,15 @@ from tfmsg.wire import too_large
 
 ModelSource: TypeAlias = str | os.PathLike[str] | Entry | bytes | bytearray | memoryview | IO[Any]
 
-_READ_AT_ONCE = 2**20  # To look at its head first would cost a second request.
+# A file up to this size is read whole, since reading its start first would cost a second request.
+_READ_AT_ONCE = 2**20
 
 
 class File(NamedTuple):
     """The content of a model's main file, and where it came from."""
 
     data: Content
-    label: str  # What errors call it.
+    label: str  # The file's name in error messages.
     path: Place | None = None
     notes: tuple[str, ...] = ()  # What was chosen on the caller's behalf.
 
@@ -53,7 +54,8 @@ def read_file(source: ModelSource, *, follow_links: bool = False) -> File:
         if not isinstance(source, Entry) and (not os.fspath(source) or "\0" in str(source)):
             raise InvalidArgumentError(f"{source!r:.60} is not a path; content is passed as bytes")
         with reading(source):
-            place, nesting = file_behind_url(locate(source, follow_links=follow_links)), 0
+            place = file_behind_url(locate(source, follow_links=follow_links))
+            nesting = 0
             while (
                 nesting < limits.MAX_ARCHIVE_NESTING
                 and not place.exists()
@@ -70,11 +72,13 @@ def read_file(source: ModelSource, *, follow_links: bool = False) -> File:
 
 
 def _stream_chunks(stream: IO[Any], label: str) -> Iterator[bytes]:
+    """Yield a file object's content as bytes. Raise if it exceeds the limit on size."""
     size = 0
     try:
         while chunk := stream.read(CHUNK_SIZE):
             yield chunk.encode() if isinstance(chunk, str) else chunk
-            if (size := size + len(chunk)) > limits.MAX_DECOMPRESSED_BYTES:
+            size += len(chunk)
+            if size > limits.MAX_DECOMPRESSED_BYTES:
                 break
     except UnicodeDecodeError:
         raise WrongTypeError(f"{label} is binary but open as text; use mode 'rb'") from None
@@ -99,7 +103,8 @@ def _read_place(place: Place, notes: list[str], *, nesting: int) -> File:
     if isinstance(place, Path) and not place.is_file():  # A pipe can be read only once.
         with opened(place) as stream:
             return _read_content(gather(_stream_chunks(stream, label)), label)
-    is_small = (size := size_of(place)) <= _READ_AT_ONCE
+    size = size_of(place)
+    is_small = size <= _READ_AT_ONCE
     start = content(place) if is_small else head(place)
     if is_packed(start):
         return _unpacked(place, label, notes, nesting=nesting + 1)
@@ -108,6 +113,7 @@ def _read_place(place: Place, notes: list[str], *, nesting: int) -> File:
 
 
 def _unpacked(source: Place | Content, label: str, notes: list[str], *, nesting: int) -> File:
+    """Read the model inside a zip, a tar or a gzip file."""
     from tfmsg.files import gunzip, unpack
 
     if nesting > limits.MAX_ARCHIVE_NESTING:
@@ -124,7 +130,7 @@ def _unpacked(source: Place | Content, label: str, notes: list[str], *, nesting:
 
 
 def _in_archive(place: Place) -> Place | None:
-    """Return what a path such as `models.zip/small` names, or None if no archive is on it."""
+    """Resolve a path that leads into an archive, such as `models.zip/small`. Else return None."""
     outer, names = place, list[str]()
     while outer.name and not outer.exists():
         outer, names = outer.parent, [outer.name, *names]

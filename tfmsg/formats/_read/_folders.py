@@ -1,4 +1,4 @@
-"""Which file of a folder is the model."""
+"""Chooses the file that holds the model when a caller names a folder."""
 
 from __future__ import annotations
 
@@ -51,13 +51,15 @@ def main_file(
     if len(entries) == len(files) == 1:
         return files[0]
     versions = [entry for entry in folders if entry.name.isascii() and entry.name.isdigit()]
-    if versions and not is_version:  # Only once, or a link to its own folder would never end.
+    # Descend into one version only, since a link to its own folder would recurse for ever.
+    if versions and not is_version:
         newest = max(versions, key=lambda entry: int(entry.name[:100]))
         if _named_file(newest) or not _misnamed(files):
             notes.append(f"version {newest.name} is the highest of {len(versions)} in {folder}")
             return main_file(newest, notes, is_packed=is_packed, is_version=True)
     models = [entry for entry in folders if _named_file(entry)]
-    models = models or [entry for entry in folders if is_packed and _holds_model(entry)]
+    if is_packed and not models:
+        models = [entry for entry in folders if _holds_model(entry)]
     if not models and len(misnamed := _misnamed(files)) == 1:
         notes.append(f"{misnamed[0]} was opened, though TensorFlow would not find it by that name")
         return misnamed[0]
@@ -73,7 +75,10 @@ def main_file(
 
 
 def file_behind_url(place: Place) -> Place:
-    """Return the model's file if a URL names its folder, which many web servers do not admit."""
+    """Return the model's file if an HTTP URL names its folder, and any other place unchanged.
+
+    Many web servers answer 403 or 404 for a folder, so the usual file names are tried in it.
+    """
     if not can_list(place):
         with contextlib.suppress(AccessDeniedError):
             if place.exists():
@@ -131,11 +136,14 @@ def _latest_meta_graph(folder: Place, files: list[Place], notes: list[str]) -> P
 
 
 def _refuse(folder: Place, candidates: list[Place], entries: list[Place]) -> NoReturn:
+    """Raise the error for a folder without one clear model, listing what the folder holds."""
     names = listing([entry.name for entry in candidates or entries], _MOST_NAMES_SHOWN)
     found = "Name one of the models inside:" if candidates else "It holds"
-    advice = ". Open a checkpoint with load_checkpoint or `tfmsg variables`" * _has_index(entries)
+    advice = ""
     if str(folder).endswith(".npz"):
         advice = ". Read an .npz file with numpy.load"
+    elif _has_index(entries):
+        advice = ". Open a checkpoint with load_checkpoint or `tfmsg variables`"
     raise MissingFileError(
         f"{folder} has no saved_model.pb or saved_model.pbtxt. {found} {names or 'nothing'}{advice}"
     )
@@ -148,11 +156,15 @@ def _misnamed(files: list[Place]) -> list[Place]:
 
 
 def _named_file(folder: Place) -> Place | None:
+    """Return the folder's file with a standard name, such as `saved_model.pb`, if it has one."""
     return next((folder / name for name in _MAIN_FILES if (folder / name).is_file()), None)
 
 
 def _holds_model(folder: Place) -> bool:
-    """Search at any depth. This is for archives, whose folders cannot lead in a circle."""
+    """Return whether a folder in an archive has a model's file at any depth.
+
+    Links in archives are not followed, so the search cannot run in a cycle.
+    """
     pending = [folder]
     for inner in pending:
         if _named_file(inner):

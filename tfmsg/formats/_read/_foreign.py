@@ -1,4 +1,4 @@
-"""Files that people take for models, and what to do with each."""
+"""Recognizes files that are mistaken for TensorFlow models, so that an error can give advice."""
 
 import re
 
@@ -15,6 +15,7 @@ LAYERS_MODEL = (
     "`tensorflowjs_converter --input_format tfjs_layers_model --output_format tfjs_graph_model`"
 )
 
+# A pattern for the file's first bytes, the name of the format, and what the user should do.
 _SIGNS = [
     (LFS_POINTER, "a Git LFS pointer", "run `git lfs pull`"),
     # In any encoding: a byte order mark, white space and a tag.
@@ -54,7 +55,7 @@ _CHECKPOINT_INDEX_END = b"\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 
 
 def foreign_format(data: Content) -> str | None:
-    """Return what the file is and what to do, as the end of "<file> is ...". None if unknown."""
+    """Name a file's format and give advice, to complete "<file> is ...". None if it is unknown."""
     head = data[:1024]
     if data[-8:] == _CHECKPOINT_INDEX_END:
         return (

@@ -1,4 +1,4 @@
-"""The messages that a file can hold, as generated classes, and their names."""
+"""The kinds of message that a file can hold, and the names by which `kind=` selects them."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ def kind_name(kind: Kind) -> str:
 
 
 def resolve_kind(kind: object) -> Kind:
-    """Return the generated class for any class of a message, or for its name in any spelling."""
+    """Return the generated protobuf class for a `kind=` argument: a message class or its name.
+
+    In a name, letter case, hyphens and underscores are ignored.
+    """
     descriptor = getattr(getattr(kind, "_generated", kind), "DESCRIPTOR", None)
     name = descriptor.full_name if descriptor else kind
     if not isinstance(name, str):
@@ -49,7 +52,7 @@ def resolve_kind(kind: object) -> Kind:
 
 @functools.cache
 def _names() -> tuple[dict[str, Descriptor], dict[str, str]]:
-    """Return every message by its name, and that name by each of its spellings in lower case."""
+    """Return two tables: descriptors by message name, and message names by lower-case spelling."""
     top_level = [*top_level_messages(), *serving_messages()]
     messages = [each for each in with_nested(top_level) if not is_map_entry(each)]
     known = {local_name(message.full_name): message for message in messages}

@@ -1,6 +1,7 @@
-"""Parsing a large file without its weights, which stay in the file until they are asked for.
+"""Parses a large binary file without its weights, which stay in the file until they are needed.
 
-Only fields that are large, and on the way to a node, are entered. The rest is copied as it is.
+The result is called an outline: the same message, in which each large tensor has only its type and
+shape. Only large fields that can contain nodes are searched. All others are copied.
 """
 
 from __future__ import annotations
@@ -21,27 +22,32 @@ from tfmsg.wire import DELIMITED, delimited, encode_tag, fields, parse, try_pars
 
 _SMALLEST_WEIGHT = 1024
 _MOST_MAPPED = 2**23
-_SPAN = "_tfmsg_span"  # In an outline, the attr that says where the whole node lies.
+# An attr added to each node that lost a tensor. It indexes the node's byte range in `spans`.
+_SPAN = "_tfmsg_span"
 
-_WAY_TO_NODES = {
+_FIELDS_WITH_NODES = {
     "SavedModel": {"meta_graphs"},
     "MetaGraphDef": {"graph_def"},
     "GraphDef": {"node", "library"},
     "FunctionDefLibrary": {"function"},
     "FunctionDef": {"node_def"},
 }
-_ATTR, _ENTRY_VALUE, _TENSOR, _SHAPE = 5, 2, 8, 2
+# Field numbers.
+_ATTR = 5  # NodeDef.attr
+_ENTRY_VALUE = 2  # The value of a map entry.
+_TENSOR = 8  # AttrValue.tensor
+_SHAPE = 2  # TensorProto.tensor_shape, which follows dtype.
 _NO_VALUES = pb.TensorProto(tensor_content=ABSENT).SerializeToString()
 
 
 class Weights(Protocol):
-    """The large tensors that were left out of a message. Such a message is an outline."""
+    """Reads the large tensors that were left out of an outline, a message without its weights."""
 
     def whole(self, outline: Any) -> Any:
-        """Return a new generated message, with every weight."""
+        """Return the complete message for an outline, as a new object with every weight."""
 
     def node(self, node: pb.NodeDef) -> pb.NodeDef:
-        """Return a node of the outline with its weights: a copy, or itself if it lacks none."""
+        """Return a copy of an outline's node with its weights, or the node if it lost none."""
 
 
 def read_outline(cls: Any, data: mmap.mmap, path: Place | None) -> tuple[Any, Weights] | None:
@@ -49,7 +55,7 @@ def read_outline(cls: Any, data: mmap.mmap, path: Place | None) -> tuple[Any, We
 
     Return None if it has none, or if it is damaged: a full parse can then say where.
     """
-    if cls.DESCRIPTOR.name not in _WAY_TO_NODES:
+    if cls.DESCRIPTOR.name not in _FIELDS_WITH_NODES:
         return None
     weights = _InFile(data, path)
     try:
@@ -62,6 +68,8 @@ def read_outline(cls: Any, data: mmap.mmap, path: Place | None) -> tuple[Any, We
 
 
 class _InFile:
+    """The Weights of a memory-mapped binary file. `spans` has the byte range of each large node."""
+
     def __init__(self, data: mmap.mmap, path: Place | None) -> None:
         self._data, self._released = data, 0
         self._path = path.absolute() if isinstance(path, Path) else None
@@ -73,19 +81,21 @@ class _InFile:
         kept = bytearray()
         for number, begin, payload, stop in self._fields(start, end):
             field = descriptor.fields_by_number.get(number)
-            if not (field and field.name in _WAY_TO_NODES[descriptor.name]):
+            if not (field and field.name in _FIELDS_WITH_NODES[descriptor.name]):
                 kept += self._data[begin:stop]
-            elif field.message_type and field.message_type.name in _WAY_TO_NODES:
+            elif field.message_type and field.message_type.name in _FIELDS_WITH_NODES:
                 kept += delimited(encode_tag(number), self.skim(field.message_type, payload, stop))
             else:
                 kept += delimited(encode_tag(number), self._skim_node(payload, stop))
         return bytes(kept)
 
     def _skim_node(self, start: int, end: int) -> bytes:
+        """Return a NodeDef's bytes without its large tensors, and record where the node lies."""
         kept, is_whole = b"", True
         for number, begin, payload, stop in self._fields(start, end):
             if number == _ATTR and (entry := self._skim_attr(payload, stop)):
-                kept, is_whole = kept + delimited(encode_tag(_ATTR), entry), False
+                kept += delimited(encode_tag(_ATTR), entry)
+                is_whole = False
             else:
                 kept += self._data[begin:stop]
         if is_whole:
@@ -96,19 +106,21 @@ class _InFile:
         )
 
     def _skim_attr(self, start: int, end: int) -> bytes | None:
-        """Return an attr's entry with just the type and shape of its large tensor, or else None."""
+        """Return an attr's map entry without its tensor's values, or None if it is small."""
         key, tensor = b"", None
         for number, begin, payload, stop in self._fields(start, end):
             if number != _ENTRY_VALUE:
                 key += self._data[begin:stop]
                 continue
             for inner, _, first, last in self._fields(payload, stop):
-                tensor = self._skim_tensor(first, last) if inner == _TENSOR else tensor
+                if inner == _TENSOR:
+                    tensor = self._skim_tensor(first, last)
         if tensor is None:
             return None
         return key + delimited(encode_tag(_ENTRY_VALUE), delimited(encode_tag(_TENSOR), tensor))
 
     def _skim_tensor(self, start: int, end: int) -> bytes:
+        """Return a TensorProto's type and shape, followed by a marker for the absent values."""
         head = b""
         for number, _, _, _, stop in fields(self._data, start, end):
             if number <= _SHAPE:
@@ -119,12 +131,15 @@ class _InFile:
         return head + _NO_VALUES
 
     def _fields(self, start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-        """Yield each field's number, start, payload and end. Small ones get the number 0."""
+        """Yield each field's number, and the offsets of its tag, its payload and its end.
+
+        A field that is too small to hold a weight gets the number 0, so that callers copy it.
+        """
         for number, wire_type, _, payload, stop in fields(self._data, start, end):
             is_large = wire_type == DELIMITED and stop - payload >= _SMALLEST_WEIGHT
-            yield number * is_large, start, payload, stop
+            yield (number if is_large else 0), start, payload, stop
             start = stop
-            # The system maps the pages around each one that is read, which would add up.
+            # The kernel also loads the pages around each byte that is read, so free them regularly.
             if stop - self._released > _MOST_MAPPED:
                 release(self._data, 0, len(self._data))
                 self._released = stop
@@ -148,7 +163,7 @@ class _InFile:
             release(self._data, max(start - _MOST_MAPPED, 0), end + _MOST_MAPPED)
 
     def _check_unchanged(self) -> None:
-        """Raise if the file was written over. One that was deleted or replaced stays mapped."""
+        """Raise if the file was overwritten in place. Deleting or replacing it does no harm."""
         if not self._path or not self._status or not exists(self._path):
             return
         then, now = self._status, self._path.stat()

@@ -1,4 +1,4 @@
-"""Tell by its content what message a file holds, and in which format, and parse it."""
+"""Detects which message a file holds and in which format, and parses the file."""
 
 from __future__ import annotations
 
@@ -29,14 +29,18 @@ _HOW_TO_SAY = "say which with kind= (--kind)"
 
 
 class Reading(NamedTuple):
-    message: Any  # A generated one.
+    """A parsed file: its message, its format, and what else was found while reading it."""
+
+    message: Any  # An instance of a generated protobuf class.
     format: str  # "binary", "text", "json" or "tfjs".
-    weights: Weights | None = None  # If the message is only an outline.
-    signatures: pb.MetaGraphDef | None = None  # If the file keeps them apart from its message.
+    weights: Weights | None = None  # Set if the message's large tensors were left in the file.
+    # Set for TensorFlow.js, which keeps signatures outside the graph.
+    signatures: pb.MetaGraphDef | None = None
     notes: tuple[str, ...] = ()
 
 
 def read_message(file: File, kind: Kind | None) -> Reading:
+    """Parse a file as binary, text or JSON. If `kind` is None, detect the type of message."""
     data = file.data
     if not data and kind in (None, *MODEL_KINDS):
         raise DecodeError(f"{file.label} is empty (0 bytes)")
@@ -50,13 +54,15 @@ def read_message(file: File, kind: Kind | None) -> Reading:
             if binary := _printable_binary(data, kind):
                 return binary
             raise
-        is_empty = not as_text.message.ListFields()
-        return (is_empty and _printable_binary(data, kind)) or as_text
+        if not as_text.message.ListFields():
+            return _printable_binary(data, kind) or as_text
+        return as_text
     except (DecodeError, InvalidArgumentError, UnimplementedError) as error:
         raise type(error)(f"{file.label} is {foreign_format(data) or error}") from None
 
 
 def _printable_binary(data: Content, kind: Kind | None) -> Reading | None:
+    """Try to parse data that looks like text as a binary message of the requested kind."""
     if kind is None or resemblance(kind.DESCRIPTOR, data) <= 0:
         return None
     message = try_parse(kind, data)
@@ -68,7 +74,7 @@ def _read_text(file: File, kind: Kind | None) -> Reading:
     if _JSON_START.match(text):
         return _read_json(file, kind)
     if kind is None:
-        # Text format may hold any bytes, but only Unicode is taken for it without being asked.
+        # Text format may hold any bytes, but without `kind` only valid Unicode is accepted as text.
         _unicode_or_refuse(wire.decode_text, file.data)
         kind = _kind_with_field(wire.first_field_name(text), text, "text")
     return Reading(messages.parse_text(kind, text), "text")
@@ -98,6 +104,10 @@ def _read_json(file: File, kind: Kind | None) -> Reading:
 
 
 def _kind_with_field(name: str, text: str | memoryview, form: str) -> Kind:
+    """Return the one message type that has a field `name`, preferring the types of models.
+
+    If there is no such type or several, raise an error about `text`, whose format is `form`.
+    """
     for group in MODEL_KINDS, ALL_KINDS:
         kinds = [
             kind
@@ -120,7 +130,8 @@ def _read_binary(file: File, kind: Kind | None) -> Reading:
     if kind is None:
         kind = _most_alike(data)
     elif resemblance(kind.DESCRIPTOR, data) < 0:
-        # It may only be from a newer schema, so it is refused only if it is plainly another kind.
+        # A poor fit may be due to a newer schema, so refuse only data that is clearly something
+        # else.
         others = _best(MODEL_KINDS, data)
         if others or foreign_format(data):
             raise DecodeError(f"not {a(kind_name(kind))}: it looks like {_either(others)}")
@@ -137,13 +148,15 @@ def _read_binary(file: File, kind: Kind | None) -> Reading:
 
 
 def _best(kinds: list[Kind], data: Content) -> list[Kind]:
+    """Return the kinds that binary data resembles most, or none if it resembles none enough."""
     scores = {kind: resemblance(kind.DESCRIPTOR, data) for kind in kinds}
     best = max(_ENOUGH_RESEMBLANCE, *scores.values())
     return [kind for kind, score in scores.items() if score == best]
 
 
 def _most_alike(data: Content) -> Kind:
-    # A small message fits many types, so only these are taken without being asked for.
+    """Detect the message type of binary data. Raise if no type fits, or several fit equally."""
+    # A small message fits many types, so only models and FunctionSpec are detected without `kind`.
     kinds = _best([*MODEL_KINDS, pb.FunctionSpec], data)
     is_small = len(data) < _SMALL_FILE
     others = _best(ALL_KINDS, data) if is_small or not kinds else kinds
@@ -158,5 +171,6 @@ def _most_alike(data: Content) -> Kind:
 
 
 def _either(kinds: list[Kind]) -> str:
+    """Name the candidate kinds for an error message, as in "a GraphDef or NodeDef"."""
     names = list(map(kind_name, kinds))
     return a(" or ".join(names if len(names) <= 4 else [*names[:3], "another"]))

@@ -1,4 +1,4 @@
-"""How much some bytes look like text, or like a message of a given type.
+"""Scores how much some bytes look like text, or like a message of a given type.
 
 Parsing cannot tell: protobuf keeps what does not fit as unknown fields, so most files "parse" as
 several types. This samples the first fields of each level instead, which works on a truncated
@@ -18,8 +18,14 @@ from tfmsg.formats._read._kinds import ALL_KINDS
 from tfmsg.schema import is_repeated
 from tfmsg.wire import DELIMITED, decode_text, fields, wire_type_of
 
-_FITS, _ODD, _WRONG = 1, -2, -6
-_FIELDS_A_MESSAGE, _FIELDS_IN_ALL, _DEEPEST = 8, 150, 12
+# The score of one sampled field.
+_FITS = 1
+_ODD = -2
+_WRONG = -6
+
+_MAX_FIELDS_PER_MESSAGE = 8
+_MAX_FIELDS = 150
+_MAX_DEPTH = 12
 _PAST_ANY_END = 2**32
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -32,9 +38,9 @@ _JSON_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 
 
 def resemblance(descriptor: Descriptor, data: Content) -> int:
-    """Score the evidence that the data is of this type. Above 0 is for it, and more is surer."""
+    """Score how well binary data fits a message type. A score above 0 means a likely match."""
     scores: list[int] = []
-    _sample(descriptor, data, 0, _PAST_ANY_END, _DEEPEST, scores)
+    _sample(descriptor, data, 0, _PAST_ANY_END, _MAX_DEPTH, scores)
     return sum(scores)
 
 
@@ -51,7 +57,7 @@ def json_text(data: Content) -> str:
 
 
 def could_begin_message(start: bytes) -> bool:
-    """Return whether it has the punctuation of text or JSON, or the fields of any message."""
+    """Return whether these bytes could be the start of a message in text, JSON or binary format."""
     if resembles_text(start):
         return any(mark in start for mark in b":{<")
     return any(resemblance(kind.DESCRIPTOR, start) > 0 for kind in ALL_KINDS)
@@ -60,20 +66,15 @@ def could_begin_message(start: bytes) -> bool:
 def _sample(
     descriptor: Descriptor, data: Content, start: int, end: int, depth: int, scores: list[int]
 ) -> None:
+    """Append to `scores` a score for each of a message's first fields, and for their subfields."""
     try:
         for number, wire_type, _, payload, stop in itertools.islice(
-            fields(data, start, end), _FIELDS_A_MESSAGE
+            fields(data, start, end), _MAX_FIELDS_PER_MESSAGE
         ):
             field = descriptor.fields_by_number.get(number)
             score = _score(field, wire_type, data[payload : min(stop, payload + 64)])
             scores.append(score)
-            if (
-                field
-                and field.message_type
-                and score > 0
-                and depth
-                and len(scores) < _FIELDS_IN_ALL
-            ):
+            if field and field.message_type and score > 0 and depth and len(scores) < _MAX_FIELDS:
                 _sample(field.message_type, data, payload, stop, depth - 1, scores)
     except IndexError:
         pass  # The file ends here.
@@ -82,8 +83,9 @@ def _sample(
 
 
 def _score(field: FieldDescriptor | None, wire_type: int, payload: bytes) -> int:
+    """Score one encoded field against the field that the schema declares for its number."""
     if field is None:
-        return _ODD  # A newer schema could have it.
+        return _ODD  # An unknown field may come from a newer schema.
     is_packed = wire_type == DELIMITED and is_repeated(field)
     if wire_type != wire_type_of(field) and not is_packed:
         return _WRONG

@@ -17,7 +17,7 @@ _LONGEST_MEMBER_NAME = 2**16 - 1  # A zip file stores the name's length in two b
 
 
 def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: bool) -> None:
-    """Write what `numpy.load` reads without pickle, with one array in memory at a time."""
+    """Write a `.npz` file that loads without pickle, holding one array in memory at a time."""
     import zipfile
 
     import numpy as np
@@ -30,7 +30,8 @@ def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: boo
             _check_member_name(name, names)
             names.add(name)
             if array.dtype == object:
-                if any(text.endswith(b"\0") for text in array.flat):  # NumPy would strip it.
+                # NumPy would strip a trailing zero byte.
+                if any(text.endswith(b"\0") for text in array.flat):
                     raise _cannot_hold(".npz", name, "strings that end in a zero byte")
                 array = array.astype(bytes)
             elif array.dtype.type.__module__ != "numpy":
@@ -64,7 +65,7 @@ def _check_member_name(name: str, earlier_names: set[str]) -> None:
 
 
 def write_safetensors(path: PathLike, arrays: Iterable[tuple[str, Array]], *, force: bool) -> None:
-    """Write with the safetensors library, which takes all arrays at once, mapped ones uncopied."""
+    """Write a `.safetensors` file. Arrays that are views of a mapped file are not copied."""
     import numpy as np
 
     try:
@@ -94,7 +95,7 @@ def write_safetensors(path: PathLike, arrays: Iterable[tuple[str, Array]], *, fo
 
 
 def _plain(name: str, array: Array) -> Array:
-    """Check the name, and return the array, with a quantized type as the integers that it holds."""
+    """Check that a name is printable, and return its array with quantized values as integers."""
     if not name.isprintable():
         raise InvalidArgumentError(f"the name {name!r} is not plain text; rename it")
     return array.view(array.dtype[0]) if array.dtype.names else array

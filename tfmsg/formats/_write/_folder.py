@@ -1,4 +1,4 @@
-"""A SavedModel as a folder: a new graph file, and every other file that goes with it."""
+"""Writes a SavedModel's folder: a new graph file, and copies of the files that go with it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def check_folder_output(path: Path, source: Place | None, *, force: bool) -> Non
     """
     with writing(path):
         check_free(path, force=force)
-        if not path.exists() or is_home(path, source):
+        if not path.exists() or is_source_folder(path, source):
             return
         if not path.is_dir():
             raise InvalidArgumentError(f"{path} is a file, but a SavedModel is a folder")
@@ -59,12 +59,12 @@ def write_folder(
 ) -> None:
     """Write a SavedModel's folder. In the folder that it came from, write only what changed.
 
-    There, a graph file that is a link becomes a plain file. Links that could be followed only
-    because of it become copies, so that the model stays readable.
+    When saving in place, a graph file that is a symbolic link becomes a plain file. Other links
+    that were allowed only because of that link become copies, so that the model stays readable.
     """
     name = SAVED_MODEL_FILES[format]
     with writing(path):
-        if not is_home(path, files.main_file):
+        if not is_source_folder(path, files.main_file):
             unseen = _check_unseen(files, path)
             copies = files.listing(skip=real(path))
             with new_folder(path, force=force) as folder:
@@ -87,9 +87,10 @@ def write_folder(
 
 
 def _check_unseen(files: ModelFiles, output: Path) -> str | None:
-    """Return a warning if the source cannot be listed. Raise if a needed file was not found.
+    """Return a warning if the source folder cannot be listed, as over HTTP, or else None.
 
-    The source may have such a file all the same: an asset can be a folder, which cannot be fetched.
+    Raise if a file that the model needs was not found there. It may exist all the same: an asset
+    can be a folder, which cannot be fetched.
     """
     if files.main_file is None or (absent := files.unseen()) is None:
         return None
@@ -109,6 +110,7 @@ def _check_unseen(files: ModelFiles, output: Path) -> str | None:
 def _write_files(
     folder: Path, copies: dict[str, Place], files: ModelFiles, progress: Progress
 ) -> None:
+    """Copy the files in `copies` into `folder`, and write the checkpoint anew if it was edited."""
     sizes = {name: size_of(file) for name, file in copies.items() if not file.is_dir()}
     is_new_checkpoint = "variables" in files.changed and files.has_checkpoint
     total, done = sum(sizes.values()), 0
@@ -119,7 +121,8 @@ def _write_files(
         nonlocal done
         for chunk in chunks(file):
             yield chunk
-            progress(done := done + len(chunk), total)
+            done += len(chunk)
+            progress(done, total)
 
     for name, file in copies.items():
         copy = folder / name_on_disk(name)
@@ -137,8 +140,8 @@ def _write_files(
 
 
 def leaves_files_behind(files: ModelFiles, output: PathLike) -> bool:
-    """Return whether a graph that is written as one file is parted from its variables or assets."""
-    if is_home(Path(output).parent, files.main_file):
+    """Return whether saving only the graph to `output` parts it from its variables or assets."""
+    if is_source_folder(Path(output).parent, files.main_file):
         return False
     return any("/" in name for name in files.listing(STANDARD_FOLDERS))
 
@@ -146,7 +149,7 @@ def leaves_files_behind(files: ModelFiles, output: PathLike) -> bool:
 def check_same_neighbours(files: ModelFiles, graph_file: Path) -> None:
     """Raise if a graph that is written alone would be loaded with other variables or assets."""
     folder = graph_file.parent
-    if is_home(folder, files.main_file):
+    if is_source_folder(folder, files.main_file):
         return
     for name, ours in files.listing(("variables", "assets")).items():
         theirs = folder / name_on_disk(name)
@@ -167,6 +170,6 @@ def _digest(file: Place) -> bytes:
     return digest.digest()
 
 
-def is_home(folder: Path, source: Place | None) -> bool:
-    """Return whether `folder` is the one that the file `source` lies in."""
+def is_source_folder(folder: Path, source: Place | None) -> bool:
+    """Return whether `folder` is the local folder that holds the file `source`."""
     return isinstance(source, Path) and real(source.parent) == real(folder)

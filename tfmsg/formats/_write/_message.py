@@ -25,12 +25,12 @@ _SUFFIXES = {
 
 
 def format_of(path: PathLike) -> str | None:
-    """Return the format that a file's name promises, if any."""
+    """Return the format that a file's suffix stands for, or None for an unknown suffix."""
     return _SUFFIXES.get(as_path(path).suffix.lower())
 
 
 def encode(message: Any, format: str) -> bytes:
-    """Return any message as a file's content. Equal messages give equal bytes."""
+    """Serialize a message in binary, text or JSON format. Equal messages give equal bytes."""
     if format not in FORMATS:
         raise InvalidArgumentError(f"format must be 'binary', 'text' or 'json', not {format!r}")
     if isinstance(message, Handle):
@@ -64,9 +64,12 @@ def lossy_payloads(message: Any) -> Iterator[tuple[Any, bytes]]:
 
 
 def _payloads(message: Any) -> Iterator[Any]:
-    for graph in message.meta_graphs if isinstance(message, pb.SavedModel) else [message]:
-        if isinstance(graph, pb.MetaGraphDef):
+    """Yield the `Any` messages in a MetaGraphDef, or in every meta graph of a SavedModel."""
+    if isinstance(message, pb.SavedModel):
+        for graph in message.meta_graphs:
             yield from MetaGraph(graph).packed_messages()
+    elif isinstance(message, pb.MetaGraphDef):
+        yield from MetaGraph(message).packed_messages()
 
 
 def save_message(

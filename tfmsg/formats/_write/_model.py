@@ -1,4 +1,4 @@
-"""`Model.save`: choosing between a file and a folder, and the changes made on the way."""
+"""Implements `Model.save`: chooses between a file and a folder, and refuses to lose data."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tfmsg.files import (
 from tfmsg.formats._write._folder import (
     check_folder_output,
     check_same_neighbours,
-    is_home,
+    is_source_folder,
     write_folder,
 )
 from tfmsg.formats._write._message import encode, format_of, lossy_payloads, save_message
@@ -38,7 +38,10 @@ from tfmsg.wire import copy_of, try_parse
 
 
 def prepared(root: Any, *, strip: bool, drop_unknown: bool) -> Any:
-    """Return the message to write: a changed copy, or else `root` itself."""
+    """Return the message to save, without default attrs or unknown fields if that is asked for.
+
+    `root` is never changed. It is copied only if something is to be removed.
+    """
     result = copy_of(root) if strip or drop_unknown else root
     if strip:
         strip_default_attrs(result)
@@ -56,7 +59,9 @@ def folder_for(root: object, output: PathLike, files: ModelFiles | None = None) 
         return None
     with writing(path):
         if path.name in SAVED_MODEL_FILES.values():
-            needs_its_files = files and files.changed and is_home(path.parent, files.main_file)
+            needs_its_files = (
+                files and files.changed and is_source_folder(path.parent, files.main_file)
+            )
             if needs_its_files or _is_vacant(path.parent):
                 return path.parent
         is_file = format_of(path) or path.exists()
@@ -64,6 +69,7 @@ def folder_for(root: object, output: PathLike, files: ModelFiles | None = None) 
 
 
 def _is_vacant(folder: Path) -> bool:
+    """Return whether a folder is absent, or is empty and not the working directory."""
     return not folder.exists() or not (own_names(folder) or folder.samefile("."))
 
 
@@ -75,7 +81,7 @@ def save_model(
     force: bool,
     progress: Progress,
 ) -> ModelFiles:
-    """Write a message with the files that go with it, and return where those are from now on."""
+    """Write a message with its variables and assets. Return the model's files after the save."""
     path, folder = as_path(output), folder_for(root, output, files)
     if not names_folder(output):
         check_not_archive(path)
@@ -85,8 +91,9 @@ def save_model(
     else:
         _check_has_files(root, files, folder)
         names_graph_file = folder != path
-        is_in_place = is_home(folder, files.main_file)
-        is_vacant = names_graph_file and not is_in_place  # Then nothing can be lost.
+        is_in_place = is_source_folder(folder, files.main_file)
+        # `folder_for` chose an empty or absent folder, so no `force` is needed.
+        is_vacant = names_graph_file and not is_in_place
         check_folder_output(folder, files.main_file, force=force or is_vacant)
         format = format or (format_of(path) if names_graph_file else None) or "binary"
         write_folder(folder, encode(root, format), format, files, force, progress)
@@ -94,11 +101,16 @@ def save_model(
 
 
 def _check_has_files(root: pb.SavedModel, files: ModelFiles, folder: Path) -> None:
+    """Raise if a model that was loaded from bytes needs variables or assets that it lacks."""
     if files.main_file is not None:
         return
-    lacks_variables = has_variables(root) and not files.has_checkpoint
-    lacks_assets = any(not files.find(f"assets/{name}") for name in asset_names(root))
-    if needs := " and ".join(["variables"] * lacks_variables + ["assets"] * lacks_assets):
+    missing = []
+    if has_variables(root) and not files.has_checkpoint:
+        missing.append("variables")
+    if any(not files.find(f"assets/{name}") for name in asset_names(root)):
+        missing.append("assets")
+    if missing:
+        needs = " and ".join(missing)
         raise FailedPreconditionError(
             f"cannot write the folder {folder}: the model has {needs}, but came from bytes or a "
             "stream, so there is no folder to copy them from. Load it by its path, or save the "
@@ -114,6 +126,7 @@ def _save_file(
     force: bool,
     progress: Progress,
 ) -> None:
+    """Write a message as one file. A MetaGraphDef's edited checkpoint is written beside it."""
     path = as_path(output)
     _check_no_change_is_left_behind(root, files, path)
     if isinstance(root, pb.MetaGraphDef) and "variables" in files.changed:

@@ -1,4 +1,4 @@
-"""From stored bytes to arrays. Importing this module imports NumPy."""
+"""Decodes a checkpoint's stored bytes into arrays. Importing this module imports NumPy."""
 
 from __future__ import annotations
 
@@ -7,18 +7,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfmsg.checkpoint._checksum import verify
-from tfmsg.checkpoint._index import Part
+from tfmsg.checkpoint._bytes import read_strings, verify
+from tfmsg.checkpoint._index import StoredSlice
 from tfmsg.checkpoint._slices import Region, dims_of, overlap
-from tfmsg.checkpoint._strings import read_strings
 from tfmsg.errors import DataLossError, ResourceExhaustedError, UnimplementedError
 from tfmsg.schema import DataType
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
-def read_part(data: memoryview, part: Part, dtype: DataType, *, is_big_endian: bool) -> Array:
-    """Return the verified elements. Numbers are a view of `data` if their byte order allows."""
+def read_part(
+    data: memoryview, part: StoredSlice, dtype: DataType, *, is_big_endian: bool
+) -> Array:
+    """Verify one stored slice, and return it as an array.
+
+    A numeric array is a view of `data`, unless its bytes have to be swapped.
+    """
     dims = dims_of(part.region)
     if dtype.is_string:
         strings = read_strings(data, part, is_big_endian=is_big_endian)
@@ -34,7 +38,10 @@ def read_part(data: memoryview, part: Part, dtype: DataType, *, is_big_endian: b
 
 
 def assemble(dtype: DataType, wanted: Region, pieces: list[tuple[Region, Array]]) -> Array:
-    """Return one region of a variable, from slices that hold as many of its elements as it has."""
+    """Return the region `wanted` of a variable, copied together from the slices in `pieces`.
+
+    The caller has checked that the slices hold enough elements. If a gap remains, they overlap.
+    """
     if len(pieces) == 1:
         region, piece = pieces[0]
         return piece if region == wanted else piece[overlap(region, wanted)]

@@ -1,6 +1,7 @@
-"""How a variable of strings is stored. NumPy is not imported.
+"""Checksums of stored tensors, and the byte layout of string tensors. NumPy is not imported.
 
-The layout is a varint for each length, a checksum of the lengths, and then the characters.
+A string tensor is stored as a varint for each length, a checksum of the lengths, and then the
+characters.
 """
 
 import itertools
@@ -8,16 +9,21 @@ import math
 import struct
 from collections.abc import Iterator
 
-from tfmsg.checkpoint._checksum import verify
-from tfmsg.checkpoint._index import Part
+from tfmsg.checkpoint._index import StoredSlice
 from tfmsg.checkpoint._slices import dims_of
 from tfmsg.errors import DataLossError
 from tfmsg.files import checksum
 from tfmsg.wire import encode_varint, read_varint
 
 
-def read_strings(data: memoryview, part: Part, *, is_big_endian: bool) -> Iterator[bytes]:
-    """Verify a part, and return its strings."""
+def verify(stored: int, *parts: bytes | memoryview) -> None:
+    """Raise DataLossError unless the CRC-32C of the concatenated `parts` equals `stored`."""
+    if (found := checksum(*parts)) != stored:
+        raise DataLossError(f"its checksum is {found:08x}, but should be {stored:08x}")
+
+
+def read_strings(data: memoryview, part: StoredSlice, *, is_big_endian: bool) -> Iterator[bytes]:
+    """Verify the checksums of a stored string tensor, and return an iterator over its elements."""
     order = ">" if is_big_endian else "<"
     lengths, start = [], 0
     for _ in range(math.prod(dims_of(part.region))):
@@ -41,6 +47,6 @@ def write_strings(strings: list[bytes]) -> tuple[bytes, int]:
 
 
 def _fixed_width(lengths: list[int], order: str) -> bytes:
-    """Return the lengths as the checksums cover them, which is not as they are stored."""
+    """Pack string lengths as fixed-width integers, the form over which checksums are computed."""
     widths = "".join("I" if length < 2**32 else "Q" for length in lengths)
     return struct.pack(order + widths, *lengths)
