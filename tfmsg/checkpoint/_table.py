@@ -146,13 +146,12 @@ def _separator(last: bytes, following: bytes | None) -> bytes:
     """Return a short key that is at least `last`, and less than `following` if there is one."""
     if following:
         at = _shared_length(last, following)
+        limit = following[at]
     else:
         # Skip the leading bytes that cannot be incremented.
         at = len(last) - len(last.lstrip(b"\xff"))
-    if at == len(last):
-        return last
-    limit = following[at] if following else 256
-    if last[at] + 1 < limit:
+        limit = 256
+    if at < len(last) and last[at] + 1 < limit:
         return last[:at] + bytes([last[at] + 1])
     return last
 
