@@ -9,6 +9,7 @@ from hypothesis import given
 
 import tfmsg
 from tests.random_messages import random_messages
+from tests.serving.serving_models import shop
 from tfmsg.cli import main
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "model")
@@ -103,15 +104,25 @@ def test_keys_are_in_natural_order():
     ] == keys
 
 
-def test_nothing_is_imported_before_it_is_needed():
+def modules_loaded_to_show(path):
     code = (
         "import sys; from tfmsg.cli import main\n"
         "main(['show', '--all', sys.argv[1]], standalone_mode=False); print(*sys.modules)"
     )
-    output = subprocess.check_output([sys.executable, "-c", code, EXAMPLE], text=True)
+    output = subprocess.check_output([sys.executable, "-c", code, path], text=True)
+    return output.splitlines()[-1].split()
+
+
+def test_features_are_shown_without_numpy_or_the_facade(tmp_path):
+    shop().save(tmp_path / "shop")
+    assert "default" in run("show", str(tmp_path / "shop")).stdout
+    assert not {"numpy", "tfmsg.messages._classes"} & set(modules_loaded_to_show(tmp_path / "shop"))
+
+
+def test_nothing_is_imported_before_it_is_needed():
     layers = "ops", "functions", "graph", "checkpoint", "models._save", "messages._classes"
     heavy = ("numpy", "fsspec", "tarfile", *(f"tfmsg.{layer}" for layer in layers))
-    assert [name for name in output.splitlines()[-1].split() if name.startswith(heavy)] == []
+    assert [name for name in modules_loaded_to_show(EXAMPLE) if name.startswith(heavy)] == []
 
 
 def test_many_paths_give_json_lines_and_go_on_past_a_bad_file():

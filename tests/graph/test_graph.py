@@ -440,3 +440,29 @@ def test_a_new_call_with_another_shape_makes_its_function_forget():
     assert recorded(g) == ["x", "n", "call", "y", "n"]
     g.add("PartitionedCall", [g.constant([1.0, 2.0])], f="f")
     assert recorded(g) == ["x", "n"]
+
+
+def test_an_op_that_was_added_before_is_checked_as_strictly_again():
+    g = Graph()
+    x, n = g.add("Placeholder", dtype="float32"), g.add("Placeholder", dtype="int32")
+    first = g.add("BiasAdd", x, x, data_format="NCHW", device="/CPU:0")
+    second, third = g.add("BiasAdd", x, x, data_format="NHWC"), g.add("BiasAdd", n, n)
+    assert (first.attrs["data_format"], first.device) == (b"NCHW", "/CPU:0")
+    assert (second.attrs["data_format"], second.device) == (b"NHWC", "")
+    assert (second.attrs["T"], third.attrs["T"]) == (tfmsg.DT_FLOAT, tfmsg.DT_INT32)
+    g.add("BiasAdd", n, n).attrs["data_format"] = "NCHW"
+    assert g.add("BiasAdd", n, n).attrs["data_format"] == b"NHWC"
+    g.add("Relu", x, T="float32")
+    g.add("Unpack", x, num=2)
+    size = len(g)
+    for add, words in [
+        (lambda: g.add("BiasAdd", x, x, data_format="WHCN"), "'data_format'.*not allowed"),
+        (lambda: g.add("BiasAdd", x, n, data_format="NCHW"), "float32 already"),
+        (lambda: g.add("Relu", x, T="int32"), "int32 already"),
+        (lambda: g.add("Unpack", x, num=-1), "at least 0"),
+        (lambda: g.add("Unpack", x), "lacks attr 'num'"),
+        (lambda: g.add("Relu", Graph().constant(1.0), T="float32"), "another graph"),
+    ]:
+        with pytest.raises(tfmsg.InvalidArgumentError, match=words):
+            add()
+    assert len(g) == size

@@ -9,11 +9,17 @@ import random
 
 import pytest
 from hypothesis import settings, strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 import tfmsg
 from tfmsg import Arena
-from tfmsg.messages import AttrValue, NameAttrList
+from tfmsg.messages import AttrValue, NameAttrList, _cell
 
 ListValue = AttrValue.ListValue
 FIELD_CLASSES = {"func": NameAttrList, "list": ListValue}
@@ -321,3 +327,13 @@ class Ownership(RuleBasedStateMachine):
 
 TestOwnership = Ownership.TestCase
 TestOwnership.settings = settings(max_examples=50, stateful_step_count=25)
+
+
+def test_the_same_holds_when_every_edit_moves_the_tree_to_fresh_memory(monkeypatch):
+    monkeypatch.setattr(_cell.Cell, "leave_behind", _leave_much_behind)
+    monkeypatch.setattr(_cell.Cell, "lend", lambda cell: cell.message)
+    run_state_machine_as_test(Ownership, settings=TestOwnership.settings)
+
+
+def _leave_much_behind(cell, messages):
+    cell._tree_waste().size += 2**20

@@ -144,3 +144,28 @@ def test_classify_and_regress_responses():
         tfmsg.read_response(messages.PredictRequest())
     with pytest.raises(tfmsg.NotFoundError):
         tfmsg.served_signatures(messages.GetModelMetadataResponse())
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0.1, -3e38, 1e-50],
+        [float("inf"), 1.0],
+        [2**63 - 1, -(2**63)],
+        [1, 2.5],
+        [True],
+        [0.25] * 99,
+    ],
+)
+def test_a_list_is_stored_as_its_array_is(values):
+    example = make_example({"x": values})
+    assert example == make_example({"x": np.array(values)})
+    found = read_example(example.SerializeToString())["x"]
+    assert found.flags.writeable
+    np.testing.assert_array_equal(found, np.array(values, found.dtype))
+
+
+@pytest.mark.parametrize("values", [1e39, [float("nan"), 1e39], 2**63, [0, -(2**63) - 1], "\ud800"])
+def test_a_plain_value_that_cannot_be_stored_is_refused(values):
+    with pytest.raises(tfmsg.InvalidArgumentError, match="feature 'x'"):
+        make_example({"x": values})

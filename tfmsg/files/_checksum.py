@@ -1,6 +1,6 @@
 """CRC-32C, in the form that checkpoints and TFRecord files store."""
 
-import google_crc32c
+from google_crc32c import extend
 
 _MASK_DELTA = 0xA282EAD8
 
@@ -9,5 +9,5 @@ def checksum(*parts: bytes | memoryview) -> int:
     """Return the checksum of the joined parts, masked as in LevelDB: rotated, plus a constant."""
     crc: int = 0
     for part in parts:
-        crc = google_crc32c.extend(crc, part)
+        crc = extend(crc, part)
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF

@@ -125,14 +125,15 @@ def _as_bytes(record: object, index: int) -> bytes:
 def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
     """Yield the records of an uncompressed TFRecord file, which errors call `label`."""
     read, index, offset = _Stream(pieces).read, 0, 0
+    header_size, checksum_size, pack = _HEADER.size, _CHECKSUM.size, _CHECKSUM.pack
 
     def damaged(problem: str) -> DataLossError:
         return DataLossError(f"{label}: record {index}, at byte {offset:,}, {problem}")
 
-    while header := read(_HEADER.size):
+    while header := read(header_size):
         length = _length_in(header)
         if length is None:
-            if len(header) < _HEADER.size:
+            if len(header) < header_size:
                 raise damaged("is cut short")
             advice = "; is this a TFRecord file?" if index == 0 else ""
             raise damaged(f"has a damaged length{advice}")
@@ -141,9 +142,9 @@ def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
                 f"{label}: record {index} has {length:,} bytes, more than "
                 "tfmsg.limits.MAX_MESSAGE_BYTES"
             )
-        data, stored = read(length), read(_CHECKSUM.size)
-        if stored != _CHECKSUM.pack(checksum(data)):
-            is_short = len(stored) < _CHECKSUM.size
+        data, stored = read(length), read(checksum_size)
+        if stored != pack(checksum(data)):
+            is_short = len(stored) < checksum_size
             raise damaged("is cut short" if is_short else "does not match its checksum")
         yield data
         index += 1

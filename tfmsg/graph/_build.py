@@ -16,7 +16,7 @@ from tfmsg.graph._effects import note_state
 from tfmsg.graph._infer import AttrInference, group_inputs
 from tfmsg.graph._library import PRODUCER
 from tfmsg.graph._node import Missing, Node
-from tfmsg.graph._recorded import forget_unproved_arguments
+from tfmsg.graph._recorded import OUTPUT_SHAPES, forget_unproved_arguments
 from tfmsg.graph._types import check_node
 from tfmsg.graph._value import Value
 from tfmsg.ops import (
@@ -57,7 +57,7 @@ def add_node(
     draft = _Draft(graph, name, op_name, layout.node_name)
     try:
         draft.check_name()
-        written = _written_attrs(layout, attrs)
+        written = _written_attrs(layout, attrs) if attrs else {}
         usage, values = _usage(graph, layout, inputs, written)
         checked = layout.checked.get(usage)
         if checked is None:
@@ -66,9 +66,12 @@ def add_node(
             if is_call and (types := _calls.result_types(written, graph)) is not None:
                 written.setdefault("Tout", pb.AttrValue(list=pb.AttrValue.ListValue(type=types)))
             proto = pb.NodeDef(op=op_name, attr=written)
-        else:
+        elif written or device != "":
             proto = _with_attrs(checked, layout, written)
-        proto.device = as_text("a device", device)
+        else:
+            proto = checked  # The graph makes its own copy.
+        if device != "":
+            proto.device = as_text("a device", device)
         waits_for = (
             [] if isinstance(controls, tuple) and not controls else graph._own_sources(controls)
         )
@@ -81,7 +84,7 @@ def add_node(
         if usage is not None:
             implied = {key: attr for key, attr in written.items() if key not in attrs}
             layout.checked[usage] = pb.NodeDef(op=op_name, attr=implied)
-    draft.attach(waits_for)
+    draft.attach(waits_for, has_shapes=OUTPUT_SHAPES in written)
     if not layout.is_pure or op_name in library._functions:
         note_state(node)
         forget_unproved_arguments(node)
@@ -97,10 +100,10 @@ def _usage(
     decide ports. A graph has few such usages, so each is inferred and checked once. The usage is
     None where more matters: for constants, lists, placeholders, functions and state.
     """
-    if not layout.is_pure or layout.op.name == "Const":
+    if not layout.is_pure or layout.name == "Const":
         return None, []
     usage: list[Hashable] = []
-    values = []
+    values: list[Value] = []
     for given in inputs:
         if not isinstance(given, _TENSORS):
             return None, []
@@ -172,14 +175,14 @@ class _Draft:
         return within(describe_node(self.name, self._op), error)
 
     def node(self, proto: pb.NodeDef, inputs: list[Value], name: str) -> Node:
-        proto.name = name
         node = Node(self._graph, proto)
-        node._inputs = inputs
+        node._name, node._inputs = name, inputs
         node._has_shapes = node._decides_shapes = False
         self._nodes.append(node)
         return node
 
-    def attach(self, controls: Sequence[Node] = ()) -> None:
+    def attach(self, controls: Sequence[Node] = (), *, has_shapes: bool = False) -> None:
+        """Add the nodes to the graph. `has_shapes` says that the last one records its shapes."""
         graph, last = self._graph, self._nodes[-1]
         missing = graph._named.get(self.name) if self._is_named else None
         if scopes := _flow.scopes_of(graph):
@@ -191,9 +194,9 @@ class _Draft:
                     _flow.check_can_meet(scopes, inputs, controls)
             except Error as error:
                 raise self.explain(error) from None
-        whole = graph._library._graph_def
-        if not (whole.versions.producer or whole.node or graph._function):
-            whole.versions.producer = PRODUCER  # In version 0, no input can be a scalar.
+        if graph._function is None and not graph._protos:
+            versions = graph._library._graph_def.versions
+            versions.producer = versions.producer or PRODUCER  # Version 0 allows no scalar inputs.
         for node in self._nodes:
             is_clash = node is not last and node._name == self.name and self._is_named
             inputs, node._inputs = node._inputs, []
@@ -202,8 +205,8 @@ class _Draft:
             if scopes:
                 inputs, waits_for = _flow.fit_edges(node, inputs, waits_for)
             unchecked.set_inputs(node, inputs, waits_for or None)
-            if "_output_shapes" in node._proto.attr:
-                node._remember_shapes()
+        if has_shapes:
+            last._remember_shapes()
         if missing is not None:
             try:
                 _edits.replace(missing, last)
@@ -284,6 +287,6 @@ def _written_attrs(layout: OpLayout, attrs: Mapping[str, object]) -> dict[str, p
     for name, value in attrs.items():
         written[name] = pb.AttrValue()
         write_given_attr(layout, name, value, written[name])
-    if "value" in written and layout.op.name == "Const":
+    if "value" in written and layout.name == "Const":
         written.setdefault("dtype", pb.AttrValue(type=written["value"].tensor.dtype))
     return written

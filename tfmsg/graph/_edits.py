@@ -168,13 +168,14 @@ def replace(old: Node, new: Node) -> None:
     for other in old._controls:
         if other is not new:
             refuse_cycle(other, [new])
-    pairs = _paired(old, new.outputs, f"{new._name!r} has {count(len(new.outputs), 'output')}")
+    outputs = new.outputs
+    pairs = _paired(old, outputs, f"{new._name!r} has {count(len(outputs), 'output')}")
     if old._op:  # A missing node has no place of its own.
         for value, successor in pairs:
             _flow.check_bring(successor, value)
 
-    given, new = new, _flow.place_replacement(old, new)
-    successors = dict(zip(given.outputs, new.outputs, strict=True))
+    new = _flow.place_replacement(old, new)
+    successors = dict(zip(outputs, new.outputs, strict=True))
     hand_over_shapes(old, new)
     for value, successor in pairs:
         _move_uses(value, successors[successor], list(value._uses), keep_scope=bool(old._op))

@@ -25,6 +25,7 @@ class OpLayout:
 
     def __init__(self, op: pb.OpDef | None) -> None:
         self.op = op or pb.OpDef()
+        self.name = self.op.name
         attrs, args = self.op.attr[:], self.op.output_arg[:]
         self.declared = {attr.name: attr for attr in attrs}
         self.checked: dict[Hashable, pb.NodeDef] = {}
@@ -52,7 +53,7 @@ class OpLayout:
     @cached_property
     def node_name(self) -> str:
         """The name of a new node that is given none."""
-        return to_node_name(self.op.name.lstrip("_"))
+        return to_node_name(self.name.lstrip("_"))
 
     @cached_property
     def port_attrs(self) -> frozenset[str]:

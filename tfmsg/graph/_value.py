@@ -92,7 +92,9 @@ class Value(Operators):
     def dtype(self) -> DataType | None:
         """Its data type, never a reference type. None if the op or an attr is unknown."""
         dtype = self._type.dtype
-        return DataType(base_type(dtype)) if isinstance(dtype, DataType) else None
+        if not isinstance(dtype, DataType):
+            return None
+        return DataType(base_type(dtype)) if is_ref(dtype) else dtype
 
     @property
     def is_reference(self) -> bool:

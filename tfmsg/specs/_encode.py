@@ -55,6 +55,7 @@ _DICT, _NAMED_TUPLE = _tag("dict_value"), _tag("named_tuple_value")
 _FIRST, _SECOND = b"\x0a", b"\x12"
 
 _CONTAINERS = (list, tuple, dict, Mapping)  # dict only spares the slow check for a Mapping.
+_EMPTY = {list: _LIST + b"\0", tuple: _TUPLE + b"\0", dict: _DICT + b"\0"}
 _MOST_STEPS_SHOWN = 12
 
 
@@ -146,6 +147,8 @@ class _Encoder:
             raise InvalidArgumentError(f"the {type(value).__name__} contains itself (a cycle)")
         if level >= limits.MAX_NESTING:
             raise _too_deep()
+        if type(value) in _EMPTY and not value:
+            return _EMPTY[type(value)]
         self._open.add(identity)
         if isinstance(value, list):
             encoded = delimited(_LIST, self._items(value, level + 2))

@@ -127,7 +127,8 @@ def _constrain(
     """Assign the specs to the parameters: `*args` takes the rest, and `**kwargs` is dropped."""
     fixed: list[Parameter] = []
     for parameter in parameters:
-        if parameter.kind is Parameter.VAR_POSITIONAL:
+        kind = parameter.kind
+        if kind is Parameter.VAR_POSITIONAL:
             count = len(specs) - len(fixed)
             if count > 0 and any(earlier.default is not Parameter.empty for earlier in fixed):
                 raise _SignatureMismatch(
@@ -139,8 +140,9 @@ def _constrain(
                     f"*{parameter.name} would be spelled out as {taken[0]}, which is taken"
                 )
             fixed += [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
-        elif parameter.kind is not Parameter.VAR_KEYWORD:
-            _require_default(parameter, has_spec=len(fixed) < len(specs))
+        elif kind is not Parameter.VAR_KEYWORD:
+            if parameter.default is Parameter.empty:
+                _require_spec(parameter, has_spec=len(fixed) < len(specs))
             fixed.append(parameter)
     if len(specs) > len(fixed):
         raise _SignatureMismatch(f"it has {len(specs)} specs for {len(fixed)} parameters")
@@ -156,9 +158,8 @@ def _constrain(
     return fixed, tuple(specs)
 
 
-def _require_default(parameter: Parameter, *, has_spec: bool) -> None:
-    if parameter.default is not Parameter.empty:
-        return
+def _require_spec(parameter: Parameter, *, has_spec: bool) -> None:
+    """Raise unless a parameter without a default gets a spec."""
     if parameter.kind is Parameter.KEYWORD_ONLY:
         raise _SignatureMismatch(f"the keyword-only parameter {parameter.name} needs a default")
     if not has_spec:

@@ -20,6 +20,7 @@ from tfmsg.wire import serialize
 # Models repeat a few signatures hundreds of times. A key is a `fullargspec` and its `is_method`.
 _shared: dict[tuple[bytes, bool], Signature] = {}
 _MOST_SHARED = 256
+_SEQUENCES = (list, tuple)
 
 
 def python_signature(spec: messages.FunctionSpec | Message) -> Signature:
@@ -71,7 +72,7 @@ def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:
             raise InvalidArgumentError(f"the spec's fullargspec.{name} cannot be {value!r}")
         return value or ()
 
-    args, defaults = part("args", list | tuple), part("defaults", list | tuple)
+    args, defaults = part("args", _SEQUENCES), part("defaults", _SEQUENCES)
     if is_method or (args and args[0] == "self"):
         args = args[1:]
     # Defaults line up with the last arguments.
@@ -83,7 +84,7 @@ def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:
     ]
     if varargs := part("varargs", str):
         parameters.append((varargs, Parameter.VAR_POSITIONAL, Parameter.empty))
-    for name in part("kwonlyargs", list | tuple):
+    for name in part("kwonlyargs", _SEQUENCES):
         default = keyword_defaults.get(str(name), Parameter.empty)
         parameters.append((name, Parameter.KEYWORD_ONLY, default))
     if varkw := part("varkw", str):
