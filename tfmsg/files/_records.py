@@ -7,9 +7,9 @@ import io
 import itertools
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from tfmsg import limits
 from tfmsg._wording import brief
@@ -47,7 +47,7 @@ def read_records(path: PathLike) -> Iterator[bytes]:
     with reading(path):
         file = locate(path)
         refuse_lfs_pointer(file)
-    return _read(chunks(file), str(file))
+    return decode_records(_plain(chunks(file), str(file)), str(file))
 
 
 def write_records(
@@ -94,7 +94,7 @@ def _check_packing(file: Path, *, is_gzip: bool, force: bool) -> None:
 def _holds_records(file: Path) -> bool:
     """Return whether the file, once decompressed, is empty or starts with a record's header."""
     try:
-        start = _Stream(_plain(chunks(file), str(file))).read(_HEADER.size)
+        start = _stream(_plain(chunks(file), str(file))).read(_HEADER.size)
     except DataLossError:
         return False
     return not start or _is_header(start)
@@ -124,7 +124,7 @@ def _as_bytes(record: object, index: int) -> bytes:
 
 def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
     """Yield the records of an uncompressed TFRecord file, which errors call `label`."""
-    read, index, offset = _Stream(pieces).read, 0, 0
+    read, index, offset = _stream(pieces).read, 0, 0
     header_size, checksum_size, pack = _HEADER.size, _CHECKSUM.size, _CHECKSUM.pack
 
     def damaged(problem: str) -> DataLossError:
@@ -142,7 +142,8 @@ def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
                 f"{label}: record {index} has {length:,} bytes, more than "
                 "tfmsg.limits.MAX_MESSAGE_BYTES"
             )
-        data, stored = read(length), read(checksum_size)
+        data = read(length) if length <= CHUNK_SIZE else _read_large(read, length)
+        stored = read(checksum_size)
         if stored != pack(checksum(data)):
             is_short = len(stored) < checksum_size
             raise damaged("is cut short" if is_short else "does not match its checksum")
@@ -177,15 +178,11 @@ def _is_compressed(start: bytes) -> bool:
     return is_zlib or start.startswith(b"\x1f\x8b")
 
 
-def _read(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
-    yield from decode_records(_plain(pieces, label), label)
-
-
 def _plain(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
-    """Return the pieces of a TFRecord file, decompressed if need be."""
+    """Yield the pieces of a TFRecord file, decompressed if need be."""
     first = next(pieces, b"")
     pieces = itertools.chain([first], pieces)
-    return _decompressed(pieces, label) if _is_compressed(first) else pieces
+    yield from _decompressed(pieces, label) if _is_compressed(first) else pieces
 
 
 def _compressed(pieces: Iterable[bytes], bits: int) -> Iterator[bytes]:
@@ -211,21 +208,31 @@ def _decompressed(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
         raise DataLossError(f"{label}: the compressed data is cut short")
 
 
-class _Stream:
-    """Reads across pieces. It never allocates for bytes that a file only claims to have."""
+def _stream(pieces: Iterable[bytes]) -> io.BufferedReader:
+    """Return a file that reads across the pieces."""
+    return io.BufferedReader(_Pieces(pieces), _BATCH_SIZE)
 
+
+class _Pieces(io.RawIOBase):
     def __init__(self, pieces: Iterable[bytes]) -> None:
         self._pieces = iter(pieces)
         self._piece = io.BytesIO()
 
-    def read(self, size: int) -> bytes:
-        """Return the next `size` bytes, or fewer at the end."""
-        data = self._piece.read(size)
-        if len(data) == size:
-            return data
-        parts, missing = [data], size - len(data)
-        while missing and (piece := next(self._pieces, None)) is not None:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (size := self._piece.readinto(buffer)):
+            if (piece := next(self._pieces, None)) is None:
+                break
             self._piece = io.BytesIO(piece)
-            parts.append(self._piece.read(missing))
-            missing -= len(parts[-1])
-        return b"".join(parts)
+        return size
+
+
+def _read_large(read: Callable[[int], bytes], size: int) -> bytes:
+    """Read in steps, so that nothing is allocated for bytes that a file only claims to have."""
+    parts = []
+    while size and (part := read(min(size, CHUNK_SIZE))):
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)

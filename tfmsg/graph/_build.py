@@ -58,6 +58,7 @@ def add_node(
     try:
         draft.check_name()
         written = _written_attrs(layout, attrs) if attrs else {}
+        # A usage that has passed inference and `check_node` before need not pass them again.
         usage, values = _usage(graph, layout, inputs, written)
         checked = layout.checked.get(usage)
         if checked is None:

@@ -203,8 +203,11 @@ class Node:
 
     @property
     def _layout(self) -> OpLayout:
-        library, op = self._graph._library, self._op if type(self) is Node else ""
-        return library._layouts.get(op) or library._layout(op)
+        op = self._op if type(self) is Node else ""
+        try:
+            return self._graph._library._layouts[op]
+        except KeyError:
+            return self._graph._library._layout(op)
 
     def _input_args(self) -> list[ArgPorts] | None:
         op = self.op_def

@@ -55,7 +55,7 @@ _DICT, _NAMED_TUPLE = _tag("dict_value"), _tag("named_tuple_value")
 _FIRST, _SECOND = b"\x0a", b"\x12"
 
 _CONTAINERS = (list, tuple, dict, Mapping)  # dict only spares the slow check for a Mapping.
-_EMPTY = {list: _LIST + b"\0", tuple: _TUPLE + b"\0", dict: _DICT + b"\0"}
+_EMPTY: dict[type, bytes] = {list: _LIST + b"\0", tuple: _TUPLE + b"\0", dict: _DICT + b"\0"}
 _MOST_STEPS_SHOWN = 12
 
 

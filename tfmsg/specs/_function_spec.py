@@ -141,8 +141,7 @@ def _constrain(
                 )
             fixed += [Parameter(name, Parameter.POSITIONAL_ONLY) for name in names]
         elif kind is not Parameter.VAR_KEYWORD:
-            if parameter.default is Parameter.empty:
-                _require_spec(parameter, has_spec=len(fixed) < len(specs))
+            _require_default(parameter, has_spec=len(fixed) < len(specs))
             fixed.append(parameter)
     if len(specs) > len(fixed):
         raise _SignatureMismatch(f"it has {len(specs)} specs for {len(fixed)} parameters")
@@ -158,8 +157,9 @@ def _constrain(
     return fixed, tuple(specs)
 
 
-def _require_spec(parameter: Parameter, *, has_spec: bool) -> None:
-    """Raise unless a parameter without a default gets a spec."""
+def _require_default(parameter: Parameter, *, has_spec: bool) -> None:
+    if parameter.default is not Parameter.empty:
+        return
     if parameter.kind is Parameter.KEYWORD_ONLY:
         raise _SignatureMismatch(f"the keyword-only parameter {parameter.name} needs a default")
     if not has_spec:
