@@ -1,4 +1,4 @@
-"""Adding and replacing nodes and reading attrs, against onnx-ir, which checks nothing."""
+"""Adding and replacing nodes and reading attrs, against onnx-ir, which checks no types."""
 
 import random
 from collections.abc import Iterator

@@ -157,7 +157,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
 
 def write_attr(value: object, out: pb.AttrValue, declared_type: str | None = None) -> None:
     """Fill the empty `out`. An AttrValue is copied as it is, whatever type is declared."""
-    if declared_type in SCALARS and type(value) in _PLAIN_TYPES:
+    if type(value) in _PLAIN_TYPES and isinstance(declared_type, str) and declared_type in SCALARS:
         _write_single(declared_type, value, out)
     elif isinstance(value, AttrPlaceholder):
         out.placeholder = as_text("a placeholder's name", value.name)
