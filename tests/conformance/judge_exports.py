@@ -4,9 +4,13 @@ Each function writes one to a folder. Weights are random, because zeros and ones
 """
 
 import functools
+import shutil
+import tempfile
 
 import numpy as np
 import tensorflow as tf
+
+from tests import xla_models
 
 
 def _random(*shape):
@@ -142,6 +146,12 @@ def _keras(package, build, folder):
         model.save(str(folder))
 
 
+def _keras_on_jax(folder):
+    """Take a recorded export, so that JAX need not be installed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(xla_models.unpack(scratch)["keras_dense"], folder)
+
+
 _MODULES = swish, custom_gradient, recompute_grad, shared_control_flow, tables, assets
 _MODULES += channels_first, float16
 EXPORTS = {f"module_{save.__name__}": save for save in _MODULES} | {
@@ -149,3 +159,4 @@ EXPORTS = {f"module_{save.__name__}": save for save in _MODULES} | {
     for package in ("tf_keras", "keras")
     for build in (_convolutional, _recurrent, _trained)
 }
+EXPORTS["keras_on_jax"] = _keras_on_jax

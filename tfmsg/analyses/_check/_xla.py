@@ -180,7 +180,7 @@ def _called_functions(model: Model) -> set[str | None]:
     """Return the functions that can run without taking a gradient, and None for the graph."""
     parts = parts_of(model)
     defined = {function.signature.name for function in parts.library.function}
-    if not parts.has_graph:
+    if not parts.graph.node:  # Any function of a bare library may be called.
         return {None, *defined}
     traces = {trace.name for function in model.functions.values() for trace in function.traces}
     found = bodies(parts.graph.node, parts.library, traces & defined, gradients=False)
