@@ -266,6 +266,7 @@ REFUSALS = {
     ("retarget", "gd-op-is-function"): "'_tf.foo'",
     ("retarget", "gd-opencv-ssd"): "loc_pred_transposed",
     ("retarget", "gd-splitter-function"): "'dtype' of 'Const'",
+    ("to_float32", "keras_on_jax"): "XLA module",
     ("retarget", "module_custom_gradient"): "custom gradient",
     ("retarget", "module_recompute_grad"): "custom gradient",
     ("retarget", "serving-hp2-tf2"): "tensor_value",
