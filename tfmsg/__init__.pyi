@@ -219,6 +219,13 @@ from .tensors import (
     from_numpy as from_numpy,
     to_numpy as to_numpy,
 )
+from .tracing import (
+    CompositeValue as CompositeValue,
+    cond as cond,
+    map_fn as map_fn,
+    trace as trace,
+    while_loop as while_loop,
+)
 from .transforms import (
     FrozenGraph as FrozenGraph,
     ImportedGraph as ImportedGraph,

@@ -71,7 +71,10 @@ TOPICS = {
         "parse_input parse_function_input",
     ),
     "Functions": ("functions.md", "FunctionLibrary InstantiateFunction InstantiationResult"),
-    "Building functions": ("building-functions.md", "raw_ops FunctionBuilder graph_to_function"),
+    "Building functions": (
+        "building-functions.md",
+        "trace raw_ops cond while_loop map_fn CompositeValue FunctionBuilder graph_to_function",
+    ),
     "Limits and errors": (
         "limits.md",
         "limits Error AlreadyExistsError DataLossError DecodeError FailedPreconditionError "

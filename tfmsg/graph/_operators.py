@@ -121,7 +121,12 @@ class Operators:
         parts = index if isinstance(index, tuple) else (index,)
         return _index(_builder(self), cast("Value", self), parts)
 
-    __iter__ = None  # Else Python would iterate by indexing, without end.
+    def __iter__(self) -> NoReturn:
+        # Without this, Python would iterate by indexing, and never come to an end.
+        raise WrongTypeError(
+            f"{self!r} cannot be iterated over until the graph runs. Use tfmsg.map_fn, or "
+            "raw_ops.Unpack for a known number of rows"
+        )
 
     def __bool__(self) -> NoReturn:
         raise WrongTypeError(
@@ -265,15 +270,19 @@ def _gather(builder: Builder, value: Value, arrays: dict[int, Value], *, in_plac
     if len(arrays) == 1:
         return builder.apply("GatherV2", value, positions[0], first)
 
-    zeros = builder.apply("ZerosLike", sum(positions[1:], positions[0]))  # In the common shape.
-    indices = builder.apply("Pack", [each + zeros for each in positions], axis=-1)
+    # The indexed axes become one, since GatherNd fails on a tensor without elements.
     others = [axis for axis in range(_known_rank(value)) if axis not in arrays]
-    picked = builder.apply(
-        "GatherNd", builder.apply("Transpose", value, [*arrays, *others]), indices
-    )
+    flat, length = builder.constant(0, "int64"), builder.constant(1, "int64")
+    for axis, chosen in zip(arrays, positions, strict=True):
+        every = builder.apply("Range", 0, sizes[axis], 1)
+        checked = builder.apply("GatherV2", every, chosen, 0)  # Fails if one is out of range.
+        flat, length = flat * sizes[axis] + checked, length * sizes[axis]
+    shape = builder.apply("Pack", [length, *(sizes[axis] for axis in others)])
+    rows = builder.apply("Reshape", builder.apply("Transpose", value, [*arrays, *others]), shape)
+    picked = builder.apply("GatherV2", rows, flat, 0)
     if not in_place or first == 0:
         return picked
-    new = _known_rank(zeros)
+    new = _known_rank(flat)
     order = [*range(new, new + first), *range(new), *range(new + first, new + len(others))]
     return builder.apply("Transpose", picked, order)
 

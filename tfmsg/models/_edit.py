@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.message import Message
 
@@ -22,6 +22,7 @@ from tfmsg.wire import serialize
 
 if TYPE_CHECKING:
     from tfmsg.saved_model import SpecLike
+    from tfmsg.specs import Structure
 
 
 class Edit:
@@ -110,6 +111,22 @@ class Edit:
         self._open()
         return self._variables
 
+    @property
+    def functions(self) -> Mapping[str, Callable[..., Any]]:
+        """The model's tf.functions by attribute path, for a function that is being traced to call.
+
+        A call runs the trace that `Function.match` chooses, and shares its variables, tables and
+        assets. Functions that this edit has added or imported are there too.
+        """
+        self._open()
+        return saved_model.CallableFunctions(self._open)
+
+    @property
+    def signatures(self) -> Mapping[str, Callable[..., Any]]:
+        """The signatures by key, likewise. Each takes its inputs by key, and returns a dict."""
+        self._with_signatures()
+        return saved_model.CallableSignatures(self._open)
+
     def set_function_spec(self, name: str, spec: SpecLike) -> None:
         """Change a tf.function's defaults, parameter names or input signature.
 
@@ -126,27 +143,43 @@ class Edit:
     def add_function(
         self,
         path: str,
-        function_def: messages.FunctionDef | Message | Graph,
-        spec: SpecLike | None = None,
+        function_def: Callable[..., Any] | messages.FunctionDef | Message | Graph,
+        spec: Sequence[Structure] | SpecLike | None = None,
+        *,
+        input_signature: Sequence[Structure] | None = None,
     ) -> None:
-        """Make a function callable after `tf.saved_model.load`, as in `loaded.tools.scale(x)`.
+        """Add a tf.function, to call after `tf.saved_model.load` as in `loaded.tools.scale(x)`.
 
-        It returns one result bare, and several as a dict by name.
+        A Python function is called once, on Values. It may use `raw_ops`, operators, `cond`,
+        `while_loop`, `map_fn`, FrozenGraphs, and this edit's `functions` and `signatures`. Its
+        parameters, defaults and nested results are saved as TensorFlow would save them.
+
+        A FunctionDef returns one result bare, and several as a dict by name.
 
         Args:
             path: Its attribute path, such as "tools.scale". Missing parents are made.
-            function_def: The function. Any function that it calls must be in the model's library.
-            spec: Its parameters. The tensors of the input signature are the function's arguments,
-                in order. Without an input signature, each of the first parameters is one argument.
-                By default the parameters are named after the arguments.
+            function_def: A Python function, or a FunctionDef whose callees are in the library.
+            spec: For a Python function, its input signature. For a FunctionDef, its parameters:
+                the tensors of their input signature are its arguments, or without one, each of the
+                first parameters is. By default the parameters are named after the arguments.
+            input_signature: A Python function's input signature by keyword, as for `tf.function`:
+                a spec, or a structure of specs, for each parameter without a default.
 
         Raises:
             AlreadyExistsError: The model has something at this path.
-            InvalidArgumentError: The spec does not fit the function's arguments.
+            InvalidArgumentError: An op cannot take its inputs, or the spec does not fit.
         """
-        given = function_def.to_message() if isinstance(function_def, Graph) else function_def
-        function = messages.unwrap(pb.FunctionDef, given, "function_def")
-        saved_model.add_function(self._open(), path, function, spec)
+        is_python = callable(function_def) and not isinstance(function_def, messages.Handle)
+        if input_signature is not None and (spec is not None or not is_python):
+            raise WrongTypeError("input_signature is for a Python function, in place of spec")
+        given: Any = function_def.to_message() if isinstance(function_def, Graph) else function_def
+        described: Any = spec if input_signature is None else input_signature
+        if is_python:
+            specs = () if described is None else described
+            saved_model.add_traced_function(self._open(), path, given, specs)
+        else:
+            function = messages.unwrap(pb.FunctionDef, given, "function_def")
+            saved_model.add_function(self._open(), path, function, described)
 
     def import_function(self, other: Source, name: str, path: str | None = None) -> None:
         """Copy a tf.function from another SavedModel, with all that it needs.

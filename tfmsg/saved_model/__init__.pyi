@@ -3,7 +3,14 @@ from ._describe import (
     named_arguments as named_arguments,
     signature_text as signature_text,
 )
-from ._edit._add_function import add_function as add_function
+from ._edit._add_function import (
+    add_function as add_function,
+    add_traced_function as add_traced_function,
+)
+from ._edit._callable import (
+    CallableFunctions as CallableFunctions,
+    CallableSignatures as CallableSignatures,
+)
 from ._edit._draft import Draft as Draft, Renamed as Renamed
 from ._edit._export import keep_servable as keep_servable, set_only_signature as set_only_signature
 from ._edit._function_specs import SpecLike as SpecLike, set_function_spec as set_function_spec

@@ -20,6 +20,7 @@ from ._encode import (
 from ._function_spec import function_spec as function_spec, spec_of as spec_of
 from ._match import (
     Arguments as Arguments,
+    bind_call as bind_call,
     choose_trace as choose_trace,
     concrete_mismatch as concrete_mismatch,
 )

@@ -74,6 +74,11 @@ def choose_trace(
     return [problems[0] for problems in loose]
 
 
+def bind_call(signature: Signature, call: Arguments) -> Arguments:
+    """Return a call that is known to fit, with its defaults and laid out as a trace's arguments."""
+    return _bind(_call_parameters(signature), call)
+
+
 def concrete_mismatch(
     signature: Signature | None,
     keywords: Sequence[str],

@@ -1,16 +1,19 @@
-"""Making a FunctionDef a tf.function of the model."""
+"""Making a Python function or a FunctionDef a tf.function of the model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from inspect import Parameter, Signature
+from collections.abc import Callable, Iterator, Sequence
+from inspect import Parameter
 from typing import Any
 
 from tfmsg._wording import count
-from tfmsg.errors import InvalidArgumentError, NotFoundError
+from tfmsg.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from tfmsg.graph import INPUT_SHAPES, Graph, Value, funcs_in, graph_on, refuse_missing, upstream
+from tfmsg.ops import is_custom_op
+from tfmsg.saved_model._edit._callable import ModelWorkspace
 from tfmsg.saved_model._edit._draft import Draft
 from tfmsg.saved_model._edit._function_specs import SpecLike, as_spec, function_with
+from tfmsg.saved_model._edit._import_library import add_library
 from tfmsg.saved_model._edit._messages import reorder, reorder_arguments, sorted_order, structured
 from tfmsg.saved_model._edit._objects import add_object, free_path, make_parents
 from tfmsg.schema import pb
@@ -19,34 +22,70 @@ from tfmsg.specs import (
     function_spec,
     leaves,
     make_signature,
-    spec_of,
     structure_text,
     tensor_paths,
 )
 from tfmsg.tensors import write_shape
+from tfmsg.tracing import trace_arguments, trace_function
 from tfmsg.wire import copy_of
 
 
 def add_function(draft: Draft, path: str, given: pb.FunctionDef, spec: SpecLike | None) -> None:
     """Add the function as the attribute at `path`, with one trace."""
     draft.require_objects("add a function")
-    *parents, attribute = free_path(draft.objects, path)
+    names = free_path(draft.objects, path)
     function = copy_of(given)
     _check_self_contained(draft, function)
     message = _with_input_signature(spec, graph_on(function, draft.ops))
-    arguments, keywords = _trace_arguments(message)
+    _, (arguments, keywords) = trace_arguments(message)
     _take_arguments(function, graph_on(function, draft.ops), arguments, keywords)
     outputs = _sort_results(function, graph_on(function, draft.ops))
 
     function.signature.name = name = draft.free_function_name(function.signature.name or "function")
     draft.add_functions([function])
-    record = draft.objects.traces[name]
-    record.canonicalized_input_signature.CopyFrom(structured((arguments, keywords)))
+    _add_object(draft, names, message, name, (arguments, keywords), outputs)
+
+
+def add_traced_function(
+    draft: Draft, path: str, function: Callable[..., Any], input_signature: Sequence[Any]
+) -> None:
+    """Trace a Python function, and add it as the attribute at `path`."""
+    draft.require_objects("add a function")
+    names = free_path(draft.objects, path)
+    sizes = _sizes(draft)
+    traced = trace_function(ModelWorkspace(draft), function, input_signature)
+    if _sizes(draft) != sizes:
+        raise FailedPreconditionError(
+            f"the model was edited while {path!r} was traced. Import and add functions before that"
+        )
+    structured(traced.outputs)  # Raises if it cannot be stored, while the model is still unchanged.
+    add_library(draft, traced.library)
+    _declare_custom_ops(draft, traced.library.function[sizes[0] :])
+    _add_object(draft, names, traced.spec, traced.name, tuple(traced.arguments), traced.outputs)
+    draft.objects.traces[traced.name].bound_inputs.extend(traced.objects)
+
+
+def _sizes(draft: Draft) -> tuple[int, int]:
+    return len(draft.graph_def.library.function), len(draft.objects)
+
+
+def _declare_custom_ops(draft: Draft, functions: Sequence[pb.FunctionDef]) -> None:
+    """List the custom ops of these functions in the model, so that its readers know them."""
+    declared = draft.meta_graph.info.stripped_op_list.op
+    used = {node.op for function in functions for node in function.node_def}
+    new = sorted(used - {op.name for op in declared})
+    declared.extend(draft.ops.lookup(name) for name in new if is_custom_op(draft.ops, name))
+
+
+def _add_object(
+    draft: Draft, path: list[str], spec: pb.FunctionSpec, trace: str, arguments: Any, outputs: Any
+) -> None:
+    """Put a tf.function with one trace into the object graph."""
+    record = draft.objects.traces[trace]
+    record.canonicalized_input_signature.CopyFrom(structured(arguments))
     record.output_signature.CopyFrom(structured(outputs))
-    node = pb.SavedObject(
-        function=pb.SavedFunction(concrete_functions=[name], function_spec=message)
-    )
-    add_object(draft.objects, make_parents(draft.objects, parents), attribute, node)
+    node = pb.SavedObject(function=pb.SavedFunction(concrete_functions=[trace], function_spec=spec))
+    add_object(draft.objects, make_parents(draft.objects, path[:-1]), path[-1], node)
 
 
 def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
@@ -78,23 +117,6 @@ def _with_input_signature(spec: SpecLike | None, body: Graph) -> pb.FunctionSpec
         return message
     specs = [_spec_of_value(value, None) for value in body.arguments]
     return as_spec(function_spec(described.python_signature, specs, described.jit_compile))
-
-
-def _trace_arguments(spec: pb.FunctionSpec) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Return the arguments of the one trace that a function with an input signature has."""
-    described = function_with(spec)
-    signature: Signature = described.python_signature
-    specs = list(described.input_signature or ())
-    arguments, keywords = [], {}
-    for name, parameter in signature.parameters.items():
-        if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-            continue
-        value = specs.pop(0) if specs else spec_of(parameter.default)
-        if parameter.kind is Parameter.KEYWORD_ONLY:
-            keywords[name] = value
-        else:
-            arguments.append(value)
-    return (*arguments, *specs), keywords
 
 
 def _take_arguments(

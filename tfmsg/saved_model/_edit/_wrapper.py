@@ -8,7 +8,7 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from tfmsg.errors import DataLossError, UnimplementedError
-from tfmsg.graph import INPUT_SHAPES, Value, graph_on
+from tfmsg.graph import INPUT_SHAPES, Value, graph_on, string_attr
 from tfmsg.ops import UniqueNames, to_arg_name
 from tfmsg.saved_model._describe import named_arguments
 from tfmsg.saved_model._edit._draft import Draft
@@ -45,7 +45,7 @@ def wrap_trace(draft: Draft, key: str, function: Function, trace: Trace) -> Wrap
     callee, record = draft.function(trace.name), copy_of(trace_record(trace))
     if callee is None:
         raise DataLossError(f"the library lacks the trace {trace.name!r}; run `tfmsg check`")
-    keys, outputs = list(_input_keys(function, trace)), _outputs(trace.outputs)
+    keys, outputs = _input_keys(function, trace, callee), _outputs(trace.outputs)
     owners = [name for name, spec in outputs.items() for _ in tensor_paths(spec)]
     arguments, results = callee.signature.input_arg, callee.signature.output_arg
     if len(keys) + len(record.bound_inputs) != len(arguments) or len(owners) != len(results):
@@ -76,9 +76,10 @@ def wrap_trace(draft: Draft, key: str, function: Function, trace: Trace) -> Wrap
     return Wrapper(wrapper, record, bare)
 
 
-def _input_keys(function: Function, trace: Trace) -> Iterator[str]:
-    """Yield a key for each of the trace's tensors: its spec's name, or else its parameter's."""
+def _input_keys(function: Function, trace: Trace, callee: pb.FunctionDef) -> list[str]:
+    """Return a key for each of the trace's tensors: its spec's name, or else its parameter's."""
     taken: set[str] = set()
+    keys: list[str] = []
     arguments = list(named_arguments(function, trace).items())
     positional, keywords = arguments[: len(trace.args)], arguments[len(trace.args) :]
     for parameter, value in positional + sorted(keywords, key=lambda item: item[0]):
@@ -90,7 +91,17 @@ def _input_keys(function: Function, trace: Trace) -> Iterator[str]:
                 )
             stem = (leaf.name if isinstance(leaf, TensorSpec) else None) or parameter
             stem = re.sub(r"\[(\d+)\]$", r"_\1", stem)  # One of *args.
-            yield from (free_input_key(stem, taken) for _ in tensor_paths(leaf))
+            # TensorFlow names a spec after its parameter in lower case, but not the input.
+            if stem == parameter.lower() and _given_name(callee, len(keys)) == parameter:
+                stem = parameter
+            keys += [free_input_key(stem, taken) for _ in tensor_paths(leaf)]
+    return keys
+
+
+def _given_name(function: pb.FunctionDef, position: int) -> str:
+    if position not in function.arg_attr:
+        return ""
+    return string_attr(function.arg_attr[position].attr, "_user_specified_name")
 
 
 def _outputs(structure: Any) -> dict[str, Any]:

@@ -23,7 +23,9 @@ from tfmsg.transforms._freeze._stored import Stored, read_array
 from tfmsg.wire import encode_tag, encode_varint, parse, serialize
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import ArrayLike, NDArray
+
+    from tfmsg.graph import Value
 
 _LARGEST_NAMED = 3
 _CHUNK_BYTES = 2**24  # So that progress shows within a large variable too.
@@ -40,6 +42,8 @@ class _Constant(NamedTuple):
 
 class FrozenGraph:
     """What `freeze` made. The variables' values stay in the checkpoint until they are needed.
+
+    A function that is being traced can call it, as in `frozen(x=value)`, and gets a dict of Values.
 
     Attributes:
         inputs: The tensor to feed for each key of the signature, or each name that was given.
@@ -91,6 +95,23 @@ class FrozenGraph:
         if "graph" in vars(self):
             return unwrap(pb.GraphDef, self.graph).ByteSize()
         return len(self._rest) + sum(len(c.head) + c.size for c in self._constants)
+
+    def __call__(
+        self, /, *args: Value | ArrayLike, **inputs: Value | ArrayLike
+    ) -> dict[str, Value]:
+        """Call the graph from a function that is being traced, and return its outputs by key.
+
+        Args:
+            *args: The first inputs, in the order of the graph's `inputs`.
+            **inputs: The others by key, and any `unlisted_inputs` by the names of their nodes.
+        """
+        from tfmsg.tracing import call_graph
+
+        def read() -> pb.GraphDef:
+            return parse(pb.GraphDef, self.SerializeToString())
+
+        unlisted = {name.removesuffix(":0"): name for name in self.unlisted_inputs}
+        return call_graph(self, read, (self.inputs | unlisted, self.outputs), args, inputs)
 
     def to_message(self) -> GraphDef:
         """Return the graph as a new message."""

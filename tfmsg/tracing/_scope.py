@@ -1,0 +1,279 @@
+"""The functions that a trace is building, and the values that they capture from around them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tfmsg import raw_ops
+from tfmsg._wording import within
+from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError
+from tfmsg.graph import (
+    INPUT_SHAPES,
+    PRODUCER,
+    Builder,
+    Graph,
+    Node,
+    Value,
+    bodies,
+    building,
+    checked_message,
+    current_builder,
+    edit_library,
+    graph_on,
+    message_of,
+    record_shapes,
+    reorder,
+)
+from tfmsg.ops import OpRegistry, free_name, to_arg_name
+from tfmsg.schema import DataType, pb
+from tfmsg.specs import TensorValue, leaves, structure_text
+from tfmsg.tensors import ShapeLike, TensorShape
+from tfmsg.tracing._structures import CompositeValue, Path, map_leaves, specs_of
+from tfmsg.wire import copy_of
+
+_MOST_ELEMENTS_COPIED = 64  # A larger constant is passed into a branch or a loop, not repeated.
+
+
+class Workspace:
+    """A graph of its own in which one trace builds its functions, so a failure changes no model.
+
+    Args:
+        host: The graph that the functions are meant for. It is only read.
+        ops: The ops that they may use.
+
+    Attributes:
+        graph: Holds the new functions, and a copy of each function that they call.
+        host: The host, and once a frozen graph was called, a copy with that one's functions too.
+        scopes: The new functions by name. The first is the outermost.
+        graph_functions: The name of the function that was made of each graph that was called.
+    """
+
+    def __init__(self, host: pb.GraphDef, ops: OpRegistry) -> None:
+        self.graph = graph_on(pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER)), ops)
+        self.host = host
+        self.scopes: dict[str, Scope] = {}
+        self.graph_functions: dict[Hashable, str] = {}
+
+    def free_function_name(self, stem: str) -> str:
+        """Return a name like `stem` that no function has, here or in the host."""
+        taken = {function.signature.name for function in self.host.library.function}
+        return free_name(stem, taken | self.scopes.keys(), {})
+
+    def callee(self, name: str) -> Graph:
+        """Return a function of the host, after copying it here with all that it calls."""
+        if name not in self.graph.functions:
+            library = self.host.library
+            needed = {body.name for body in bodies([], library, [name], gradients=False)}
+            needed.difference_update(self.graph.functions)
+            new = [function for function in library.function if function.signature.name in needed]
+            edit_library(self.graph, lambda message: message.library.function.extend(new))
+        return self.graph.functions[name]
+
+    def finish(self) -> pb.FunctionDefLibrary:
+        """Order the side effects, and return the host's library with the new functions."""
+        for scope in self.scopes.values():
+            # From here on a node's position is its place in the program, which effects follow.
+            reorder(scope.graph, list(scope.graph))
+        checked_message(self.graph)
+        for scope in self.scopes.values():
+            scope.tidy()
+        message = message_of(self.graph)
+        outermost = next(iter(self.scopes))
+        used = {body.name for body in bodies([], message.library, [outermost])}
+        library = copy_of(self.host.library)
+        library.function.extend(scope.proto for name, scope in self.scopes.items() if name in used)
+        return library
+
+
+class Scope(Builder):
+    """One function while it is traced: the user's, a branch, or a loop's condition or body.
+
+    Args:
+        workspace: Where the function is built.
+        name: A stem for its name.
+        outer: The function around it, whose values it may use.
+
+    Attributes:
+        name: Its name in the library.
+        proto: Its FunctionDef.
+        siblings: The functions that one node runs on the same inputs, this one among them.
+        passed: For an inner function, the outer value that is passed for each argument.
+        bound: For the outermost one, the argument for each object of the model that it uses.
+    """
+
+    def __init__(self, workspace: Workspace, name: str, outer: Scope | None = None) -> None:
+        self.name = workspace.free_function_name(name)
+        function = pb.FunctionDef(signature=pb.OpDef(name=self.name))
+        function.attr[INPUT_SHAPES].list.SetInParent()
+        super().__init__(workspace.graph.functions.add(function))
+        workspace.scopes[self.name] = self
+        self.workspace, self.outer = workspace, outer
+        self.proto: pb.FunctionDef = message_of(self.graph)
+        self.siblings = [self]
+        self.passed: list[Value] = []
+        self.bound: dict[int, Value] = {}
+        self._captured: dict[Value, Value] = {}
+        self._shapes: dict[Node, list[TensorShape]] = {}
+
+    @property
+    def outermost(self) -> Scope:
+        """The user's own function."""
+        return self if self.outer is None else self.outer.outermost
+
+    def inner_pair(self, first: str, second: str) -> tuple[Scope, Scope]:
+        """Return two new functions inside this one, which always have the same arguments."""
+        pair = Scope(self.workspace, first, self), Scope(self.workspace, second, self)
+        for scope in pair:
+            scope.siblings = list(pair)
+        return pair
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a Python function here. Return its result, with a Value of ours for each leaf."""
+        with building(self):
+            return self.tensors(function(*args, **kwargs))
+
+    # Nodes.
+
+    def accepts(self, graph: Graph) -> bool:
+        return graph.functions is self.graph.functions
+
+    def add(
+        self, op: str, inputs: Sequence[Any], attrs: Mapping[str, Any], name: str | None = None
+    ) -> Node:
+        """Add a node, and infer its shapes at once, so that a mistake raises where it is made."""
+        node = None
+        try:
+            node = super().add(op, [self._own_input(each) for each in inputs], attrs, name)
+            self._shapes[node] = [value.shape for value in node.outputs]
+        except Error as error:
+            if node is not None:
+                self.graph.remove(node)
+            raise within(f"{op}({', '.join(map(_input_text, inputs))})", error) from None
+        return node
+
+    def _own_input(self, given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            return [self.capture(item) if isinstance(item, Value) else item for item in given]
+        return self.capture(given) if isinstance(given, Value) else given
+
+    def tensor(self, given: Any, dtype: DataType | None = None) -> Value:
+        """Return a Value of this function for any Value, or for data, which takes `dtype`."""
+        if isinstance(given, Value):
+            return self.capture(given)
+        if isinstance(given, TensorValue):
+            return self.constant(given.numpy(), dtype or given.dtype)
+        if isinstance(given, list | tuple) and _holds_values(given):
+            with building(self):
+                packed: Value = raw_ops.Pack(given)
+            return packed
+        return self.constant(given, dtype)
+
+    def tensors(self, structure: Any) -> Any:
+        """Return a structure with Values of this function as leaves. None stays None."""
+
+        def convert(path: Path, leaf: Any) -> Any:
+            if leaf is None or isinstance(leaf, Node):  # An op without outputs gives its Node.
+                return None
+            if isinstance(leaf, CompositeValue):
+                return CompositeValue(leaf.spec, tuple(map(self.capture, leaf.components)))
+            try:
+                return self.tensor(leaf)
+            except Error as error:
+                raise within(f"the value at {list(path)}" if path else "the value", error) from None
+
+        return map_leaves(convert, structure)
+
+    # Arguments and results.
+
+    def capture(self, value: Value) -> Value:
+        """Return the Value that stands here for one of this function or of a function around it."""
+        if value.producer.graph is self.graph:
+            return value
+        if self.outer is None:
+            raise InvalidArgumentError(
+                f"{value.name!r} belongs to another graph, or to a branch or a loop that has "
+                "ended. A value leaves a branch or a loop only as its result"
+            )
+        if value not in self._captured:
+            if _is_small_constant(value):
+                self._captured[value] = self.constant(value.constant, value.dtype)
+            else:
+                outer_value = self.outer.capture(value)
+                position = self.pass_in(outer_value, outer_value.shape)
+                for scope in self.siblings:
+                    scope._captured[value] = scope.graph.arguments[position]
+        return self._captured[value]
+
+    def pass_in(self, outer_value: Value, shape: ShapeLike) -> int:
+        """Give this function and its siblings an argument for a value, and return its position."""
+        assert self.outer is not None
+        assert outer_value.dtype is not None
+        declared = pb.OpDef.ArgDef(type=outer_value.dtype)
+        if outer_value.op == "_Arg":
+            position = self.outer.graph.arguments.index(outer_value)
+            declared = self.outer.proto.signature.input_arg[position]
+        for scope in self.siblings:
+            scope.add_argument(outer_value.producer.name, declared, shape)
+            scope.passed.append(outer_value)
+        return len(self.passed) - 1
+
+    def add_argument(self, stem: str, like: pb.OpDef.ArgDef, shape: ShapeLike) -> Value:
+        """Add an argument with the type of `like`, and with what that says of a variable."""
+        # On a handle, a recorded shape would be taken for that of its variable.
+        shape = None if like.type == DataType.DT_RESOURCE else shape
+        value = self.graph.add_argument(self._free_arg_name(stem), like.type, shape)
+        self.proto.signature.input_arg[-1].handle_data.extend(like.handle_data)
+        return value
+
+    def add_results(self, values: Iterable[Value]) -> None:
+        """Return these values, each through a node of its own, as TensorFlow's functions do."""
+        for value in values:
+            self.add_result(self.apply("Identity", value))
+
+    def add_result(self, value: Value) -> None:
+        """Return this very value."""
+        self.graph.add_result(self._free_arg_name("output"), value)
+
+    def _free_arg_name(self, stem: str) -> str:
+        signature = self.proto.signature
+        taken = {arg.name for arg in (*signature.input_arg, *signature.output_arg)}
+        name = free_name(to_arg_name(stem), taken, {})
+        while name in self.graph:
+            name = free_name(f"{name}_arg", taken, {})
+        return name
+
+    def tidy(self) -> None:
+        """Drop the unused nodes and record the others' shapes, which TensorFlow needs of calls."""
+        self.graph.cleanup()
+        for node, shapes in self._shapes.items():
+            if shapes and node in self.graph:
+                record_shapes(node, shapes)
+
+
+def current_scope(what: str) -> Scope:
+    """Return the function that is being traced. `what` names the caller in the error."""
+    scope = current_builder()
+    if not isinstance(scope, Scope):
+        raise FailedPreconditionError(
+            f"{what} works only in a function that tfmsg.trace or edit.add_function is tracing. "
+            "tfmsg builds graphs, and does not run them"
+        )
+    return scope
+
+
+def _holds_values(structure: Any) -> bool:
+    return any(isinstance(leaf, Value) for _, leaf in leaves(structure))
+
+
+def _is_small_constant(value: Value) -> bool:
+    return value.op == "Const" and (value.shape.num_elements() or 0) <= _MOST_ELEMENTS_COPIED
+
+
+def _input_text(given: Any) -> str:
+    if _holds_values(given):
+        return structure_text(specs_of(given))
+    if hasattr(given, "shape") and hasattr(given, "dtype"):
+        return f"{given.dtype}{list(given.shape)}"
+    text = repr(given)
+    return text if len(text) <= 40 else f"{text[:37]}..."
