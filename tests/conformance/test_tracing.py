@@ -301,7 +301,9 @@ def test_signature_keys_are_tensorflows(tmp_path):
             edit.add_signature(path, function=path)
     theirs, ours = (model.functions[path].traces[0] for path in "fg")
     assert repr((ours.args, ours.outputs)) == repr((theirs.args, theirs.outputs))
-    assert {"Image", "Other"} < model.signatures["g"].inputs.keys() & model.signatures[support.KEY].inputs
+    assert {"Image", "Other"} < model.signatures["g"].inputs.keys() & model.signatures[
+        support.KEY
+    ].inputs
     assert model.signatures["g"].inputs.keys() == model.signatures["f"].inputs.keys()
 
 

@@ -120,7 +120,10 @@ MISTAKES = [
     (lambda edit, x: edit.signatures["nope"](x), "no signature 'nope'"),
     (lambda edit, x: tfmsg.cond(x > 0, lambda: x, lambda: x), "must be one bool"),
     (lambda edit, x: tfmsg.cond(x[0, 0] > 0, lambda: x, lambda: 1), "same structure and types"),
-    (lambda edit, x: tfmsg.while_loop(lambda v: v[0, 0] > 0, lambda v: v[:, 1:], [x]), "invariants"),
+    (
+        lambda edit, x: tfmsg.while_loop(lambda v: v[0, 0] > 0, lambda v: v[:, 1:], [x]),
+        "invariants",
+    ),
     (lambda edit, x: tfmsg.map_fn(lambda row: row, x[0, 0]), "equally many rows"),
     (lambda edit, x: tfmsg.trace(lambda: edit.functions["predict"]([[1, 2, 3]])), "its own edit"),
     (leaks, "leaves a branch or a loop only as its result"),

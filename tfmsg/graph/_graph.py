@@ -396,7 +396,7 @@ class Graph:
 
     def _own_sources(self, nodes: object) -> list[Node]:
         """Return the nodes that a node is to wait for: one or several, or the makers of values."""
-        is_one = isinstance(nodes, str) or not isinstance(nodes, Iterable)
+        is_one = isinstance(nodes, str | Value) or not isinstance(nodes, Iterable)
         given: Any = [nodes] if is_one else nodes
         found = [node._producer if isinstance(node, Value) else node for node in given]
         for node in found:

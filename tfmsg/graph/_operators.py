@@ -135,15 +135,40 @@ class Operators:
         )
 
     def __eq__(self, other: object) -> bool:
-        # In a traced function, `x == 0` would quietly be the constant False.
-        if current_builder() is not None and _is_data(other):
-            raise WrongTypeError(
-                f"== and != tell whether two Values are one object. To compare {self!r} with "
-                f"{brief(other)}, use raw_ops.Equal or raw_ops.NotEqual"
-            )
-        return self is other
+        return _compare(self, other, answer=self is other)
+
+    def __ne__(self, other: object) -> bool:
+        return _compare(self, other, answer=self is not other)
 
     __hash__ = object.__hash__
+
+
+_NOT_ELEMENTWISE = (
+    "== and != tell whether two Values are one object. Compare tensors with raw_ops.Equal or "
+    "raw_ops.NotEqual"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Identity:
+    """Whether two Values are one object. It serves as a bool, and refuses to become a tensor."""
+
+    answer: bool
+
+    def __bool__(self) -> bool:
+        return self.answer
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise WrongTypeError(_NOT_ELEMENTWISE)
+
+
+def _compare(value: Operators, other: object, *, answer: bool) -> bool:
+    """Return the answer of `==` or `!=`, in a form that cannot be taken for a tensor's elements."""
+    if current_builder() is None:
+        return answer
+    if _is_data(other):
+        raise WrongTypeError(f"{value!r} is compared with {brief(other)}, but {_NOT_ELEMENTWISE}")
+    return cast("bool", _Identity(answer)) if isinstance(other, Operators) else answer
 
 
 def _is_data(other: object) -> bool:

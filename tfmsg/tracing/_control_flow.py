@@ -25,7 +25,7 @@ from tfmsg.tracing._structures import (
 _LOWERED = "_lower_using_switch_merge"  # Lets TensorFlow prune and schedule inside the functions.
 
 
-def cond(pred: Value, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+def cond(pred: Value | bool, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
     """Add a branch to the function that is being traced, as `tf.cond` does, and return its results.
 
     Both callables are traced once, and may use outer values. When the graph runs, only the chosen
@@ -220,11 +220,6 @@ def _require_callables(**given: object) -> None:
 
 def _predicate(scope: Scope, given: Any, role: str) -> Value:
     """Return a condition as a scalar bool."""
-    if isinstance(given, bool):
-        raise WrongTypeError(
-            f"{role} is Python's {given}, not a Value. `==` tells whether two Values are one "
-            "object: compare tensors with raw_ops.Equal, and use `if` on Python's own values"
-        )
     value = scope.tensor(given)
     is_single = all(size in (None, 1) for size in value.shape.dims or ())
     if value.dtype != DataType.DT_BOOL or not is_single:
