@@ -49,7 +49,7 @@ def runs(data):
     call("TF_GraphImportGraphDef", graph, buffer, call("TF_NewImportGraphDefOptions"), status)
     if not succeeded():
         return False
-    target = ctypes.byref(call("TF_GraphOperationByName", graph, b"target"))
+    target = ctypes.byref(call("TF_GraphOperationByName", graph, b"run"))
     session = new_session(graph)
     call("TF_SessionRun", session, None, None, None, 0, None, None, 0, target, 1, None, status)
     return succeeded()
@@ -134,7 +134,7 @@ def merged(kernels: list[Kernel]) -> list[Kernel]:
     return sorted(kernels, key=json.dumps)
 
 
-def small_graph(op: pb.OpDef, layout: str) -> str:
+def small_graph(op: pb.OpDef, layout: str) -> bytes:
     """A graph that runs the op once. Its images are cubes, and so fit any layout."""
     rank = 5 if "D" in layout or "3D" in op.name else 4
     filter_shape = [1] * (rank - 2) + [4, 1 if op.name.startswith("Depthwise") else 4]
@@ -154,12 +154,14 @@ def small_graph(op: pb.OpDef, layout: str) -> str:
     choices |= {"block_size": 2, "data_format": layout, "is_training": "Grad" in op.name}
     attrs = {attr.name: choices[attr.name] for attr in op.attr if attr.name in choices}
     graph = tfmsg.Graph()
-    graph.add(op.name, *map(graph.constant, inputs), name="target", attrs=attrs)
+    node = graph.add(op.name, *map(graph.constant, inputs), attrs=attrs)
+    graph.add("Identity", node.outputs[0], name="run")
     message = graph.to_message().proto
     message.ClearField("versions")
-    for name in set(message.node[-1].attr) - {attr.name for attr in op.attr}:
-        del message.node[-1].attr[name]
-    return serialize(message).hex()
+    written = message.node[-2].attr
+    for name in set(written) - {attr.name for attr in op.attr}:  # The release does not know these.
+        del written[name]
+    return serialize(message)
 
 
 def layouts_of(op: pb.OpDef) -> list[str]:
@@ -175,7 +177,7 @@ def extract_kernels(library: Path, ops: Iterable[pb.OpDef], python: str) -> dict
     """For each op that has a CPU kernel: its "kernels", and any "refused_layouts"."""
     by_name: Mapping[str, pb.OpDef] = {op.name: op for op in ops}
     cases = [(name, layout) for name, op in by_name.items() for layout in layouts_of(op)]
-    graphs = [small_graph(by_name[name], layout) for name, layout in cases]
+    graphs = [small_graph(by_name[name], layout).hex() for name, layout in cases]
     done = subprocess.run(
         [python, "-c", PROBE, str(library.resolve())],
         input=json.dumps({"config": NO_OPTIMIZER, "graphs": graphs}),

@@ -4,7 +4,8 @@
 
 Each release is installed under --envs with the Python given for it. It is asked to load the graphs
 of tests/analyses/check_cases.py, nodes of every op that has changed since 1.15, and the corpus
-(TFMSG_CORPUS) with and without its default attrs. The exit status is 1 if any verdict differs.
+(TFMSG_CORPUS) with and without its default attrs. It also runs elementwise ops in each of their
+types, and layers in each of their layouts. The exit status is 1 if any verdict differs.
 """
 
 import argparse
@@ -18,15 +19,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import tfmsg
 from tests.analyses.check_cases import CASES, graph
 from tfmsg import check
 from tfmsg.models import parts_of
-from tfmsg.ops import OpRegistry
+from tfmsg.ops import BINARY_MATH_OPS, UNARY_MATH_OPS, OpRegistry, find_release
 from tfmsg.ops._attr_types import FIELDS
 from tfmsg.ops._defaults import add_defaults
-from tfmsg.ops._releases import history
+from tfmsg.ops._releases import history, ops_of
 from tfmsg.schema import pb
+from tools.extract_kernels import layouts_of, small_graph
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "release_verdicts.jsonl.gz"
 RECORDED_NODES = 300
@@ -91,6 +95,41 @@ def lone_nodes(seed):
     return {name: graph_def for name, graph_def in found.items() if graph_def}
 
 
+def runnable_nodes(release):
+    """Graphs whose node "run" is sound, apart from its kernel or its layout."""
+    graphs = {}
+    for op in ops_of(find_release(release)):
+        for layout in layouts_of(op):
+            graphs[f"{op.name}, {layout}"] = pb.GraphDef.FromString(small_graph(op, layout))
+        if op.name in UNARY_MATH_OPS | BINARY_MATH_OPS:
+            (allowed,) = [attr.allowed_values.list.type for attr in op.attr if attr.name == "T"]
+            for dtype in map(tfmsg.DataType, allowed):
+                if dtype.is_quantized or dtype.is_string or dtype == tfmsg.DT_BFLOAT16:
+                    continue
+                ones = pb.NodeDef(name="x", op="Const")
+                ones.attr["dtype"].type = dtype
+                array = np.ones(2, dtype.numpy_dtype)
+                ones.attr["value"].tensor.CopyFrom(tfmsg.from_numpy(array).proto)
+                node = pb.NodeDef(name="run", op=op.name, input=["x"] * len(op.input_arg))
+                node.attr["T"].type = dtype
+                graphs[f"{op.name}, {dtype.name}"] = pb.GraphDef(node=[ones, node])
+    return graphs
+
+
+def kernel_differences(release, python):
+    """Print each node of which the release and `check(device="cpu")` differ, and count them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = write_graphs(runnable_nodes(release), scratch)
+        answers, differences = ask(python, [*paths.values()]), 0
+        for (name, path), answer in zip(paths.items(), answers, strict=True):
+            report = check(tfmsg.load(path, kind="GraphDef"), release, device="cpu")
+            if report.ok != (answer == "OK"):
+                differences += 1
+                print(f"{release}, {name}: {answer}; check: {[*map(str, report.errors)]}")
+    print(f"{release} runs {answers.count('OK')} of {len(answers)}")
+    return differences
+
+
 def write_graphs(graphs, folder):
     paths = {name: Path(tempfile.mkdtemp(dir=folder), "graph.pb") for name in graphs}
     for name, path in paths.items():
@@ -125,7 +164,9 @@ def install(release, python, envs):
     if not folder.exists():
         subprocess.run([python, "-m", "venv", folder], check=True)
     is_old = [*map(int, release.split("."))] < [2, 9]  # Those set no upper bound on protobuf.
-    wanted = [f"tensorflow-cpu=={release}.*", *["protobuf<3.21"] * is_old]
+    wanted = [f"tensorflow-cpu=={release}.*"]
+    if is_old:
+        wanted.append("protobuf<3.21")
     pip = [folder / "bin" / "python", "-m", "pip", "install", "-q"]
     subprocess.run([*pip, "pip==24.0"], check=True)  # Python 3.7's own cannot resolve old versions.
     subprocess.run([*pip, *wanted], check=True)
@@ -146,6 +187,7 @@ def parse_releases(description):
 
 def main():
     pythons = parse_releases(__doc__)
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
     with tempfile.TemporaryDirectory() as scratch:
         nodes = write_graphs(lone_nodes(seed=0), scratch)
         # Made-up attrs fail some ops' shape functions, of which check says nothing.
@@ -167,6 +209,7 @@ def main():
                     differences += 1
                     print(f"{release}, {name}: {answer}; check: {[*map(str, report.errors)]}")
             print(f"{release} loads {answers.count('OK')} of {len(answers)}")
+            differences += kernel_differences(release, python)
         recorded = [*cases, *random.Random(0).sample(sorted(nodes), RECORDED_NODES)]
         rows = [{"name": n, "graph": paths[n].read_bytes().hex(), **loads[n]} for n in recorded]
         rows += [{"name": name, **loads[name]} for name in corpus]

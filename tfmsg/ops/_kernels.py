@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from tfmsg.ops._dtypes import type_name
 from tfmsg.ops._families import PYTHON_OPS
-from tfmsg.ops._releases import Release, has_op, releases
+from tfmsg.ops._releases import Release, has_op, history, releases
 from tfmsg.schema import pb
 
 _FILE = Path(__file__).with_name("releases") / "kernels.json"
@@ -51,7 +51,7 @@ def cpu_fault(op: str, attrs: Attrs, release: Release) -> CpuFault | None:
     support = cpu_support(op, release)
     if support is None:
         return CpuFault() if op not in _NEED_NO_KERNEL and has_op(release, op) else None
-    misfits = [_misfits(kernel, attrs) for kernel in support["kernels"]]
+    misfits = [_misfits(kernel, attrs, op, release) for kernel in support["kernels"]]
     if all(misfits):
         return min(misfits, key=len)[0]
     if "refused_layouts" in support and "data_format" in attrs:
@@ -61,15 +61,27 @@ def cpu_fault(op: str, attrs: Attrs, release: Release) -> CpuFault | None:
     return None
 
 
-def _misfits(kernel: Mapping[str, Sequence[int]], attrs: Attrs) -> list[CpuFault]:
+def _misfits(
+    kernel: Mapping[str, Sequence[int]], attrs: Attrs, op: str, release: Release
+) -> list[CpuFault]:
     """Return each type among the attrs that the kernel does not take."""
     found = []
     for name, allowed in kernel.items():
         if name in attrs:
             value = attrs[name]
-            dtypes = [value.type] if value.HasField("type") else value.list.type
-            found += [CpuFault(name, type_name(dtype)) for dtype in dtypes if dtype not in allowed]
+            dtypes: Sequence[int] = [value.type] if value.HasField("type") else value.list.type
+        else:
+            dtypes = _default_types(op, name, release)
+        found += [CpuFault(name, type_name(dtype)) for dtype in dtypes if dtype not in allowed]
     return found
+
+
+@functools.cache
+def _default_types(op: str, attr: str, release: Release) -> tuple[int, ...]:
+    """Return the type that an attr has if a node leaves it out. It may have none."""
+    definition = history(op)[release.position] or pb.OpDef()
+    defaults = [each.default_value for each in definition.attr if each.name == attr]
+    return tuple(value.type for value in defaults if value.HasField("type"))
 
 
 def cpu_support(op: str, release: Release) -> Mapping[str, Any] | None:

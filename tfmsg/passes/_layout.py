@@ -20,6 +20,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,7 @@ _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHA
 _ELEMENTWISE_OPS = (UNARY_OPS | BROADCASTING_OPS) - {"UniformQuantizedAdd"} | {
     *("AddN", "ClipByValue", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"),
     *("Identity", "StopGradient"),
+    *("EluGrad", "LeakyReluGrad", "ReluGrad", "Relu6Grad", "SigmoidGrad", "TanhGrad"),
 }
 _OPS_WITH_AXES = {"ConcatV2", "ExpandDims", "Shape", "Split", "SplitV", "Squeeze"}
 _PASSED_OPS = _ELEMENTWISE_OPS | _OPS_WITH_AXES | PAD_OPS | REDUCTION_OPS
@@ -226,9 +228,14 @@ class _Rules:
         if value not in self._transposed:  # A value may have many users, so look only once.
             found = (user.outputs[0] for user in value.consumers if user.op == "Transpose")
             usable = (each for each in found if _is_last_of(each, value, rank))
-            self._transposed[value] = next(usable, None)
+            self._transposed[value] = next(filterfalse(_may_be_fed, usable), None)
         known = self._transposed[value]
         return known if known is not None and _is_last_of(known, value, rank) else None
+
+
+def _may_be_fed(value: Value) -> bool:
+    """While rules run, a PlaceholderWithDefault follows each tensor that a signature feeds."""
+    return any(user.op == "PlaceholderWithDefault" for user in value.consumers)
 
 
 def _is_last_of(candidate: Value, value: Value, rank: int) -> bool:

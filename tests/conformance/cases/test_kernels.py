@@ -116,6 +116,15 @@ def test_an_alarm_means_that_a_loader_fails(name):
     assert tfmsg.check("model", device="cpu").ok == (name in RUNS)
 
 
+def test_the_default_of_a_type_counts():
+    graph = b"""
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_COMPLEX128 } } }
+        node { name: "y" op: "Angle" input: "x" attr { key: "T" value { type: DT_COMPLEX128 } } }"""
+    with pytest.raises(tf.errors.InvalidArgumentError, match="No OpKernel"):
+        run(tfmsg.load(graph).message, "y:0", {"x:0": 1j})
+    assert kinds(graph) == [("warning", "kernel")]
+
+
 def test_an_op_that_tensorflow_rewrites_away_is_no_alarm():
     with tf.Graph().as_default() as graph:
         x = v1.placeholder(tf.float32, [2, 3], "x")
