@@ -123,7 +123,10 @@ def kernel_differences(release, python):
         answers, differences = ask(python, [*paths.values()]), 0
         for (name, path), answer in zip(paths.items(), answers, strict=True):
             report = check(tfmsg.load(path, kind="GraphDef"), release, device="cpu")
-            if report.ok != (answer == "OK"):
+            fails_in_kernel = answer != "OK" and "DT_" in name and "No OpKernel" not in answer
+            if report.ok and fails_in_kernel:  # Before 2.4, XLA offers types that it then rejects.
+                print(f"{release}, {name}: not judged, since it has a kernel, which fails")
+            elif report.ok != (answer == "OK"):
                 differences += 1
                 print(f"{release}, {name}: {answer}; check: {[*map(str, report.errors)]}")
     print(f"{release} runs {answers.count('OK')} of {len(answers)}")

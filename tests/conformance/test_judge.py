@@ -275,9 +275,14 @@ REFUSALS = {
 
 # No release loads these, whatever they are converted for.
 REFUSALS |= {
-    (job, name): REFUSALS["retarget", name]
+    (job, name): cause
     for job in ("to_cpu", "to_float32")
-    for name in ("gd-op-is-function", "gd-opencv-ssd", "gd-splitter-function", "tf-batch-function")
+    for name, cause in {
+        "gd-op-is-function": "'_tf.foo'",
+        "gd-opencv-ssd": "no node is named 'Preprocessor/mul/x'",
+        "gd-splitter-function": "'dtype' of 'Const'",
+        "tf-batch-function": "batch_timeout_micros",
+    }.items()
 }
 REFUSALS |= {("freeze_simplified", *k[1:]): v for k, v in REFUSALS.items() if k[0] == "freeze"}
 

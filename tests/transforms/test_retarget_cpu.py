@@ -8,9 +8,9 @@ import tfmsg
 POOL = {"ksize": [1, 1, 2, 2], "strides": [1, 1, 2, 2], "padding": "VALID"}
 
 
-def pooled(layout, dtype="float32"):
+def pooled(layout):
     graph = tfmsg.Graph()
-    x = graph.add("Placeholder", dtype=dtype, name="x")
+    x = graph.add("Placeholder", dtype="float32", name="x")
     graph.add("MaxPool", x, data_format=layout, name="y", **POOL)
     return graph
 
@@ -30,7 +30,7 @@ def test_a_layout_is_left_alone_unless_a_cpu_is_asked_for():
 
 def test_a_vectorized_layout_is_refused():
     with pytest.raises(tfmsg.UnimplementedError, match=r"NCHW_VECT_C.*node 'y'"):
-        tfmsg.retarget(pooled("NCHW_VECT_C", "qint8"), device="cpu")
+        tfmsg.retarget(pooled("NCHW_VECT_C"), device="cpu")
 
 
 def test_a_missing_kernel_for_a_16_bit_type_points_to_float32():

@@ -11,7 +11,16 @@ from tfmsg.analyses._check._report import Finding, Findings, Place
 from tfmsg.analyses._check._usage import OpUsage, TypedBody, Use
 from tfmsg.graph import nodes_by_name, take_upstream
 from tfmsg.models import Model, parts_of
-from tfmsg.ops import CpuFault, Release, cpu_fault, has_op, producer, releases
+from tfmsg.ops import (
+    BATCH_NORM_OPS,
+    VARIABLE_OPS,
+    CpuFault,
+    Release,
+    cpu_fault,
+    has_op,
+    producer,
+    releases,
+)
 from tfmsg.schema import pb
 
 _MUST_COMPILE = "_XlaMustCompile"
@@ -24,6 +33,8 @@ def check_kernels(
 ) -> None:
     """Report each op, type and layout that the target cannot run on a CPU."""
     faults = {use: fault for use in usage.uses if (fault := cpu_fault(use.op, use.attrs, target))}
+    if faults and not any(use.op in VARIABLE_OPS for use in usage.uses):
+        faults = {use: fault for use, fault in faults.items() if not _is_spelled_out(use, fault)}
     if not faults:
         return
     reported = out.places_of(*_TYPE_KINDS)
@@ -39,6 +50,12 @@ def check_kernels(
                 places[use].append(place)
     for use, where in places.items():
         out.add(_describe(use, faults[use], target, cpu_only), where)
+
+
+def _is_spelled_out(use: Use, fault: CpuFault) -> bool:
+    """In a frozen graph, TensorFlow turns a batch norm for inference into Mul and Add."""
+    is_inference = "is_training" in use.attrs and not use.attrs["is_training"].b
+    return fault.is_layout and use.op in BATCH_NORM_OPS and is_inference
 
 
 def _describe(use: Use, fault: CpuFault, target: Release, cpu_only: bool) -> Finding:
