@@ -155,4 +155,5 @@ def test_the_stored_release_is_what_the_tool_extracts():
         facts=found.facts | {"wheel": records[release].facts["wheel"]}
     )
     files = {path.name: path.read_bytes() for path in extract_releases.FOLDER.iterdir()}
+    del files["xla.json"]  # Another tool writes it.
     assert extract_releases.encode(records) == files

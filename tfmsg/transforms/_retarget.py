@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 
 from tfmsg._wording import a, count, listing
 from tfmsg.analyses import Finding, check
-from tfmsg.errors import UnimplementedError, WrongTypeError
+from tfmsg.errors import MissingFileError, UnimplementedError, WrongTypeError
 from tfmsg.graph import Graph, node_references
 from tfmsg.models import Model, ModelDraft, Source, parts_of, transforming
 from tfmsg.ops import Release, find_release, history, is_for_cpu
@@ -129,9 +130,10 @@ def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
     graph, objects = draft.graph, draft.objects
     changes = downgrade(graph, release)
     if objects:
-        changes["served a variable that the saver missed"] = serve_every_variable(
-            draft, draft.state()
-        )
+        # Without its checkpoint a model can still be converted, though no loader restores it.
+        with contextlib.suppress(MissingFileError):
+            served = serve_every_variable(draft, draft.state())
+            changes["served a variable that the saver missed"] = served
         if release < find_release(FIRST_WITH_CAPTURED_TENSORS):
             forget_gradients(objects, dropped := drop_redundant_gradients(graph))
             changes["dropped a custom gradient that changes nothing"] = len(dropped)
