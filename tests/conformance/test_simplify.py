@@ -13,6 +13,8 @@ from tests.conformance import networks
 from tests.conformance.converters import run_onnx, run_opencv
 from tests.conformance.random_programs import input_shape, random_graph
 from tests.conformance.test_freeze import assert_computes, eager_runs
+from tfmsg import raw_ops
+from tfmsg.ops import OLD_CONTROL_FLOW_OPS
 
 v1 = tf.compat.v1
 SEEDS = range(*map(int, os.environ.get("TFMSG_SEEDS", "40").split(":")))
@@ -69,6 +71,30 @@ def test_random_program(seed):
         assert (found is None) == (wanted is None)
         for ours, theirs in zip(found or (), wanted or (), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3, strict=True)
+
+
+def rebuild(value):
+    """Replace any node by a copy that has an Identity after each output."""
+    node = value.producer
+    if node.op in OLD_CONTROL_FLOW_OPS or node.op.startswith(("Placeholder", "Var", "Identity")):
+        return None
+    if any(each.is_reference for each in (*node.inputs, *node.outputs)):
+        return None
+    copy = node.graph.add(node.op, *node.inputs, attrs=dict(node.attrs))
+    return [raw_ops.Identity(output) for output in copy.outputs] or copy
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_rules_that_replace_every_node_of_a_random_program(seed):
+    original = random_graph(seed)
+    graph = tfmsg.Graph(original)
+    graph.outputs.update({name: graph.value(name) for name in ("y", "z")})
+    assert graph.rewrite(rebuild, once=True) > len(original.node) / 4
+    graph.rewrite(lambda value: value.inputs, op=["Identity", "IdentityN"])
+    x = np.random.default_rng(seed).normal(size=[3, 4])
+    feeds = [{"x:0": x, "flag:0": flag} for flag in (True, False, True)]
+    rewritten = graph.to_message().to_proto(v1.GraphDef)
+    np.testing.assert_equal(list(results(rewritten, feeds)), list(results(original, feeds)))
 
 
 CONVOLUTIONAL = networks.convolutional, networks.mobile, networks.unet, networks.modern

@@ -77,6 +77,12 @@ def test_a_side_effect_before_a_dropped_node_is_still_waited_for():
     assert lines(graph)[3:] == ["y = Tanh(x, ^write)"]
 
 
+def test_a_copy_that_an_op_overwrites_is_not_replaced_by_the_original():
+    graph = read("a = Neg(x)", "b = Neg(a)", "c = Tanh(x)")
+    graph.add("InplaceAdd", graph["b"], [0], [1.0])
+    assert graph.rewrite(cancel_negations) == 0
+
+
 def test_a_check_on_a_dropped_input_still_runs():
     graph = read("c = CheckNumerics(x) T=float message=m", "a = Neg(c)", "y = Mul(x, a)")
     graph.rewrite(lambda value: op.Square(value.inputs[0]), op="Mul")
@@ -100,6 +106,12 @@ def test_a_rule_that_declines_or_fails_leaves_nothing_behind():
         graph.rewrite(fail)
     assert list(graph.to_message().proto.node) == list(before.proto.node)
     assert not graph.functions
+
+
+def test_a_node_that_a_rule_connects_itself_stays():
+    graph = read("y = Tanh(x)")
+    graph.rewrite(lambda value: value.producer.control_inputs.append(op.NoOp()), op="Tanh")
+    assert lines(graph)[1:] == ["NoOp = NoOp()", "y = Tanh(x, ^NoOp)"]
 
 
 def test_functions_are_rewritten_and_so_are_those_that_a_rule_adds():

@@ -196,7 +196,9 @@ class Guards:
 
 
 def _functions_run(node: Node) -> Iterable[Graph]:
-    if not node.graph.functions:
+    if not node._graph._library._functions:
+        return ()
+    if node._op not in node._graph._library._functions and node._layout.is_pure:
         return ()
     return [f for passing in passings_of(node) for f in callees(node, passing.functions)]
 

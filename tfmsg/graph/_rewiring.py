@@ -82,7 +82,7 @@ class Rewiring:
         named: Iterable[Node] = (),
         pinned: Iterable[Node] = (),
         feedable: Container[Node] = (),
-        overwritten: Iterable[Node] = (),
+        overwritten: Collection[Node] = (),
         exact: bool = False,
         keep_names: bool = False,
     ) -> None:
@@ -245,9 +245,8 @@ class Rewiring:
             if not was_ordered:
                 noted[node] = None
         unchecked.swap_definitions(node, new)
-        if new._op not in IDENTITY_OPS or len(outputs) != port_count:
-            ports = {at if v.port is None else v.port: v for at, v in enumerate(outputs)}
-            unchecked.renumber(node, {at: v for at, v in ports.items() if at < port_count})
+        ports = {at if v.port is None else v.port: v for at, v in enumerate(outputs)}
+        unchecked.renumber(node, {at: v for at, v in ports.items() if at < port_count})
         unchecked.set_inputs(node, new._inputs, [*node._controls, *new._controls])
         note_call(node)
         self.discard([new])

@@ -17,6 +17,7 @@ from tfmsg.graph._rewiring import Rewiring
 from tfmsg.graph._types import check_uses
 from tfmsg.graph._value import Value
 from tfmsg.ops import (
+    VIEW_OPS,
     describe_node,
 )
 
@@ -110,7 +111,7 @@ class Rewriter(Rewiring):
             graph._added = outer
             if self.changes == changes:
                 if added:
-                    self.discard([each for each in added if each in graph._nodes])
+                    self._drop_unneeded(added, [])
                 if len(graph._library._functions) > function_count:
                     _remove_functions(graph, list(graph._library)[function_count:])
 
@@ -127,6 +128,9 @@ class Rewriter(Rewiring):
                 check_uses(old, new, list(old._uses))
         roots = [result] if isinstance(result, Node) else [v._producer for v in pairs.values()]
         self._drop_unneeded(added, roots)
+
+        if not self._exact and self._makes_a_needed_copy(node) and not set(roots) <= set(added):
+            return
 
         is_one_of_many = isinstance(result, Value) and (value.port or len(node.used_outputs) > 1)
         new_nodes = set(added)
@@ -151,6 +155,10 @@ class Rewriter(Rewiring):
             own = added if len(moves) == 1 else []
             self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
+    def _makes_a_needed_copy(self, node: Node) -> bool:
+        """Return whether the node parts its users from memory that something writes in place."""
+        return node._op not in VIEW_OPS and (node in self._overwritten or node in self._readers)
+
     def _paired(self, value: Value, result: Replacement) -> dict[Value, Value]:
         """Return the outputs of the value's node that are replaced, each with its replacement."""
         graph, outputs = self.graph, value._producer.outputs
@@ -170,8 +178,10 @@ class Rewriter(Rewiring):
 
     def _drop_unneeded(self, added: list[Node], roots: list[Node]) -> None:
         """Remove the nodes that a rule made and its result does not need, from `added` too."""
-        unneeded, pending = {node for node in added if node in self.graph._nodes}, list(roots)
-        unneeded.difference_update(roots)
+        unneeded = {node for node in added if node in self.graph._nodes}
+        # The rule may also have connected a new node by hand, as to a function's control outputs.
+        pending = [*roots, *(node for node in unneeded if not unneeded.issuperset(node.successors))]
+        unneeded.difference_update(pending)
         for node in pending:
             sources = unneeded.intersection(node.predecessors)
             unneeded -= sources

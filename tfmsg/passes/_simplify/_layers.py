@@ -187,7 +187,7 @@ def _use_erf(body: Simplifier, erfc: Value) -> Value | None:
     if not (_sole_user(body, scaled.producer) and _ends_gelu(body, node, x)):
         return None
     argument = op.Mul(*(x if factor is negated else factor for factor in scaled.inputs))
-    add_one = functools.partial(body.add_constant, f"{node.name}/one", 1, beside=x)
+    add_one = functools.partial(body.add_constant, f"{node.name}/one", 1, beside=argument)
     if dtype not in _NARROW_FLOATS:
         result: Value = op.Erf(argument) + add_one(dtype.numpy_dtype)
     else:  # In 16 bits, the sum would lose most digits of a negative result.
