@@ -17,7 +17,7 @@ from typing import Any as _Any, ClassVar, Self, TypeAlias, overload
 from google.protobuf.message import Message
 
 from tfmsg import schema
-from tfmsg.messages._constant import Constant
+from tfmsg.messages._field import CallableInt
 from tfmsg.messages._map import Map
 from tfmsg.messages._message import MessageLite
 from tfmsg.messages._repeated import RepeatedField
@@ -78,7 +78,7 @@ def _repeated(field: FieldDescriptor) -> Iterator[str]:
 
 
 def _field(field: FieldDescriptor) -> Iterator[str]:
-    yield f"k{camel_case(field.name)}FieldNumber: ClassVar[Constant]"
+    yield f"k{camel_case(field.name)}FieldNumber: ClassVar[CallableInt]"
     if field.message_type and is_map(field):
         both = ", ".join(map(_returned, field.message_type.fields))
         yield f"def {field.name}(self) -> Map[{both}]: ..."

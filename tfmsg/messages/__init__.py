@@ -22,12 +22,10 @@ _OTHER_PUBLIC_NAMES = ["Arena", "Map", "MessageLite", "Pointer", "Reflection", "
 __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "_arena": ["Arena"],
-        "_bridge": ["is_message", "unwrap", "view", "wrap"],
-        "_cell": ["Cell"],
+        "_cell": ["Arena", "Cell"],
         "_classes": _CLASSES,
         "_enum_names": _ENUM_FUNCTIONS,
-        "_handle": ["Handle"],
+        "_handle": ["Handle", "is_message", "unwrap", "view", "wrap"],
         "_json": ["format_json", "parse_json", "parse_json_value"],
         "_json_place": ["place_of_fault"],
         "_map": ["Map"],

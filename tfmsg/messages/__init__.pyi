@@ -1,6 +1,4 @@
-from ._arena import Arena as Arena
-from ._bridge import is_message as is_message, unwrap as unwrap, view as view, wrap as wrap
-from ._cell import Cell as Cell
+from ._cell import Arena as Arena, Cell as Cell
 from ._classes import *  # noqa: F403
 from ._enum_names import (
     DataType_Name as DataType_Name,
@@ -12,7 +10,13 @@ from ._enum_names import (
     VariableSynchronization_Name as VariableSynchronization_Name,
     VariableSynchronization_Parse as VariableSynchronization_Parse,
 )
-from ._handle import Handle as Handle
+from ._handle import (
+    Handle as Handle,
+    is_message as is_message,
+    unwrap as unwrap,
+    view as view,
+    wrap as wrap,
+)
 from ._json import (
     format_json as format_json,
     parse_json as parse_json,

@@ -11,10 +11,9 @@ from google.protobuf.message_factory import GetMessageClass
 
 from tfmsg import schema
 from tfmsg.messages._cell import Cell
-from tfmsg.messages._constant import Constant
 from tfmsg.messages._container import container_accessors
 from tfmsg.messages._enum_names import name_function, parse_function
-from tfmsg.messages._field import Accessors, Field
+from tfmsg.messages._field import Accessors, CallableInt, Field
 from tfmsg.messages._handle import new_handle
 from tfmsg.messages._map import Map, MapField
 from tfmsg.messages._message import MessageLite
@@ -38,22 +37,23 @@ def camel_case(name: str) -> str:
 
 
 def oneof_cases(oneof: OneofDescriptor) -> dict[str, int]:
+    """Return C++'s constants for a oneof, such as `kNoneValue` and `KIND_NOT_SET`, by name."""
     cases = {f"k{camel_case(field.name)}": field.number for field in oneof.fields}
     return cases | {f"{oneof.name.upper()}_NOT_SET": 0}
 
 
 def build_classes(top_level: list[Descriptor], known: Iterable[Any] = ()) -> dict[str, Any]:
-    """Return a class for each top-level message, by name. The others are nested in them.
+    """Return a facade class for each top-level message, by name, with its nested classes.
 
-    `known` are classes that were built earlier, which the fields of these may use.
+    `known` lists facade classes that were built earlier, which the new classes' fields may use.
     """
     messages = [m for m in with_nested(top_level) if not is_map_entry(m)]
-    # All classes come first, because fields refer to each other's in cycles.
     indices = {
         message: index
         for file in {message.file for message in messages}
         for index, message in enumerate(with_nested(file.message_types_by_name.values()))
     }
+    # Make every class before adding any field, because message types refer to each other in cycles.
     classes = {message: _empty_class(message, indices[message]) for message in messages}
     usable = classes | {cls.GetDescriptor(): cls for cls in known}
     for message, cls in classes.items():
@@ -72,6 +72,7 @@ def build_classes(top_level: list[Descriptor], known: Iterable[Any] = ()) -> dic
 
 
 def _empty_class(message: Descriptor, index_in_file: int) -> Any:
+    """Return a facade class that has its default instance, but no accessors yet."""
     namespace = {
         "__slots__": (),
         "__module__": _MODULE,
@@ -79,18 +80,19 @@ def _empty_class(message: Descriptor, index_in_file: int) -> Any:
         "__doc__": f"The message {message.full_name}, with the C++ API.",
         "_generated": GetMessageClass(message),
         "_fields": {},
-        "kIndexInFileMessages": Constant(index_in_file),
+        "kIndexInFileMessages": CallableInt(index_in_file),
     }
     cls: Any = type(message.name, (MessageLite,), namespace)
     cls._default = new_handle(cls, Cell.root_of(cls._generated()), False)
-    # All threads share the default instance. protobuf's race is in making and freeing the Python
-    # object of a repeated field or a map, so those are made now, and are kept for good.
+    # All threads share the default instance, and protobuf is not thread-safe while it makes or
+    # frees the Python object of a repeated field or a map. So make those objects now and keep them.
     empty = cls._default._target.message
     cls._default_containers = [getattr(empty, f.name) for f in message.fields if is_repeated(f)]
     return cls
 
 
 def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -> None:
+    """Give a facade class the accessors and the field-number constant of one field."""
     name, label = descriptor.name, f"{cls.__qualname__}.{descriptor.name}"
     field: Field
     if descriptor.message_type and is_map(descriptor):
@@ -105,11 +107,12 @@ def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -
         field = Field(name, label, descriptor, classes.get(descriptor.message_type))
         accessors = message_accessors(field) if field.is_message else scalar_accessors(field)
     cls._fields[name] = field
-    setattr(cls, f"k{camel_case(name)}FieldNumber", Constant(descriptor.number))
+    setattr(cls, f"k{camel_case(name)}FieldNumber", CallableInt(descriptor.number))
     _add_accessors(cls, name, accessors)
 
 
 def _add_oneof(cls: Any, oneof: OneofDescriptor) -> None:
+    """Give a facade class the case enum and the accessors of one oneof."""
     name = f"{camel_case(oneof.name)}Case"
     qualname = f"{cls.__qualname__}.{name}"
     cases: Any = enum.IntEnum(name, oneof_cases(oneof), module=_MODULE, qualname=qualname)  # type: ignore[misc]
@@ -119,12 +122,14 @@ def _add_oneof(cls: Any, oneof: OneofDescriptor) -> None:
 
 
 def _add_enum(cls: Any, members: type[enum.IntEnum]) -> None:
+    """Nest an enum in a class, and make each member a constant of the class, as C++ does."""
     setattr(cls, members.__name__, members)
     for member in members:
         setattr(cls, member.name, member)
 
 
 def _add_accessors(cls: Any, field_name: str, accessors: Accessors) -> None:
+    """Add functions to a class as methods, with the field's name filled into their names."""
     for pattern, function in accessors.items():
         name = function.__name__ = pattern.format(field_name)
         function.__qualname__ = f"{cls.__qualname__}.{name}"

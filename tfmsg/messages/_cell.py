@@ -1,4 +1,4 @@
-"""Where each message that Python holds lives.
+"""Cells, which track where each message is in its tree, and Arenas, which own whole trees.
 
 A cell is one message's place in a tree: its generated message, its parent, and its key there.
 Handles point at cells, so moving a message or ending its life reaches every handle at once.
@@ -19,21 +19,18 @@ the tree, the tree moves to a fresh copy, and its cells follow.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
-from weakref import ref
+from typing import Any, Literal, Self, TypeAlias
+from weakref import WeakSet, ref
 
 from google.protobuf.message import EncodeError
 
 from tfmsg.messages._pointer import Unusable
 from tfmsg.wire import PURE_PYTHON_PROTOBUF, copy_of
 
-if TYPE_CHECKING:
-    from tfmsg.messages._arena import Arena
-
 # A singular field's name, or the name with an index or a map key.
 Key: TypeAlias = str | tuple[str, Any]
 
-FEW_CHILDREN = 64
+FEW_CHILDREN = 64  # A table of children is searched for dead entries only above this size.
 
 _LEAST_TO_RECLAIM = 2**18  # Serialized bytes. In memory, they take several times as much.
 _EMPTY_MESSAGE_BYTES = 32
@@ -41,10 +38,11 @@ _EMPTY_MESSAGE_BYTES = 32
 _STALE = Unusable(
     "this handle is stale: its field was cleared or replaced. Ask the parent for a new one"
 )
+_RESET = Unusable("this message's Arena was reset; copy what must outlive it beforehand")
 
 
 def _find(message: Any, key: Key) -> Any:
-    """Return the sub-message at `key`, or None. Never inserts."""
+    """Return the sub-message at `key`, or None. A missing map key is not inserted."""
     if isinstance(key, str):
         return getattr(message, key) if message.HasField(key) else None
     container, index = getattr(message, key[0]), key[1]
@@ -52,8 +50,8 @@ def _find(message: Any, key: Key) -> Any:
     return container[index] if present else None
 
 
-def _weight(message: Any) -> int:
-    """Return a measure of the memory that a message takes."""
+def _estimated_size(message: Any) -> int:
+    """Estimate the memory that a message takes, from its serialized size."""
     try:
         return int(message.ByteSize()) + _EMPTY_MESSAGE_BYTES
     except (EncodeError, ValueError):  # It is too large or too deep to serialize.
@@ -61,7 +59,7 @@ def _weight(message: Any) -> int:
 
 
 class _Waste:
-    """What a tree has left behind since its memory was new."""
+    """Counts the memory that removed sub-messages still take in a tree's upb allocation."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -70,6 +68,8 @@ class _Waste:
 
 
 class Cell:
+    """One message's place in a tree: its generated message, its parent and its key there."""
+
     # No __init__: each access to a sub-message makes a cell, and the call would slow it by a fifth.
     __slots__ = (
         "__weakref__",
@@ -86,20 +86,20 @@ class Cell:
     message: Any
     parent: Cell | None
     key: Key
-    children: dict[Key, ref[Cell]] | None  # A key is here only while its field is set.
-    handle: ref[Any] | None  # What mutable_x() returns while someone holds it.
+    children: dict[Key, ref[Cell]] | None  # Has a key only while that field is set.
+    handle: ref[Any] | None  # The one writable handle, which every mutable_x() call returns.
     cached_size: int | None
-    owner: Arena | Literal["array", "elsewhere"] | None  # Only a root has one.
-    sweep_at: int
+    owner: Arena | Literal["array", "elsewhere"] | None  # Set only on a root.
+    sweep_at: int  # The size of `children` above which its dead entries are removed.
     waste: _Waste | None  # Set only on a root.
 
     @classmethod
     def root_of(cls, message: Any) -> Cell:
+        """Return a new cell, without a parent, for a generated message."""
         cell = cls()
         cell.message, cell.key, cell.sweep_at = message, "", FEW_CHILDREN
-        cell.parent = cell.children = cell.handle = cell.cached_size = cell.owner = cell.waste = (
-            None
-        )
+        cell.parent = cell.children = cell.handle = None
+        cell.cached_size = cell.owner = cell.waste = None
         return cell
 
     def is_alive(self) -> bool:
@@ -119,19 +119,25 @@ class Cell:
         return cell
 
     def home_arena(self) -> Arena | None:
+        """Return the Arena that owns this cell's tree, or None."""
         root = self.root()
         return None if isinstance(root.owner, str) else root.owner
 
     def held(self, key: Key) -> Cell | None:
+        """Return the cell of the sub-message at `key`, or None if no handle keeps one alive."""
         reference = self.children.get(key) if self.children else None
         return reference() if reference else None
 
     def held_children(self) -> list[Cell]:
+        """Return the child cells that handles keep alive."""
         references = list((self.children or {}).values())  # Another reading thread may add one.
         return [child for reference in references if (child := reference())]
 
     def subtree(self) -> Iterator[Cell]:
-        """Yield the held cells from here down, each before its children are looked for."""
+        """Yield this cell and its live descendants, parents first.
+
+        A cell's children are read after it is yielded, so the caller may change them.
+        """
         pending = [self]
         while pending:
             cell = pending.pop()
@@ -147,14 +153,15 @@ class Cell:
         return child
 
     def child_table(self) -> dict[Key, ref[Cell]]:
-        """Return the table of children, to add one. Now and then this removes dead entries.
+        """Return the table of children, for the caller to add an entry to.
 
-        Otherwise a loop over a million nodes would leave as many. The table is changed in place,
-        because other threads that only read may be adding to it.
+        Dead entries are removed whenever the table has doubled, or a loop over a million nodes
+        would leave a million. The table is changed in place, because other threads that only read
+        may be adding to it.
         """
         if self.children is None:
             table: dict[Key, ref[Cell]] = {}
-            if self.children is None:  # Another thread may have been first.
+            if self.children is None:  # Another thread may have made the table meanwhile.
                 self.children = table
         children = self.children
         if len(children) > self.sweep_at:
@@ -174,32 +181,37 @@ class Cell:
         self.parent = None
 
     def detach(self) -> None:
-        """Become a root. The caller has taken the generated message out of its field."""
+        """Make this cell a root, after the caller has taken its message out of the parent."""
         is_lent = self._tree_waste().is_lent
         self.unlink()
         self.waste = _Waste()
         self.waste.is_lent = is_lent
-        if PURE_PYTHON_PROTOBUF:  # Or a later write would set the old parent's oneof again.
+        if PURE_PYTHON_PROTOBUF:  # Otherwise a later write would set the old parent's oneof.
             self.message._SetListener(None)
 
     def end(self, state: Unusable = _STALE) -> None:
-        """Make every handle from here down raise, and let go of the content."""
+        """Drop the messages of this cell and its descendants, so that their handles raise."""
         self.unlink()
         for cell in list(self.subtree()):
             cell.message, cell.parent, cell.children, cell.waste = state, None, None, None
 
     def drop(self, key: Key) -> None:
+        """Make the handles to the sub-message at `key` stale."""
         reference = self.children.pop(key, None) if self.children else None
         if reference and (child := reference()):
             child.end()
 
     def drop_all(self) -> None:
+        """Make the handles to all sub-messages stale."""
         for child in self.held_children():
             child.end()
         self.children = None
 
     def move_elements(self, field: str, new_index: Callable[[Any], Any]) -> None:
-        """Follow an edit of a container. Elements whose new index is None are dropped."""
+        """Update the keys of child cells after an edit of the repeated or map field `field`.
+
+        `new_index` maps an element's old index to its new one, or to None if it was removed.
+        """
         moves = [
             (child, index)
             for child in self.held_children()
@@ -211,14 +223,14 @@ class Cell:
             del children[child.key]
         for child, index in moves:
             if index is None:
-                child.parent = None  # Its key may be another's by now.
+                child.parent = None  # Or end() would unlink the child that now has this key.
                 child.end()
             else:
                 child.key = field, index
                 children[child.key] = ref(child)
 
     def rebind(self) -> None:
-        """Find each descendant's content again by its key; drop those that have none."""
+        """Look up each descendant's message again by its key, and end the cells that have none."""
         for cell in self.subtree():
             held = cell.held_children()
             cell.children = {child.key: ref(child) for child in held}
@@ -228,7 +240,10 @@ class Cell:
                     child.end()
 
     def overwrite(self, fresh: Any) -> None:
-        """Take the content of `fresh`, which nobody else holds. Children are the caller's job."""
+        """Replace this cell's content with the message `fresh`, which nobody else may hold.
+
+        The caller must drop or rebind the child cells.
+        """
         if self.parent is None:
             self.message, self.waste = fresh, None  # Only a whole new message frees upb's memory.
         else:
@@ -236,6 +251,7 @@ class Cell:
             self.message.CopyFrom(fresh)
 
     def replace(self, fresh: Any) -> None:
+        """Replace the content with the message `fresh`, and make handles to sub-messages stale."""
         self.drop_all()
         self.overwrite(fresh)
         self.reclaim(ends_loan=True)
@@ -247,28 +263,58 @@ class Cell:
         return root.waste
 
     def lend(self) -> Any:
-        """Return the generated message to a user. The tree stays put until that loan ends."""
+        """Return the generated message for a user, and stop `reclaim` from moving its tree."""
         self._tree_waste().is_lent = True
         return self.message
 
     def leave_behind(self, messages: Iterable[Any]) -> None:
-        """Count sub-messages whose memory the tree will keep, though it no longer needs it."""
+        """Count removed or overwritten sub-messages as waste, because upb does not free them."""
         if not PURE_PYTHON_PROTOBUF:
-            self._tree_waste().size += sum(map(_weight, messages))
+            self._tree_waste().size += sum(map(_estimated_size, messages))
 
     def reclaim(self, *, ends_loan: bool = False) -> None:
-        """Move the tree to fresh memory, if it has left behind more than its own size.
+        """Copy the tree to fresh memory, if its waste has grown larger than the tree itself.
 
-        Call this last in an edit: every generated message of the tree may be another afterwards.
+        Call this last in an edit, because it may replace every generated message of the tree.
         `ends_loan` says that the edit is one after which `MessageLite.proto` must be read again.
         """
         root = self.root()
         waste = root.waste
         if waste is None or waste.size <= waste.allowed or (waste.is_lent and not ends_loan):
             return
-        size = _weight(root.message)
+        size = _estimated_size(root.message)
         if waste.size <= size:
             waste.allowed = 2 * size  # Measuring takes as long as copying, so do it seldom.
             return
         root.overwrite(copy_of(root.message))
         root.rebind()
+
+
+class Arena:
+    """An owner of messages, whose lives all end together.
+
+    `T.New(arena)` makes a message on it. `Reset`, or leaving a `with` block, ends them all.
+    """
+
+    def __init__(self) -> None:
+        self._roots: WeakSet[Cell] = WeakSet()
+
+    def _own(self, root: Cell) -> None:
+        root.owner = self
+        self._roots.add(root)
+
+    def _disown(self, root: Cell) -> None:
+        root.owner = None
+        self._roots.discard(root)
+
+    def Reset(self) -> None:
+        """End the lives of this arena's messages and drop their memory. The arena stays usable."""
+        for root in list(self._roots):
+            root.end(_RESET)
+        self._roots.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.Reset()

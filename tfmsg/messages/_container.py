@@ -1,4 +1,4 @@
-"""What repeated fields and maps share."""
+"""The base class and the accessors that repeated fields and maps have in common."""
 
 from __future__ import annotations
 
@@ -21,21 +21,24 @@ class Container:
         self._writable = writable
 
     def _stored(self) -> Any:
+        """Return protobuf's own container for this field."""
         return getattr(self._cell.message, self._field.name)
 
     def _edit(self) -> Any:
+        """Return protobuf's own container for writing, or raise if this is a read-only view."""
         if not self._writable:
             raise read_only(self._cell, self._field.name)
         return self._stored()
 
     def _element(self, index: Any, writable: bool) -> Any:
+        """Return the element at an index or key: a handle for a message, or else the value."""
         field, stored = self._field, self._stored()[index]
         if field.is_message:
             return child_handle(field.cls, self._cell, (field.name, index), stored, writable)
         return field.read(stored)
 
     def _overwrite(self, index: Any, checked: Any) -> None:
-        """Assign as C++ does: a message keeps its identity, and takes the content."""
+        """Assign to an element. As in C++, handles to a message element see the new content."""
         stored = self._edit()
         if not self._field.is_message:
             stored[index] = checked
@@ -47,7 +50,7 @@ class Container:
         self._cell.reclaim(ends_loan=True)
 
     def _leave_behind(self, elements: Iterable[Any]) -> None:
-        """Take note of elements that are about to be removed or overwritten."""
+        """Count message elements that are about to be removed as wasted memory of their tree."""
         if self._field.is_message:
             self._cell.leave_behind(elements)
 
@@ -72,6 +75,7 @@ class Container:
 
 
 def container_accessors(field: Field, cls: type[Container]) -> Accessors:
+    """Return `x`, `mutable_x`, `x_size` and `clear_x` for a repeated or map field."""
     name = field.name
 
     def get(self: Handle) -> Container:

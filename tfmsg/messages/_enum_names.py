@@ -1,4 +1,4 @@
-"""C++'s functions between an enum's values and their names, such as `DataType_Name`."""
+"""C++'s functions that convert between enum values and names, such as `DataType_Name`."""
 
 from __future__ import annotations
 

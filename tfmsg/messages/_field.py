@@ -15,7 +15,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from tfmsg import schema
 from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
-from tfmsg.messages._bridge import unwrap
+from tfmsg.messages._handle import unwrap
 from tfmsg.wire import StringLike, pointer_as_bytes, pointer_as_text
 
 _INTEGER_RANGES = {
@@ -26,9 +26,19 @@ _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_UINT64: range(2**64),
 }
 
-MAPPINGS = (dict, Mapping)  # dict only spares the slow check for a Mapping.
+MAPPINGS = (dict, Mapping)  # dict is first for speed: isinstance is slow for an abstract class.
 
+# Methods by the pattern of their name, such as "set_{}".
 Accessors = dict[str, Callable[..., Any]]
+
+
+class CallableInt(int):
+    """A constant such as `kNameFieldNumber`. It can be called too, like JavaCPP's getter."""
+
+    __slots__ = ()
+
+    def __call__(self) -> int:
+        return int(self)
 
 
 class _Members(dict[int, int]):
@@ -39,7 +49,12 @@ class _Members(dict[int, int]):
 
 
 class Field:
-    """`name` is the field's; the type is that of its values, which in a map are the entries'."""
+    """A field of a facade class, which checks and converts the values that are written to it.
+
+    `values` describes the type of those values. For a map it is the `value` field of the entries,
+    so its name is not `name`. `label` names the field in errors, and `cls` is the facade class of
+    message values.
+    """
 
     def __init__(self, name: str, label: str, values: FieldDescriptor, cls: Any = None) -> None:
         self.name = name
@@ -50,10 +65,12 @@ class Field:
         self.is_message = cls is not None
         self.enum = getattr(schema, values.enum_type.name) if values.enum_type else None
         self.members = _Members({m.value: m for m in self.enum}) if self.enum else None
-        # protobuf takes any value of exactly this type, or raises ValueError.
+        # For speed, setters skip `check` for a value of exactly `plain_type`: protobuf either
+        # stores such a value correctly or raises ValueError.
         self.plain_type, self.check = self._choose_check()
 
     def _choose_check(self) -> tuple[type | None, Callable[[Any], Any]]:
+        """Return the Python type of this field's values, and the method that converts to it."""
         if self.is_message:
             return None, self._message
         if self.descriptor.type == FieldDescriptor.TYPE_BYTES:
@@ -92,13 +109,14 @@ class Field:
             self.cls._fill(out, value)
 
     def read(self, stored: Any) -> Any:
+        """Return a stored value as users see it: an enum's number becomes its member."""
         return stored if self.members is None else self.members[stored]
 
     def wrong_type(self, expected: str, value: object) -> WrongTypeError:
         return WrongTypeError(f"{self.label} takes {expected}, not {type(value).__name__}")
 
     def _message(self, value: Any) -> Any:
-        """Return a copy that nobody holds, so that it may be a part of the destination."""
+        """Return a copy of a message value. Copying lets the value be a part of its destination."""
         message = self.cls._generated()
         self.fill_message(message, value)
         return message
@@ -138,8 +156,10 @@ class Field:
             raise InvalidArgumentError(f"{self.label}: the value is too large") from None
 
     def _integer(self, value: Any) -> int:
+        if isinstance(value, bool):
+            raise self.wrong_type("int", value)
         try:
-            number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+            number = operator.index(value)
         except TypeError:
             raise self.wrong_type("int", value) from None
         allowed = _INTEGER_RANGES[self.descriptor.cpp_type]

@@ -1,14 +1,21 @@
-"""Handles: the objects that users hold, each a writable or a read-only pointer to a cell."""
+"""Handles: the objects that users hold, each a writable or a read-only pointer to a cell.
+
+`wrap`, `view` and `unwrap` convert between handles and generated messages. Importing this module
+builds no facade class.
+"""
 
 from __future__ import annotations
 
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 from weakref import ref
 
-from tfmsg.errors import ReadOnlyError
+from google.protobuf import message as protobuf
+
+from tfmsg.errors import ReadOnlyError, WrongTypeError
 from tfmsg.messages._cell import FEW_CHILDREN, Cell, Key
 from tfmsg.messages._pointer import Block, Cursor, Pointer, Unusable, set_slot
 from tfmsg.schema import local_name, serving_messages, top_level_messages, with_nested
+from tfmsg.wire import M, parse, serialize
 
 H = TypeVar("H", bound="Handle")
 
@@ -16,7 +23,11 @@ _CLOSED = Unusable("this message was closed")
 
 
 class UnfinishedHandle(Pointer[Cell]):
-    """A handle under construction: the same layout, but assignment is still allowed and fast."""
+    """A handle under construction, whose attributes can still be assigned.
+
+    Handle forbids assignment. Filling in an object of this class and then changing its `__class__`
+    is faster than calling `object.__setattr__` for each attribute.
+    """
 
     __slots__ = ("_writable",)
     _writable: bool
@@ -74,10 +85,10 @@ def require_alive(cell: Cell) -> Cell:
 def read_only(cell: Cell, field: str = "") -> ReadOnlyError:
     """Return the error for a write through a view of `cell`, or of its container `field`."""
     descriptor = cell.message.DESCRIPTOR
-    keys = [
-        *reversed([step.key for step in cell.ancestry() if step.parent]),
-        *filter(None, [field]),
-    ]
+    keys = [step.key for step in cell.ancestry() if step.parent]
+    keys.reverse()
+    if field:
+        keys.append(field)
     root = cell.root()
     name = local_name(descriptor.full_name)
     if root.owner == "elsewhere":
@@ -113,21 +124,26 @@ def new_handle(cls: type[H], cell: Cell, writable: bool) -> H:
 
 
 def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: bool) -> H:
-    """Return a handle to `message`, the sub-message at `key`. There is only one writable."""
+    """Return a handle to `message`, which is the sub-message of `parent` at `key`.
+
+    A sub-message has one writable handle at a time, so `mutable_x()` returns the same object each
+    time.
+    """
     children = parent.child_table()
     seen = children.get(key)
     cell = seen() if seen else None
-    if cell is None:  # Cell.child() and new_handle(), unrolled: loops over nodes come through here.
+    # Cell.child() and new_handle() are inlined for speed: this runs for every node in a loop.
+    if cell is None:
         cell = Cell()
         cell.message, cell.parent, cell.key, cell.sweep_at = message, parent, key, FEW_CHILDREN
         cell.children = cell.handle = cell.cached_size = cell.owner = None
         reference = ref(cell)
-        if key in children and children[key] is not seen:  # Another thread was first.
+        if key in children and children[key] is not seen:  # Another thread just added a cell.
             return child_handle(cls, parent, key, message, writable)
         children[key] = reference
     elif writable and cell.handle:
         known: H | None = cell.handle()
-        if known is not None and known._target is cell:  # It may have been closed.
+        if known is not None and known._target is cell:  # A closed handle has another target.
             return known
     handle: Any = UnfinishedHandle()
     handle._target, handle._writable = cell, writable
@@ -135,3 +151,41 @@ def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: b
     if writable:
         cell.handle = ref(handle)
     return handle  # type: ignore[no-any-return]
+
+
+def is_message(cls: type[protobuf.Message], value: object) -> bool:
+    """Return whether `value` is a message of type `cls`: a facade, or any generated class."""
+    if isinstance(value, Handle):
+        return value._generated is cls
+    name = cls.DESCRIPTOR.full_name
+    return isinstance(value, protobuf.Message) and value.DESCRIPTOR.full_name == name
+
+
+def unwrap(cls: type[M], value: object, what: str = "the message") -> M:
+    """Return `value` as the generated class `cls`. Only another pool's message is copied.
+
+    `what` names the value in the error that is raised if it has the wrong type.
+    """
+    if type(value) is cls:
+        return value
+    if not is_message(cls, value):
+        expected = local_name(cls.DESCRIPTOR.full_name)
+        raise WrongTypeError(f"{what} must be of type {expected}, not {type(value).__qualname__}")
+    message = value
+    if isinstance(value, Handle):
+        cell = require_alive(value._target)
+        # All threads share the default instance, so the caller gets a new empty message.
+        message = cls() if cell is value._default._target else cell.message
+    return message if isinstance(message, cls) else parse(cls, serialize(message))  # type: ignore[arg-type]
+
+
+def wrap(cls: type[H], message: protobuf.Message) -> H:
+    """Return a facade that takes over `message`, without a copy."""
+    return new_handle(cls, Cell.root_of(message), True)
+
+
+def view(cls: type[H], message: protobuf.Message) -> H:
+    """Return a read-only facade of `message`, without a copy."""
+    cell = Cell.root_of(message)
+    cell.owner = "elsewhere"
+    return new_handle(cls, cell, False)

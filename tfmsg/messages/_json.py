@@ -1,23 +1,34 @@
-"""Generated messages to and from JSON, through protobuf's library."""
+"""Generated messages to and from JSON, through protobuf's library.
+
+Python's protobuf reads two kinds of value differently from C++, so they are checked here first. It
+refuses the largest float32 as either library prints it, because that number is rounded up. And it
+decodes any string as base64, by skipping the characters that do not belong there.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
+import math
 import re
 from typing import Any
 
 from google.protobuf import json_format, message as protobuf
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from tfmsg import limits
-from tfmsg._wording import a
+from tfmsg._wording import a, brief
 from tfmsg.errors import DecodeError, ResourceExhaustedError, UnimplementedError
 from tfmsg.messages._json_place import place_of_fault
-from tfmsg.messages._json_values import checked_message
 from tfmsg.messages._text import unknown_fields_error
-from tfmsg.schema import POOL
-from tfmsg.wire import BytesLike, M, decode_text, serialize, try_parse
+from tfmsg.schema import POOL, is_map
+from tfmsg.wire import BytesLike, M, clamp_to_float32, decode_text, serialize, try_parse
 
 _LONGEST_CAUSE = 300
+
+# Standard or URL-safe base64, with or without padding. Encoders for mail add line breaks.
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\-\r\n]*+={0,2}[\r\n]*")
 
 # protobuf's parser lets Python's own errors through when a value has an unexpected type.
 _REFUSALS = (
@@ -43,7 +54,7 @@ def parse_json(cls: type[M], text: str | BytesLike) -> M:
 
 
 def parse_json_value(cls: type[M], value: object) -> M:
-    """Return the message for what `json.loads` gave. An error has no line: there is no text."""
+    """Return the message for a value from `json.loads`. Errors have no line numbers."""
     try:
         return _parse(cls, value)
     except _REFUSALS as error:
@@ -60,17 +71,17 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse(cls: type[M], value: object) -> M:
-    members = checked_message(cls.DESCRIPTOR, value)  # type: ignore[arg-type]
+    members = _checked_message(cls.DESCRIPTOR, value)  # type: ignore[arg-type]
     depth = limits.MAX_NESTING + 1
     message = json_format.ParseDict(members, cls(), descriptor_pool=POOL, max_recursion_depth=depth)
-    # That depth does not count the entries of maps as levels, and the binary parser does.
+    # max_recursion_depth does not count map entries as levels, but the binary parser does.
     if try_parse(cls, serialize(message)) is None:
         raise ValueError(_too_deep())
     return message
 
 
 def _cause(error: Exception) -> str:
-    """Return the reason in an error of protobuf's parser, which has one class for all of them."""
+    """Return a short reason for an error that protobuf's JSON parser raised."""
     if isinstance(error, RecursionError) or "too deep" in str(error):
         return _too_deep()
     cause = str(error).partition("\n")[0].rstrip(".")
@@ -78,12 +89,13 @@ def _cause(error: Exception) -> str:
 
 
 def _with_place(cause: str, cls: type[M], source: str) -> str:
+    """Return `cause` preceded by the line and column of the fault, if they can be found."""
     try:
         json.loads(source)
         return place_of_fault(source, lambda value: parse_json_value(cls, value)) + cause
     except json.JSONDecodeError as error:
         return f"line {error.lineno}, column {error.colno}: {error.msg}"
-    except (RecursionError, ValueError):  # Nesting or a number that Python itself cannot take.
+    except (RecursionError, ValueError):  # Too deep, or a number too long, for json.loads.
         return cause
 
 
@@ -97,7 +109,7 @@ def _not_a(cls: type[M], cause: str) -> DecodeError:
 
 
 def format_json(message: Any, indent: int | None) -> str:
-    """Return JSON that `parse_json` reads back as the same message, or raise if there is none."""
+    """Return the message as JSON, or raise if `parse_json` could not read all of it back."""
     _check_writable(message)
     try:
         text = json_format.MessageToJson(
@@ -114,6 +126,7 @@ def format_json(message: Any, indent: int | None) -> str:
 
 
 def _check_writable(message: Any) -> None:
+    """Raise if the message has unknown fields or nests too deeply for JSON."""
     data = serialize(message)
     known = try_parse(type(message), data)
     if known is None:
@@ -121,3 +134,56 @@ def _check_writable(message: Any) -> None:
     known.DiscardUnknownFields()
     if known.ByteSize() != len(data):
         raise unknown_fields_error(message, "JSON")
+
+
+def _checked_message(descriptor: Descriptor, value: Any) -> Any:
+    """Return a copy of a message's JSON value, with floats just beyond float32's range clamped.
+
+    Raises:
+        ValueError: If a bytes field is not base64.
+    """
+    if not isinstance(value, dict):
+        return value
+    if descriptor.full_name == "google.protobuf.Any":
+        try:
+            descriptor = POOL.FindMessageTypeByName(str(value["@type"]).rpartition("/")[2])
+        except KeyError:
+            return value
+    fields = _fields_by_key(descriptor)
+    return {
+        key: _checked_field(fields[key], member) if key in fields else member
+        for key, member in value.items()
+    }
+
+
+@functools.cache
+def _fields_by_key(descriptor: Descriptor) -> dict[str, FieldDescriptor]:
+    """Return the fields that `_checked_message` must look at, under both of their JSON keys."""
+    return {
+        key: field
+        for field in descriptor.fields
+        if field.type in (field.TYPE_MESSAGE, field.TYPE_BYTES, field.TYPE_FLOAT)
+        for key in (field.name, field.json_name)
+    }
+
+
+def _checked_field(field: FieldDescriptor, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_checked_value(field, element) for element in value]
+    if isinstance(value, dict) and field.message_type and is_map(field):
+        value_field = field.message_type.fields_by_name["value"]
+        return {key: _checked_value(value_field, member) for key, member in value.items()}
+    return _checked_value(field, value)
+
+
+def _checked_value(field: FieldDescriptor, value: Any) -> Any:
+    if field.message_type:
+        return _checked_message(field.message_type, value)
+    if field.type == field.TYPE_BYTES and isinstance(value, str) and not _BASE64.fullmatch(value):
+        raise ValueError(f"{field.name}: bytes are written in base64, and {brief(value)} is not")
+    if field.type == field.TYPE_FLOAT and isinstance(value, float | str):
+        with contextlib.suppress(ValueError):
+            clamped = clamp_to_float32(float(value))
+            if math.isfinite(clamped) and clamped != float(value):
+                return clamped
+    return value

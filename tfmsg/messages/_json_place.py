@@ -1,6 +1,7 @@
-"""Where in a JSON text the fault lies. protobuf's parser sees values, and so knows no lines.
+"""Finds the line and column of a bad value in JSON text, which protobuf's parser cannot report.
 
-Each member is tried on its own, and the first that is refused is searched in turn.
+Each member of an object is parsed on its own. The search then goes on inside the first member that
+fails.
 """
 
 from __future__ import annotations
@@ -17,7 +18,9 @@ _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
 
-class _Item(NamedTuple):
+class _JsonItem(NamedTuple):
+    """A member of a JSON object or an element of an array, with its offsets in the text."""
+
     key: str | None  # None in an array.
     value: Any
     start: int
@@ -44,7 +47,11 @@ def place_of_fault(source: str, read: Callable[[Any], object]) -> str:
 
 
 def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) -> int | None:
-    """Return the offset of the innermost refused item of the object or array at `start`."""
+    """Return the offset of the innermost bad item in the object or array at `start`, or None.
+
+    `accepts` tells whether a value would parse in the place of that object or array, and `size` is
+    the length of its text.
+    """
     for item in _items(source, start):
 
         def accepts_here(value: Any, key: str | None = item.key) -> bool:
@@ -52,16 +59,19 @@ def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) 
 
         value, span = item.value, item.end - item.value_start
         # The members of an Any mean nothing without its type.
-        is_open = isinstance(value, list) or (isinstance(value, dict) and "@type" not in value)
-        is_open = is_open and accepts_here(type(value)())
-        # The bulk of a file is searched before it is tried, or each level would parse it again.
-        if is_open and 2 * span > size:
+        can_descend = isinstance(value, list) or (isinstance(value, dict) and "@type" not in value)
+        can_descend = can_descend and accepts_here(type(value)())
+        # Search inside a large item before parsing it whole. Otherwise each level of nesting
+        # would parse most of the file again.
+        if can_descend and 2 * span > size:
             if found := _search(source, item.value_start, accepts_here, span):
                 return found
             if not accepts_here(value):
                 return item.start
         elif not accepts_here(value):
-            return (is_open and _search(source, item.value_start, accepts_here, span)) or item.start
+            if can_descend and (found := _search(source, item.value_start, accepts_here, span)):
+                return found
+            return item.start
     return None
 
 
@@ -72,25 +82,25 @@ def _repeated_key(source: str, start: int) -> int | None:
         if item.key is not None and item.key in keys:
             return item.start
         keys.add(item.key)
-        is_open = isinstance(item.value, dict | list)
-        if is_open and (found := _repeated_key(source, item.value_start)):
+        can_descend = isinstance(item.value, dict | list)
+        if can_descend and (found := _repeated_key(source, item.value_start)):
             return found
     return None
 
 
-def _items(source: str, start: int) -> Iterator[_Item]:
+def _items(source: str, start: int) -> Iterator[_JsonItem]:
     """Yield the members of the object, or the elements of the array, that begins at `start`."""
-    offset = _skip(source, start + 1)
+    offset = _skip_separators(source, start + 1)
     while source[offset] not in "]}":
         key, value_start = None, offset
         if source[start] == "{":
             key, end = _DECODER.raw_decode(source, offset)
-            value_start = _skip(source, end)
+            value_start = _skip_separators(source, end)
         value, end = _DECODER.raw_decode(source, value_start)
-        yield _Item(key, value, offset, value_start, end)
-        offset = _skip(source, end)
+        yield _JsonItem(key, value, offset, value_start, end)
+        offset = _skip_separators(source, end)
 
 
-def _skip(source: str, offset: int) -> int:
+def _skip_separators(source: str, offset: int) -> int:
     gap = _GAP.match(source, offset)
     return gap.end() if gap else offset

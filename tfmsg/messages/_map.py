@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class MapField(Field):
-    """A map field. Its own checks are those of the values."""
+    """A map field. `check` converts its values, and `keys.check` its keys."""
 
     keys: Field
 
@@ -53,10 +53,13 @@ class Map(Container, Mapping[K, V]):
         return value  # type: ignore[no-any-return]
 
     def _found(self, checked: Any) -> Any:
+        """Return the value for a key that has been checked, or None if the map lacks the key."""
         cell, field = self._cell, self._field
         stored = getattr(cell.message, field.name).get(checked)
-        if stored is None or not field.is_message:
-            return stored if stored is None else field.read(stored)
+        if stored is None:
+            return None
+        if not field.is_message:
+            return field.read(stored)
         return child_handle(field.cls, cell, (field.name, checked), stored, self._writable)
 
     @overload
@@ -67,7 +70,7 @@ class Map(Container, Mapping[K, V]):
         """Return the value of `key`, or `default` if there is none."""
         try:
             value = self._found(self._field.keys.check(key))
-        except InvalidArgumentError:  # No such key could be there.
+        except InvalidArgumentError:  # The key is out of range or not UTF-8, so it is absent.
             value = None
         return default if value is None else value
 
@@ -115,7 +118,8 @@ class Map(Container, Mapping[K, V]):
         field = self._field
         if not isinstance(entries, Mapping):
             raise field.wrong_type("a dict", entries)
-        for key, value in [(field.keys.check(k), field.check(v)) for k, v in entries.items()]:
+        checked = [(field.keys.check(key), field.check(value)) for key, value in entries.items()]
+        for key, value in checked:
             self._overwrite(key, value)
 
     def __getitem__(self, key: K | BytePointerBase) -> V:
@@ -128,7 +132,7 @@ class Map(Container, Mapping[K, V]):
 
     def __delitem__(self, key: K | BytePointerBase) -> None:
         if not self.erase(key):
-            self.at(key)  # Raises.
+            self.at(key)  # Raises the NotFoundError that suggests a similar key.
 
     def __contains__(self, key: object) -> bool:
         try:
@@ -141,7 +145,7 @@ class Map(Container, Mapping[K, V]):
 
     def items(self) -> ItemsView[K, V]:
         """Return the keys and their values, in key order."""
-        # Mapping's own views look keys up with [], which could bring back an erased one.
+        # Mapping's own view reads with [], which would insert a key again after it was erased.
         return {key: self.at(key) for key in self}.items()
 
     def values(self) -> list[V]:  # type: ignore[override]

@@ -1,4 +1,4 @@
-"""MessageLite: what every facade class has, whatever its fields."""
+"""MessageLite, the base of every facade class: the methods that do not depend on its fields."""
 
 from __future__ import annotations
 
@@ -11,16 +11,13 @@ from google.protobuf.descriptor import Descriptor
 from tfmsg._wording import suggestion
 from tfmsg.errors import InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.messages import _text
-from tfmsg.messages._arena import Arena
-from tfmsg.messages._bridge import is_message, unwrap, wrap
-from tfmsg.messages._cell import Cell
-from tfmsg.messages._constant import Constant
-from tfmsg.messages._field import Field
-from tfmsg.messages._handle import require_alive
+from tfmsg.messages._cell import Arena, Cell
+from tfmsg.messages._field import CallableInt, Field
+from tfmsg.messages._handle import is_message, require_alive, unwrap, wrap
 from tfmsg.messages._ownership import swap
 from tfmsg.messages._pointer import set_slot
 from tfmsg.messages._reflection import Reflection
-from tfmsg.messages._serialization import Serializable
+from tfmsg.messages._serialization import SerializationMethods
 from tfmsg.wire import BytePointerBase, M, copy_of, parse, pointer_as_bytes, serialize
 
 P = TypeVar("P", bound=protobuf.Message)
@@ -28,7 +25,7 @@ P = TypeVar("P", bound=protobuf.Message)
 _REPR_LENGTH = 400
 
 
-class MessageLite(Serializable, Generic[P]):
+class MessageLite(SerializationMethods, Generic[P]):
     """A message with the C++ API. `P` is the generated class behind it.
 
     `T()` is empty, `T(other)` a copy, `T(8)` an array, and `T(field=value)` sets fields.
@@ -40,7 +37,7 @@ class MessageLite(Serializable, Generic[P]):
 
     __slots__ = ()
     _fields: ClassVar[dict[str, Field]]
-    kIndexInFileMessages: ClassVar[Constant]
+    kIndexInFileMessages: ClassVar[CallableInt]
 
     def __init__(
         self, source: Self | protobuf.Message | int | None = None, /, **fields: Any
@@ -149,7 +146,7 @@ class MessageLite(Serializable, Generic[P]):
 
     def MergeFrom(self, source: Self | protobuf.Message) -> None:
         """Merge `source` in: its set fields overwrite ours, and repeated fields are appended."""
-        # Through bytes, as upb does it: that also makes it safe for a message and its own parts.
+        # Merging through bytes, as upb does, is safe even if `source` is a part of this message.
         if not self.MergeFromString(serialize(self._unwrap(source))):
             raise ResourceExhaustedError("cannot merge a message that nests too deeply to parse")
 
@@ -186,7 +183,7 @@ class MessageLite(Serializable, Generic[P]):
         return parse(cls, self.SerializeAsString())
 
     def DebugString(self) -> str:
-        """C++'s text format, with unknown fields shown by number."""
+        """Return the message in C++'s text format, with unknown fields shown by number."""
         return _text.debug_string(self._target.message)
 
     def Utf8DebugString(self) -> str:
@@ -198,7 +195,7 @@ class MessageLite(Serializable, Generic[P]):
         return _text.short_debug_string(self._target.message)
 
     def to_text(self) -> str:
-        """Text format that `from_text` reads back. Refuses to drop unknown fields."""
+        """Return text format that `from_text` reads back. Raise rather than drop unknown fields."""
         return _text.format_text(require_alive(self._target).message).decode()
 
     @classmethod
@@ -223,7 +220,7 @@ class MessageLite(Serializable, Generic[P]):
         return wrap(cls, parse_json(cls._generated, pointer_as_bytes(text)))
 
     def __eq__(self, other: object) -> bool:
-        """Equal bytes, so on every runtime NaN equals NaN and 0.0 differs from -0.0."""
+        """Compare serialized bytes, so on every runtime NaN equals NaN and 0.0 is not -0.0."""
         if not is_message(self._generated, other):
             return NotImplemented
         if isinstance(other, MessageLite) and self._is_array() and other._is_array():

@@ -1,6 +1,6 @@
 """Moving messages between parents: release, adopt and swap, by C++'s rules for arenas.
 
-Each checks all that can fail before it changes anything.
+Each operation makes all its checks before it changes anything.
 """
 
 from __future__ import annotations
@@ -10,14 +10,17 @@ from typing import Any
 from weakref import ref
 
 from tfmsg.errors import FailedPreconditionError, WrongTypeError
-from tfmsg.messages._bridge import unwrap, wrap
 from tfmsg.messages._cell import Cell, Key
-from tfmsg.messages._handle import H, Handle
+from tfmsg.messages._handle import H, Handle, unwrap, wrap
 from tfmsg.wire import copy_of
 
 
 def release(handle: H, remove: Callable[[], object], *, unsafe: bool) -> H:
-    """Hand over a child, which `remove` takes out of its parent's generated message."""
+    """Detach a sub-message from its parent and return it, as C++'s `release_x` does.
+
+    `remove` takes it out of the parent's generated message. A message on an arena is returned as a
+    heap copy, unless `unsafe`.
+    """
     cell = handle._target
     parent, arena = cell.parent, cell.home_arena()
     assert parent is not None
@@ -40,9 +43,14 @@ def adopt(
     *,
     unsafe: bool,
 ) -> None:
-    """Put `value` where `make_room` says: a key, and the empty generated message there."""
+    """Make `value` a sub-message of `parent`, as C++'s `set_allocated_x` does.
+
+    `make_room` adds an empty sub-message to the parent, and returns its key and its generated
+    message. Handles to `value` follow it there. A value from another arena is copied, or refused if
+    `unsafe`.
+    """
     content = unwrap(cls._generated, value, label)
-    if not isinstance(value, Handle):  # A generated message cannot follow a move, so it is copied.
+    if not isinstance(value, Handle):  # A generated message has no cell to move, so it is copied.
         content = copy_of(content)
         make_room()[1].CopyFrom(content)
         return
@@ -61,7 +69,7 @@ def adopt(
     cell.message, cell.handle = room, ref(value)
     parent.link(key, cell)
     cell.rebind()
-    # Setting another member of its oneof would leave the message behind unnoticed.
+    # Count the message as waste now: setting another member of its oneof drops it uncounted.
     parent.leave_behind([room])
     parent.reclaim(ends_loan=True)
 
@@ -79,7 +87,10 @@ def _check_adoptable(parent: Cell, cell: Cell, label: str) -> None:
 
 
 def exchange_contents(a: Cell, b: Cell) -> bool:
-    """Exchange only the generated content. True if that took a copy."""
+    """Exchange the generated messages of two cells, and return whether they had to be copied.
+
+    The caller must update the child cells.
+    """
     if a.parent is None and b.parent is None:
         a.message, b.message = b.message, a.message
         a.waste, b.waste = b.waste, a.waste
@@ -91,6 +102,7 @@ def exchange_contents(a: Cell, b: Cell) -> bool:
 
 
 def swap(left: Handle, right: Handle, *, unsafe: bool) -> None:
+    """Exchange the contents of two messages. If `unsafe`, they must be on the same arena."""
     if not isinstance(right, Handle) or right._generated is not left._generated:
         names = (
             f"{type(left).__qualname__} with {type(right).__module__}.{type(right).__qualname__}"

@@ -20,14 +20,14 @@ from tfmsg.errors import (
 
 T = TypeVar("T")
 
-# Messages forbid assignment, so their own state is set through this.
+# Message classes forbid assignment to attributes, so their own code sets slots with this.
 set_slot = object.__setattr__
 
 _MAKING_CURSOR = threading.RLock()
 
 
 class Unusable:
-    """Takes the place of a dead element, and raises on any use, so accessors need no check."""
+    """Stands in for a closed or stale object and raises on any use, so accessors need no check."""
 
     __slots__ = ("_reason",)
 
@@ -35,7 +35,7 @@ class Unusable:
         set_slot(self, "_reason", reason)
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):  # Introspection is not use.
+        if name.startswith("__"):  # Let debuggers and `copy` probe for special methods.
             raise AttributeError(name)
         raise FailedPreconditionError(self._reason)
 
@@ -54,7 +54,7 @@ class Block(Generic[T]):
 
     def element(self, index: int) -> T:
         if index not in self.elements:
-            self.elements.setdefault(index, self._make(index))  # Another thread may be first.
+            self.elements.setdefault(index, self._make(index))  # Keeps another thread's element.
         return self.elements[index]
 
 
@@ -95,19 +95,23 @@ class Pointer(Generic[T]):
         """End the life of the block's elements, so that aliases raise too."""
 
     def _owns(self) -> bool:
+        """Return whether closing this pointer frees its elements."""
         return self._cursor().owns
 
     def _alias(self, cursor: Cursor[T]) -> Self:
+        """Return a new pointer of this class at `cursor`."""
         alias = object.__new__(type(self))
         alias._point(cursor)
         return alias
 
     def _point(self, cursor: Cursor[T]) -> None:
+        """Move this pointer to `cursor`, and update `_target` to the element there."""
         index = cursor.start + cursor.position
         set_slot(self, "_place", cursor)
         set_slot(self, "_target", cursor.block.element(index) if cursor.capacity else self._NULL)
 
     def _cursor(self) -> Cursor[T]:
+        """Return this pointer's cursor, made on first use. Raise if the pointer was closed."""
         if not hasattr(self, "_place"):
             self._make_cursor()
         if self._place is None or not self._place.block.references:

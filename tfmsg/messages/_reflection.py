@@ -17,6 +17,10 @@ OneofLike: TypeAlias = OneofDescriptor | str | BytePointerBase
 
 
 def _resolve(message: Handle, member: Any, table: str) -> Any:
+    """Return the descriptor of a field or oneof, given by name or descriptor.
+
+    `table` is the attribute of the message's descriptor to look in, such as "fields_by_name".
+    """
     if not isinstance(message, Handle):
         raise WrongTypeError(f"Reflection takes a tfmsg message, not {type(message).__name__}")
     descriptor = message._generated.DESCRIPTOR
@@ -30,10 +34,16 @@ def _resolve(message: Handle, member: Any, table: str) -> Any:
 
 
 def _accessor(message: Handle, field: FieldLike, pattern: str, *, repeated: bool | None) -> Any:
+    """Return a field's bound accessor, whose name is `pattern` filled with the field's name.
+
+    `repeated` says whether the field must be repeated or singular. None allows any field.
+    """
     descriptor = _resolve(message, field, "fields_by_name")
     name = pattern.format(descriptor.name)
     if repeated is not None and (repeated != is_repeated(descriptor) or is_map(descriptor)):
-        kind = "a map" if is_map(descriptor) else "singular" if repeated else "repeated"
+        kind = "repeated" if is_repeated(descriptor) else "singular"
+        if is_map(descriptor):
+            kind = "a map"
         raise InvalidArgumentError(f"{descriptor.full_name} is {kind}; this method is not for it")
     if not hasattr(message, name):
         raise InvalidArgumentError(f"{descriptor.full_name} is of the wrong kind: it has no {name}")

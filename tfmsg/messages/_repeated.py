@@ -29,7 +29,7 @@ _ELEMENT_BYTES = 8
 
 
 class ListField(Field):
-    """A repeated field. Its own checks are those of the elements."""
+    """A repeated field. `check` converts one of its elements."""
 
     def require_list(self, values: Any) -> None:
         if type(values) is not list and (
@@ -61,6 +61,7 @@ class RepeatedField(Container, Sequence[T]):
     _field: ListField
 
     def _index(self, index: int, *, from_end: bool = False) -> int:
+        """Return a valid index, or raise. If `from_end`, a negative one counts from the end."""
         index, size = checked_integer("an index", index), len(self)
         if not (-size if from_end else 0) <= index < size:
             raise OutOfRangeError(
@@ -72,6 +73,7 @@ class RepeatedField(Container, Sequence[T]):
         return range(len(self))[checked_slice(part)]
 
     def _need_messages(self, method: str) -> None:
+        """Raise unless this field is writable and holds messages, as `method` requires."""
         self._edit()
         if not self._field.is_message:
             raise WrongTypeError(f"{self._field.label} holds plain values, and has no {method}")
@@ -128,7 +130,8 @@ class RepeatedField(Container, Sequence[T]):
 
     def DeleteSubrange(self, start: int, count: int) -> None:
         """Remove `count` elements, from the index `start` on."""
-        stored, stop = self._edit(), checked_count("start", start) + checked_count("count", count)
+        stored = self._edit()
+        stop = checked_count("start", start) + checked_count("count", count)
         if stop > len(stored):
             label, size = self._field.label, len(stored)
             raise OutOfRangeError(
@@ -136,9 +139,13 @@ class RepeatedField(Container, Sequence[T]):
             )
         self._leave_behind(stored[start:stop])
         del stored[start:stop]
-        self._cell.move_elements(
-            self._field.name, lambda i: i if i < start else None if i < stop else i - count
-        )
+
+        def new_index(index: int) -> int | None:
+            if index < start:
+                return index
+            return None if index < stop else index - count
+
+        self._cell.move_elements(self._field.name, new_index)
         self._cell.reclaim()
 
     def RemoveLast(self) -> None:
@@ -302,8 +309,10 @@ class RepeatedField(Container, Sequence[T]):
         if not self._field.is_message:
             yield from map(self._field.read, self._stored()[:])
             return
-        cell, name, cls, index = self._cell, self._field.name, self._field.cls, 0
-        while index < len(stored := getattr(cell.message, name)):  # The loop's body may edit it.
+        cell, name, cls = self._cell, self._field.name, self._field.cls
+        index = 0
+        # Read the field again at each step, because the caller may edit it while iterating.
+        while index < len(stored := getattr(cell.message, name)):
             yield child_handle(cls, cell, (name, index), stored[index], self._writable)
             index += 1
 
@@ -323,10 +332,13 @@ class RepeatedField(Container, Sequence[T]):
 def repeated_accessors(field: Field) -> Accessors:
     """Return a repeated field's accessors. For speed, those with an index make no container."""
     whole = container_accessors(field, RepeatedField)
-    return whole | (_message_elements if field.is_message else _value_elements)(field, whole)
+    if field.is_message:
+        return whole | _message_elements(field, whole)
+    return whole | _value_elements(field, whole)
 
 
 def _message_elements(field: Field, whole: Accessors) -> Accessors:
+    """Return `x(i)`, `mutable_x(i)` and `add_x()`. Without an index, they fall back on `whole`."""
     name, cls, get_all, mutable_all = field.name, field.cls, whole["{}"], whole["mutable_{}"]
 
     def get(self: Handle, index: int | None = None, /) -> Any:
@@ -349,6 +361,7 @@ def _message_elements(field: Field, whole: Accessors) -> Accessors:
 
 
 def _value_elements(field: Field, whole: Accessors) -> Accessors:
+    """Return `x(i)`, `add_x(v)` and `set_x(i, v)` for a field of numbers or strings."""
     name, get_all, mutable_all = field.name, whole["{}"], whole["mutable_{}"]
 
     def get(self: Handle, index: int | None = None, /) -> Any:

@@ -11,8 +11,7 @@ from typing import Any, BinaryIO, Self, TypeVar, overload
 from tfmsg import limits
 from tfmsg._integers import checked_count
 from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
-from tfmsg.messages._bridge import wrap
-from tfmsg.messages._handle import Handle, require_alive
+from tfmsg.messages._handle import Handle, require_alive, wrap
 from tfmsg.wire import (
     Buffer,
     BytePointerBase,
@@ -50,10 +49,12 @@ def _prefix(data: BytesLike, size: int | None, *, writable: bool = False) -> mem
     return view if size is None else view[: checked_count("size", size, len(view))]
 
 
-class Serializable(Handle):
+class SerializationMethods(Handle):
+    """The methods of MessageLite that parse and serialize."""
+
     __slots__ = ()
 
-    # Bit 0 clears first. The partial and aliasing bits change nothing here.
+    # Flags for ParseFrom. Bit 0 clears the message first; the other bits have no effect in tfmsg.
     kMerge, kParse, kMergePartial, kParsePartial = 0, 1, 2, 3
     kMergeWithAliasing, kParseWithAliasing = 4, 5
     kMergePartialWithAliasing, kParsePartialWithAliasing = 6, 7
@@ -76,7 +77,8 @@ class Serializable(Handle):
         cell = self._edit()
         if try_parse(self._generated, data) is None:
             return False
-        # Not MergeFrom of the trial: a zero that is spelled out on the wire overrides a value.
+        # Parse again rather than merge the trial message: a zero that is written on the wire must
+        # overwrite the field, and MergeFrom would skip it.
         cell.message.MergeFromString(byte_view(data))
         cell.rebind()
         return True

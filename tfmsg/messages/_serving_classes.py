@@ -1,4 +1,4 @@
-"""The classes of tf.Example and TensorFlow Serving, which only their users wait to have built."""
+"""The facade classes of tf.Example and TensorFlow Serving, built apart to keep start-up quick."""
 
 from tfmsg.messages import _classes as _model_classes
 from tfmsg.messages._build import build_classes

@@ -15,6 +15,7 @@ from tfmsg.messages._ownership import adopt, release
 
 
 def _clear(cell: Cell, name: str) -> None:
+    """Clear a singular field, and make the handles into it stale."""
     message = cell.message
     if message.DESCRIPTOR.fields_by_name[name].message_type and message.HasField(name):
         cell.leave_behind([getattr(message, name)])
@@ -29,13 +30,14 @@ def _clear_oneof(cell: Cell, oneof: str) -> None:
 
 
 def _vacate(field: Field) -> Callable[[Cell], None]:
-    """Return a function that empties the field's place, which any member of a oneof may hold."""
+    """Return a function that clears the field or, if it is in a oneof, the whole oneof."""
     if oneof := field.descriptor.containing_oneof:
         return lambda cell: _clear_oneof(cell, oneof.name)
     return lambda cell: _clear(cell, field.name)
 
 
 def _presence_accessors(field: Field) -> Accessors:
+    """Return `clear_x`, and `has_x` if the field tells unset from its default value."""
     name = field.name
 
     def has(self: Handle) -> Any:
@@ -44,12 +46,16 @@ def _presence_accessors(field: Field) -> Accessors:
     def clear(self: Handle) -> None:
         _clear(self._edit(), name)
 
-    return {"clear_{}": clear} | ({"has_{}": has} if field.descriptor.has_presence else {})
+    if field.descriptor.has_presence:
+        return {"clear_{}": clear, "has_{}": has}
+    return {"clear_{}": clear}
 
 
 def scalar_accessors(field: Field) -> Accessors:
-    name, members, plain_type, check = field.name, field.members, field.plain_type, field.check
-    oneof = field.oneof
+    """Return the accessors of a singular number, bool, enum, string or bytes field."""
+    # The accessors read these as closure variables, which is faster than reading attributes.
+    name, members, oneof = field.name, field.members, field.oneof
+    plain_type, check = field.plain_type, field.check
 
     def get(self: Handle) -> Any:
         return getattr(self._target.message, name)
@@ -61,6 +67,7 @@ def scalar_accessors(field: Field) -> Accessors:
         cell = self._target
         if not self._writable:
             raise read_only(cell)
+        # Setting a member of a oneof clears the previous member, whose handles must become stale.
         displaced = oneof and cell.children and cell.message.WhichOneof(oneof)
         try:
             setattr(cell.message, name, value if type(value) is plain_type else check(value))
@@ -96,10 +103,13 @@ def _string_ownership(field: Field, set_value: Callable[[Handle, Any], None]) ->
     return {"release_{}": release_value, "set_allocated_{}": set_allocated}
 
 
-def _step(field: Field, set_field: Callable[[Cell], object] | None) -> Callable[[Handle], Any]:
-    """Return the accessor `x()`, or `mutable_x()` if there is a way to set the field.
+def _sub_message_accessor(
+    field: Field, set_field: Callable[[Cell], object] | None
+) -> Callable[[Handle], Any]:
+    """Return a message field's `x()`, or its `mutable_x()` if `set_field` is given.
 
-    The usual case of child_handle() is repeated here: a call would add a fifth to a step.
+    `set_field` creates the sub-message when the field is unset. The usual case of `child_handle` is
+    inlined for speed: calling it would make each access a fifth slower.
     """
     name, cls, default, writable = field.name, field.cls, field.cls._default, bool(set_field)
 
@@ -108,7 +118,7 @@ def _step(field: Field, set_field: Callable[[Cell], object] | None) -> Callable[
         if writable and not self._writable:
             raise read_only(parent)
         children = parent.children
-        if children is not None and name in children:  # So the field is set.
+        if children is not None and name in children:  # Only a set field has a child cell.
             seen = children[name]
             cell = seen()
         else:
@@ -116,14 +126,15 @@ def _step(field: Field, set_field: Callable[[Cell], object] | None) -> Callable[
                 if set_field is None:
                     return default
                 set_field(parent)
-            seen, cell, children = None, None, parent.child_table()
+            seen = cell = None
+            children = parent.child_table()
         if cell is None:
             cell = Cell()
             cell.message, cell.parent, cell.key = getattr(parent.message, name), parent, name
             cell.children = cell.handle = cell.cached_size = cell.owner = None
             cell.sweep_at = FEW_CHILDREN
             reference = ref(cell)
-            if name in children and children[name] is not seen:  # Another thread was first.
+            if name in children and children[name] is not seen:  # Another thread added a cell.
                 return step(self)
             children[name] = reference
         elif writable:
@@ -139,6 +150,7 @@ def _step(field: Field, set_field: Callable[[Cell], object] | None) -> Callable[
 
 
 def message_accessors(field: Field) -> Accessors:
+    """Return the accessors of a singular message field."""
     name, cls, vacate = field.name, field.cls, _vacate(field)
 
     def make_room(cell: Cell) -> tuple[Key, Any]:
@@ -147,7 +159,7 @@ def message_accessors(field: Field) -> Accessors:
         message.SetInParent()
         return name, message
 
-    mutable = _step(field, make_room)
+    mutable = _sub_message_accessor(field, make_room)
 
     def ownership(prefix: str, unsafe: bool) -> Accessors:
         def release_child(self: Handle) -> Handle | None:
@@ -167,7 +179,7 @@ def message_accessors(field: Field) -> Accessors:
         return {prefix + "release_{}": release_child, prefix + "set_allocated_{}": set_allocated}
 
     return {
-        "{}": _step(field, None),
+        "{}": _sub_message_accessor(field, None),
         "mutable_{}": mutable,
         **_presence_accessors(field),
         **ownership("", unsafe=False),
@@ -176,6 +188,7 @@ def message_accessors(field: Field) -> Accessors:
 
 
 def oneof_accessors(oneof: OneofDescriptor, cases: Mapping[str | None, int]) -> Accessors:
+    """Return `x_case` and `clear_x`. `cases` maps each member's name, and None, to its case."""
     name = oneof.name
 
     def case(self: Handle) -> int:

@@ -22,7 +22,7 @@ def parse_text(cls: type[M], text: str | BytesLike) -> M:
 
 
 def format_text(message: Any) -> bytearray:
-    """Return ASCII that `parse_text` reads back as the same message, or raise if there is none."""
+    """Return the message as ASCII text format, or raise if it has unknown fields."""
 
     def refuse(_fields: bytes, _depth: int) -> NoReturn:
         raise unknown_fields_error(message, "text format")
@@ -39,7 +39,8 @@ def debug_string(message: Any, *, utf8: bool = False) -> str:
 
 def short_debug_string(message: Any, most: int | None = None) -> str:
     """Return `debug_string` on one line, cut to `most` characters."""
-    # A line has at least one character and a space, and its indentation grows by two at most.
+    # Print only enough to give `most` characters once the indentation is removed. Each line
+    # yields at least two characters, and is indented at most two more than the line before.
     enough = sys.maxsize if most is None else (most + 2) ** 2
     lines = wire.wire_to_text(message.DESCRIPTOR, _sorted_bytes(message), enough=enough)
     text = re.sub(r"\n *", " ", lines.decode()).removesuffix(" ")
