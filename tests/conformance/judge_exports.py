@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests import xla_models
+from tests.conformance import gpu_export
 
 
 def _random(*shape):
@@ -54,6 +55,17 @@ def shared_control_flow(folder):
     loop = tf.function(lambda x: tf.map_fn(lambda row: tf.sin(row * w), x))
     branch = tf.function(lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * w, lambda: -x))
     _save(folder, lambda x: branch(loop(branch(loop(x)))), w=w)
+
+
+def state(folder):
+    """A running total, which a loop adds to, and a count of calls that nothing reads."""
+    total, calls = tf.Variable(_random(3), trainable=False, name="total"), tf.Variable(0)
+
+    def compute(x):
+        calls.assign_add(1)
+        return tf.map_fn(lambda row: row * total.assign_add(row), x)
+
+    _save(folder, compute, total=total, calls=calls)
 
 
 def tables(folder):
@@ -124,6 +136,14 @@ def _recurrent(k):
     return k.Model(x, k.layers.GRU(2)(k.layers.LSTM(3, return_sequences=True)(x)))
 
 
+def _masked(k):
+    """It has dropout, whose seed Keras 3 advances even at inference."""
+    k.backend.clear_session()  # So that its twin for a GPU gets the same names.
+    x = k.Input((4, 3), name="x")
+    y = k.layers.Bidirectional(k.layers.LSTM(2, return_sequences=True))(k.layers.Masking()(x))
+    return k.Model(x, k.layers.GRU(2, dropout=0.5)(y))
+
+
 def _trained(k):
     x = k.Input((3,))
     model = k.Model(x, k.layers.Dense(1)(k.layers.Dense(4, activation="tanh")(x)))
@@ -132,12 +152,14 @@ def _trained(k):
     return model
 
 
-def _keras(package, build, folder):
+def _keras(package, build, folder, on_gpu=False):
     k = __import__(package)
     model, rng = build(k), np.random.default_rng(0)
     for weight in model.weights:
         weight.assign(rng.uniform(0.1, 0.6, tuple(weight.shape)).astype(np.float32))
-    if package == "keras":
+    if on_gpu:
+        gpu_export.export(model, folder)
+    elif package == "keras":
         model.export(str(folder), verbose=False)
     elif build is _recurrent:  # A trace of each layer would take longer to load than all else here.
         serve = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
@@ -153,10 +175,11 @@ def _keras_on_jax(folder):
 
 
 _MODULES = swish, custom_gradient, recompute_grad, shared_control_flow, tables, assets
-_MODULES += channels_first, float16
+_MODULES += channels_first, float16, state
 EXPORTS = {f"module_{save.__name__}": save for save in _MODULES} | {
     package + build.__name__: functools.partial(_keras, package, build)
     for package in ("tf_keras", "keras")
     for build in (_convolutional, _recurrent, _trained)
 }
 EXPORTS["keras_on_jax"] = _keras_on_jax
+EXPORTS["keras_masked"] = functools.partial(_keras, "keras", _masked)

@@ -184,7 +184,7 @@ def test_keras(k, build, tmp_path):
 
 # These lack a shard, some attrs, a variable, or the kernel of an op.
 UNRUNNABLE = (
-    *("keras3-chili", "tf-batch-function", "tf-uninit-variable"),
+    *("keras3-chili", "tf-batch-function", "tf-bert", "tf-uninit-variable"),
     *("tf-trt2", "text-segmenter-hub", "tfx-tft-tf1", "tfx-tft-tf2"),
 )
 WITHOUT_CHECKPOINT = "explorer-simple-add", "tf-chunked"

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import tfmsg
+from tests.conformance.cases.support import run as run_graph
 from tests.conformance.judge import (
     GraphResult,
     ModelResult,
@@ -81,6 +82,26 @@ def freeze(subject, out, key=None, **options):
     return saved_graph(
         frozen, out, calls={key: call._replace(inputs=frozen.inputs, outputs=outputs)}
     )
+
+
+def freeze_exposed(subject, out, key=None):
+    """The original answers for its signatures in turn, so each is fed what the last ones left."""
+    state = {}
+    for each, call in subject.calls.items():
+        frozen = tfmsg.freeze(subject.path, each, writes="expose")
+        given = {fed: state[name] for name, (fed, _) in frozen.state.items() if name in state}
+        feeds = {frozen.inputs[name]: value for name, value in call.feeds.items()} | given
+        if each == key:
+            outputs = {name: frozen.outputs[name] for name in call.outputs}
+            call = call._replace(
+                inputs={name: name for name in feeds}, outputs=outputs, feeds=feeds
+            )
+            return saved_graph(frozen, out, calls={key: call})
+        if frozen.state:
+            state |= run_graph(
+                frozen, {name: new for name, (_, new) in frozen.state.items()}, feeds
+            )
+    return freeze(subject, out, writes="expose")
 
 
 def simplify(subject, out):
@@ -192,6 +213,8 @@ JOBS = {
     "rename": Job(rename, ["savedmodel"]),
     "freeze": Job(freeze, ["savedmodel"], by_signature=True),
     "freeze_simplified": Job(functools.partial(freeze, simplify=True), ["savedmodel"], True),
+    "freeze_exposed": Job(freeze_exposed, ["savedmodel"], True),
+    "freeze_for_cpu": Job(functools.partial(freeze, device="cpu"), ["savedmodel"], True),
     "simplify": Job(simplify),
     "prune": Job(prune),
     "merge": Job(merge),
@@ -230,8 +253,9 @@ REFUSALS = {
     ("freeze", "serving-counter", "incr_counter"): "writes the variable 'counter'",
     ("freeze", "serving-counter", "incr_counter_by"): "writes the variable 'counter'",
     ("freeze", "serving-counter", "reset_counter"): "writes the variable 'counter'",
-    ("freeze", "tf-bert"): "writes the variable 'bert_pretrain_loss_and_metric_layer/total",
+    ("freeze", "tf-bert"): "variables/variables.index is missing",
     ("freeze", "tfx-tfma-eval"): "writes the variable 'head/metrics/total'",
+    ("freeze", "module_state"): "writes the variable 'total'",
     ("freeze", "tf-asset-module"): "test_asset.txt",
     ("freeze", "keras3-chili"): "variables.data-00000-of-00001",
     ("export", "gd-gradient-def"): "SymbolicGradient",
@@ -261,6 +285,8 @@ REFUSALS = {
     ("to_cpu", "gd-functional-if"): "no CPU kernel for 'TPUReplicateMetadata'",
     ("to_cpu", "tfx-tft-tf1"): "no CPU kernel for 'BoostedTreesBucketize'",
     ("to_cpu", "tfx-tft-tf2"): "no CPU kernel for 'BoostedTreesBucketize'",
+    ("freeze_for_cpu", "tfx-tft-tf1"): "no CPU kernel for 'BoostedTreesBucketize'",
+    ("freeze_for_cpu", "tfx-tft-tf2"): "no CPU kernel for 'BoostedTreesBucketize'",
     ("to_float32", "jax2tf-call-tf"): "inside an XLA module",
     ("retarget", "agents-cartpole-policy"): "REGISTERED_TYPE_SPEC",
     ("retarget", "gd-op-is-function"): "'_tf.foo'",
@@ -284,7 +310,11 @@ REFUSALS |= {
         "tf-batch-function": "batch_timeout_micros",
     }.items()
 }
-REFUSALS |= {("freeze_simplified", *k[1:]): v for k, v in REFUSALS.items() if k[0] == "freeze"}
+for (job, *case), cause in list(REFUSALS.items()):
+    if job == "freeze":
+        REFUSALS["freeze_simplified", *case] = REFUSALS["freeze_for_cpu", *case] = cause
+        if not cause.startswith("writes the variable"):
+            REFUSALS["freeze_exposed", *case] = cause
 
 # With `-n 2 --dist loadgroup`, one process has all jobs of a model, and runs the original once.
 CASES = [
@@ -307,6 +337,18 @@ def test_job(job, name, tmp_path):
             assert cause in str(refusal.value)
         else:
             judge(subject, run())
+
+
+@pytest.mark.xdist_group("keras_masked")
+def test_an_export_for_a_gpu_comes_to_mean_what_its_twin_does(tmp_path):
+    """No loader here runs cuDNN, so the same model, exported for a CPU, gives the answers."""
+    subject = find_subject("keras_masked")
+    EXPORTS["keras_masked"](twin := tmp_path / "gpu", on_gpu=True)
+    assert not tfmsg.check(twin, device="cpu").ok
+    judge(subject, saved(tfmsg.retarget(twin, device="cpu"), subject, tmp_path / "cpu"))
+    on_gpu = subject._replace(item=subject.item._replace(path=twin))
+    for key in subject.calls:
+        judge(subject, freeze(on_gpu, tmp_path / key, key, device="cpu"))
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.xdist_group(n)) for n in KINDS])

@@ -164,7 +164,7 @@ def test_warmup_requests_run_before_and_after_a_rename(folder, tmp_path):
 # For each model that gets no request without more input: what the refusal must name.
 REFUSALS = {
     **dict.fromkeys(["tf-cyclic-module", "tf-optimizer-slots"], "without signatures"),
-    **dict.fromkeys(["tf-bert", "tfx-tfma-eval"], "changes a variable"),
+    "tfx-tfma-eval": "changes a variable",
     **dict.fromkeys(["hub-v1-mini", "hub-v2-mini", "java-python-functions"], "needs a shape"),
     "tf-batch-function": "needs the Placeholder",
     "tf-hashtable-module": "needs a shape",
@@ -173,7 +173,7 @@ REFUSALS = {
 }
 # The C++ loader lacks their ops or their device, or their files are incomplete.
 UNLOADABLE = {"keras3-chili", "serving-hp2-trt", "text-segmenter-hub"}
-UNLOADABLE |= {"tf-trt2", "tf-uninit-variable", "tfdf-adult-rf"}
+UNLOADABLE |= {"tf-bert", "tf-trt2", "tf-uninit-variable", "tfdf-adult-rf"}
 
 
 @pytest.mark.filterwarnings("ignore:no warmup request")

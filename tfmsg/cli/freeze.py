@@ -50,6 +50,11 @@ Examples:
     help="If a write to a variable may reach an output: refuse (the default), keep the saved "
     "value, or make the variable an input and an output.",
 )
+@click.option(
+    "--device",
+    type=click.Choice(["cpu"], case_sensitive=False),
+    help="Make it run on a machine that has nothing else, or refuse.",
+)
 @click.option("--clear-devices", is_flag=True, help="Remove what pins nodes to devices.")
 @click.option("--simplify", is_flag=True, help="Also do what `tfmsg simplify` does.")
 @simplify_options
@@ -68,6 +73,7 @@ def freeze(
     values: dict[str, str],
     checkpoint: str | None,
     writes: Literal["refuse", "drop", "expose"],
+    device: str | None,
     clear_devices: bool,
     simplify: bool,
     skip: list[str],
@@ -95,6 +101,7 @@ def freeze(
             values=values,
             checkpoint=None if checkpoint is None else open_checkpoint(checkpoint),
             writes=writes,
+            device=device,
             clear_devices=clear_devices,
             simplify=simplify,
             skip=skip,

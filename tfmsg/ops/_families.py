@@ -159,6 +159,7 @@ SAME_SHAPE_OPS = UNARY_OPS | _ops("CheckNumerics Identity LogSoftmax Snapshot So
 
 # Reductions and layers.
 REDUCTION_OPS = _ops("All Any Max Mean Min Prod Sum")
+CUDNN_RNN_OPS = _ops("CudnnRNN CudnnRNNV2 CudnnRNNV3")
 BATCH_NORM_OPS = _ops("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 
 VIEW_OPS = frozenset(

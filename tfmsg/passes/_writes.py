@@ -34,6 +34,7 @@ from tfmsg.ops import (
     CHECK_OPS,
     FLOW_OPS,
     IDENTITY_OPS,
+    LOOP_OPS,
     MERGE_OPS,
     OLD_CONTROL_FLOW_OPS,
     SWITCH_OPS,
@@ -69,6 +70,7 @@ class VariableWrites:
         # The values that a call, a branch or a loop hands on as each argument and each output.
         self._passed: dict[Value, list[Value]] = defaultdict(list)
         self._transparent: set[Node] = set()  # Those whose outputs are all in `_passed`.
+        self._loop_causes: dict[Node, set[_Item]] = {}
         self._find_nodes()
         self._variables: dict[tuple[str, str], Node] = {}
         self._holders: dict[Value, set[Node]] = {}
@@ -84,6 +86,24 @@ class VariableWrites:
     def is_unobserved(self, write: Node) -> bool:
         """Return whether the node is a write that provably cannot affect any output."""
         return write in self.targets and write not in self._observed
+
+    def may_end_loop(self, write: Node) -> bool:
+        """Return whether a While around the write may go on for ever without it."""
+        enclosing = [write]
+        seen = {write.graph}
+        for node in enclosing:
+            runners = self._runners.get(node.graph, ())
+            if any(write in self._deciding(runner) for runner in runners if runner.op in LOOP_OPS):
+                return True
+            enclosing += [runner for runner in runners if runner.graph not in seen]
+            seen.update(runner.graph for runner in runners)
+        return False
+
+    def _deciding(self, loop: Node) -> set[_Item]:
+        """Return all that decides how often a loop runs."""
+        if loop not in self._loop_causes:
+            self._loop_causes[loop] = self._causes([loop])
+        return self._loop_causes[loop]
 
     def _find_nodes(self) -> None:
         """List the nodes that may run, and note how tensors pass into and out of functions."""
@@ -157,11 +177,15 @@ class VariableWrites:
 
     @functools.cached_property
     def _observed(self) -> set[_Item]:
+        return self._causes(self._roots())
+
+    def _causes(self, roots: Iterable[_Item]) -> set[_Item]:
+        """Return the roots and all that they depend on, in this call or through earlier ones."""
         writers: dict[_Item, list[Node]] = defaultdict(list)
         for node, variables in self.targets.items():
             for variable in variables:
                 writers[variable].append(node)
-        pending = list(dict.fromkeys(self._roots()))
+        pending = list(dict.fromkeys(roots))
         found = set(pending)
         for item in pending:
             for other in *self._needs(item), *writers.get(item, ()):

@@ -28,6 +28,7 @@ from tfmsg.saved_model import (
     type_save_functions,
 )
 from tfmsg.schema import pb
+from tfmsg.transforms._cudnn import replace_cudnn
 from tfmsg.wire import copy_of
 
 # No release minds these more than another, and with the right loader or files none minds them.
@@ -95,7 +96,7 @@ def _convert(draft: ModelDraft, release: Release, *, for_cpu: bool, float32: boo
     """Make all the changes to one graph and its records, and count each kind."""
     changes = _spell_out_fused_ops(draft.graph) if draft.source.format == "tfjs" else Counter()
     if for_cpu:
-        changes += fit_to_cpu(draft.graph)
+        changes += replace_cudnn(draft.graph) + fit_to_cpu(draft.graph)
         changes["dropped a device pin"] += draft.objects.clear_devices()
     if float32:
         changes += _to_float32(draft)

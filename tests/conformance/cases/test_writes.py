@@ -133,6 +133,16 @@ def test_drop_keeps_every_variable_at_its_saved_value():
     assert frozen.state == {}
 
 
+def test_a_loop_that_a_write_ends_is_exposed_but_not_dropped():
+    def program(x, a, b):
+        return tf.while_loop(lambda _: a[2] < 9, lambda y: [y + a.assign_add(b)], [x])[0]
+
+    expected = save(program)
+    with pytest.raises(tfmsg.FailedPreconditionError, match="never end"):
+        tfmsg.freeze("model", writes="drop")
+    assert_allclose(stream(tfmsg.freeze("model", writes="expose"), STEPS), expected)
+
+
 def test_an_assertion_observes_a_variable():
     save(lambda x, a, b: after(tf.debugging.assert_less(a.assign_add(b), 99.0), x))
     with pytest.raises(tfmsg.FailedPreconditionError, match="writes the variable 'a'"):

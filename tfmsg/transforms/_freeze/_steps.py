@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 from tfmsg import passes
 from tfmsg._progress import Progress, as_progress
 from tfmsg._wording import a, listing, within
+from tfmsg.analyses import check
 from tfmsg.checkpoint import Variables, load_checkpoint
 from tfmsg.errors import (
     Error,
@@ -24,7 +25,7 @@ from tfmsg.errors import (
 )
 from tfmsg.files import PathLike
 from tfmsg.formats import meta_file_for
-from tfmsg.graph import Graph, Node, graph_on, message_of, retain, unchecked
+from tfmsg.graph import Graph, Node, Value, graph_on, message_of, retain, unchecked
 from tfmsg.models import (
     Inlining,
     InputsLike,
@@ -50,6 +51,7 @@ from tfmsg.ops import (
     VARIABLE_OPS,
     OpRegistry,
     describe_node,
+    is_for_cpu,
 )
 from tfmsg.passes import (
     LARGE_BYTES,
@@ -62,6 +64,7 @@ from tfmsg.passes import (
 )
 from tfmsg.saved_model import ModelState
 from tfmsg.schema import DataType
+from tfmsg.transforms._cudnn import replace_cudnn
 from tfmsg.transforms._freeze._ends import add_defaults, add_output_nodes, name_after_keys
 from tfmsg.transforms._freeze._result import FrozenGraph
 from tfmsg.transforms._freeze._stored import locate, needs_asset, read_array
@@ -90,6 +93,7 @@ class _Job(NamedTuple):
     progress: Progress
     checkpoint: Variables | None
     writes: Writes
+    for_cpu: bool
     clear_devices: bool
     simplify: bool
 
@@ -103,6 +107,7 @@ def freeze(
     values: Mapping[str, ArrayLike] | None = None,
     checkpoint: PathLike | Variables | None = None,
     writes: Writes = "refuse",
+    device: str | None = None,
     clear_devices: bool = False,
     simplify: bool = False,
     skip: str | Iterable[str] = (),
@@ -128,6 +133,7 @@ def freeze(
         writes: What to do if a variable is written. "refuse" drops the writes that provably reach
             no output, and raises for the others. "drop" freezes every variable at its saved
             value. "expose" makes each written variable an input and an output: see `state`.
+        device: "cpu" to make it run on a machine that has nothing else, as `retarget` does.
         clear_devices: Remove what pins nodes to devices.
         simplify: Also do what `simplify` does.
         skip: The passes that `simplify` leaves out.
@@ -157,6 +163,7 @@ def freeze(
         options._replace(ignore_noinline=ignore_noinline),
         checkpoint=checkpoint,
         writes=writes,
+        device=device,
         clear_devices=clear_devices,
         simplify=simplify,
         progress=progress,
@@ -171,6 +178,7 @@ def freeze_request(
     *,
     checkpoint: Variables | None = None,
     writes: Writes = "refuse",
+    device: str | None = None,
     clear_devices: bool = False,
     simplify: bool = False,
     progress: Progress | None = None,
@@ -182,9 +190,18 @@ def freeze_request(
     model, key = choose_signature(model, request, ops)
     if key is None and not request.outputs:
         raise _no_outputs(model, ops)
-    options, progress = options or Options(), as_progress(progress)
     job = _Job(
-        model, key, request, ops, options, progress, checkpoint, writes, clear_devices, simplify
+        model,
+        key,
+        request,
+        ops,
+        options or Options(),
+        as_progress(progress),
+        checkpoint=checkpoint,
+        writes=writes,
+        for_cpu=is_for_cpu(device),
+        clear_devices=clear_devices,
+        simplify=simplify,
     )
     try:
         with transforming(model, ops, result="GraphDef") as draft:
@@ -242,6 +259,8 @@ def _freeze(job: _Job, graph: Graph) -> _Frozen:
 
     # 1. Inline the calls, and cut the graph down to what the outputs need.
     interface = _prepare(job, graph)
+    if job.for_cpu:
+        _fit_to_cpu(interface, job.options)
 
     # 2. Remove the writes, and pass each variable's value wherever its handle went.
     handles, state_keys = _pass_variables(job, interface)
@@ -285,6 +304,27 @@ def _prepare(job: _Job, graph: Graph) -> Interface:
         interface.add_placeholders()
     require_weights(graph)
     return interface
+
+
+def _fit_to_cpu(interface: Interface, options: Options) -> None:
+    """Rewrite what a CPU cannot run, or raise and name it."""
+    graph = interface.graph
+    # Rules leave a graph's own inputs and outputs in place.
+    graph.inputs.update(interface.inputs)
+    graph.outputs.update({k: end for k, end in interface.outputs.items() if isinstance(end, Value)})
+    if replace_cudnn(graph):
+        interface.kept_calls = passes.inline_calls(
+            graph, ignore_noinline=options.ignore_noinline, for_inference=True
+        )
+    passes.fit_to_cpu(graph)
+    interface.outputs.update({k: v for k, v in graph.outputs.items() if k in interface.outputs})
+    graph.inputs.clear()
+    graph.outputs.clear()
+    errors = [f for f in check(graph, device="cpu").findings if f.severity == "error"]
+    if obstacles := [f.message for f in errors if f.kind in ("kernel", "layout")]:
+        raise UnimplementedError(
+            "a CPU cannot run it; export it without the following", details=obstacles
+        )
 
 
 def _pass_variables(job: _Job, interface: Interface) -> PassedVariables:

@@ -43,6 +43,8 @@ def pass_variables(interface: Interface, mode: Writes) -> PassedVariables:
         return _expose(interface, handles, writes)
     if mode == "refuse":
         _refuse_observed(writes)
+    else:
+        _refuse_endless_loops(writes)
     drop_writes(writes.targets)
     pass_values(graph, handles, {})
     return PassedVariables(handles, {})
@@ -55,6 +57,16 @@ def _refuse_observed(writes: VariableWrites) -> None:
             raise VariableWritten(
                 f"it writes the variable {variables[0].name!r}, with "
                 f"{describe_node(node.name, node.op)}{place}, and that may change its outputs"
+            )
+
+
+def _refuse_endless_loops(writes: VariableWrites) -> None:
+    for node, variables in writes.targets.items():
+        if writes.may_end_loop(node):
+            raise FailedPreconditionError(
+                f"a loop writes the variable {variables[0].name!r}, on which its condition "
+                "depends, so it might never end without the write. Give writes='expose' "
+                "(--writes expose)"
             )
 
 

@@ -1,0 +1,262 @@
+"""Replacing cuDNN's recurrent ops, which only a GPU runs, with loops of plain ops.
+
+    CudnnRNN, CudnnRNNV2 or CudnnRNNV3  ->  a call of a new function. For each layer and
+                                            direction it has one MatMul of all the inputs, and a
+                                            While that steps through time.
+
+The op's `params` is one flat vector. It holds the matrices of each layer and direction, and then
+their biases. Of each kind, those for the input come before the recurrent ones, gate by gate. The
+vector is cut up as the graph runs, so it may be computed from variables.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tfmsg import raw_ops as op
+from tfmsg.graph import Graph, Node, Value, bodies_with, message_of, node_references, string_attr
+from tfmsg.ops import CUDNN_RNN_OPS, LOOP_OPS, FunctionRef
+from tfmsg.schema import pb
+from tfmsg.specs import TensorSpec
+from tfmsg.tracing import Workspace, trace_function, while_loop
+
+_Size: TypeAlias = int | Value
+
+
+def _lstm_step(from_input: Value, from_state: Value, state: Sequence[Value]) -> list[Value]:
+    input_gate, forget_gate, candidate, output_gate = op.Split(1, from_input + from_state, 4)
+    cell = op.Sigmoid(forget_gate) * state[1] + op.Sigmoid(input_gate) * op.Tanh(candidate)
+    return [op.Sigmoid(output_gate) * op.Tanh(cell), cell]
+
+
+def _gru_step(from_input: Value, from_state: Value, state: Sequence[Value]) -> list[Value]:
+    input_reset, input_update, input_candidate = op.Split(1, from_input, 3)
+    state_reset, state_update, state_candidate = op.Split(1, from_state, 3)
+    reset, update = op.Sigmoid(input_reset + state_reset), op.Sigmoid(input_update + state_update)
+    candidate = op.Tanh(input_candidate + reset * state_candidate)
+    return [update * state[0] + (1 - update) * candidate]
+
+
+class _Cell(NamedTuple):
+    """A kind of recurrent cell.
+
+    `step` takes what the input and the last output add to the gates, and the state. It returns the
+    next state, whose first part is the output.
+    """
+
+    gates: int
+    step: Callable[[Value, Value, Sequence[Value]], list[Value]]
+
+
+_CELLS = {
+    b"lstm": _Cell(4, _lstm_step),
+    b"gru": _Cell(3, _gru_step),
+    b"rnn_tanh": _Cell(1, lambda from_input, from_state, _: [op.Tanh(from_input + from_state)]),
+    b"rnn_relu": _Cell(1, lambda from_input, from_state, _: [op.Relu(from_input + from_state)]),
+}
+
+
+class _Weights(NamedTuple):
+    """Those of one layer in one direction. A matrix has a row for each unit of each gate."""
+
+    input_matrix: Value
+    recurrent_matrix: Value
+    input_bias: Value
+    recurrent_bias: Value
+
+
+class _Layout(NamedTuple):
+    """What a node's attrs and shapes say of its network. `cells` is layers times directions."""
+
+    mode: bytes
+    cells: int
+    directions: int
+    is_time_major: bool
+
+
+def replace_cudnn(graph: Graph) -> Counter[str]:
+    """Replace cuDNN's recurrent ops, in functions too, and count the changes in words.
+
+    An op that has no exact plain form stays; `check(device="cpu")` names it.
+    """
+    if not any(body.find(CUDNN_RNN_OPS) for body in bodies_with(graph, CUDNN_RNN_OPS)):
+        return Counter()
+    alternatives = _gpu_alternatives(graph)
+
+    def cudnn_to_loops(value: Value) -> Node | None:
+        node = value.producer
+        if node.graph.name in alternatives or (layout := _layout_of(node)) is None:
+            return None
+        return _call_plain_function(node, layout)
+
+    replaced = graph.rewrite(cudnn_to_loops, op=CUDNN_RNN_OPS, once=True)
+    return +Counter({"replaced a cuDNN layer with a loop": replaced})
+
+
+def _gpu_alternatives(graph: Graph) -> set[str]:
+    """Return the functions that TensorFlow runs only on a GPU, in place of a plain twin."""
+    functions = graph.functions
+    pending = [
+        name
+        for name in functions
+        if string_attr(message_of(functions[name]).attr, "api_preferred_device") == "GPU"
+    ]
+    found = set(pending)
+    for name in pending:
+        called = {ref.name for node in functions[name] for ref in node_references(node.proto)}
+        pending += [callee for callee in called - found if callee in functions]
+        found |= called
+    return found
+
+
+def _layout_of(node: Node) -> _Layout | None:
+    """Return the node's layout, or None if plain ops cannot take its place."""
+    attrs = node.attrs
+    if attrs["rnn_mode"] not in _CELLS or attrs["input_mode"] != b"linear_input":
+        return None
+    # The outputs after the states are cuDNN's own notes for its gradient op.
+    if attrs.get("num_proj") or any(value.uses for value in node.outputs[3:]):
+        return None
+    is_time_major = attrs.get("time_major", True)
+    directions = 2 if attrs["direction"] == b"bidirectional" else 1
+    cells = _known_size(node.inputs[1], 0 if is_time_major else 1)
+    if not cells or cells % directions:
+        return None
+    if attrs["dropout"] and attrs["is_training"] and cells > directions:
+        return None
+    # TensorFlow hands cuDNN batch-major states without reordering them, which suits only one cell.
+    if not is_time_major and cells > 1:
+        return None
+    return _Layout(attrs["rnn_mode"], cells, directions, is_time_major)
+
+
+def _call_plain_function(node: Node, layout: _Layout) -> Node:
+    """Add a function that computes what the node does, and return a call of it."""
+    graph, (sequence, first_h, first_c, params, *lengths) = node.graph, node.inputs
+    states = [first_h, first_c] if layout.mode == b"lstm" else [first_h]
+    dtype, units = node.attrs["T"], _known_size(first_h, 2)
+    state_shape = [layout.cells, None, units] if layout.is_time_major else [None, 1, units]
+    specs = [
+        TensorSpec([None, None, _known_size(sequence, 2)], dtype),
+        [TensorSpec(state_shape, dtype) for _ in states],
+        TensorSpec([None], dtype),
+        [TensorSpec([None], "int32") for _ in lengths],
+    ]
+
+    def recurrent(
+        sequence: Value, states: list[Value], params: Value, lengths: list[Value]
+    ) -> list[Value]:
+        return _run_network(layout, sequence, states, params, lengths[0] if lengths else None)
+
+    # The trace calls none of the graph's functions, and needs only their names, to avoid them.
+    host = pb.GraphDef()
+    for name in graph.functions:
+        host.library.function.add().signature.name = name
+    traced = trace_function(Workspace(host, graph.ops), recurrent, specs)
+    for function in traced.library.function[len(host.library.function) :]:
+        for loop in graph.functions.add(function).find(LOOP_OPS):
+            # Otherwise TensorFlow takes the loop apart for tf2onnx, which then misreads it.
+            loop.attrs["_lower_using_switch_merge"] = False
+    inputs = [sequence, *states, params, *lengths]
+    return graph.add("PartitionedCall", inputs, f=FunctionRef(traced.name))
+
+
+def _run_network(
+    layout: _Layout, sequence: Value, first: list[Value], params: Value, lengths: Value | None
+) -> list[Value]:
+    """Return the op's `output`, `output_h` and `output_c`. `first` is `input_h` and `input_c`."""
+    mode, cells, directions, is_time_major = layout
+    cell, cell_axis = _CELLS[mode], 0 if is_time_major else 1
+
+    units = _size(first[0], 2)
+    widths = [_size(sequence, 2)] * directions + [units * directions] * (cells - directions)
+    weights = _split_params(params, widths, units, cell.gates)
+    states = list(zip(*(op.Unpack(part, num=cells, axis=cell_axis) for part in first), strict=True))
+
+    if not is_time_major:
+        sequence = op.Transpose(sequence, [1, 0, 2])
+    last_states = []
+    for forward in range(0, cells, directions):
+        output, state = _run_cell(cell, weights[forward], sequence, states[forward], lengths)
+        last_states.append(state)
+        if directions == 2:
+            backward, reverse = forward + 1, _reversed(sequence, lengths)
+            other, state = _run_cell(cell, weights[backward], reverse, states[backward], lengths)
+            last_states.append(state)
+            output = op.ConcatV2([output, _reversed(other, lengths)], 2)
+        sequence = output
+    if not is_time_major:
+        sequence = op.Transpose(sequence, [1, 0, 2])
+
+    last = [op.Pack(list(part), axis=cell_axis) for part in zip(*last_states, strict=True)]
+    if mode != b"lstm":  # The op then gives a scalar that means nothing.
+        last.append(op.Const(value=0, dtype=sequence.dtype))
+    return [sequence, *last]
+
+
+def _split_params(params: Value, widths: list[_Size], units: _Size, gates: int) -> list[_Weights]:
+    """Cut the flat vector into the weights of each cell. `widths` are their inputs' sizes."""
+    rows = units * gates
+    start: _Size = 0
+
+    def take(*shape: _Size) -> Value:
+        nonlocal start
+        size = shape[0] * shape[1] if len(shape) == 2 else shape[0]
+        piece: Value = op.Slice(params, [start], [size])
+        start = start + size
+        if len(shape) == 2:
+            piece = op.Reshape(piece, list(shape))
+        return piece
+
+    matrices = [(take(rows, width), take(rows, units)) for width in widths]
+    return [_Weights(*pair, take(rows), take(rows)) for pair in matrices]
+
+
+def _run_cell(
+    cell: _Cell, weights: _Weights, sequence: Value, state: Sequence[Value], lengths: Value | None
+) -> tuple[Value, Sequence[Value]]:
+    """Run one cell over a time-major sequence, and return all its outputs and its last state.
+
+    Past the length of a sequence, the output is zero and the state stays.
+    """
+    steps = op.Shape(sequence)[0]
+    products = op.BatchMatMulV2(sequence, op.Transpose(weights.input_matrix, [1, 0]))
+    from_inputs = products + weights.input_bias
+    recurrent_matrix = op.Transpose(weights.recurrent_matrix, [1, 0])
+    ends = None if lengths is None else op.ExpandDims(lengths, 1)
+    output_shape = op.Shape(state[0])
+
+    def step(time: Value, outputs: Value, *old: Value) -> list[Value]:
+        from_state = op.MatMul(old[0], recurrent_matrix) + weights.recurrent_bias
+        new = cell.step(op.GatherV2(from_inputs, time, 0), from_state, old)
+        output = new[0]
+        if ends is not None:
+            is_running = time < ends
+            output = op.SelectV2(is_running, output, op.ZerosLike(output))
+            new = [op.SelectV2(is_running, *pair) for pair in zip(new, old, strict=True)]
+        return [time + 1, op.TensorListSetItem(outputs, time, output), *new]
+
+    empty = op.TensorListReserve(output_shape, steps, element_dtype=sequence.dtype)
+    _, outputs, *last = while_loop(lambda time, *_: time < steps, step, [0, empty, *state])
+    return op.TensorListStack(outputs, output_shape, element_dtype=sequence.dtype), last
+
+
+def _reversed(sequence: Value, lengths: Value | None) -> Value:
+    """Return each sequence back to front, with its padding still at the end."""
+    if lengths is None:
+        result: Value = op.ReverseV2(sequence, [0])
+    else:
+        result = op.ReverseSequence(sequence, lengths, seq_dim=0, batch_dim=1)
+    return result
+
+
+def _known_size(value: Value, axis: int) -> int | None:
+    return value.shape[axis] if axis < (value.shape.rank or 0) else None
+
+
+def _size(value: Value, axis: int) -> _Size:
+    """Return a dimension: as a number if it is known, which converters prefer, or as a tensor."""
+    known = _known_size(value, axis)
+    return op.Shape(value)[axis] if known is None else known
