@@ -130,6 +130,17 @@ def test_functions_are_rewritten_and_so_are_those_that_a_rule_adds():
         assert body.to_message().proto.ret["y"] == "n:z:0"
 
 
+def test_a_rule_that_adds_functions_for_ever_is_stopped():
+    graph = read("y = Neg(x)")
+
+    def outline(value):
+        function = graph.functions.add(graphs.unary(f"f{len(graph.functions)}"))
+        return value.producer.graph.add(function.name, *value.inputs)
+
+    with pytest.raises(FailedPreconditionError, match="keep adding functions"):
+        graph.rewrite(outline, op="Neg")
+
+
 def test_only_functions_with_a_wanted_op_are_given_to_rules():
     graph = read(graphs.unary("f", "Tanh"), graphs.unary("g"))
     seen = []

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tfmsg.errors import WrongTypeError
+from tfmsg import limits
+from tfmsg.errors import FailedPreconditionError, WrongTypeError
 from tfmsg.graph import unchecked
 from tfmsg.graph._guards import overwritten_nodes
 from tfmsg.graph._interface import Kept
@@ -36,27 +37,36 @@ def rewrite(
     for rule in rules:
         if not callable(rule):
             raise WrongTypeError(f"a rule must be a function of a Value, not {type(rule).__name__}")
-    total, done = 0, set[str | None]()
     has_in_place_ops = _has_ops(graph, IN_PLACE_OPS)
-    while bodies := [body for body in _bodies(graph, ops) if body.name not in done]:
-        for body in bodies:
-            done.add(body.name)
-            if ops is not None and not any(node._op in ops for node in body._nodes):
-                continue
-            named, fed = _relied_on(body)
-            with _hidden(fed) as screens:
-                rewriter = Rewriter(
-                    body,
-                    named=named,
-                    pinned=screens,
-                    feedable={*screens, *(screen._inputs[0]._producer for screen in screens)},
-                    overwritten=overwritten_nodes(body) if has_in_place_ops else (),
-                    exact=exact,
-                    keep_names=keep_names,
-                )
-                total += rewriter.run_once(rules, ops) if once else rewriter.run(rules, ops)
-        if once:  # Otherwise, go on with the functions that rules have added.
-            break
+
+    def rewrite_body(body: Graph) -> int:
+        if ops is not None and not any(node._op in ops for node in body._nodes):
+            return 0
+        named, fed = _relied_on(body)
+        with _hidden(fed) as screens:
+            rewriter = Rewriter(
+                body,
+                named=named,
+                pinned=screens,
+                feedable={*screens, *(screen._inputs[0]._producer for screen in screens)},
+                overwritten=overwritten_nodes(body) if has_in_place_ops else (),
+                exact=exact,
+                keep_names=keep_names,
+            )
+            return rewriter.run_once(rules, ops) if once else rewriter.run(rules, ops)
+
+    seen = set(graph.functions)
+    total = sum(map(rewrite_body, _bodies(graph, ops)))
+    # Go on with the functions that rules have added, and then with those that this adds.
+    most_functions = len(graph.functions) + total * limits.MAX_REWRITES_PER_NODE
+    while not once and (added := [name for name in graph.functions if name not in seen]):
+        if len(graph.functions) > most_functions:
+            raise FailedPreconditionError(
+                f"rewriting does not end: the rules keep adding functions, such as {added[-1]!r}. "
+                "Make sure that no rule matches in a function that it added, or pass once=True"
+            )
+        seen.update(added)
+        total += sum(rewrite_body(graph.functions[name]) for name in added)
     return total
 
 

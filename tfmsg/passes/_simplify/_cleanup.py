@@ -185,9 +185,10 @@ def suit_converters(body: Simplifier) -> None:
         return
     for node in body.graph:
         attrs = node.proto.attr
-        functions = callees(node, list(attrs)) if _LOWER in attrs else ()
-        if _LOWER in attrs and not any(has_stray_effects(body, each) for each in functions):
-            attrs[_LOWER].b = False
+        if _LOWER in attrs:
+            functions = callees(node, list(attrs))
+            if not any(has_stray_effects(body, each) for each in functions):
+                attrs[_LOWER].b = False
         if node.op in _SPELLED_OUT and (op := node.op_def):
             for attr in op.attr:
                 if attr.name not in attrs and attr.HasField("default_value"):

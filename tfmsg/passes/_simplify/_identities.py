@@ -130,7 +130,7 @@ def _candidates(body: Simplifier, node: Node) -> list[Value]:
 
 
 def _is_all(body: Simplifier, value: Value, number: int) -> bool:
-    """Return whether the value is known, and has only this number: for zero, not -0."""
+    """Return whether every element is known to be this number. -0 does not count as zero."""
     import numpy as np
 
     array: Any = body.facts.array(value)
