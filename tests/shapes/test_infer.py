@@ -232,3 +232,13 @@ def test_any_attrs_and_inputs_give_a_result_or_an_error(seed):
     for node in inference.graph:
         for value in node.outputs:
             assert all(size is None or size >= 0 for size in inference.shape(value).dims or ())
+
+
+def test_an_empty_constant_has_no_elements():
+    graph = b"""
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+      node { name: "shape" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+             attr { key: "value" value { tensor { dtype: DT_INT32 tensor_shape { dim {} } } } } }
+      node { name: "y" op: "Reshape" input: "x" input: "shape"
+             attr { key: "T" value { type: DT_FLOAT } } }"""
+    assert tfmsg.infer_shapes(graph)["y:0"].shape.dims == ()

@@ -9,7 +9,7 @@ import pytest
 import tfmsg
 from tests.shapes.test_infer import dense, function, loop, source
 from tfmsg import Graph, shapes
-from tfmsg.shapes._engine import Run
+from tfmsg.shapes._engine import InferenceRun
 
 
 def test_a_shape_follows_attrs_constants_ops_and_inputs():
@@ -81,11 +81,13 @@ def test_after_any_edits_the_shapes_are_those_of_a_fresh_inference(seed):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_asking_and_editing_at_each_node_visits_each_a_few_times(order, monkeypatch):
-    g, visits, visit = Graph(), [], Run.visit
+    g, visits, visit = Graph(), [], InferenceRun.visit
     last = source(g, [2])
     for _ in range(200):
         last = g.add("Neg", last)
-    monkeypatch.setattr(Run, "visit", lambda run, node: (visits.append(node), visit(run, node)))
+    monkeypatch.setattr(
+        InferenceRun, "visit", lambda run, node: (visits.append(node), visit(run, node))
+    )
     for node in g.find("Neg")[::order]:
         assert node.outputs[0].shape == [2]
         g.replace(node, g.add("Tanh", node.inputs[0]))

@@ -25,7 +25,8 @@ def verify(stored: int, *parts: bytes | memoryview) -> None:
 def read_strings(data: memoryview, part: StoredSlice, *, is_big_endian: bool) -> Iterator[bytes]:
     """Verify the checksums of a stored string tensor, and return an iterator over its elements."""
     order = ">" if is_big_endian else "<"
-    lengths, start = [], 0
+    lengths = []
+    start = 0
     for _ in range(math.prod(dims_of(part.region))):
         length, start = read_varint(data, start)
         lengths.append(length)
@@ -41,7 +42,8 @@ def read_strings(data: memoryview, part: StoredSlice, *, is_big_endian: bool) ->
 def write_strings(strings: list[bytes]) -> tuple[bytes, int]:
     """Return the bytes to store for these strings, and the checksum for the index."""
     lengths = list(map(len, strings))
-    fixed, varints = _fixed_width(lengths, "<"), b"".join(map(encode_varint, lengths))
+    fixed = _fixed_width(lengths, "<")
+    varints = b"".join(map(encode_varint, lengths))
     data = b"".join([varints, struct.pack("<I", checksum(fixed)), *strings])
     return data, checksum(fixed, memoryview(data)[len(varints) :])
 

@@ -217,5 +217,6 @@ def v1_files(file: Place) -> list[Place]:
     """Return the path of every shard of the V1 checkpoint that has `file`, even if absent."""
     if (shard := _V1_SHARD.search(file.name)) is None:
         return [file]
-    prefix, count = prefix_of(file), shard[1]
+    prefix = prefix_of(file)
+    count = shard[1]
     return [file.parent / f"{prefix}-{index:05}-of-{count}" for index in range(int(count) or 1)]

@@ -81,7 +81,8 @@ class Index:
         """Return a variable's description and stored slices. Raise if they are inconsistent."""
         key = self.keys[name]
         entry = parse(pb.BundleEntryProto, self._entries[key])
-        dtype, dims = _dtype(entry), _dims(entry)
+        dtype = _dtype(entry)
+        dims = _dims(entry)
         if entry.slices:
             parts = [self._slice(key, piece, dtype, dims) for piece in entry.slices]
             _check_slices(parts, dims)

@@ -102,7 +102,9 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     if end < 0:
         raise DataLossError("a block is shorter than its own list of offsets")
-    key, start, key_bytes = b"", 0, 0
+    key = b""
+    start = 0
+    key_bytes = 0
     while start < end:
         shared, start = read_varint(block, start, end)
         added, start = read_varint(block, start, end)

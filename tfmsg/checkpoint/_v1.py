@@ -64,7 +64,8 @@ def _read_slices(file: Place) -> Iterator[StoredVariable]:
 
 def _decode(saved: pb.SavedSlice, listed: pb.SavedSliceMeta) -> StoredVariable:
     """Convert one saved slice to a StoredVariable, with the type and shape from the header."""
-    dtype, dims = as_data_type(listed.type), full_dims(read_shape(listed.shape))
+    dtype = as_data_type(listed.type)
+    dims = full_dims(read_shape(listed.shape))
     region = region_of(saved.slice, dims)
     saved.data.dtype = dtype
     saved.data.ClearField("tensor_shape")

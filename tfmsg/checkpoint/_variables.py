@@ -59,7 +59,8 @@ class Checkpoint(Mapping[str, StoredVariable]):
     """
 
     def __init__(self, path: Place, main_file: Place) -> None:
-        self._path, self._main_file = path, main_file
+        self._path = path
+        self._main_file = main_file
         check_inside(path, main_file)
         with reading(path):
             if not path.is_file():

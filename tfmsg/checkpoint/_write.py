@@ -162,7 +162,8 @@ def _write_variable(key: bytes, variable: StoredVariable, shard: IO[bytes]) -> d
             entry = _entry(variable.info.dtype, dims_of(part.region))
             entries[slice_key(key, piece)] = entry
         data, entry.crc32c = _little_endian(variable, part)
-        entry.offset, entry.size = shard.tell(), len(data)
+        entry.offset = shard.tell()
+        entry.size = len(data)
         shard.write(data)
         variable.storage.release(part)
     return {name: serialize(entry) for name, entry in entries.items()}

@@ -150,7 +150,8 @@ class _Buffer(io.RawIOBase):
     """A buffer as a file, without the copy that BytesIO would make."""
 
     def __init__(self, data: memoryview) -> None:
-        self._data, self._offset = data, 0
+        self._data = data
+        self._offset = 0
 
     def readable(self) -> bool:
         return True

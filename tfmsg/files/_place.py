@@ -67,7 +67,8 @@ class Entry:
     """The path of a file or folder in a Store. Its `str` is a name that `tfmsg.load` accepts."""
 
     def __init__(self, store: Store, parts: Parts = ()) -> None:
-        self.store, self.parts = store, parts
+        self.store = store
+        self.parts = parts
 
     @property
     def name(self) -> str:

@@ -50,7 +50,8 @@ class Remote:
 
     def __init__(self, prefix: str, suffix: str, start: Parts) -> None:
         self.start = start  # The path components of the caller's URL.
-        self._prefix, self._suffix = prefix, suffix
+        self._prefix = prefix
+        self._suffix = suffix
         self._sizes: dict[Parts, int | None] = {}
         self._downloads: dict[Parts, Content] = {}
         self._lock = threading.Lock()
@@ -228,7 +229,8 @@ class _Ranges:
     """A remote file as a Sliceable. Each slice is fetched with one range request."""
 
     def __init__(self, store: Remote, parts: Parts) -> None:
-        self._store, self._parts = store, parts
+        self._store = store
+        self._parts = parts
 
     def __len__(self) -> int:
         return self._store.size(self._parts) or 0

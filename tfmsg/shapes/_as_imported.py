@@ -1,7 +1,7 @@
-"""Inference as TensorFlow does it while it imports a graph, to tell what it will refuse.
+"""Infers shapes as TensorFlow's graph importer does, to predict which graphs it will refuse.
 
-It takes each function alone, with the shapes that are recorded for its arguments. It does not ask
-which branch is taken, or go round a loop.
+Each function is inferred once, with the shapes recorded for its arguments. Both branches of a
+condition count as live, and While bodies are not followed.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph import Graph, Node, Value, sorted_nodes
 from tfmsg.ops import CALL_OPS
-from tfmsg.shapes._engine import Budget, Run
+from tfmsg.shapes._engine import Budget, InferenceRun
 from tfmsg.shapes._functions import FUNCTION_OPS
 from tfmsg.shapes._inference import NOTHING, Inference
 from tfmsg.shapes._operands import Output
@@ -23,12 +23,12 @@ from tfmsg.tensors import TensorShape
 def infer_as_imported(
     graph: Graph, functions: Mapping[str, str], inputs: Mapping[Value, TensorShape] | None = None
 ) -> dict[str | None, Inference]:
-    """Return the inference of a graph, under None, and of its functions that can be read.
+    """Infer a graph and its readable functions. The keys are function names, and None for `graph`.
 
     Args:
         graph: The graph.
-        functions: The names of functions, each after those that it calls. Each leads to itself, or
-            to an earlier one that is the same, whose inference it then shares.
+        functions: The functions to infer, callees first. Each name maps to itself, or to an
+            earlier, identical function whose inference is then reused.
         inputs: Tensors of the graph that are fed, with their shapes.
     """
     found: dict[str | None, Inference] = {}
@@ -53,7 +53,9 @@ def _infer(
     return run.result
 
 
-class _Import(Run):
+class _Import(InferenceRun):
+    """An inference run that takes a call's output shapes from the callee's earlier inference."""
+
     def __init__(self, graph: Graph, functions: Mapping[str | None, Inference]) -> None:
         super().__init__(graph, Budget())
         self._functions = functions
@@ -67,4 +69,4 @@ class _Import(Run):
         return super().apply_rule(op)
 
     def note_dead(self, node: Node) -> None:
-        """Take every node for one that runs."""
+        """Mark no node as dead, since the importer checks both branches of a Switch."""

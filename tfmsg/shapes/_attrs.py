@@ -1,25 +1,27 @@
-"""A node's attrs as rules and kernels read them: quickly, and with the op's defaults."""
+"""Reads a node's attrs for shape rules and kernels, with the op's defaults filled in."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 from tfmsg.graph import Node, default_attrs
 from tfmsg.schema import pb
-from tfmsg.shapes._sizes import Shape, from_proto
+from tfmsg.shapes._sizes import Dim, Shape, from_proto
 
 NO_ATTRS: Mapping[str, pb.AttrValue] = MappingProxyType({})
 
 
 class Undecided(Exception):
-    """Too little is known to tell anything about a node's outputs."""
+    """Raised by a rule or a kernel that knows too little to say anything about a node's outputs."""
 
 
-class Attributes:
-    """Reads the attrs of `node`, which states those in `stated`.
+class NodeAttrs:
+    """Typed access to the attrs of `node`.
 
-    In a function, `bound` holds the attrs of the call.
+    `stated` holds the attrs that are written in the NodeDef. In a function's body, `bound` holds
+    the attrs of the call, which give placeholder attrs their values.
     """
 
     node: Node
@@ -70,3 +72,32 @@ class Attributes:
     def shapes_attr(self, name: str) -> list[Shape]:
         """Return a list of shapes."""
         return [from_proto(shape) for shape in self.attr(name).list.shape]
+
+
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+
+def strided_index(
+    attrs: NodeAttrs, begin: Sequence[Dim], end: Sequence[Dim], strides: Sequence[Dim]
+) -> list[Any]:
+    """Convert a StridedSlice's bounds and masks to a Python index.
+
+    The index holds numbers, slices, None for a new axis, and an Ellipsis.
+    """
+    from_start, to_end, ellipsis, new_axis, shrink = map(attrs.number, _MASKS)
+    index: list[Any] = []
+    for position, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        bit = 1 << position
+        if ellipsis & bit:
+            index.append(...)
+        elif new_axis & bit:
+            index.append(None)
+        elif shrink & bit:
+            if isinstance(step, int) and step <= 0:
+                raise ValueError("an axis that is dropped needs a positive stride")
+            index.append(start)
+        else:
+            index.append(
+                slice(None if from_start & bit else start, None if to_end & bit else stop, step)
+            )
+    return index if ... in index else [*index, ...]

@@ -1,8 +1,8 @@
-"""Computing the conditions of branches that follow from constants.
+"""Computes the conditions of If, Case and Switch nodes that depend only on constants.
 
-Inference follows only small tensors of a few types. Constant folding knows more, but learns of a
-branch's result only after that branch is inlined, which would take one round for each branch of a
-chain. So inference notes how each other constant tensor is made, and computes the few that a
+Inference tracks the values of small tensors only. Constant folding handles more, but sees a
+branch's result only after inlining it, so a chain of branches would take one round each. Instead,
+inference records a Recipe for every other constant tensor, and evaluates only the recipes that a
 condition needs.
 """
 
@@ -48,7 +48,10 @@ def _is_computable(fact: Fact) -> bool:
 
 
 def compute(wanted: Fact, arrays: Arrays, evaluate: _Evaluate) -> Fact:
-    """Follow a Fact's recipe, and return it with its elements if the kernels can tell them."""
+    """Evaluate a Fact's recipe, and return a Fact with the value, or `wanted` if that fails.
+
+    `arrays` caches the value of each Fact on the way, with None for one that cannot be computed.
+    """
     pending = [wanted]
     while pending:
         fact = pending[-1]
@@ -62,7 +65,7 @@ def compute(wanted: Fact, arrays: Arrays, evaluate: _Evaluate) -> Fact:
 
 
 def _array_of(fact: Fact, arrays: Arrays, evaluate: _Evaluate) -> NDArray[Any] | None:
-    """Return a tensor's value, given those of the inputs of its recipe."""
+    """Return a tensor's value or None. The inputs of its recipe must already be in `arrays`."""
     import numpy as np
 
     if recipe := fact.recipe:

@@ -1,4 +1,4 @@
-"""The shape rules that users give their own ops."""
+"""Lets users register shape rules for their own ops."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tfmsg._wording import brief, count
 from tfmsg.errors import WrongTypeError
 from tfmsg.graph import Node
 from tfmsg.ops import as_text
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, Rule
+from tfmsg.shapes._operands import Operands, Outputs, Rule, ShapeMismatch
 from tfmsg.shapes._patterns import Pattern
 from tfmsg.shapes._sizes import from_tensor_shape, to_tensor_shape
 from tfmsg.tensors import ShapeLike, TensorShape
@@ -22,7 +22,7 @@ CUSTOM_RULES: dict[str, Rule] = {}
 
 
 class RuleFailed(Exception):
-    """Carries an exception of a user's rule past the handlers that are meant for bad nodes."""
+    """Wraps an exception from a user's rule, so that it is not mistaken for a malformed node."""
 
 
 def register_shape_rule(op: str, rule: str | ShapeRule | None) -> None:
@@ -43,7 +43,7 @@ def register_shape_rule(op: str, rule: str | ShapeRule | None) -> None:
         CUSTOM_RULES.pop(op, None)
     elif isinstance(rule, str):
         pattern = Pattern(rule.strip())
-        _ = pattern.terms  # A mistake in it raises now.
+        _ = pattern.terms  # Parse the pattern now, so that a mistake raises here.
         CUSTOM_RULES[op] = pattern
     elif callable(rule):
         CUSTOM_RULES[op] = functools.partial(_apply, rule)
@@ -52,15 +52,17 @@ def register_shape_rule(op: str, rule: str | ShapeRule | None) -> None:
 
 
 def _apply(rule: ShapeRule, n: Operands) -> Outputs:
+    """Call a user's rule. A ValueError from the rule means that the node's inputs do not fit."""
     try:
         return _checked(n, rule(n.node, [to_tensor_shape(shape) for shape in n.shapes()]))
     except Exception as error:
         if isinstance(error, ValueError) and not isinstance(error, TypeError):
-            raise Mismatch(str(error)) from None
+            raise ShapeMismatch(str(error)) from None
         raise RuleFailed from error
 
 
 def _checked(n: Operands, shapes: object) -> Outputs:
+    """Check that a user's rule returned one shape for each output, and convert those shapes."""
     wanted = n.output_count()
     is_list = isinstance(shapes, list | tuple) and not any(isinstance(s, int) for s in shapes)
     if not isinstance(shapes, Sequence) or not is_list or (n.node.op_def and len(shapes) != wanted):

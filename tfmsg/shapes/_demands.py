@@ -1,7 +1,8 @@
-"""Telling a tensor's shape from the nodes that use it.
+"""Infers a tensor's shape backwards, from the nodes that consume the tensor.
 
-If a MatMul takes a tensor of unknown shape and a [3,4] matrix, then that tensor is [?,3] in any run
-of the MatMul. This holds for a run of the whole graph, and so no rewrite may rest on it.
+If a MatMul takes a tensor of unknown shape and a [3,4] matrix, then that tensor is [?,3] whenever
+the MatMul runs. A caller may fetch the tensor without running the MatMul, so only reports use these
+shapes, and rewrites must not.
 """
 
 from __future__ import annotations
@@ -18,51 +19,54 @@ from tfmsg.shapes._sizes import UNKNOWN, Shape, Size
 
 
 class Demands:
-    """Groups the unknown sizes, and the tensors of unknown rank, that nodes need to be equal.
+    """A union-find of the unknown sizes, and tensors of unknown rank, that nodes require to match.
 
-    Where two nodes need different things, they are not meant for one run, and neither is believed.
+    If two nodes require different values, they are not meant to run together, and the value stays
+    unknown.
     """
 
     def __init__(self, inference: Inference) -> None:
-        self._leaders: dict[Size | Fact, Size | Fact] = {}
-        self._known: dict[Size | Fact, Any] = {}  # For each group's leader: an int, sizes, or None.
-        tells = any(
+        self._parents: dict[Size | Fact, Size | Fact] = {}
+        # The value of each group, by its root: a size, a shape, or None after a conflict.
+        self._known: dict[Size | Fact, Any] = {}
+        is_informative = any(
             Size not in (type(a), type(b)) or int in (type(a), type(b))
             for _, a, b in inference.demands
         )
-        avoidable = _avoidable(inference.graph) if tells else set()
-        pending = [(a, b) for node, a, b in inference.demands if node not in avoidable]
+        conditional = _conditional_nodes(inference.graph) if is_informative else set()
+        pending = [(a, b) for node, a, b in inference.demands if node not in conditional]
         for a, b in pending:
             if NOTHING not in (a, b) and UNKNOWN not in (a, b):
                 pending += self._join(a, b)
 
     def ranked(self, fact: Fact) -> Shape:
-        """Return the shape that its users need of a tensor of unknown rank."""
-        return self._known.get(self._leader(fact))
+        """Return the shape that consumers require of a tensor of unknown rank, or None."""
+        return self._known.get(self._root(fact))
 
     def dims(self, shape: Shape) -> tuple[int | None, ...] | None:
-        """Return a shape with the size that is needed of each symbol, or else None."""
+        """Return a shape with each symbol replaced by the size that consumers require, or None."""
         if shape is None:
             return None
-        return tuple([s if type(s) is int else self._known.get(self._leader(s)) for s in shape])
+        return tuple([s if type(s) is int else self._known.get(self._root(s)) for s in shape])
 
-    def _leader(self, member: Any) -> Any:
+    def _root(self, member: Any) -> Any:
+        """Return the representative of a member's group, and shorten the path to it."""
         path = []
-        while member in self._leaders:
+        while member in self._parents:
             path.append(member)
-            member = self._leaders[member]
-        self._leaders.update(dict.fromkeys(path, member))
+            member = self._parents[member]
+        self._parents.update(dict.fromkeys(path, member))
         return member
 
     def _join(self, a: Any, b: Any) -> Iterable[tuple[Any, Any]]:
-        """Make two things equal, and return the pairs of sizes that then must be equal too."""
+        """Record that two sizes or shapes are equal. Return the further pairs that this implies."""
         if not isinstance(a, Size | Fact):
             a, b = b, a
-        a, b = self._leader(a), self._leader(b)
+        a, b = self._root(a), self._root(b)
         if a is b or not isinstance(a, Size | Fact):
             return ()
         if isinstance(b, Size | Fact):
-            self._leaders[b] = a
+            self._parents[b] = a
             if b not in self._known:
                 return ()
             b = self._known.pop(b)
@@ -75,13 +79,15 @@ class Demands:
         return ()
 
 
-def _avoidable(nodes: Iterable[Node]) -> set[Node]:
-    """Return the nodes on a branch, or in the body of a loop, of TensorFlow 1."""
+def _conditional_nodes(nodes: Iterable[Node]) -> set[Node]:
+    """Return the nodes that may not run: those in a TensorFlow 1 branch or loop body."""
     if SWITCH_OPS.isdisjoint([node.op for node in nodes]):
         return set()
     depths: dict[Node, int] = {}
     for node in sorted_nodes(nodes):
         depth = max((depths.get(s, 0) + (s.op in SWITCH_OPS) for s in node.predecessors), default=0)
         ends_branch = node.op in MERGE_OPS and forward_inputs(node) == node.inputs
-        depths[node] = max(depth - (ends_branch or node.op in EXIT_OPS), 0)
+        if ends_branch or node.op in EXIT_OPS:
+            depth = max(depth - 1, 0)
+        depths[node] = depth
     return {node for node, depth in depths.items() if depth}

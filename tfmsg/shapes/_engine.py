@@ -1,4 +1,4 @@
-"""Applies the rules to a graph's nodes, each after its inputs."""
+"""The driver of shape inference: applies each node's rule, in topological order."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from tfmsg.shapes._conditions import Arrays, compute, with_recipes
 from tfmsg.shapes._custom import CUSTOM_RULES, RuleFailed
 from tfmsg.shapes._facts import Fact, fact_of, with_shape
 from tfmsg.shapes._inference import NOTHING, Contradiction, Inference
-from tfmsg.shapes._operands import RULES, Mismatch, Operands, Output
+from tfmsg.shapes._operands import RULES, Operands, Output, ShapeMismatch
 from tfmsg.shapes._sizes import (
     MAX_RANK,
     MAX_SIZE,
@@ -48,17 +48,18 @@ if TYPE_CHECKING:
     from tfmsg.schema import pb
     from tfmsg.tensors import TensorShape
 
-# What a rule runs into if a node has too few inputs, or attrs that make no sense.
+# The exceptions that a rule raises for a node with too few inputs or invalid attrs.
 _MALFORMED = (IndexError, ValueError, TypeError, ArithmeticError)
-_MAX_DEPTH = 64  # Of calls. Each takes a few frames of Python's stack.
+# The deepest nesting of calls that is followed. Each level takes a few frames of Python's stack.
+_MAX_DEPTH = 64
 
 
 def infer(
     graph: Graph, inputs: Mapping[Value, TensorShape] | None = None, *, recorded: bool = True
 ) -> Inference:
-    """Infer what can be known of a graph's tensors, and of those of the functions that it calls.
+    """Infer the shapes and small values of a graph's tensors, also in the functions that it calls.
 
-    A contradiction does not raise: ask the result for it.
+    A node that cannot take its inputs raises nothing here. See `Inference.contradiction`.
 
     Args:
         graph: A graph, or a function's body. It is not changed.
@@ -69,7 +70,7 @@ def infer(
     Raises:
         InvalidArgumentError: The graph has a cycle that is not a loop.
     """
-    run = Run(graph, Budget(), is_stale=not recorded)
+    run = InferenceRun(graph, Budget(), is_stale=not recorded)
     run.fed = {value: from_tensor_shape(shape) for value, shape in (inputs or {}).items()}
     run.bind([NOTHING] * len(graph.arguments))
     run.visit_all(run.budget.plan(graph))
@@ -77,7 +78,7 @@ def infer(
 
 
 def evaluate(node: Node, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
-    """Return a node's outputs for these inputs. They may be read-only views.
+    """Compute a node's outputs from these inputs with NumPy. The outputs may be read-only views.
 
     The result is None if the op has no kernel here, if TensorFlow would fail, if its answer might
     differ (see `is_exact`), or if the outputs could take more than `limits.MAX_FOLDED_BYTES`.
@@ -86,8 +87,10 @@ def evaluate(node: Node, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] |
 
     if not (inputs and can_evaluate(node.op)):
         return None
-    run = Run(node.graph, Budget())
-    run.node, run.stated, run.inputs = node, node.proto.attr, list(map(fact_of, inputs))
+    run = InferenceRun(node.graph, Budget())
+    run.node = node
+    run.stated = node.proto.attr
+    run.inputs = list(map(fact_of, inputs))
     # The op's shape rule tells how large the outputs are before they take any memory.
     shapes = [each.shape if isinstance(each, Fact) else each for each in run.apply_rule(node.op)]
     count = sum(map(product, shapes))
@@ -131,11 +134,14 @@ def _fed_tensors(infos: Iterable[pb.TensorInfo]) -> Iterator[tuple[str, Shape]]:
 
 
 class Budget:
-    """Keeps the work in proportion to the graph. Calls within calls could take forever."""
+    """Limits the number of node visits, which nested calls and loops could make exponential.
+
+    It also caches what all bodies of one inference share: visiting orders and computed arrays.
+    """
 
     def __init__(self, nodes: int = 0) -> None:
         self._plans: dict[Graph, Sequence[_loops.Step]] = {}
-        self.arrays: Arrays = {}  # What was computed for one condition serves the next.
+        self.arrays: Arrays = {}  # Values computed for one condition are reused for later ones.
         self.left = limits.MAX_INFERENCE_VISITS * (nodes + 1000)
 
     def plan(self, graph: Graph) -> Sequence[_loops.Step]:
@@ -146,14 +152,14 @@ class Budget:
         return self._plans[graph]
 
 
-class Run(Operands):
-    """Infers one body. It is also what the rules are given, which spares an object for each node.
+class InferenceRun(Operands):
+    """Infers one graph or function body. It also serves as the Operands of the current node.
 
     Attributes:
-        result: What it has found so far.
+        result: The inference so far.
         fed: The shapes of the tensors that are fed.
         stale: The nodes whose recorded shapes no longer hold, because an input has changed.
-        is_stale: Whether that goes for the whole body.
+        is_stale: Whether recorded shapes are ignored in the whole body.
     """
 
     def __init__(
@@ -165,37 +171,46 @@ class Run(Operands):
         bound: Mapping[str, pb.AttrValue] = NO_ATTRS,
         callers: tuple[Graph, ...] = (),
     ) -> None:
-        self.result, self.budget, self.bound = Inference(graph), budget, bound
-        self.demands, self.unimportable = self.result.demands, self.result.unimportable
+        self.result = Inference(graph)
+        self.budget = budget
+        self.bound = bound
+        self.demands = self.result.demands
+        self.unimportable = self.result.unimportable
         self.fed: Mapping[Value, Shape] = {}
         self.stale: set[Node] = set()
         self.is_stale = is_stale
         self._callers = (*callers, graph)
 
     def bind(self, arguments: Sequence[Fact]) -> None:
-        """Give a function its arguments."""
+        """Set the Facts of all the function's arguments."""
         for value, fact in zip(self.result.graph.arguments, arguments, strict=True):
             self.bind_one(value, fact)
 
     def bind_one(self, argument: Value, fact: Fact) -> None:
-        """Give a function one argument."""
+        """Set the Fact of one argument, refined by the shape that the function records for it."""
         if not self.is_stale:
             fact, holds = _recorded.refine_argument(argument, fact)
             if not holds:
                 self.stale.add(argument.producer)
-        self.result.facts[argument] = named(fact)
+        self.result.facts[argument] = with_symbols(fact)
         if argument in self.fed:
             self._feed(argument)
 
     def call(
         self, function: Graph, arguments: Sequence[Fact], attrs: Mapping[str, pb.AttrValue]
     ) -> Inference | None:
-        """Infer a function that the current node runs, unless that would lead too far."""
+        """Infer a function that the current node calls.
+
+        Return None for recursion, too deep a nesting, a spent budget or a wrong number of
+        arguments.
+        """
         is_too_far = len(self._callers) > _MAX_DEPTH or self.budget.left < 0
         if is_too_far or function in self._callers or len(arguments) != len(function.arguments):
             return None
         is_stale = self.is_stale or self.node in self.stale
-        run = Run(function, self.budget, is_stale=is_stale, bound=attrs, callers=self._callers)
+        run = InferenceRun(
+            function, self.budget, is_stale=is_stale, bound=attrs, callers=self._callers
+        )
         run.bind(arguments)
         run.visit_all(self.budget.plan(function))
         return run.result
@@ -213,7 +228,8 @@ class Run(Operands):
         """Infer one node's outputs from its inputs, unless they are `given`."""
         result, op = self.result, node.op
         facts = result.facts
-        self.node, self.stated = node, node.proto.attr
+        self.node = node
+        self.stated = node.proto.attr
         self.inputs = [facts.get(value, NOTHING) for value in node.inputs]
         if self.stale and not self.stale.isdisjoint(node.predecessors):
             self.stale.add(node)
@@ -228,11 +244,14 @@ class Run(Operands):
         if self.is_stale:
             outputs = with_recipes(node, self.inputs, outputs)
         if len(outputs) == 1:
-            facts[unchecked.output(node)] = named(outputs[0])
+            facts[unchecked.output(node)] = with_symbols(outputs[0])
         else:
             facts.update({value: Fact(None) for value in unchecked.known_outputs(node)})
             facts.update(
-                {unchecked.output(node, port): named(each) for port, each in enumerate(outputs)}
+                {
+                    unchecked.output(node, port): with_symbols(each)
+                    for port, each in enumerate(outputs)
+                }
             )
         if self.fed:
             for value in self.fed.keys() & node.outputs:
@@ -245,7 +264,7 @@ class Run(Operands):
             self.inputs[position] = self.result.facts[self.node.inputs[position]] = fact
 
     def apply_rule(self, op: str) -> list[Output]:
-        """Return the current node's outputs. Those that are left out are unknown."""
+        """Run the shape rule for the current node. Outputs missing from the result are unknown."""
         rule = CUSTOM_RULES.get(op) or RULES.get(op) or _functions.default_rule
         try:
             found: Any = rule(self)
@@ -257,7 +276,7 @@ class Run(Operands):
             return follow_values(self, outputs) if op in FOLLOWED_OPS else outputs
         except Undecided:
             pass
-        except Mismatch as mismatch:
+        except ShapeMismatch as mismatch:
             shapes = listing([describe(shape) for shape in self.shapes()], 6)
             taken = f"cannot take {shapes}" if shapes else "cannot run"
             self.result.failures[self.node] = Contradiction(self.node, f"{taken}: {mismatch}")
@@ -270,18 +289,20 @@ class Run(Operands):
         return []
 
     def _feed(self, value: Value) -> None:
-        """Give a tensor the shape that it is fed with."""
-        shape, facts = self.fed[value], self.result.facts
+        """Replace a tensor's inferred Fact with the shape that the caller feeds."""
+        shape = self.fed[value]
+        facts = self.result.facts
         before = self.result.fact(value)
         fits = to_tensor_shape(shape).is_subtype_of(to_tensor_shape(before.shape))
-        if not fits or before.items or before.constant:  # Recorded shapes may rest on its value.
+        # Recorded shapes downstream may depend on the value that the feed replaces.
+        if not fits or before.items or before.constant:
             self.stale.add(value.producer)
-        facts[value] = named(shape)
+        facts[value] = with_symbols(shape)
         facts[value].content = before.content
         self.result.failures.pop(value.producer, None)
 
     def note_dead(self, node: Node) -> None:
-        """Take note of what never runs, because it follows the other output of a Switch."""
+        """Mark a node as dead if it depends on an output of a Switch that is never taken."""
         dead, inputs = self.result.dead, node.inputs
         if node.op in MERGE_OPS:
             is_dead = dead.issuperset(_loops.forward_inputs(node))
@@ -293,7 +314,7 @@ class Run(Operands):
             dead.update(value for value in node.outputs if value.port != taken)
 
     def forget(self, nodes: Iterable[Node]) -> None:
-        """Drop what was found for these nodes, so that they can be visited again."""
+        """Discard the results for these nodes, so that they can be visited again."""
         result = self.result
         for node in nodes:
             for notes in (result.calls, result.trips, result.failures, result.misrecorded):
@@ -306,7 +327,7 @@ class Run(Operands):
                 result.dead.discard(value)
 
 
-def named(output: Output) -> Fact:
+def with_symbols(output: Output) -> Fact:
     """Return an output as a Fact in which each unknown size has a symbol of its own."""
     fact = output if isinstance(output, Fact) else Fact(output)
     shape = fact.shape
@@ -316,10 +337,11 @@ def named(output: Output) -> Fact:
 
 
 def _check_sizes(outputs: list[Output]) -> None:
+    """Raise if a rule returned a negative or overflowing size, or too high a rank."""
     for shape in outputs:
         if type(shape) is tuple:
             for size in shape:
                 if type(size) is int and not 0 <= size <= MAX_SIZE:
-                    raise Mismatch(f"an output would have the size {size}")
+                    raise ShapeMismatch(f"an output would have the size {size}")
             if len(shape) > MAX_RANK:
                 raise Undecided

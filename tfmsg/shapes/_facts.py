@@ -1,4 +1,7 @@
-"""What is known of one tensor: its shape, maybe its elements, and what a handle refers to."""
+"""Facts: the knowledge that inference has of one tensor.
+
+A Fact has a shape, the elements of a small tensor, and the content of a handle or a tensor list.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ MAX_ITEMS = {"int32": 256, "int64": 256, "bool": 256, "float32": 8, "float64": 8
 
 
 class Resource(NamedTuple):
-    """What a handle refers to, such as a variable or a queue, and the shapes that it holds."""
+    """The target of a handle, such as a variable or a queue: its node, and the shapes it stores."""
 
     node: Node | None
     shapes: tuple[Shape, ...]
@@ -57,7 +60,7 @@ class Elements(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """One output of a node whose inputs are all known or can be computed."""
+    """How to compute a constant tensor: as output `port` of `node`, from these inputs."""
 
     node: Node
     port: int
@@ -65,7 +68,7 @@ class Recipe(NamedTuple):
 
 
 class Fact:
-    """What is known of a tensor. An op that only passes a tensor on passes on the same Fact.
+    """The inferred properties of a tensor. An op such as Identity outputs its input's own Fact.
 
     Attributes:
         shape: Its sizes, each an int or a Size. None if the rank is unknown.
@@ -91,7 +94,7 @@ class Fact:
 
 def constant_fact(node: Node, tensor: pb.TensorProto) -> Fact:
     """Return the Fact of a Const."""
-    # This does without `read_tensor`, which needs NumPy and takes ten times as long.
+    # `read_tensor` is avoided, because it needs NumPy and takes ten times as long.
     shape, count = _shape_and_count(tensor.tensor_shape.SerializeToString())
     fact = Fact(shape)
     fact.constant = node
@@ -106,17 +109,19 @@ def constant_fact(node: Node, tensor: pb.TensorProto) -> Fact:
             return fact
         fact.items = struct.unpack(layout, content)
     else:
-        listed = getattr(tensor, field)[:count] or struct.unpack_from(code, bytes(8))
-        fact.items = tuple(
-            listed if len(listed) == count else [*listed, *listed[-1:] * count][:count]
-        )
+        # In a TensorProto, no values mean zeros, and a short list repeats its last value.
+        listed = getattr(tensor, field)[:count]
+        if len(listed) < count:
+            filler = listed[-1] if listed else struct.unpack_from(code, bytes(8))[0]
+            listed += [filler] * (count - len(listed))
+        fact.items = tuple(listed)
     fact.dtype = name
     return fact
 
 
 @functools.lru_cache(4096)
 def _shape_and_count(data: bytes) -> tuple[Shape, int | None]:
-    """Return a serialized shape, and its number of elements if that is small."""
+    """Parse a TensorShapeProto. Return the shape, and its number of elements if that is small."""
     count = product(shape := from_proto(pb.TensorShapeProto.FromString(data)))
     return shape, count if isinstance(count, int) and count <= max(MAX_ITEMS.values()) else None
 
@@ -130,7 +135,8 @@ def with_items(shape: Shape, items: tuple[Any, ...] | None, dtype: str) -> Fact:
     """Return the Fact of a tensor with these elements."""
     fact = Fact(shape)
     if items is not None and dtype:
-        fact.items, fact.dtype = items, dtype
+        fact.items = items
+        fact.dtype = dtype
     return fact
 
 
@@ -142,7 +148,7 @@ def holding(content: Resource | Elements | None, shape: Shape = ()) -> Fact:
 
 
 def with_shape(fact: Fact, shape: Shape) -> Fact:
-    """Return the Fact of the same tensor, with another account of its shape."""
+    """Return a Fact with the elements and content of `fact`, and with this shape."""
     if shape == fact.shape:
         return fact
     result = with_items(shape, fact.items, fact.dtype)
@@ -151,10 +157,12 @@ def with_shape(fact: Fact, shape: Shape) -> Fact:
 
 
 def either(a: Fact, b: Fact) -> Fact:
-    """Return what is known of a tensor that is one of two."""
+    """Return the Fact of a tensor that may be `a` or `b`, keeping only what the two share."""
     if a is b:
         return a
-    shape, items, content = common(a.shape, b.shape), None, _either_content(a.content, b.content)
+    shape = common(a.shape, b.shape)
+    content = _either_content(a.content, b.content)
+    items = None
     # Floats are left out, since 0.0 equals -0.0 and NaN does not equal itself.
     if a.shape == b.shape and a.items and b.items and not a.dtype.startswith("float"):
         items = common(a.items, b.items)
@@ -164,11 +172,11 @@ def either(a: Fact, b: Fact) -> Fact:
 
 
 def widened(start: Fact, before: Fact, after: Fact) -> Fact:
-    """Return what is known of a loop variable after one more trip: `before`, if nothing changed.
+    """Generalize a loop variable's Fact to cover its value `before` and `after` one iteration.
 
-    A variable that the loop replaces gets a Fact of its own if its rank is unknown. Sharing the
-    Fact of its `start` value would claim that the two have one shape. The same goes for
-    a start value that can be computed.
+    Return `before` itself if nothing changed, which is how callers detect the fixed point. A
+    variable that the loop replaces never keeps the Fact `start` if that has an unknown rank or is a
+    constant, because sharing the Fact would claim that the two tensors have one shape or value.
     """
     joined = either(before, after)
     if before is start and (before.shape is None or before.constant or before.recipe):
@@ -192,7 +200,7 @@ def _either_content(
 
 
 def fact_of(array: NDArray[Any]) -> Fact:
-    """Return what inference can hold of an array."""
+    """Return the Fact of an array: its shape, and its elements if the array is small."""
     is_small = array.size <= MAX_ITEMS.get(array.dtype.name, -1)
     items = tuple(array.ravel().tolist()) if is_small else None
     return with_items(array.shape, items, array.dtype.name)

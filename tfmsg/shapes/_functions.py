@@ -18,14 +18,14 @@ from tfmsg.shapes._operands import Outputs, run_rule
 from tfmsg.shapes._trips import Counter, count_trips, step_of
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 FUNCTION_OPS = CALLING_OPS | {"BatchFunction", "TPUPartitionedCall"}
 _DATASET_OP = re.compile(r"\w+Dataset(V\d+)?")  # Hundreds of ops, each of which gives a scalar.
 
 
 def default_rule(run: Any) -> Outputs:
-    """Return the outputs of an op without a rule, which may be the name of a function."""
+    """Infer a node whose op has no rule: an op without outputs, a dataset, or a function's name."""
     node = run.node
     if node.op not in node.graph.functions and (op := node.op_def):
         if not op.output_arg:
@@ -36,19 +36,19 @@ def default_rule(run: Any) -> Outputs:
 
 
 @run_rule("PartitionedCall StatefulPartitionedCall TPUPartitionedCall")
-def _call(run: Run) -> Outputs:
+def _call(run: InferenceRun) -> Outputs:
     arguments = run.inputs[:-1] if run.node.op == "TPUPartitionedCall" else run.inputs
     return _finish(run, [_infer_attr(run, run.attr("f").func, arguments)])
 
 
 @run_rule("BatchFunction")
-def _batch_function(run: Run) -> Outputs:
-    # The function sees several requests at once, so the values that it computes are not ours.
+def _batch_function(run: InferenceRun) -> Outputs:
+    # The function runs on a batch of several requests, so its values are not this request's.
     return [fact.shape for fact in _finish(run, [_infer_attr(run, run.attr("f").func, run.inputs)])]
 
 
 @run_rule("If StatelessIf XlaIf Case StatelessCase")
-def _branches(run: Run) -> Outputs:
+def _branches(run: InferenceRun) -> Outputs:
     if run.node.op.endswith("If"):
         branches = [run.attr("then_branch").func, run.attr("else_branch").func]
     else:
@@ -59,9 +59,10 @@ def _branches(run: Run) -> Outputs:
 
 
 @run_rule("While StatelessWhile XlaWhile")
-def _while(run: Run) -> Outputs:
-    """Widen what is known of the loop's variables until one more trip changes nothing."""
-    state, first = run.inputs, None
+def _while(run: InferenceRun) -> Outputs:
+    """Infer a While: generalize its variables until another iteration changes nothing."""
+    state = run.inputs
+    first = None
     while True:
         body = _infer_attr(run, run.attr("body").func, state)
         first = first or body
@@ -81,17 +82,16 @@ def _while(run: Run) -> Outputs:
             strict=True,
         )
     }
-    trips = run.result.trips[run.node] = count_trips(
-        condition.graph.results[0], counters, condition
-    )
-    # A node that fails on the first trip makes the variables unknown, which then hides the fault.
+    trips = count_trips(condition.graph.results[0], counters, condition)
+    run.result.trips[run.node] = trips
+    # A failure in the first iteration makes the variables unknown, so later iterations miss it.
     if trips != 0 and first is not body and (found := first.contradiction()):
         run.result.failures[run.node] = found
     return list(state)
 
 
-def _finish(run: Run, bodies: list[Inference]) -> list[Fact]:
-    """Return the outputs of a node that runs one of these bodies."""
+def _finish(run: InferenceRun, bodies: list[Inference]) -> list[Fact]:
+    """Record the bodies that the current node may run, and return their merged results."""
     run.result.calls[run.node] = bodies
     return [functools.reduce(either, each) for each in zip(*map(_results, bodies), strict=True)]
 
@@ -100,15 +100,18 @@ def _results(body: Inference) -> list[Fact]:
     return [body.fact(value) for value in body.graph.results]
 
 
-def _infer_attr(run: Run, function: pb.NameAttrList, arguments: Sequence[Fact]) -> Inference:
+def _infer_attr(
+    run: InferenceRun, function: pb.NameAttrList, arguments: Sequence[Fact]
+) -> Inference:
     return _infer(run, function.name, function.attr, arguments)
 
 
 def _infer(
-    run: Run, name: str, attrs: Mapping[str, pb.AttrValue], arguments: Sequence[Fact]
+    run: InferenceRun, name: str, attrs: Mapping[str, pb.AttrValue], arguments: Sequence[Fact]
 ) -> Inference:
     """Infer one call of a function. Raise Undecided if that cannot be done."""
-    library, body = run.node.graph.functions, None
+    library = run.node.graph.functions
+    body = None
     if name in library:
         given = {
             key: run.bound.get(attr.placeholder) if attr.placeholder else attr

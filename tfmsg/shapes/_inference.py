@@ -1,4 +1,4 @@
-"""The result of inference: what is known of one graph, or of one call of a function."""
+"""The result of shape inference for one graph, or for one call of a function."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Contradiction(NamedTuple):
     reason: str
 
     def error(self) -> InvalidArgumentError:
-        """Return the error to raise for it."""
+        """Return an error that names the node, its function and the reason."""
         function = self.node.graph.name
         place = "" if function is None else f" in the function {function!r}"
         return InvalidArgumentError(
@@ -36,7 +36,7 @@ class Contradiction(NamedTuple):
 
 
 class Inference:
-    """What is known of the tensors of a graph, or of a function's body in one call.
+    """The inferred Facts of a graph, or of a function's body in one call.
 
     Attributes:
         graph: The graph or the body.
@@ -67,7 +67,7 @@ class Inference:
         self.demands: list[tuple[Node, object, object]] = []
 
     def fact(self, value: Value) -> Fact:
-        """Return what is known of a tensor."""
+        """Return a tensor's Fact, or NOTHING if the tensor was not inferred."""
         return self.facts.get(value, NOTHING)
 
     def shape(self, value: Value) -> TensorShape:
@@ -93,11 +93,16 @@ class Inference:
     def held_shape(self, handle: Value) -> TensorShape:
         """Return the shape of the variable that a handle refers to."""
         content = self.fact(handle).content
-        is_variable = isinstance(content, Resource) and len(content.shapes) == 1
-        return to_tensor_shape(content.shapes[0] if is_variable else None)  # type: ignore[union-attr]
+        if isinstance(content, Resource) and len(content.shapes) == 1:
+            return to_tensor_shape(content.shapes[0])
+        return to_tensor_shape(None)
 
     def branch(self, node: Node) -> int | None:
-        """Return the branch that an If (0 is `then`), a Case or a Switch (a port) surely takes."""
+        """Return the branch that a node is sure to take, or None if its condition is unknown.
+
+        For an If, 0 is `then` and 1 is `else`. For a Case it is the index of the branch, and for a
+        Switch the output port.
+        """
         inputs = node.inputs
         position = 0 if node.op in BRANCH_OPS else 1
         items = self.fact(inputs[position]).items if position < len(inputs) else None
@@ -123,9 +128,11 @@ class Inference:
         return next(filter(None, map(self.contradiction_at, [*self.failures, *self.calls])), None)
 
     def contradiction_at(self, node: Node) -> Contradiction | None:
-        """Return why this node cannot run, or a function that it has to run."""
-        if node in self.dead or node in self.failures:
-            return None if node in self.dead else self.failures[node]
+        """Return the reason why a node, or a function that it must call, cannot run. Else None."""
+        if node in self.dead:
+            return None
+        if node in self.failures:
+            return self.failures[node]
         found = [body.contradiction() for body in self.calls.get(node, ())]
         # A branch may be there for other shapes than these, and a loop may never run.
         is_avoidable = None in found if node.op in BRANCH_OPS else self.trips.get(node) == 0

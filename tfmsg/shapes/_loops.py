@@ -15,7 +15,7 @@ from tfmsg.shapes._sizes import UNKNOWN, Dim
 from tfmsg.shapes._trips import Counter, count_trips, step_of
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 _MAX_DEPTH = 16  # Deeper loops are not told apart, which leaves their variables unknown.
 
@@ -46,7 +46,7 @@ def forward_inputs(merge: Node) -> list[Value]:
 
 
 def schedule(nodes: list[Node], frames: Frames) -> Sequence[Step]:
-    """Return sorted nodes with each loop as one step.
+    """Return the order of inference: the sorted nodes, with each TensorFlow 1 loop as one step.
 
     Args:
         nodes: Nodes, each after its inputs but for the back edges of loops.
@@ -69,7 +69,7 @@ def schedule(nodes: list[Node], frames: Frames) -> Sequence[Step]:
 
 
 def _grouped(nodes: list[Node], frames: Frames, depth: int) -> list[Step]:
-    """Sort nodes that share `depth` loops, with each further loop as one step."""
+    """Sort the nodes at loop nesting `depth`, and collapse each deeper loop into one step."""
     is_inner = {node: depth < min(len(frames[node]), _MAX_DEPTH) for node in nodes}
     units = {node: frames[node][depth] if is_inner[node] else node for node in nodes}
     members: dict[Node | str, list[Node]] = {}
@@ -85,6 +85,7 @@ def _grouped(nodes: list[Node], frames: Frames, depth: int) -> list[Step]:
 
 
 def _loop(nodes: list[Node], frames: Frames, depth: int) -> Loop:
+    """Split the nodes of one loop into its Enter nodes, its variables' Merge nodes and its body."""
     own = [node for node in nodes if len(frames[node]) == depth]
     before = [node for node in own if node.op in ENTER_OPS]
     merges = [n for n in own if n.op in MERGE_OPS and forward_inputs(n) not in ([], n.inputs)]
@@ -93,8 +94,8 @@ def _loop(nodes: list[Node], frames: Frames, depth: int) -> Loop:
     return Loop(before, merges, _grouped(rest, frames, depth), merges + rest)
 
 
-def run_loop(run: Run, loop: Loop) -> None:
-    """Widen what is known of the loop's variables until one more trip changes nothing."""
+def run_loop(run: InferenceRun, loop: Loop) -> None:
+    """Infer a TensorFlow 1 loop: generalize its variables until an iteration changes nothing."""
     result = run.result
     run.visit_all(loop.before)
     starts = [functools.reduce(either, map(result.fact, forward_inputs(m))) for m in loop.merges]
@@ -106,7 +107,8 @@ def run_loop(run: Run, loop: Loop) -> None:
         for merge, fact in zip(loop.merges, state, strict=True):
             run.visit(merge, [fact, ()])
         run.visit_all(loop.body)
-        if state is starts and result.failures:  # Unknown variables will hide these.
+        # Keep the first iteration's failures, which vanish once the variables become unknown.
+        if state is starts and result.failures:
             failures = {n: found for n in loop.nodes if (found := result.contradiction_at(n))}
         wider = [_after_trip(run, *each) for each in zip(loop.merges, starts, state, strict=True)]
         if all(map(operator.is_, state, wider)) and stale == len(run.stale):
@@ -120,12 +122,14 @@ def run_loop(run: Run, loop: Loop) -> None:
             result.trips[node] = result.trips.get(node, 1) * trips
 
 
-def _after_trip(run: Run, merge: Node, start: Fact, before: Fact) -> Fact:
+def _after_trip(run: InferenceRun, merge: Node, start: Fact, before: Fact) -> Fact:
+    """Return a loop variable's Fact, generalized to cover the value on its back edge."""
     back = [value for value in merge.inputs if value.producer.op in BACK_EDGE_OPS]
     return widened(start, before, functools.reduce(either, map(run.result.fact, back)))
 
 
-def _count(run: Run, loop: Loop, starts: list[Fact]) -> Dim:
+def _count(run: InferenceRun, loop: Loop, starts: list[Fact]) -> Dim:
+    """Return how many iterations a TensorFlow 1 loop runs, or UNKNOWN."""
     counters = {
         unchecked.output(merge): Counter(
             start, step_of(unchecked.output(merge), merge.inputs[-1], run.result)

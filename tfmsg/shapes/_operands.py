@@ -1,11 +1,16 @@
-"""What a rule is given: one node's attrs, and what is known of its inputs."""
+"""The interface of shape rules: the table of rules, and the Operands that each rule receives.
+
+A rule returns the shape or the Fact of each output. It raises ShapeMismatch if the inputs cannot
+work, and Undecided if it knows too little. By convention, a rule's parameter is named `n`, for
+node.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from tfmsg.shapes._attrs import Attributes, Undecided
+from tfmsg.shapes._attrs import NodeAttrs, Undecided
 from tfmsg.shapes._facts import Fact
 from tfmsg.shapes._sizes import (
     UNKNOWN,
@@ -22,7 +27,7 @@ from tfmsg.shapes._sizes import (
 
 if TYPE_CHECKING:
     from tfmsg.graph import Node
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
     from tfmsg.shapes._inference import Contradiction
 
 Output: TypeAlias = Shape | Fact
@@ -46,16 +51,16 @@ def rule(ops: str | frozenset[str]) -> Callable[[R], R]:
     return register
 
 
-run_rule: Callable[[str], Callable[[Callable[[Run], Outputs]], object]] = rule  # type: ignore[assignment]
-"""The same, for a rule that needs the whole Run. That is what the engine gives every rule."""
+run_rule: Callable[[str], Callable[[Callable[[InferenceRun], Outputs]], object]] = rule  # type: ignore[assignment]
+"""The decorator `rule`, typed for rules that need the whole InferenceRun and not just Operands."""
 
 
-class Mismatch(Exception):
-    """No run of the node can succeed with these inputs. The message says why."""
+class ShapeMismatch(Exception):
+    """Raised by a rule if a node cannot run with the shapes of its inputs. The message says why."""
 
 
-class Operands(Attributes):
-    """A node and its inputs. The methods that take an `index` tell about the input at it."""
+class Operands(NodeAttrs):
+    """A node's attrs and the Facts of its inputs. An `index` is the position of an input."""
 
     inputs: list[Fact]
     demands: list[tuple[Node, object, object]]
@@ -70,12 +75,12 @@ class Operands(Attributes):
         return [fact.shape for fact in self.inputs[start:stop]]
 
     def dims(self, index: int, at_least: int = 0) -> Dims:
-        """Return the input's sizes. If its rank is unknown, so are the node's outputs."""
+        """Return an input's sizes. Raise if its rank is unknown or less than `at_least`."""
         shape = self.inputs[index].shape
         if shape is None:
             raise Undecided
         if len(shape) < at_least:
-            raise Mismatch(f"{describe(shape)} must have a rank of at least {at_least}")
+            raise ShapeMismatch(f"{describe(shape)} must have a rank of at least {at_least}")
         return shape
 
     def ranked(self, index: int, rank: int) -> Dims:
@@ -87,7 +92,7 @@ class Operands(Attributes):
             shape = tuple([Size() for _ in range(rank)])
             self.demands.append((self.node, self.inputs[index], shape))
         elif len(shape) != rank:
-            raise Mismatch(f"{describe(shape)} must have rank {rank}")
+            raise ShapeMismatch(f"{describe(shape)} must have rank {rank}")
         return shape
 
     def integers(self, index: int) -> tuple[int, ...] | None:
@@ -100,16 +105,19 @@ class Operands(Attributes):
         return size if isinstance(size := self.size(index), int) else None
 
     def size(self, index: int) -> Dim:
-        """Return the input's only element."""
+        """Return the value of an input that has one element, or UNKNOWN."""
         items = self.inputs[index].items
         return items[0] if items is not None and len(items) == 1 else UNKNOWN
 
     def sizes(self, index: int, count: int | None = None) -> Dims | None:
-        """Return the input's elements, of which there must be `count`. None if that is unknown."""
+        """Return an input's elements, each maybe unknown, or None if even their number is.
+
+        Raise ShapeMismatch if `count` is given and the input has another number of elements.
+        """
         fact = self.inputs[index]
         items = of_rank(product(fact.shape)) if fact.items is None else fact.items
         if items is not None and count is not None and len(items) != count:
-            raise Mismatch(f"{describe(fact.shape)} must have {count} elements")
+            raise ShapeMismatch(f"{describe(fact.shape)} must have {count} elements")
         return of_rank(count) if items is None else items
 
     def exactly(self, index: int, count: int) -> Dims:
@@ -119,23 +127,23 @@ class Operands(Attributes):
         return items
 
     def merge(self, a: Dim, b: Dim) -> Dim:
-        """Return the better known of two sizes that must be equal."""
+        """Require two sizes to be equal, and return the more specific one."""
         if a == b or b is UNKNOWN:
             return a
         if isinstance(a, int) and isinstance(b, int):
-            raise Mismatch(f"the sizes {a} and {b} must be equal")
+            raise ShapeMismatch(f"the sizes {a} and {b} must be equal")
         self.demands.append((self.node, a, b))
         return b if isinstance(b, int) or a is UNKNOWN else a
 
     def merge_shapes(self, shapes: Iterable[Shape]) -> Shape:
-        """Return all that is known of shapes that must be equal."""
+        """Require shapes to be equal, and return the most specific shape that they imply."""
         merged: Shape = None
         for shape in shapes:
             if merged is None:
                 merged = shape
             elif shape is not None and shape != merged:
                 if not are_compatible(merged, shape):
-                    raise Mismatch(f"{describe(merged)} and {describe(shape)} must be equal")
+                    raise ShapeMismatch(f"{describe(merged)} and {describe(shape)} must be equal")
                 merged = tuple(map(self.merge, merged, shape))
         return merged
 
@@ -152,9 +160,9 @@ class Operands(Attributes):
 
 
 def shape_of(fact: Fact) -> Output:
-    """Return the output that has a tensor's shape.
+    """Return a rule's output for a tensor that has the same shape as `fact`.
 
-    An unknown rank has no symbol. To keep track of it, all tensors that have it share one Fact.
+    No symbol can stand for a shape of unknown rank, so tensors with that shape share one Fact.
     """
     return fact if fact.shape is None and fact.content is None else fact.shape
 
@@ -172,22 +180,24 @@ def broadcast(a: Shape, b: Shape) -> Shape:
         x = sizes[axis]
         if x == y or y == 1:
             continue
-        if x == 1 or isinstance(x, Size):
-            sizes[axis] = y if x == 1 or isinstance(y, int) else UNKNOWN
+        if x == 1:
+            sizes[axis] = y
+        elif isinstance(x, Size):
+            sizes[axis] = y if isinstance(y, int) else UNKNOWN
         elif isinstance(y, int):
-            raise Mismatch(f"{describe(a)} and {describe(b)} do not broadcast")
+            raise ShapeMismatch(f"{describe(a)} and {describe(b)} do not broadcast")
     return tuple(sizes)
 
 
 def axis_of(axis: int, rank: int) -> int:
     """Return an axis counted from the front, or raise if a shape of this rank lacks it."""
     if not -rank <= axis < rank:
-        raise Mismatch(f"there is no axis {axis} at rank {rank}")
+        raise ShapeMismatch(f"there is no axis {axis} at rank {rank}")
     return axis % rank
 
 
 def divided(size: Dim, divisor: Dim) -> Dim:
-    """Return the quotient of a division that must leave nothing over."""
+    """Divide a size exactly. Raise ShapeMismatch if it is not a multiple of the divisor."""
     if isinstance(size, int) and isinstance(divisor, int) and (divisor <= 0 or size % divisor):
-        raise Mismatch(f"the size {size} must be a multiple of {divisor}")
+        raise ShapeMismatch(f"the size {size} must be a multiple of {divisor}")
     return size // divisor

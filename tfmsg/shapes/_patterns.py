@@ -19,14 +19,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.shapes._operands import RULES, Mismatch, Operands, Outputs, shape_of
+from tfmsg.shapes._operands import RULES, Operands, Outputs, ShapeMismatch, shape_of
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, describe
 
 _TERM = re.compile(r"_|=?\[((\w+|\?|@\w+)(,(\w+|\?|@\w+))*)?\]", re.ASCII)
 
 
 class _Term(NamedTuple):
-    """One tensor. `group` is the position of the name that stands for any number of sizes."""
+    """One tensor of a pattern, such as `[B,m,k]`. `group` is the position of its capital name."""
 
     names: tuple[str, ...]
     group: int | None
@@ -64,7 +64,7 @@ class Pattern:
 
 
 def patterns(table: Mapping[str, str]) -> None:
-    """Register rules. Each pattern leads to its ops, separated by spaces."""
+    """Register shape rules from a table that maps each pattern to op names, separated by spaces."""
     for text, ops in table.items():
         RULES.update(dict.fromkeys(ops.split(), Pattern(text)))
 
@@ -78,6 +78,7 @@ def _parse(text: str) -> _Term | None:
 
 
 def _match(n: Operands, index: int, term: _Term, found: dict[str, Any]) -> None:
+    """Match input `index` against a term, and record in `found` the size that each name gets."""
     names, group, is_value = term
     if group is None:
         sizes = n.exactly(index, len(names)) if is_value else n.ranked(index, len(names))
@@ -86,7 +87,7 @@ def _match(n: Operands, index: int, term: _Term, found: dict[str, Any]) -> None:
         if shape is None:
             return
         if len(shape) < len(names) - 1:
-            raise Mismatch(f"{describe(shape)} must have a rank of at least {len(names) - 1}")
+            raise ShapeMismatch(f"{describe(shape)} must have a rank of at least {len(names) - 1}")
         stop = len(shape) - (len(names) - group - 1)
         found[names[group]] = n.merge_shapes([found.get(names[group]), shape[group:stop]])
         names, sizes = names[:group] + names[group + 1 :], shape[:group] + shape[stop:]
@@ -98,6 +99,7 @@ def _match(n: Operands, index: int, term: _Term, found: dict[str, Any]) -> None:
 
 
 def _fill(n: Operands, term: _Term, found: dict[str, Any]) -> Shape:
+    """Return an output's shape, with each name in the term replaced by its size from `found`."""
     sizes: list[Dim] = []
     for name in term.names:
         if name[0].isupper():

@@ -1,7 +1,7 @@
-"""Adding what a file records to what the rules found.
+"""Refines inferred shapes with the shapes that a file records, such as `_output_shapes`.
 
-Recorded shapes can say more than any rule: Python's `set_shape` leaves no other trace. They are
-believed until one contradicts a rule, and from there on downstream they are not.
+Recorded shapes can say more than any rule, since Python's `set_shape` leaves no other trace. Once a
+recorded shape contradicts a rule, those of all nodes downstream are ignored.
 """
 
 from __future__ import annotations
@@ -26,11 +26,11 @@ from tfmsg.shapes._sizes import (
 )
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 
 def refine_argument(argument: Value, given: Fact) -> tuple[Fact, bool]:
-    """Return what is known of a function's argument, and whether the function's records hold."""
+    """Refine an argument's Fact with its recorded shape. Also return whether the two agree."""
     if given.content is not None:
         return given, True
     if (held := recorded_handle(argument)) is not None:
@@ -39,8 +39,8 @@ def refine_argument(argument: Value, given: Fact) -> tuple[Fact, bool]:
     return with_shape(given, refined(given.shape, recorded)), are_compatible(given.shape, recorded)
 
 
-def refine_outputs(run: Run, outputs: list[Output]) -> list[Output]:
-    """Return the outputs of the run's current node, with what its recorded shapes add."""
+def refine_outputs(run: InferenceRun, outputs: list[Output]) -> list[Output]:
+    """Return the current node's outputs, refined with the shapes that the node records."""
     node = run.node
     attrs = run.stated
     if node.op in CONTROL_FLOW_OPS and "output_shapes" in attrs:
@@ -56,7 +56,10 @@ def _shapes_in(attr: bytes) -> list[Shape]:
 
 
 def _covers(recorded: Shape, shape: Shape) -> bool:
-    """Return whether a record is right and adds nothing, as nearly all are."""
+    """Return whether a recorded shape agrees with the inferred one and adds nothing to it.
+
+    This is a quick test for the usual case. False only means that a full comparison is needed.
+    """
     if recorded is None or shape is None:
         return recorded is None
     return len(recorded) == len(shape) and (
@@ -64,14 +67,15 @@ def _covers(recorded: Shape, shape: Shape) -> bool:
     )
 
 
-def _refine(run: Run, outputs: list[Output], attr: str) -> list[Output]:
+def _refine(run: InferenceRun, outputs: list[Output], attr: str) -> list[Output]:
+    """Refine outputs with the shapes in `attr`. On a conflict, note it and keep the outputs."""
     results: list[Output] = []
     records = _shapes_in(run.stated[attr].SerializeToString())
     if records == outputs:
         return outputs
     for output, recorded in itertools.zip_longest(outputs, records):
         fact = output if isinstance(output, Fact) else Fact(output)
-        # Some record what a handle holds.
+        # For a handle, some writers record the shape of the content instead of the handle's own.
         if _covers(recorded, fact.shape) or fact.content is not None:
             results.append(fact)
         elif are_compatible(fact.shape, recorded):

@@ -37,6 +37,7 @@ class Size:
 
     @staticmethod
     def _product(factor: int, symbols: Iterable[Size]) -> Dim:
+        """Return the one object that stands for `factor` times these symbols."""
         ordered = tuple(sorted(symbols, key=lambda symbol: symbol._serial))
         if not (factor and ordered):
             return factor
@@ -102,7 +103,7 @@ Shape: TypeAlias = Dims | None
 
 
 def of_rank(rank: Dim | None) -> Shape:
-    """Return the shape of which at most the rank is known."""
+    """Return a shape of this rank with unknown sizes, or None if the rank itself is unknown."""
     return (UNKNOWN,) * rank if isinstance(rank, int) and 0 <= rank <= MAX_RANK else None
 
 
@@ -121,7 +122,9 @@ def smaller(a: Dim, b: Dim) -> Dim:
     """Return the smaller of two sizes."""
     if isinstance(a, int) and isinstance(b, int):
         return min(a, b)
-    return a if a is b else 0 if 0 in (a, b) else UNKNOWN
+    if a is b:
+        return a
+    return 0 if 0 in (a, b) else UNKNOWN
 
 
 def may_wrap(number: object) -> bool:
@@ -148,12 +151,12 @@ def replaced(shape: Dims, axis: int, *sizes: Dim) -> Dims:
 
 
 def without_symbols(shape: Shape) -> Shape:
-    """Return what a shape tells of another tensor that was made in the same way."""
+    """Replace a shape's symbols with UNKNOWN, so that they claim no equality with other sizes."""
     return shape and tuple([size if isinstance(size, int) else UNKNOWN for size in shape])
 
 
 def common(a: Shape, b: Shape) -> Shape:
-    """Return what is known of a tensor that has either of two shapes."""
+    """Return the most specific shape that covers both `a` and `b`."""
     if a is None or b is None or len(a) != len(b):
         return None
     return tuple([x if x == y else UNKNOWN for x, y in zip(a, b, strict=True)])
@@ -189,12 +192,12 @@ def _from_bytes(data: bytes) -> Shape:
 
 
 def from_tensor_shape(shape: TensorShape) -> Shape:
-    """Return a public shape as inference writes it."""
+    """Convert a TensorShape to inference's Shape, with UNKNOWN for each None."""
     return None if shape.dims is None else tuple(UNKNOWN if d is None else d for d in shape.dims)
 
 
 def to_tensor_shape(shape: Shape) -> TensorShape:
-    """Return a shape as users see it, with None for each symbol."""
+    """Convert inference's Shape to a TensorShape, with None for each symbol."""
     return TensorShape(
         None if shape is None else [s if isinstance(s, int) else None for s in shape]
     )

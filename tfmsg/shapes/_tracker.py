@@ -1,4 +1,4 @@
-"""The shapes of a graph that is being edited, inferred on first need and kept until they change."""
+"""Infers shapes on demand while a graph is edited, and caches them until an edit affects them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 from tfmsg.graph import Graph, Node, Value, sorted_nodes, unchecked
 from tfmsg.shapes import _loops
 from tfmsg.shapes._custom import CUSTOM_RULES
-from tfmsg.shapes._engine import Budget, Run
+from tfmsg.shapes._engine import Budget, InferenceRun
 from tfmsg.shapes._inference import NOTHING, Contradiction
 from tfmsg.shapes._operands import Rule
 from tfmsg.tensors import TensorShape
@@ -16,22 +16,24 @@ from tfmsg.tensors import TensorShape
 class ShapeTracker:
     """Answers `Value.shape` for a graph and its functions.
 
-    A question infers only what the value comes from, and an edit drops only what follows from it.
-    So a pass that asks and edits at each node stays linear.
+    A query infers only the value's ancestors, and an edit invalidates only the descendants of the
+    edited node. So a pass that queries and edits at each node takes linear time.
     """
 
     def __init__(self) -> None:
-        self._bodies: dict[Graph, _Body] = {}
+        self._bodies: dict[Graph, _CachedBody] = {}
         self._rules: dict[str, Rule] = {}
-        self._lock = threading.RLock()  # To its callers, asking for a shape is only reading.
+        # Callers see a query as a read, and may make it from several threads.
+        self._lock = threading.RLock()
 
     def shape(self, value: Value) -> TensorShape:
-        """Return a value's shape. Raise if a node that it comes from cannot take its inputs."""
+        """Return a value's shape. Raise if one of its ancestors cannot take its inputs."""
         graph = value.producer.graph
         with self._lock:
             self._catch_up(graph)
-            # If a user's rule raises, the body is left out, and so is inferred anew next time.
-            body = self._bodies.pop(graph, None) or _Body(graph)
+            # Take the body out of the cache meanwhile, so that a rule that raises leaves no partial
+            # state.
+            body = self._bodies.pop(graph, None) or _CachedBody(graph)
             body.infer(value.producer)
             self._bodies[graph] = body
             if found := body.blocked.get(value.producer):
@@ -39,9 +41,11 @@ class ShapeTracker:
             return body.run.result.shape(value)
 
     def _catch_up(self, graph: Graph) -> None:
+        """Invalidate the cached results that edits since the last query may have changed."""
         changed = unchecked.take_changes(graph)
         if changed is None or self._rules != CUSTOM_RULES:
-            self._bodies, self._rules = {}, dict(CUSTOM_RULES)
+            self._bodies = {}
+            self._rules = dict(CUSTOM_RULES)
             return
         functions = {node.graph for node in changed if node.graph.name is not None}
         for node in changed:
@@ -55,18 +59,18 @@ class ShapeTracker:
                 body.drop([*result.calls, *result.without_rule])
 
 
-class _Body:
-    """What is known so far of one body. With each node, all that it comes from is known too."""
+class _CachedBody:
+    """The cached inference of one body. If a node is in the cache, so are all its ancestors."""
 
     def __init__(self, graph: Graph) -> None:
-        self.run = Run(graph, Budget())
+        self.run = InferenceRun(graph, Budget())
         self.run.bind([NOTHING] * len(graph.arguments))
         self.blocked: dict[Node, Contradiction] = {}
         self._known: set[Node] = {value.producer for value in graph.arguments}
         self._frames: _loops.Frames = {}
 
     def infer(self, root: Node) -> None:
-        """Infer a node, and all that it comes from."""
+        """Infer a node and its ancestors, and record in `blocked` those that cannot run."""
         if root in self._known:
             return
         nodes = [root]
@@ -75,17 +79,20 @@ class _Body:
             new = [s for s in dict.fromkeys(node.predecessors) if s not in self._known]
             self._known.update(new)
             nodes += new
-        nodes, run = sorted_nodes(reversed(nodes)), self.run
+        nodes = sorted_nodes(reversed(nodes))
+        run = self.run
         run.budget = Budget(len(nodes))
         run.visit_all(_loops.schedule(nodes, self._frames))
         run.demands.clear()
-        for node in nodes if self.blocked or run.result.failures or run.result.calls else ():
+        if not (self.blocked or run.result.failures or run.result.calls):
+            return
+        for node in nodes:
             before = (self.blocked.get(value.producer) for value in node.inputs)
             if found := next(filter(None, before), None) or run.result.contradiction_at(node):
                 self.blocked[node] = found
 
     def drop(self, nodes: list[Node]) -> None:
-        """Forget these nodes, and all that follows from them."""
+        """Remove these nodes and their descendants from the cache."""
         for node in nodes:
             if node in self._known:
                 self._known.remove(node)

@@ -1,4 +1,4 @@
-"""How often a loop runs, if its condition compares counters with limits that do not change."""
+"""Counts the iterations (trips) of a loop whose condition compares counters with fixed limits."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tfmsg.shapes._inference import Inference
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Size, ceil_div, smaller
 
 _PASSING_OPS = frozenset({"Identity", "LoopCond", "NextIteration", "Switch"})
-_MAX_CONDITIONS = 4  # How deeply they may be joined with LogicalAnd.
+_MAX_CONDITIONS = 4  # How deeply comparisons may be nested in LogicalAnd nodes.
 
 # For each comparison: the input that must stay the smaller one, and whether it may be equal.
 _COMPARISONS = {"Less": (0, 0), "LessEqual": (0, 1), "Greater": (1, 0), "GreaterEqual": (1, 1)}
@@ -26,22 +26,28 @@ class Counter(NamedTuple):
 
 
 def step_of(before: Value, after: Value, body: Inference) -> int | None:
-    """Return the number by which one trip changes a variable from `before` to `after`."""
+    """Return the constant that an iteration adds to a variable, or None if there is none.
+
+    `before` and `after` are the variable's tensors at the start and at the end of the body.
+    """
     if (after := _origin(after)) is before:
         return 0
-    op, operands = after.producer.op, [_origin(value) for value in after.producer.inputs]
+    op = after.producer.op
+    operands = [_origin(value) for value in after.producer.inputs]
     if op in ADD_OPS and operands[1:] == [before]:
         operands.reverse()
     if op not in ("Add", "AddV2", "Sub") or len(operands) != 2 or operands[0] is not before:
         return None
     step = _scalar(body.fact(operands[1]))
-    return None if isinstance(step, Size) else -step if op == "Sub" else step
+    if isinstance(step, Size):
+        return None
+    return -step if op == "Sub" else step
 
 
 def count_trips(
     condition: Value, counters: Mapping[Value, Counter], body: Inference, depth: int = 0
 ) -> Dim:
-    """Return how many times in a row a condition on these variables holds."""
+    """Return for how many iterations a loop's condition is true, or UNKNOWN."""
     node = _origin(condition).producer
     operands = node.inputs
     if body.fact(condition).items == (False,):
@@ -61,7 +67,7 @@ def count_trips(
 
 
 def _as_counter(value: Value, counters: Mapping[Value, Counter], body: Inference) -> Counter:
-    # Whatever is still known at the fixed point is the same on every trip.
+    # A value that is still known at the loop's fixed point is the same in every iteration.
     return counters.get(_origin(value)) or Counter(body.fact(value), 0)
 
 

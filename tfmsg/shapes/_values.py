@@ -1,7 +1,7 @@
-"""Following the elements of small tensors through ops, even where only some of them are known.
+"""Propagates the elements of small tensors through ops, even if only some elements are known.
 
-The kernels do the work. Those that only move elements are given arrays of objects, in which an
-unknown element is a Size.
+The NumPy kernels do the computing. A kernel that only moves elements gets object arrays, in which
+an unknown element is a Size.
 """
 
 from __future__ import annotations
@@ -31,7 +31,8 @@ _MOVED = {
     **dict.fromkeys(["StridedSlice", "Transpose", "Unpack"], slice(1)),
 }
 _MOST_ITEMS = max(MAX_ITEMS.values())
-_SEARCHING_OPS = frozenset({"ListDiff", "Unique", "Where"})  # Their values decide their shapes.
+# The output shapes of these ops depend on their input values.
+_SEARCHING_OPS = frozenset({"ListDiff", "Unique", "Where"})
 
 
 def _is_size(x: object) -> bool:
@@ -39,7 +40,7 @@ def _is_size(x: object) -> bool:
 
 
 def _at_least(a: Any, b: Any) -> Any:
-    """Return whether a >= b, going by the fact that no size is negative."""
+    """Return whether a >= b, or UNKNOWN. A symbolic size is known not to be negative."""
     if a is b and _is_size(a):
         return True
     if may_wrap(a) or may_wrap(b):
@@ -60,6 +61,7 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def _pick(a: Any, b: Any, larger: bool) -> Any:
+    """Return the larger or the smaller of two sizes, or UNKNOWN if their order is unknown."""
     for x, y in ((a, b), (b, a)):
         if _at_least(x, y) is True:
             return x if larger else y
@@ -97,8 +99,9 @@ FOLLOWED_OPS = frozenset(
 
 
 def follow_values(n: Operands, outputs: list[Output]) -> list[Output]:
-    """Return the outputs that a rule gave, with their elements if those can be told."""
-    op, given = n.node.op, [fact.items for fact in n.inputs]
+    """Add the elements to the outputs of a shape rule, where the inputs determine them."""
+    op = n.node.op
+    given = [fact.items for fact in n.inputs]
     if None in given and op in ("Equal", "NotEqual") and len(texts := _texts(n)) == 2:
         return [with_items((), ((texts[0] == texts[1]) == (op == "Equal"),), "bool")]
     if None in given and (op not in JOINING_OPS or not any(given[_MOVED[op]])):
@@ -120,7 +123,7 @@ def follow_values(n: Operands, outputs: list[Output]) -> list[Output]:
 
 
 def _texts(n: Operands) -> list[bytes]:
-    """Return the inputs that are one constant string, such as a mode that chooses a branch."""
+    """Return the values of the inputs that are constant scalar strings, such as a mode's name."""
     nodes = [fact.constant for fact in n.inputs if fact.constant and fact.shape == ()]
     return [text for node in nodes for text in node.proto.attr["value"].tensor.string_val[:1]]
 
@@ -130,7 +133,7 @@ def _is_small(shape: Output) -> bool:
 
 
 def _evaluate(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
-    """Return each output as an array, with the name of its type."""
+    """Run the op's kernel on partly known inputs. Return each output and its dtype, or None."""
     from tfmsg.shapes._kernels import run_kernel
 
     partial = [not is_known(fact.items) for fact in n.inputs]
@@ -156,7 +159,7 @@ def _evaluate(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
 
 
 def _evaluate_elementwise(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
-    """Run the kernel with 1 for each unknown element, and then correct what came of those."""
+    """Run the kernel with 1 for each unknown element, then redo those elements symbolically."""
     import numpy as np
 
     from tfmsg.shapes._kernels import run_kernel
@@ -166,14 +169,17 @@ def _evaluate_elementwise(n: Operands, op: str) -> list[tuple[NDArray[Any], str]
     filled = [np.asarray(known(x), fact.dtype) for x, fact in zip(given, n.inputs, strict=True)]
     if not (arrays := run_kernel(n, filled)):
         return None
-    dtype, types = arrays[0].dtype.name, {n.inputs[0].dtype}
+    dtype = arrays[0].dtype.name
+    types = {n.inputs[0].dtype}
     if op == "Cast":
         types.add(followed_type(n.attr("DstT").type))
     is_exact = types <= {"int32", "int64"} or types == {"bool"}
     symbolic = _SYMBOLIC.get(op) if is_exact else None
 
     def correct(result: Any, *operands: Any) -> Any:
-        return result if is_known(operands) else symbolic(*operands) if symbolic else UNKNOWN
+        if is_known(operands):
+            return result
+        return symbolic(*operands) if symbolic else UNKNOWN
 
     corrected = np.frompyfunc(correct, len(given) + 1, 1)(arrays[0], *given)
     return [(np.asarray(corrected, object), dtype)]

@@ -1,8 +1,8 @@
-"""Short cuts for the arithmetic on shapes that nearly every model does.
+"""Pure-Python versions of the kernels that nearly every model applies to shape vectors.
 
-NumPy takes far longer to start on a vector of four numbers than Python takes to finish. Each
-function here is given a node whose inputs all have items and whose rule has accepted them. It
-returns the items of the output, or None to leave the node to its kernel.
+For a vector of four numbers, NumPy's overhead exceeds the work. Each function here receives a node
+whose inputs all have `items` and passed its shape rule. It returns the output's items, or None to
+leave the node to the NumPy kernel.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from tfmsg.shapes._attrs import strided_index
 from tfmsg.shapes._facts import followed_type
 from tfmsg.shapes._operands import Operands
 from tfmsg.shapes._sizes import Size, is_known, may_wrap
-from tfmsg.shapes._strided import strided_index
 
 Items: TypeAlias = tuple[Any, ...]
 
@@ -67,7 +67,9 @@ def _strided_slice(n: Operands, items: Items, *bounds: Items) -> Items | None:
     if len(n.dims(0)) != 1 or len(bounds[0]) != 1 or not is_known(sum(bounds, ())):
         return None
     part = strided_index(n, *bounds)[0]
-    return (items[part],) if type(part) is int else items[part] if type(part) is slice else None
+    if type(part) is int:
+        return (items[part],)
+    return items[part] if type(part) is slice else None
 
 
 def _gather(n: Operands, items: Items, indices: Items, *_: Items) -> Items | None:

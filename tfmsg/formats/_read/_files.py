@@ -61,7 +61,8 @@ def read_file(source: ModelSource, *, follow_links: bool = False) -> File:
                 and not place.exists()
                 and (inner := _in_archive(place))
             ):
-                place, nesting = inner, nesting + 1
+                place = inner
+                nesting = nesting + 1
             return _read_place(place, [], nesting=nesting)
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
@@ -131,7 +132,8 @@ def _unpacked(source: Place | Content, label: str, notes: list[str], *, nesting:
 
 def _in_archive(place: Place) -> Place | None:
     """Resolve a path that leads into an archive, such as `models.zip/small`. Else return None."""
-    outer, names = place, list[str]()
+    outer = place
+    names = list[str]()
     while outer.name and not outer.exists():
         outer, names = outer.parent, [outer.name, *names]
     if not outer.name or not outer.is_file() or not is_packed(head(outer)):

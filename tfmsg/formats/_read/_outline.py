@@ -71,7 +71,8 @@ class _InFile:
     """The Weights of a memory-mapped binary file. `spans` has the byte range of each large node."""
 
     def __init__(self, data: mmap.mmap, path: Place | None) -> None:
-        self._data, self._released = data, 0
+        self._data = data
+        self._released = 0
         self._path = path.absolute() if isinstance(path, Path) else None
         self._status = self._path and self._path.stat()
         self.spans: list[tuple[int, int]] = []
@@ -166,7 +167,8 @@ class _InFile:
         """Raise if the file was overwritten in place. Deleting or replacing it does no harm."""
         if not self._path or not self._status or not exists(self._path):
             return
-        then, now = self._status, self._path.stat()
+        then = self._status
+        now = self._path.stat()
         is_same = (then.st_mtime_ns, then.st_size) == (now.st_mtime_ns, now.st_size)
         if os.path.samestat(then, now) and not is_same:
             raise FailedPreconditionError(

@@ -126,7 +126,8 @@ def _kind_with_field(name: str, text: str | memoryview, form: str) -> Kind:
 
 
 def _read_binary(file: File, kind: Kind | None) -> Reading:
-    data, is_asked_for = file.data, kind is not None
+    data = file.data
+    is_asked_for = kind is not None
     if kind is None:
         kind = _most_alike(data)
     elif resemblance(kind.DESCRIPTOR, data) < 0:

@@ -113,7 +113,8 @@ def _write_files(
     """Copy the files in `copies` into `folder`, and write the checkpoint anew if it was edited."""
     sizes = {name: size_of(file) for name, file in copies.items() if not file.is_dir()}
     is_new_checkpoint = "variables" in files.changed and files.has_checkpoint
-    total, done = sum(sizes.values()), 0
+    total = sum(sizes.values())
+    done = 0
     if is_new_checkpoint:
         total += sum(files.variables.info(name).size for name in files.variables)
 

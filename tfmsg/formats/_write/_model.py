@@ -82,7 +82,8 @@ def save_model(
     progress: Progress,
 ) -> ModelFiles:
     """Write a message with its variables and assets. Return the model's files after the save."""
-    path, folder = as_path(output), folder_for(root, output, files)
+    path = as_path(output)
+    folder = folder_for(root, output, files)
     if not names_folder(output):
         check_not_archive(path)
     if folder is None:

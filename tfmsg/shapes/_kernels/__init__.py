@@ -1,4 +1,4 @@
-"""Evaluating cheap ops with NumPy, as TensorFlow's kernels do or else not at all.
+"""NumPy kernels for cheap ops. A kernel gives TensorFlow's result, or else declines.
 
 Shape inference and constant folding share this table. Importing it imports NumPy.
 """
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfmsg.shapes._attrs import Attributes, Undecided
+from tfmsg.shapes._attrs import NodeAttrs, Undecided
 from tfmsg.shapes._kernels import _arrays, _math  # noqa: F401 (they fill KERNELS)
 from tfmsg.shapes._kernels._table import KERNELS, Array
 
@@ -20,12 +20,15 @@ def can_evaluate(op: str) -> bool:
 
 
 def is_exact(op: str) -> bool:
-    """Return whether the op's kernel gives TensorFlow's very bits, and not the last few aside."""
+    """Return whether the op's kernel matches TensorFlow bit for bit, rounding included."""
     return op not in _math.ROUNDED
 
 
-def run_kernel(attrs: Attributes, inputs: Sequence[Array]) -> list[Array] | None:
-    """Return a node's outputs, or None. The caller has made sure that they are small enough."""
+def run_kernel(attrs: NodeAttrs, inputs: Sequence[Array]) -> list[Array] | None:
+    """Compute a node's outputs, or return None if its kernel declines.
+
+    The caller must have checked that the outputs are small enough to compute.
+    """
     if (kernel := KERNELS.get(attrs.node.op)) is None:
         return None
     try:
@@ -33,8 +36,12 @@ def run_kernel(attrs: Attributes, inputs: Sequence[Array]) -> list[Array] | None
             found = kernel(attrs, *inputs)
     except (Undecided, ValueError, IndexError, TypeError, ArithmeticError):
         return None
-    # NumPy gives a bare element where TensorFlow has a tensor of rank 0.
-    return [
-        np.asarray(each, None if isinstance(each, np.ndarray | np.number | np.bool_) else object)
-        for each in (found if isinstance(found, list) else [found])
-    ]
+    outputs = found if isinstance(found, list) else [found]
+    return [_as_array(each) for each in outputs]
+
+
+def _as_array(output: object) -> Array:
+    """Wrap a kernel's output, since NumPy gives a bare element for a tensor of rank 0."""
+    if isinstance(output, np.ndarray | np.number | np.bool_):
+        return np.asarray(output)
+    return np.asarray(output, object)

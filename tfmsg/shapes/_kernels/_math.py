@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmsg.shapes._attrs import Attributes
+from tfmsg.shapes._attrs import NodeAttrs
 from tfmsg.shapes._kernels._table import KERNELS, Array, Kernel, kernel, require, scalar, type_attr
 
 
@@ -22,7 +22,7 @@ def _is_plain(x: Array) -> bool:
 def _elementwise(function: Callable[..., Any], kinds: str) -> Kernel:
     """Return the kernel that applies a function to inputs of these kinds of NumPy type."""
 
-    def apply(_: Attributes, *inputs: Array) -> Any:
+    def apply(_: NodeAttrs, *inputs: Array) -> Any:
         dtype = inputs[0].dtype
         require(dtype.kind in kinds and all(x.dtype == dtype and _is_plain(x) for x in inputs))
         result = np.asarray(function(*inputs))
@@ -33,6 +33,8 @@ def _elementwise(function: Callable[..., Any], kinds: str) -> Kernel:
 
 
 def _division(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Wrap an integer division so that it declines a zero divisor or an overflow."""
+
     def divide(x: Array, y: Array) -> Any:
         overflows = x.dtype.kind == "i" and np.any((x == np.iinfo(x.dtype).min) & (y == -1))
         require(np.all(y != 0) and not overflows)
@@ -46,6 +48,8 @@ def _truncated(x: Array, y: Array) -> Any:
 
 
 def _extreme(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    """Wrap a maximum or a minimum so that it declines to choose between 0.0 and -0.0."""
+
     def choose(x: Array, y: Array) -> Any:
         # Which of 0.0 and -0.0 wins depends on the processor.
         require(not np.any((x == y) & (np.signbit(x) != np.signbit(y))))
@@ -55,9 +59,11 @@ def _extreme(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array]
 
 
 def _rounded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it computes in float64, and declines very large or small values."""
+
     def compute(x: Array) -> Any:
         result = np.asarray(function(x.astype(np.float64))).astype(x.dtype)
-        # TensorFlow's approximations each have their own way at the ends of the range.
+        # Near overflow and underflow, TensorFlow's approximations differ from NumPy's results.
         require(np.all((np.abs(x) < 1e30) & (np.abs(result) < 1e30)))
         require(np.all((np.abs(result) > 1e-30) | (x == 1)))
         return result
@@ -117,10 +123,11 @@ KERNELS.update({op: _elementwise(*row) for op, row in _ELEMENTWISE.items()})
 
 
 @kernel("Cast")
-def _cast(attrs: Attributes, x: Array) -> Array:
+def _cast(attrs: NodeAttrs, x: Array) -> Array:
     dtype = type_attr(attrs, "DstT")
     require(_is_plain(x) and not attrs.flag("Truncate"))
-    if x.dtype.kind == "f" and dtype.kind in "iu":  # Out of range, each processor has its own way.
+    # A cast of an out-of-range float gives different results on different processors.
+    if x.dtype.kind == "f" and dtype.kind in "iu":
         bounds = np.iinfo(dtype)
         require(np.all((x >= bounds.min) & (x.astype(np.float64) < float(bounds.max))))
     result = x.astype(dtype)
@@ -141,7 +148,7 @@ _REDUCTIONS: dict[str, tuple[np.ufunc, str]] = {
 
 
 @kernel(" ".join(_REDUCTIONS))
-def _reduce(attrs: Attributes, x: Array, axes: Array) -> Any:
+def _reduce(attrs: NodeAttrs, x: Array, axes: Array) -> Any:
     function, kinds = _REDUCTIONS[attrs.node.op]
     require(x.dtype.kind in kinds and axes.ndim <= 1 and (x.ndim or not axes.size))
     return function.reduce(
@@ -150,7 +157,7 @@ def _reduce(attrs: Attributes, x: Array, axes: Array) -> Any:
 
 
 @kernel("Cumsum")
-def _cumsum(attrs: Attributes, x: Array, axis: Array) -> Array:
+def _cumsum(attrs: NodeAttrs, x: Array, axis: Array) -> Array:
     require(x.dtype.kind in "iu" and x.ndim)
     along = scalar(axis)
     flipped = (along,) if attrs.flag("reverse") else ()
@@ -159,14 +166,17 @@ def _cumsum(attrs: Attributes, x: Array, axis: Array) -> Array:
 
 
 @kernel("TopKV2")
-def _top_k(attrs: Attributes, x: Array, k: Array) -> list[Array]:
+def _top_k(attrs: NodeAttrs, x: Array, k: Array) -> list[Array]:
     require(x.dtype.kind == "i" and attrs.flag("sorted") and 0 <= scalar(k) <= x.shape[-1])
-    order = np.argsort(~x, -1, kind="stable")[..., : scalar(k)]  # Of equals, the first wins.
+    # Among equal elements, the first comes first.
+    order = np.argsort(~x, -1, kind="stable")[..., : scalar(k)]
     return [np.take_along_axis(x, order, -1), order.astype(type_attr(attrs, "index_type"))]
 
 
 @kernel("Range")
-def _range(_: Attributes, start: Array, limit: Array, delta: Array) -> Array:
-    first, last, step = scalar(start), scalar(limit), scalar(delta)
+def _range(_: NodeAttrs, start: Array, limit: Array, delta: Array) -> Array:
+    first = scalar(start)
+    last = scalar(limit)
+    step = scalar(delta)
     require(start.dtype.kind == "i" and step and (last - first) * step >= 0)
     return np.array(range(first, last, step), start.dtype)

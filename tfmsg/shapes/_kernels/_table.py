@@ -1,4 +1,4 @@
-"""The table of kernels, and what they have in common."""
+"""The table of kernels, and the helpers with which kernels read and check their inputs."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmsg.schema import DataType
-from tfmsg.shapes._attrs import Attributes, Undecided
+from tfmsg.shapes._attrs import NodeAttrs, Undecided
 
 Array: TypeAlias = NDArray[Any]
 Kernel: TypeAlias = Callable[..., Any]
-"""Takes the node's Attributes and its inputs. Returns an array, or a list for several outputs."""
+"""Takes the node's NodeAttrs and its inputs. Returns an array, or a list for several outputs."""
 
 K = TypeVar("K", bound=Kernel)
 
@@ -29,12 +29,15 @@ def kernel(ops: str) -> Callable[[K], K]:
 
 
 def require(condition: object) -> None:
-    """Give up unless the condition holds, because TensorFlow would fail or might differ."""
+    """Decline to evaluate a node unless `condition` holds.
+
+    Kernels call this for inputs on which TensorFlow would fail, or might give another result.
+    """
     if not condition:
         raise Undecided
 
 
-def type_attr(attrs: Attributes, name: str) -> np.dtype[Any]:
+def type_attr(attrs: NodeAttrs, name: str) -> np.dtype[Any]:
     """Return a type attr as NumPy's dtype."""
     return DataType(attrs.attr(name).type).numpy_dtype
 

@@ -1,1 +1,1 @@
-"""Finding and freeing the sizes that a graph holds after an input has changed."""
+"""Finds the constants that hard-code an input's old size after a resize, and how to fix them."""

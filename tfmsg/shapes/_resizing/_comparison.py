@@ -1,11 +1,11 @@
-"""What is known of a node and its tensors at the old sizes, and at the new ones."""
+"""Pairs two inferences of a graph: one at the old input sizes, and one at the new."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from tfmsg.graph import Node, Value, unchecked
-from tfmsg.shapes._attrs import NO_ATTRS, Attributes
+from tfmsg.shapes._attrs import NO_ATTRS, NodeAttrs
 from tfmsg.shapes._facts import Fact
 from tfmsg.shapes._inference import Inference
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Size
@@ -15,8 +15,8 @@ TRANSPOSED_CONVOLUTIONS = (
 )
 
 
-class Tensor(NamedTuple):
-    """What is known of one tensor at the old sizes, and at the new ones."""
+class TensorComparison(NamedTuple):
+    """One tensor's Fact at the old input sizes, and its Fact at the new ones."""
 
     old: Fact
     new: Fact
@@ -31,29 +31,38 @@ class Tensor(NamedTuple):
 
     @property
     def fixed(self) -> Dims:
-        """The elements of a small tensor, with UNKNOWN for each that is not the same both times."""
+        """The elements of a small tensor, with UNKNOWN for each that differs between the runs."""
         pairs = zip(self.old.items or (), self.new.items or (), strict=False)
         return tuple(old if old == new else UNKNOWN for old, new in pairs)
 
 
 def differ(old: Dim, new: Dim) -> bool:
-    """Compare sizes from two inferences. Each has symbols of its own, so only factors compare."""
+    """Return whether a size changed. The two runs share no symbols, so compare only factors."""
     if isinstance(old, Size) and isinstance(new, Size):
         return old.factor != new.factor
     return old != new
 
 
-class Comparison(Attributes):
-    """One node at the old sizes and at the new ones."""
+class NodeComparison(NodeAttrs):
+    """A node's attrs, inputs and result at the old input sizes and at the new ones.
+
+    `old_sizes` holds the former size of every input axis that was changed.
+    """
 
     def __init__(self, node: Node, old: Inference, new: Inference, old_sizes: set[int]) -> None:
-        self.node, self.stated, self.bound = node, node.proto.attr, NO_ATTRS
-        self.old, self.new, self.old_sizes = old, new, old_sizes
+        self.node = node
+        self.stated = node.proto.attr
+        self.bound = NO_ATTRS
+        self.old = old
+        self.new = new
+        self.old_sizes = old_sizes
         self.inputs = [self.tensor(value) for value in node.inputs]
 
-    def tensor(self, value: Value) -> Tensor:
-        return Tensor(self.old.fact(value), self.new.fact(value))
+    def tensor(self, value: Value) -> TensorComparison:
+        """Return the old and the new Fact of any tensor in the node's graph."""
+        return TensorComparison(self.old.fact(value), self.new.fact(value))
 
     @property
-    def result(self) -> Tensor:
+    def result(self) -> TensorComparison:
+        """The node's first output."""
         return self.tensor(unchecked.output(self.node))

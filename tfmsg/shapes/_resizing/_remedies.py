@@ -1,4 +1,4 @@
-"""The shapes that free a node from an old size, where only one result can be meant."""
+"""Proposes new shape inputs for nodes that hard-code an old size, where the intent is clear."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from tfmsg.graph import INTERFACE, Node, Value, message_of, unchecked
 from tfmsg.schema import DataType
-from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, Comparison
+from tfmsg.shapes._resizing._comparison import TRANSPOSED_CONVOLUTIONS, NodeComparison
 from tfmsg.shapes._sizes import Dims
 
 
 class FreeShape(NamedTuple):
-    """A shape to give a node as an input, in place of one that holds an old size.
+    """A replacement for a node's shape input that hard-codes an old size.
 
     Attributes:
         node: The node.
@@ -27,8 +27,11 @@ class FreeShape(NamedTuple):
     batch_of: Value | None = None
 
 
-def find_remedy(c: Comparison, failing: Node) -> list[FreeShape]:
-    """Return the shapes that mend a node which fails, or within which `failing` does."""
+def find_remedy(c: NodeComparison, failing: Node) -> list[FreeShape]:
+    """Return the new shapes that mend a failing node, or none if no remedy is known.
+
+    `failing` is the node itself, or the node that fails in a function which the node runs.
+    """
     if c.node.op == "Reshape":
         return _free_tensordot(c) or _free_rows(c)
     if c.node.op in TRANSPOSED_CONVOLUTIONS.split():
@@ -37,13 +40,13 @@ def find_remedy(c: Comparison, failing: Node) -> list[FreeShape]:
 
 
 def _positive(sizes: Dims | None) -> tuple[int, ...]:
-    """Return the sizes if all are known and positive, or else none."""
+    """Return the sizes if all are known and positive, or else an empty tuple."""
     known = tuple(size for size in sizes or () if isinstance(size, int) and size > 0)
     return known if known == sizes else ()
 
 
-def _free_rows(c: Comparison) -> list[FreeShape]:
-    """Give a Reshape -1 for the number of rows, if only that can be the old size.
+def _free_rows(c: NodeComparison) -> list[FreeShape]:
+    """Change a Reshape's target from `[rows, ...]` to `[-1, ...]`, if `rows` is the old batch size.
 
     Each row is then reshaped just as before, which is how Keras flattens a batch.
     """
@@ -55,12 +58,14 @@ def _free_rows(c: Comparison) -> list[FreeShape]:
     return [FreeShape(c.node, 1, (-1, *rest))] if keeps_rows and rest[0] != rows else []
 
 
-def _free_tensordot(c: Comparison) -> list[FreeShape]:
-    """Free a Reshape to a matrix, together with those that restore the axes after a MatMul.
+def _free_tensordot(c: NodeComparison) -> list[FreeShape]:
+    """Put -1 for the changed axis in both Reshapes of a Reshape, MatMul, Reshape chain.
 
-    That is how `tf.tensordot` applies a Dense layer to the last axis. No row meets another.
+    `tf.tensordot` applies a Dense layer to the last axis in this way. Rows are multiplied
+    independently, so their number may change.
     """
-    source, matrix = c.inputs[0], unchecked.output(c.node)
+    source = c.inputs[0]
+    matrix = unchecked.output(c.node)
     shape = _positive(source.old.shape)
     if not shape or len(source.changed) != 1 or len(shape) - 1 in source.changed:
         return []
@@ -84,16 +89,16 @@ def _free_tensordot(c: Comparison) -> list[FreeShape]:
     return remedy
 
 
-def _free_batch(c: Comparison) -> list[FreeShape]:
-    """Give a transposed convolution the batch size of its input, as it runs with no other."""
+def _free_batch(c: NodeComparison) -> list[FreeShape]:
+    """Take a transposed convolution's output batch size from its input, which it must equal."""
     sizes = _positive(c.inputs[0].fixed)
     if len(sizes) < 4 or c.inputs[2].changed != {0: sizes[0]}:
         return []
     return [FreeShape(c.node, 0, sizes[1:], batch_of=c.node.inputs[2])]
 
 
-def free_lists(c: Comparison) -> list[FreeShape]:
-    """Make the old sizes unknown in the element shapes of a node and of the lists that it takes.
+def free_lists(c: NodeComparison) -> list[FreeShape]:
+    """Replace old sizes with -1 in the `element_shape` of a node and of its input tensor lists.
 
     An element that has been written keeps its own shape, whatever is stated.
     """

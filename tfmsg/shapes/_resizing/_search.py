@@ -4,8 +4,8 @@ TensorFlow turns every size that it knows while tracing into a constant. Many su
 node fail at another size. Others let it run and give wrong numbers: a Reshape to [1,-1,3] folds a
 whole batch into one row.
 
-So the graph is inferred twice, at the old sizes and at the new ones, and each node is compared
-with itself. Where a constant may be the old size, it is taken for that.
+So the graph is inferred twice, at the old sizes and at the new ones, and the two results are
+compared node by node. A constant that might be the old size is assumed to be the old size.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from tfmsg.graph import Graph, Node, Value, sorted_nodes
 from tfmsg.shapes._engine import infer
 from tfmsg.shapes._inference import Contradiction, Inference
 from tfmsg.shapes._resizing._checks import find_reason
-from tfmsg.shapes._resizing._comparison import Comparison
+from tfmsg.shapes._resizing._comparison import NodeComparison
 from tfmsg.shapes._resizing._remedies import FreeShape, find_remedy, free_lists
 from tfmsg.tensors import TensorShape
 
@@ -46,7 +46,9 @@ def find_held_size(
         graph: The graph. Its recorded shapes are ignored.
         changes: The old and the new shape of each input whose shape changes.
     """
-    before, after, old_sizes = {}, {}, set()
+    before = {}
+    after = {}
+    old_sizes = set()
     for value, (old, new) in changes.items():
         if old.dims is None or new.rank not in (None, old.rank):
             continue
@@ -61,20 +63,21 @@ def find_held_size(
 
 
 def _trial_size(old: int | None, new: int | None) -> int | None:
+    """Return the size at which to test an axis: the new one, or a larger one if it is now free."""
     return max(old, 1) * _GROWTH if new is None and old is not None else new
 
 
 def _search(
     old: Inference, new: Inference, old_sizes: set[int], affected: set[Node]
 ) -> HeldSize | None:
-    """Compare what follows from the `affected` nodes in one body, and in the functions it runs."""
+    """Return the first node that holds an old size, below `affected` or in a called function."""
     for node in sorted_nodes(new.graph):
         if affected.isdisjoint(node.predecessors) or node in new.dead:
             continue
         affected.add(node)
         if node in old.dead or node in old.failures:
             continue
-        comparison = Comparison(node, old, new, old_sizes)
+        comparison = NodeComparison(node, old, new, old_sizes)
         if failure := new.failures.get(node):
             tried = Contradiction(failure.node, f"{failure.reason} (in a trial at another size)")
             return HeldSize(tried, find_remedy(comparison, failure.node))

@@ -1,7 +1,7 @@
 """Ops that reshape, join, split, pad or repeat tensors."""
 
 from tfmsg.schema import DataType
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, axis_of, divided, rule
+from tfmsg.shapes._operands import Operands, Outputs, ShapeMismatch, axis_of, divided, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import (
     UNKNOWN,
@@ -19,11 +19,12 @@ from tfmsg.shapes._sizes import (
 
 @rule("Reshape")
 def _reshape(n: Operands) -> Shape:
-    target, total = n.sizes(1), product(n.shape(0))
+    target = n.sizes(1)
+    total = product(n.shape(0))
     if target is None:
         return None
     if target.count(-1) > 1:
-        raise Mismatch(f"only one size of {describe(target)} may be -1")
+        raise ShapeMismatch(f"only one size of {describe(target)} may be -1")
     unknown = [axis for axis, size in enumerate(target) if isinstance(size, Size)]
     if -1 in target:
         axis = target.index(-1)
@@ -36,10 +37,10 @@ def _reshape(n: Operands) -> Shape:
     if isinstance(others, Size) or others == 0:
         return replaced(target, axis, _size_left_over(n.shape(0), replaced(target, axis)))
     if isinstance(total, int) and total % others:
-        raise Mismatch(f"{total} elements do not fill the shape {describe(target)}")
+        raise ShapeMismatch(f"{total} elements do not fill the shape {describe(target)}")
     size = total // others
-    is_news = target[axis] in (-1, UNKNOWN) or isinstance(size, int)
-    return replaced(target, axis, size) if is_news else target
+    is_more_specific = target[axis] in (-1, UNKNOWN) or isinstance(size, int)
+    return replaced(target, axis, size) if is_more_specific else target
 
 
 def _size_left_over(shape: Shape, others: Dims) -> Dim:
@@ -62,12 +63,13 @@ def _size_left_over(shape: Shape, others: Dims) -> Dim:
 
 def _check_count(total: Dim, wanted: Dim, target: Dims) -> None:
     if isinstance(total, int) and isinstance(wanted, int) and total != wanted:
-        raise Mismatch(f"{total} elements do not fill the shape {describe(target)}")
+        raise ShapeMismatch(f"{total} elements do not fill the shape {describe(target)}")
 
 
 @rule("ExpandDims")
 def _expand_dims(n: Operands) -> Shape:
-    shape, axis = n.dims(0), n.integer(1)
+    shape = n.dims(0)
+    axis = n.integer(1)
     if axis is None:
         return of_rank(len(shape) + 1)
     axis = axis_of(axis, len(shape) + 1)
@@ -107,7 +109,8 @@ def _pack(n: Operands) -> Shape:
 
 @rule("Unpack")
 def _unpack(n: Operands) -> Outputs:
-    shape, count = n.dims(0), n.number("num")
+    shape = n.dims(0)
+    count = n.number("num")
     axis = axis_of(n.number("axis"), len(shape))
     n.merge(shape[axis], count)
     return [replaced(shape, axis)] * n.output_count()
@@ -115,19 +118,26 @@ def _unpack(n: Operands) -> Outputs:
 
 @rule("Concat ConcatV2")
 def _concat(n: Operands) -> Shape:
-    is_first = n.node.op == "Concat"
-    axis, parts = n.integer(0 if is_first else -1), range(is_first, len(n.inputs) - 1 + is_first)
+    if n.node.op == "Concat":
+        axis = n.integer(0)
+        parts = range(1, len(n.inputs))
+    else:
+        axis = n.integer(-1)
+        parts = range(len(n.inputs) - 1)
     rank = next((len(shape) for shape in map(n.shape, parts) if shape is not None), None)
     if rank is None or axis is None:
         return of_rank(rank)
-    axis, shapes = axis_of(axis, rank), [n.ranked(index, rank) for index in parts]
+    axis = axis_of(axis, rank)
+    shapes = [n.ranked(index, rank) for index in parts]
     merged = n.merge_shapes([replaced(shape, axis, UNKNOWN) for shape in shapes])
     return merged and replaced(merged, axis, sum(shape[axis] for shape in shapes))
 
 
 @rule("Split")
 def _split(n: Operands) -> Outputs:
-    axis, shape, count = n.integer(0), n.dims(1), n.output_count()
+    axis = n.integer(0)
+    shape = n.dims(1)
+    count = n.output_count()
     if axis is None:
         return [shape if count == 1 else of_rank(len(shape))] * count
     axis = axis_of(axis, len(shape))
@@ -136,10 +146,13 @@ def _split(n: Operands) -> Outputs:
 
 @rule("SplitV")
 def _split_v(n: Operands) -> Outputs:
-    shape, axis, count = n.dims(0), n.integer(2), n.output_count()
+    shape = n.dims(0)
+    axis = n.integer(2)
+    count = n.output_count()
     if axis is None and len(shape) > 1:
         return [shape if count == 1 else of_rank(len(shape))] * count
-    axis, sizes = axis_of(axis or 0, len(shape)), list(n.exactly(1, count))
+    axis = axis_of(axis or 0, len(shape))
+    sizes = list(n.exactly(1, count))
     if -1 in sizes:
         sizes[sizes.index(-1)] = shape[axis] - sum(size for size in sizes if size != -1)
     total = n.merge(shape[axis], sum(sizes))
@@ -158,7 +171,8 @@ def _tile(n: Operands) -> Shape:
 
 @rule("Pad PadV2 MirrorPad MirrorPadGrad")
 def _pad(n: Operands) -> Shape:
-    shape, rows = n.shape(0), n.ranked(1, 2)[0]
+    shape = n.shape(0)
+    rows = n.ranked(1, 2)[0]
     if shape is None and not isinstance(rows, int):
         return None
     shape = n.ranked(0, rows) if isinstance(rows, int) else n.dims(0)
@@ -169,17 +183,18 @@ def _pad(n: Operands) -> Shape:
 
 
 def paired_sums(paddings: Dims) -> list[Dim]:
-    """Return how much a matrix of paddings, given flat, adds along each axis."""
+    """Return the total padding of each axis, from a flat list of (before, after) pairs."""
     return [before + after for before, after in zip(paddings[::2], paddings[1::2], strict=True)]
 
 
 @rule("BroadcastTo")
 def _broadcast_to(n: Operands) -> Shape:
-    shape, target = n.shape(0) or (), n.sizes(1)
+    shape = n.shape(0) or ()
+    target = n.sizes(1)
     if target is None:
         return None
     if len(shape) > len(target):
-        raise Mismatch(f"it cannot be broadcast to {describe(target)}")
+        raise ShapeMismatch(f"it cannot be broadcast to {describe(target)}")
     padded = (1,) * (len(target) - len(shape)) + shape
     return tuple(
         n.merge(wanted, size) if isinstance(size, int) and size != 1 else wanted

@@ -12,7 +12,7 @@ from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import without_symbols
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 
 @rule(" ".join(ENTER_OPS | EXIT_OPS | BACK_EDGE_OPS))
@@ -31,17 +31,18 @@ def _switch(n: Operands) -> Outputs:
 
 
 @run_rule(" ".join(MERGE_OPS))
-def _merge(run: "Run") -> Outputs:
+def _merge(run: "InferenceRun") -> Outputs:
     pairs = zip(run.node.inputs, run.inputs, strict=True)
     live = [fact for value, fact in pairs if value not in run.result.dead]
     return [functools.reduce(either, live or run.inputs), ()]
 
 
 @run_rule("StackPop StackPopV2")
-def _pop(run: "Run") -> Outputs:
-    """Return what is known of all that the forward loop pushed for its gradient."""
+def _pop(run: "InferenceRun") -> Outputs:
+    """Infer a StackPop from all the tensors that the forward loop pushes onto the same stack."""
     stack = run.result.resource(run.node.inputs[0])
-    handles, pushed = [*stack.outputs] if stack else [], []
+    handles = [*stack.outputs] if stack else []
+    pushed = []
     for handle in handles:
         for user, _ in handle.uses:
             if user.op in FLOW_OPS:
@@ -51,7 +52,7 @@ def _pop(run: "Run") -> Outputs:
             elif not user.op.startswith("Stack"):
                 return None
     fact = functools.reduce(either, pushed or [NOTHING])
-    # A symbol there stands for the size on one trip, which is not this one.
+    # A pushed symbol is the size in one forward iteration, which may not be the one popped here.
     items = without_symbols(fact.items) if "int" in fact.dtype else None
     return with_items(without_symbols(fact.shape), items, fact.dtype)
 

@@ -5,23 +5,24 @@ from typing import NamedTuple
 
 from tfmsg.shapes._attrs import Undecided
 from tfmsg.shapes._inference import Contradiction
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, divided, rule
+from tfmsg.shapes._operands import Operands, Outputs, ShapeMismatch, divided, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._rules.arrays import paired_sums
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Shape, Size, ceil_div, of_rank, product
 
+# For these ops the importer, like the kernel, accepts a window that is a little too large.
 _IMPORTED_AS_THEY_RUN = ("Dilation2D", "ExtractImagePatches", "ExtractVolumePatches")
 
 
 class Layout(NamedTuple):
-    """Where an image has its axes. Those before the first of these are the batch."""
+    """The positions of an image's spatial axes and channel axis. The leading axes are the batch."""
 
     space: slice
     channel: int
 
     @staticmethod
     def of(n: Operands, axes: int) -> "Layout":
-        """Return the layout that a node's `data_format` gives to this many axes of space."""
+        """Return the layout of a node's `data_format`, for this number of spatial axes."""
         name = n.text("data_format")
         if name == "NCHW_VECT_C":
             raise Undecided
@@ -30,7 +31,7 @@ class Layout(NamedTuple):
         return Layout(slice(-axes - 1, -1), -1)
 
     def shape(self, image: Dims, space: Sequence[Dim], channels: Dim) -> Dims:
-        """Return the shape of an image of the same batch."""
+        """Return the shape `image` with its spatial sizes and its channels replaced."""
         sizes = list(image)
         sizes[self.space], sizes[self.channel] = space, channels
         return tuple(sizes)
@@ -39,8 +40,9 @@ class Layout(NamedTuple):
 def _slide(
     n: Operands, layout: Layout, image: Dims, window: Sequence[Dim], strides: Sequence[Dim]
 ) -> list[Dim]:
-    """Return at how many places a window fits along each axis of space."""
-    sizes, padding = image[layout.space], n.text("padding")
+    """Return the output size of a sliding window along each spatial axis."""
+    sizes = image[layout.space]
+    padding = n.text("padding")
     if padding == "SAME":
         return [ceil_div(*pair) for pair in zip(sizes, strides[layout.space], strict=True)]
     rates = (n.numbers("dilations") or n.numbers("rates") or [1] * len(image))[layout.space]
@@ -53,7 +55,7 @@ def _slide(
 
 
 def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: Dim) -> Dim:
-    """Return at how many places a window fits along one axis that is padded by `added`."""
+    """Return the output size of a sliding window along one axis that is padded by `added`."""
     if isinstance(window, Size) or isinstance(added, Size) or isinstance(stride, Size):
         return UNKNOWN
     span = (window - 1) * rate + 1
@@ -64,7 +66,7 @@ def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: 
         return room // stride + 1
     reason = f"a window of {span} does not fit in {size + added}"
     if room <= -2 * stride:
-        raise Mismatch(reason)
+        raise ShapeMismatch(reason)
     # The kernels round towards zero, and give an empty result. The importer is stricter.
     if n.node.op not in _IMPORTED_AS_THEY_RUN:
         n.unimportable[n.node] = Contradiction(n.node, f"cannot be imported: {reason}")
@@ -75,25 +77,31 @@ def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: 
 def _convolution(n: Operands) -> Shape:
     strides = n.numbers("strides")
     axes = len(strides) - 2
-    layout, kernel = Layout.of(n, axes), n.ranked(1, axes + 2)
+    layout = Layout.of(n, axes)
+    kernel = n.ranked(1, axes + 2)
     image = n.ranked(0, axes + 1 + n.number("batch_dims", 1))
     if n.text("filter_format", "HWIO") != "HWIO":
         raise Undecided
-    if isinstance(kernel[-2], int) and kernel[-2]:  # More channels make groups.
+    # A grouped convolution has a multiple of the filter's input channels.
+    if isinstance(kernel[-2], int) and kernel[-2]:
         divided(image[layout.channel], kernel[-2])
     return layout.shape(image, _slide(n, layout, image, kernel[:-2], strides), kernel[-1])
 
 
 @rule("DepthwiseConv2dNative FusedDepthwiseConv2dNative _FusedDepthwiseConv2dNative")
 def _depthwise(n: Operands) -> Shape:
-    layout, image, kernel = Layout.of(n, 2), n.ranked(0, 4), n.ranked(1, 4)
+    layout = Layout.of(n, 2)
+    image = n.ranked(0, 4)
+    kernel = n.ranked(1, 4)
     channels = n.merge(image[layout.channel], kernel[2]) * kernel[3]
     return layout.shape(image, _slide(n, layout, image, kernel[:2], n.numbers("strides")), channels)
 
 
 @rule("Dilation2D")
 def _dilation(n: Operands) -> Shape:
-    layout, image, kernel = Layout.of(n, 2), n.ranked(0, 4), n.ranked(1, 3)
+    layout = Layout.of(n, 2)
+    image = n.ranked(0, 4)
+    kernel = n.ranked(1, 3)
     space = _slide(n, layout, image, kernel[:2], n.numbers("strides"))
     return layout.shape(image, space, n.merge(image[3], kernel[2]))
 
@@ -101,14 +109,16 @@ def _dilation(n: Operands) -> Shape:
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
 def _transposed_convolution(n: Operands) -> Shape:
     rank = len(n.numbers("strides"))
-    layout, kernel, given = Layout.of(n, rank - 2), n.ranked(1, rank), n.ranked(2, rank)
+    layout = Layout.of(n, rank - 2)
+    kernel = n.ranked(1, rank)
+    given = n.ranked(2, rank)
     sizes = n.sizes(0) or n.exactly(0, rank)
     if len(sizes) == 2:  # Only the height and the width.
         return layout.shape(given, sizes, kernel[-2])
     sizes = n.exactly(0, rank)
     channels = sizes[layout.channel]
     if not isinstance(channels, int) and n.node.op != "Conv2DBackpropInput":
-        channels = kernel[-2]  # Only in that op may there be groups.
+        channels = kernel[-2]  # Only Conv2DBackpropInput supports groups.
     return layout.shape((n.merge(sizes[0], given[0]), *sizes[1:]), sizes[layout.space], channels)
 
 
@@ -120,7 +130,8 @@ def _pool(n: Operands) -> Outputs:
         window, strides = n.exactly(1, 4), n.exactly(2, 4)
     else:
         window, strides = n.numbers("ksize"), n.numbers("strides")
-    layout, image = Layout.of(n, len(window) - 2), n.ranked(0, len(window))
+    layout = Layout.of(n, len(window) - 2)
+    image = n.ranked(0, len(window))
     channels = image[layout.channel] // window[layout.channel]
     shape = layout.shape(image, _slide(n, layout, image, window[layout.space], strides), channels)
     return [shape, shape] if n.node.op == "MaxPoolWithArgmax" else shape
@@ -134,6 +145,7 @@ def _fractional_pool(n: Operands) -> Outputs:
 
 
 def _shrunk(size: Dim, ratio: float) -> Dim:
+    """Return an axis's size after fractional pooling, or UNKNOWN if rounding could change it."""
     if isinstance(size, Size):
         return size if ratio == 1 else UNKNOWN
     # TensorFlow divides in single precision, which may round up to a whole number.
@@ -143,14 +155,17 @@ def _shrunk(size: Dim, ratio: float) -> Dim:
 @rule("ExtractImagePatches ExtractVolumePatches")
 def _patches(n: Operands) -> Shape:
     window = n.numbers("ksizes")
-    layout, image = Layout.of(n, len(window) - 2), n.ranked(0, len(window))
+    layout = Layout.of(n, len(window) - 2)
+    image = n.ranked(0, len(window))
     space = _slide(n, layout, image, window[1:-1], n.numbers("strides"))
     return layout.shape(image, space, image[-1] * product(window))
 
 
 @rule("DepthToSpace SpaceToDepth")
 def _move_depth(n: Operands) -> Shape:
-    layout, image, block = Layout.of(n, 2), n.ranked(0, 4), n.number("block_size")
+    layout = Layout.of(n, 2)
+    image = n.ranked(0, 4)
+    block = n.number("block_size")
     space, channels = image[layout.space], image[layout.channel]
     if n.node.op == "DepthToSpace":
         return layout.shape(image, [size * block for size in space], divided(channels, block**2))
@@ -160,9 +175,11 @@ def _move_depth(n: Operands) -> Shape:
 @rule("BatchToSpace BatchToSpaceND SpaceToBatch SpaceToBatchND")
 def _move_batch(n: Operands) -> Shape:
     if n.node.op.endswith("ND"):
-        block, image = n.sizes(1), n.dims(0, 1)
+        block = n.sizes(1)
+        image = n.dims(0, 1)
     else:
-        block, image = (n.number("block_size"),) * 2, n.ranked(0, 4)
+        block = (n.number("block_size"),) * 2
+        image = n.ranked(0, 4)
     if block is None:
         return of_rank(len(image))
     margins = paired_sums(n.exactly(-1, 2 * len(block)))

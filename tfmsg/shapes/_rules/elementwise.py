@@ -10,7 +10,7 @@ from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import Shape, product
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 
 @rule(PASSING_OPS)
@@ -46,7 +46,8 @@ def _same_shape(n: Operands) -> Outputs:
 
 @rule("ZerosLike OnesLike")
 def _filled_like(n: Operands) -> Outputs:
-    shape, dtype = n.shape(0), followed_type(n.attr("T").type)
+    shape = n.shape(0)
+    dtype = followed_type(n.attr("T").type)
     count = product(shape)
     if not (dtype.startswith("int") and isinstance(count, int) and count <= MAX_ITEMS[dtype]):
         return shape_of(n.inputs[0])
@@ -62,9 +63,11 @@ def _binary(n: Operands) -> Outputs:
 
 
 @run_rule("Minimum")
-def _minimum(run: "Run") -> Outputs:
-    # Counting with equal bounds, as CategoryEncoding does, asks for min(n, max(n, count)) bins.
-    shape, limit, other = _binary(run), run.integer(0), run.node.inputs[1].producer
+def _minimum(run: "InferenceRun") -> Outputs:
+    # Keras' CategoryEncoding asks Bincount for min(n, max(n, count)) bins, which is always n.
+    shape = _binary(run)
+    limit = run.integer(0)
+    other = run.node.inputs[1].producer
     if run.node.inputs[1] in run.fed:
         return shape
     if shape == () and other.op == "Maximum" and limit is not None and "int" in run.inputs[0].dtype:
@@ -77,7 +80,8 @@ def _equal(n: Operands) -> Shape:
     a, b = n.shapes()
     if n.flag("incompatible_shape_error", True):
         return broadcast(a, b)
-    # Shapes that do not broadcast give one bool, so only those that surely do tell anything.
+    # Shapes that do not broadcast give a scalar here, so the result is known only if broadcasting
+    # surely works or surely fails.
     if a is None or b is None:
         return None
     pairs = list(zip(reversed(a), reversed(b), strict=False))

@@ -1,32 +1,34 @@
 """Ops that gather, scatter, sort or search elements."""
 
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, axis_of, rule
+from tfmsg.shapes._operands import Operands, Outputs, ShapeMismatch, axis_of, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, concatenate, of_rank, replaced
 
 
 def gathered(n: Operands, params: Shape, axis: int | None) -> Shape:
-    """Return the shape of what the indices in input 1 take from `params` along an axis."""
-    indices, batch = n.dims(1), n.number("batch_dims", 0)
+    """Return the shape of a gather from `params` along `axis`, with input 1 as the indices."""
+    indices = n.dims(1)
+    batch = n.number("batch_dims", 0)
     if params is None:
         return None
-    batch += len(indices) if batch < 0 else 0
+    if batch < 0:
+        batch += len(indices)
     if axis is None:
         return of_rank(len(params) + len(indices) - batch - 1)
     axis = axis_of(axis or batch, len(params))
     if not 0 <= batch <= min(axis, len(indices)):
-        raise Mismatch(f"{batch} axes cannot be those of the batch")
+        raise ShapeMismatch(f"{batch} axes cannot be those of the batch")
     shared = n.merge_shapes([params[:batch], indices[:batch]])
     return concatenate(shared, params[batch:axis], indices[batch:], params[axis + 1 :])
 
 
 def gathered_nd(n: Operands, params: Shape) -> Shape:
-    """Return the shape of what the rows of indices in input 1 take from `params`."""
+    """Return the shape of a GatherNd from `params`, with input 1 as the indices."""
     *outer, depth = n.dims(1, 1)
     if params is None or isinstance(depth, Size):
         return None
     if depth > len(params):
-        raise Mismatch(f"an index of {depth} numbers is too long for rank {len(params)}")
+        raise ShapeMismatch(f"an index of {depth} numbers is too long for rank {len(params)}")
     return (*outer, *params[depth:])
 
 
@@ -68,19 +70,22 @@ def _top_k(n: Operands) -> Outputs:
     *outer, total = n.dims(0, 1)
     k: Dim = n.number("k") if n.node.op == "TopK" else n.size(1)
     if isinstance(k, int) and isinstance(total, int) and k > total:
-        raise Mismatch(f"{total} elements have no top {k}")
+        raise ShapeMismatch(f"{total} elements have no top {k}")
     return [(*outer, k)] * 2
 
 
 @rule("ApproxTopK")
 def _approximate_top_k(n: Operands) -> Outputs:
-    shape, k = n.dims(0, 1), n.number("k") if n.flag("aggregate_to_topk") else UNKNOWN
+    shape = n.dims(0, 1)
+    k = n.number("k") if n.flag("aggregate_to_topk") else UNKNOWN
     return [replaced(shape, axis_of(n.number("reduction_dimension"), len(shape)), k)] * 2
 
 
 @rule("UniqueV2 UniqueWithCountsV2")
 def _unique_along(n: Operands) -> Outputs:
-    shape, axes, count = n.shape(0), n.integers(1), Size()
+    shape = n.shape(0)
+    axes = n.integers(1)
+    count = Size()
     outputs: list[Shape] = [None if shape is None else of_rank(len(shape)), (UNKNOWN,), (count,)]
     if shape is not None and axes is not None:
         axis = axis_of(axes[0] if axes else 0, len(shape))

@@ -12,7 +12,8 @@ def _channel_axis(n: Operands, rank: int) -> int:
 
 @rule("BiasAdd BiasAddV1")
 def _bias_add(n: Operands) -> Shape:
-    shape, (channels,) = n.dims(0, 2), n.ranked(1, 1)
+    shape = n.dims(0, 2)
+    (channels,) = n.ranked(1, 1)
     axis = _channel_axis(n, len(shape))
     if shape[axis] == channels:
         return shape
@@ -26,7 +27,7 @@ def _bias_add_gradient(n: Operands) -> Shape:
 
 
 def _normalized(n: Operands, vectors: range) -> tuple[Shape, tuple[Dim]]:
-    """Return the shapes of a batch norm's input and of its vectors, which these inputs are."""
+    """Return the shapes of a batch norm's input and of the per-channel inputs at `vectors`."""
     shape = n.ranked(0, 5 if "D" in n.text("data_format") else 4)
     axis = _channel_axis(n, len(shape))
     channels = shape[axis]
@@ -57,14 +58,15 @@ def _prelu(n: Operands) -> Shape:
 @rule("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(n: Operands) -> Outputs:
     shape = broadcast(n.shape(0), n.shape(1))
-    if shape is None:  # The other may be broadcast to this one.
+    if shape is None:  # One input has an unknown rank, and may be the larger one.
         shape = broadcast(n.shape(0) or n.shape(1) or (), (Size(), Size())) or ()
     return [shape[:1], shape]
 
 
 @rule("CTCBeamSearchDecoder CTCGreedyDecoder")
 def _decode(n: Operands) -> Outputs:
-    batch, paths = n.merge(n.ranked(0, 3)[1], n.ranked(1, 1)[0]), n.number("top_paths", 1)
+    batch = n.merge(n.ranked(0, 3)[1], n.ranked(1, 1)[0])
+    paths = n.number("top_paths", 1)
     counts = [Size() for _ in range(n.output_count() // 3)]
     return [
         *[(k, 2) for k in counts],

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, broadcast, rule
+from tfmsg.shapes._operands import Operands, Outputs, ShapeMismatch, broadcast, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import (
     UNKNOWN,
@@ -30,7 +30,7 @@ def _mat_mul(n: Operands) -> Shape:
 
 @rule("BatchMatMul BatchMatMulV2 BatchMatMulV3")
 def _batch_mat_mul(n: Operands) -> Shape:
-    if n.node.op == "BatchMatMul":  # This one does not broadcast.
+    if n.node.op == "BatchMatMul":  # The first version of the op does not broadcast.
         rank = len(n.shape(0) or n.dims(1))
         a, b = n.ranked(0, rank), n.ranked(1, rank)
         batch = n.merge_shapes([a[:-2], b[:-2]])
@@ -80,9 +80,11 @@ def _qr(n: Operands) -> Outputs:
 @rule("Svd")
 def _svd(n: Operands) -> Outputs:
     *batch, rows, columns = n.dims(0, 2)
-    least, is_full = smaller(rows, columns), n.flag("full_matrices")
+    least = smaller(rows, columns)
+    is_full = n.flag("full_matrices")
     if not n.flag("compute_uv"):
-        return [(*batch, least)]  # TensorFlow's rule and kernel disagree on the other two.
+        # TensorFlow's shape rule and kernel disagree on `u` and `v`, so they stay unknown.
+        return [(*batch, least)]
     return [(*batch, least), *((*batch, k, k if is_full else least) for k in (rows, columns))]
 
 
@@ -120,7 +122,8 @@ def _matrix_set_diag(n: Operands) -> Outputs:
     band = n.integers(2) if len(n.inputs) > 2 else (0,)
     if not band or n.shape(1) is None:
         return n.shape(0)
-    batch = n.dims(1, 1)[: -1 - (band[0] < band[-1])]
+    diagonal_axes = 2 if band[0] < band[-1] else 1
+    batch = n.dims(1, 1)[:-diagonal_axes]
     return n.alike(n.inputs[:1], (*batch, UNKNOWN, UNKNOWN))
 
 
@@ -129,18 +132,24 @@ def _matrix_diag(n: Operands) -> Shape:
     if (band := _band(n)) is None:
         return None
     low, high = band
-    shape = n.dims(0, 1 + (low < high))
+    diagonal_axes = 2 if low < high else 1
+    shape = n.dims(0, diagonal_axes)
     least: Any = shape[-1] - min(high, 0), shape[-1] + max(low, 0)
     given: Dims = n.size(2), n.size(3)
     if given == (-1, -1):
-        side = max(least) if is_known(least) else least[0] if least[0] is least[1] else UNKNOWN
+        if is_known(least):
+            side = max(least)
+        elif least[0] is least[1]:
+            side = least[0]
+        else:
+            side = UNKNOWN
         given = side, side
-    elif UNKNOWN in given:  # It may be -1 too, which makes the matrix square.
+    elif UNKNOWN in given:  # The unknown size may be -1 too, which makes the matrix square.
         given = tuple(UNKNOWN if size == -1 else size for size in given)
     sides = [a if b == -1 else b for a, b in zip(least, given, strict=True)]
     if is_known([*least, *sides]) and (sides[0] < least[0] or sides[1] < least[1]):
-        raise Mismatch(f"the diagonals do not fit in {describe(tuple(sides))}")
-    return (*shape[: -1 - (low < high)], *sides)
+        raise ShapeMismatch(f"the diagonals do not fit in {describe(tuple(sides))}")
+    return (*shape[:-diagonal_axes], *sides)
 
 
 patterns(

@@ -11,12 +11,13 @@ from tfmsg.shapes._operands import Operands, Outputs, rule, run_rule
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, common, concatenate, refined, without_symbols
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 _ANY = Elements(UNKNOWN, None, (None,))
 
 
 def _elements(n: Operands, index: int = 0) -> Elements:
+    """Return the content of the list or TensorArray in an input, which may be wholly unknown."""
     content = n.inputs[index].content
     return content if isinstance(content, Elements) else _ANY
 
@@ -28,6 +29,7 @@ def _given(n: Operands, index: int) -> Shape:
 
 
 def _element(elements: Elements, given: Shape = None) -> Shape:
+    """Return an element's shape, combining the `given`, the declared and the written shapes."""
     return refined(refined(given, elements.declared), *(elements.written or [None]))
 
 
@@ -40,6 +42,7 @@ def _rows(n: Operands, index: int) -> tuple[Dim, Shape]:
 
 
 def _pieces(row: Shape) -> Shape:
+    """Return the shape of a piece of a split tensor: any number of rows of this shape."""
     return concatenate((UNKNOWN,), row)
 
 
@@ -75,7 +78,8 @@ def _set_item(n: Operands) -> Fact:
 
 @rule("TensorListScatterIntoExistingList")
 def _scatter_into(n: Operands) -> Fact:
-    elements, indices = _elements(n).with_written(_rows(n, 1)[1]), n.integers(2)
+    elements = _elements(n).with_written(_rows(n, 1)[1])
+    indices = n.integers(2)
     if indices is None or not isinstance(elements.length, int):
         return holding(elements._replace(length=UNKNOWN))
     return holding(elements._replace(length=max(elements.length - 1, -1, *indices) + 1))
@@ -87,7 +91,7 @@ def _push_back(n: Operands) -> Fact:
     return holding(elements._replace(length=elements.length + 1))
 
 
-def _taken(n: "Run", index: int) -> Shape:
+def _taken(n: "InferenceRun", index: int) -> Shape:
     """Return the shape of one element that is taken from a list, given the input that states it.
 
     The kernel uses the stated shape only to make zeros for an element that was never written. For
@@ -99,7 +103,7 @@ def _taken(n: "Run", index: int) -> Shape:
 
 
 @run_rule("TensorListPopBack")
-def _pop_back(n: "Run") -> Outputs:
+def _pop_back(n: "InferenceRun") -> Outputs:
     elements = _elements(n)
     return [holding(elements._replace(length=elements.length - 1)), _taken(n, 1)]
 
@@ -110,7 +114,7 @@ def _resize(n: Operands) -> Fact:
 
 
 @run_rule("TensorListGetItem")
-def _get_item(n: "Run") -> Shape:
+def _get_item(n: "InferenceRun") -> Shape:
     return _taken(n, 2)
 
 
@@ -121,7 +125,8 @@ def _gather(n: Operands) -> Shape:
 
 @rule("TensorListStack")
 def _stack(n: Operands) -> Shape:
-    elements, stated = _elements(n), n.number("num_elements")
+    elements = _elements(n)
+    stated = n.number("num_elements")
     length = elements.length if stated == -1 else n.merge(elements.length, stated)
     return concatenate((length,), _element(elements, _given(n, 1)))
 
@@ -133,6 +138,7 @@ def _concat(n: Operands) -> Outputs:
 
 
 def _joined(elements: Elements, given: Shape) -> Outputs:
+    """Return the outputs of concatenating a list: the joined tensor, and each element's length."""
     shape = _element(elements, given)
     return [shape and (shape[0] * elements.length, *shape[1:]), (elements.length,)]
 
@@ -159,14 +165,14 @@ def _new_array(n: Operands) -> Outputs:
 
 
 def _array(n: Operands) -> Elements:
-    """Return the content of the TensorArray in the first input, as of the flow in the last."""
+    """Return the content of the TensorArray in the first input, as the `flow` input carries it."""
     made, flowing = _elements(n), _elements(n, -1)
     return flowing if flowing.node is made.node else made.with_written(None)
 
 
 @rule("TensorArrayGradV3")
 def _gradient_array(n: Operands) -> Outputs:
-    forward = _array(n)  # Each gradient must have the shape of its element there.
+    forward = _array(n)  # Each gradient has the shape of the forward array's element.
     elements = Elements(forward.length, without_symbols(_element(forward)), (None,), n.node)
     return [holding(elements, (2,)), ()]
 

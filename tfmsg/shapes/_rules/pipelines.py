@@ -1,4 +1,4 @@
-"""Datasets, queues, readers, summaries, and ops whose attrs state what they give."""
+"""Datasets, queues, readers, summaries, and ops whose attrs state their output shapes."""
 
 from tfmsg.shapes._facts import Fact, Resource, holding
 from tfmsg.shapes._operands import Operands, Outputs, rule

@@ -1,4 +1,4 @@
-"""Ops on ragged tensors, each of which is some row splits and its values."""
+"""Ops on ragged tensors, which a graph passes as row splits and flat values."""
 
 from tfmsg.shapes._operands import Operands, Outputs, rule
 from tfmsg.shapes._patterns import patterns
@@ -21,14 +21,20 @@ def _gather(n: Operands) -> Outputs:
 
 @rule("RaggedTensorToTensor")
 def _to_tensor(n: Operands) -> Shape:
-    kinds, values = n.attr("row_partition_types").list.s[:], n.shape(1)
+    kinds = n.attr("row_partition_types").list.s[:]
+    values = n.shape(1)
     # A scalar stands for a shape of unknown rank, and -1 for a size that the data decides.
     given = n.sizes(0) if n.shape(0) else None
     given = given and tuple(UNKNOWN if size == -1 else size for size in given)
     if values is None:
         return given
-    rows: Dim = n.size(3) if kinds[0] == b"FIRST_DIM_SIZE" else n.ranked(3, 1)[0] - 1
-    ragged = (UNKNOWN,) * (len(kinds) - (kinds[0] == b"FIRST_DIM_SIZE"))
+    rows: Dim
+    if kinds[0] == b"FIRST_DIM_SIZE":
+        rows = n.size(3)
+        ragged = (UNKNOWN,) * (len(kinds) - 1)
+    else:
+        rows = n.ranked(3, 1)[0] - 1
+        ragged = (UNKNOWN,) * len(kinds)
     if given is None:
         return (rows if n.shape(0) == () else UNKNOWN, *ragged, *values[1:])
     first = rows if (n.sizes(0) or given)[0] == -1 else UNKNOWN

@@ -11,8 +11,9 @@ def _reduce(n: Operands) -> Shape:
 
 
 def reduced(n: Operands, shape: tuple[Dim, ...], index: int) -> Shape:
-    """Return what is left of a shape after reducing along the axes that an input gives."""
-    given, keeps = n.integers(index), n.flag("keep_dims")
+    """Return `shape` after a reduction along the axes that input `index` lists."""
+    given = n.integers(index)
+    keeps = n.flag("keep_dims")
     if given is None:
         if keeps:
             return tuple(1 if size == 1 else UNKNOWN for size in shape)
@@ -25,7 +26,8 @@ def reduced(n: Operands, shape: tuple[Dim, ...], index: int) -> Shape:
 
 @rule("ArgMax ArgMin")
 def _arg_extreme(n: Operands) -> Shape:
-    shape, axis = n.dims(0), n.integer(1)
+    shape = n.dims(0)
+    axis = n.integer(1)
     if axis is None or len(shape) <= 1:
         return of_rank(max(len(shape) - 1, 0))
     return replaced(shape, axis_of(axis, len(shape)))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tfmsg.shapes._operands import Mismatch, Operands, rule
+from tfmsg.shapes._attrs import strided_index
+from tfmsg.shapes._operands import Operands, ShapeMismatch, rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, is_known
-from tfmsg.shapes._strided import strided_index
 
 
 @rule("Slice")
@@ -21,7 +21,7 @@ def _sliced(total: Dim, start: Any, size: Any) -> Dim:
     if size == -1:
         return total - start  # type: ignore[no-any-return]
     if is_known([total, start, size]) and not 0 <= start <= total - size:
-        raise Mismatch(f"{size} elements from {start} on do not fit in {total}")
+        raise ShapeMismatch(f"{size} elements from {start} on do not fit in {total}")
     return size  # type: ignore[no-any-return]
 
 
@@ -34,7 +34,7 @@ def _strided_slice(n: Operands) -> Shape:
     index = strided_index(n, n.exactly(1, count), n.exactly(2, count), n.exactly(3, count))
     skipped = len(shape) - (len(index) - 1 - index.count(None))
     if skipped < 0:
-        raise Mismatch(f"the index is too long for rank {len(shape)}")
+        raise ShapeMismatch(f"the index is too long for rank {len(shape)}")
     sizes: list[Dim] = []
     axis = 0
     for part in index:
@@ -47,16 +47,18 @@ def _strided_slice(n: Operands) -> Shape:
             if isinstance(part, slice):
                 sizes.append(_length(shape[axis], part))
             elif is_known([part, total := shape[axis]]) and not 0 - total <= part < total:
-                raise Mismatch(f"there is no index {part} in {total} elements")
+                raise ShapeMismatch(f"there is no index {part} in {total} elements")
             axis += 1
     return tuple(sizes)
 
 
 def _length(total: Dim, part: slice) -> Dim:
     """Return how many of `total` elements a slice takes."""
-    start, stop, step = part.start, part.stop, part.step
+    start = part.start
+    stop = part.stop
+    step = part.step
     if step == 0:
-        raise Mismatch("a stride must not be 0")
+        raise ShapeMismatch("a stride must not be 0")
     if isinstance(total, int) and is_known([start, stop, step]):
         return len(range(*part.indices(total)))
     is_to_end = stop is None or (stop is total and isinstance(stop, Size))

@@ -1,4 +1,4 @@
-"""Constants and inputs, and the ops that make a tensor from a shape or a shape from a tensor."""
+"""Constants, inputs and random numbers, and the ops that convert between shapes and tensors."""
 
 import math
 from typing import TYPE_CHECKING
@@ -14,13 +14,13 @@ from tfmsg.shapes._facts import (
     with_items,
     with_shape,
 )
-from tfmsg.shapes._operands import Mismatch, Operands, Outputs, broadcast, rule, run_rule
+from tfmsg.shapes._operands import Operands, Outputs, ShapeMismatch, broadcast, rule, run_rule
 from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Shape, Size, ceil_div, from_proto, is_known, product
 from tfmsg.shapes._vectors import unless_wrapped
 
 if TYPE_CHECKING:
-    from tfmsg.shapes._engine import Run
+    from tfmsg.shapes._engine import InferenceRun
 
 
 @rule("Const HostConst")
@@ -29,7 +29,7 @@ def _constant(n: Operands) -> Fact:
 
 
 @run_rule(" ".join(INPUT_OPS | ARG_OPS) + " Variable VariableV2")
-def _declared(n: "Run") -> Outputs:
+def _declared(n: "InferenceRun") -> Outputs:
     if not n.is_stale and (held := recorded_handle(unchecked.output(n.node))) is not None:
         return holding(Resource(n.node, (from_proto(held),)))
     if n.is_stale and n.node.op.startswith("Variable") and _may_be_reshaped(n.node):
@@ -73,7 +73,8 @@ def _shape(n: Operands) -> Outputs:
 
 @rule("Size")
 def _size(n: Operands) -> Fact:
-    size, dtype = product(n.shape(0)), followed_type(n.attr("out_type").type)
+    size = product(n.shape(0))
+    dtype = followed_type(n.attr("out_type").type)
     fits = isinstance(size, Size) or size < 2 ** (31 if dtype == "int32" else 63)
     return with_items((), (size,) if fits else None, dtype)
 
@@ -98,14 +99,15 @@ def _range(n: Operands) -> Shape:
         return (_float_steps(start, limit, delta),)  # type: ignore[arg-type]
     span, step = (limit - start, delta) if delta > 0 else (start - limit, -delta)  # type: ignore[operator]
     if step == 0 or span < 0:  # type: ignore[operator]
-        raise Mismatch(f"steps of {delta} do not lead from {start} to {limit}")
+        raise ShapeMismatch(f"steps of {delta} do not lead from {start} to {limit}")
     return (ceil_div(span, step),)
 
 
 def _float_steps(start: float, limit: float, delta: float) -> Dim:
+    """Return the length of a Range of floats, or UNKNOWN if rounding could change it."""
     steps = (limit - start) / delta
     is_whole = all(x.is_integer() and abs(x) < 2**20 for x in (start, limit, delta))
-    # Near a whole number, it depends on how TensorFlow rounds.
+    # If the number of steps is nearly whole, the length depends on TensorFlow's rounding.
     is_clear = abs(steps - round(steps)) > 1e-5 * (abs(limit) + abs(start)) / abs(delta)
     return math.ceil(steps) if steps >= 0 and (is_whole or is_clear) else UNKNOWN
 
@@ -128,7 +130,8 @@ def _broadcast_gradient_args(n: Operands) -> Outputs:
     a, b = n.integers(0), n.integers(1)
     if a is None or b is None:
         return [(UNKNOWN,), (UNKNOWN,)]
-    rank, dtype = max(len(a), len(b)), n.inputs[0].dtype
+    rank = max(len(a), len(b))
+    dtype = n.inputs[0].dtype
     ones = [[i for i, size in enumerate((1,) * (rank - len(s)) + s) if size == 1] for s in (a, b)]
     axes = [() if a == b else tuple(each) for each in ones]
     return [with_items((len(each),), each, dtype) for each in axes]
@@ -136,7 +139,8 @@ def _broadcast_gradient_args(n: Operands) -> Outputs:
 
 @rule("ConcatOffset")
 def _concat_offset(n: Operands) -> Outputs:
-    axis, shapes = n.integer(0), [n.sizes(index) for index in range(1, len(n.inputs))]
+    axis = n.integer(0)
+    shapes = [n.sizes(index) for index in range(1, len(n.inputs))]
     dtype = next((fact.dtype for fact in n.inputs[1:] if fact.items), "")
     outputs: list[Fact] = []
     offset: Dim = 0
@@ -150,3 +154,27 @@ def _concat_offset(n: Operands) -> Outputs:
 
 
 patterns({"[n] -> [n]": "InvertPermutation", "[S] [r] -> [r,S]": "UnravelIndex"})
+
+
+patterns(
+    {
+        "=[S] -> [S]": """
+            NonDeterministicInts ParameterizedTruncatedNormal RandomStandardNormal RandomUniform
+            RandomUniformInt StatelessParameterizedTruncatedNormal StatelessRandomBinomial
+            StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomNormal
+            StatelessRandomNormalV2 StatelessRandomPoisson StatelessRandomUniform
+            StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatelessRandomUniformInt
+            StatelessRandomUniformIntV2 StatelessRandomUniformV2 StatelessTruncatedNormal
+            StatelessTruncatedNormalV2 TruncatedNormal""",
+        "_ _ =[S] -> [S]": """
+            StatefulRandomBinomial StatefulStandardNormalV2 StatefulTruncatedNormal StatefulUniform
+            StatefulUniformFullInt StatefulUniformInt""",
+        "=[S] [P] -> [S,P]": "RandomGamma RandomPoisson RandomPoissonV2",
+        "[b,?] =[n] -> [b,n]": "Multinomial StatelessMultinomial",
+        "[S] -> [S]": "RandomShuffle StatelessShuffle",
+        "[2] -> [1] [2]": "StatelessRandomGetKeyCounter",
+        "[2] -> [1] [2] []": "StatelessRandomGetKeyCounterAlg",
+        "-> []": "StatelessRandomGetAlg",
+        "-> [3]": "RngReadAndSkip",
+    }
+)

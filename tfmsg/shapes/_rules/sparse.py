@@ -1,4 +1,4 @@
-"""Ops on sparse tensors, each of which is its indices, its values and its shape."""
+"""Ops on sparse tensors, which a graph passes as indices, values and a dense shape."""
 
 from tfmsg.shapes._facts import with_items
 from tfmsg.shapes._operands import Operands, Outputs, rule
@@ -17,7 +17,8 @@ def _mat_mul(n: Operands) -> Shape:
 
 @rule("SparseFillEmptyRows")
 def _fill_empty_rows(n: Operands) -> Outputs:
-    (given, rank), count = n.ranked(0, 2), Size()
+    (given, rank) = n.ranked(0, 2)
+    count = Size()
     rows = (n.sizes(2) or [UNKNOWN])[0]
     rank, given = n.merge(rank, n.ranked(2, 1)[0]), n.merge(given, n.ranked(1, 1)[0])
     return [(count, rank), (count,), (rows,), (given,)]
@@ -25,7 +26,8 @@ def _fill_empty_rows(n: Operands) -> Outputs:
 
 @rule("SparseReshape")
 def _reshape(n: Operands) -> Outputs:
-    (rank,), sizes = n.ranked(2, 1), n.inputs[2].items
+    (rank,) = n.ranked(2, 1)
+    sizes = n.inputs[2].items
     items = sizes and tuple(UNKNOWN if size == -1 else size for size in sizes)
     return [(n.ranked(0, 2)[0], rank), with_items((rank,), items, "int64")]
 
@@ -41,7 +43,8 @@ def _concat(n: Operands) -> Outputs:
 
 @rule("SparseSplit")
 def _split(n: Operands) -> Outputs:
-    (rank,), counts = n.ranked(3, 1), [Size() for _ in range(n.output_count() // 3)]
+    (rank,) = n.ranked(3, 1)
+    counts = [Size() for _ in range(n.output_count() // 3)]
     return [*[(k, rank) for k in counts], *[(k,) for k in counts], *[(rank,)] * len(counts)]
 
 
@@ -53,10 +56,16 @@ def _reduce(n: Operands) -> Shape:
 
 @rule("DenseCountSparseOutput DenseToDenseSetOperation DenseToSparseSetOperation")
 def _from_dense(n: Operands) -> Outputs:
-    shape = n.shape(0) or (
-        n.sizes(3) if len(n.inputs) > 2 else n.shape(1) if "Set" in n.node.op else None
-    )
-    count, rank = Size(), len(shape) if shape else UNKNOWN
+    if n.shape(0):
+        shape = n.shape(0)
+    elif len(n.inputs) > 2:  # The second set is sparse, and input 3 is its dense shape.
+        shape = n.sizes(3)
+    elif "Set" in n.node.op:
+        shape = n.shape(1)
+    else:
+        shape = None
+    count = Size()
+    rank = len(shape) if shape else UNKNOWN
     return [(count, rank), (count,), (rank,)]
 
 

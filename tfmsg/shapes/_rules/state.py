@@ -10,7 +10,7 @@ from tfmsg.shapes._sizes import Shape, Size, concatenate
 
 
 def held_shapes(n: Operands) -> tuple[Shape, ...]:
-    """Return the shapes of what the handle in the first input refers to, if they are known."""
+    """Return the shapes stored in the resource that the first input refers to, if known."""
     content = n.inputs[0].content
     return content.shapes if isinstance(content, Resource) else ()
 
@@ -53,8 +53,9 @@ def _assign_resource(n: Operands) -> Outputs:
 
 @rule("Assign AssignAdd AssignSub")
 def _assign(n: Operands) -> Outputs:
-    may_change = n.node.op == "Assign" and not n.flag("validate_shape")
-    return n.alike(n.inputs[may_change:])
+    if n.node.op == "Assign" and not n.flag("validate_shape"):
+        return n.alike(n.inputs[1:])  # The variable takes the shape of the new value.
+    return n.alike(n.inputs)
 
 
 _TENSORS_OF_OPTIMIZERS = {"accum", "accum_update", "delta", "grad", "linear", "m", "mg", "mom"}
@@ -68,8 +69,9 @@ _OPTIMIZERS = """
 @rule("ResourceApplyKerasMomentum")
 @rule(" ".join(f"Apply{name} ResourceApply{name}" for name in _OPTIMIZERS.split()))
 def _optimize(n: Operands) -> Outputs:
-    """The variable, its slots and its gradient are alike. All other inputs are scalars."""
-    op, tensors = require_op(n.node.graph, n.node.op), []
+    """Require one shape of the variable, its slots and its gradient, and scalars elsewhere."""
+    op = require_op(n.node.graph, n.node.op)
+    tensors = []
     for index, arg in enumerate(op.input_arg):
         if arg.name not in _TENSORS_OF_OPTIMIZERS:
             n.ranked(index, 0)
@@ -110,13 +112,16 @@ def _table(n: Operands) -> Fact:
 
 @rule("LookupTableFindV2")
 def _find(n: Operands) -> Shape:
-    keys, key, value = n.dims(1), _held(n), _held(n, 1)
+    keys = n.dims(1)
+    key = _held(n)
+    value = _held(n, 1)
     return None if key is None else concatenate(keys[: len(keys) - len(key)], value)
 
 
 @rule("LookupTableExportV2")
 def _export(n: Operands) -> Outputs:
-    content, count = n.inputs[0].content, (Size(),)
+    content = n.inputs[0].content
+    count = (Size(),)
     # A dense table stores even its scalars as rows.
     if not (content and content.node) or "Dense" in content.node.op:
         return []

@@ -1,4 +1,4 @@
-"""Decoding, resizing and adjusting images, and choosing boxes."""
+"""Images and audio: decoding, resizing, choosing boxes, and Fourier transforms."""
 
 from tfmsg.shapes._operands import Operands, Outputs, rule
 from tfmsg.shapes._patterns import patterns
@@ -27,7 +27,8 @@ def _suppress(n: Operands) -> Outputs:
 
 @rule("CombinedNonMaxSuppression")
 def _suppress_by_class(n: Operands) -> Outputs:
-    scores, count = n.ranked(1, 3), n.size(3)
+    scores = n.ranked(1, 3)
+    count = n.size(3)
     batch = n.merge(n.ranked(0, 4)[0], scores[0])
     if n.flag("pad_per_class"):
         count = smaller(count, n.size(2) * scores[2])
@@ -57,5 +58,39 @@ patterns(
         "-> [?,?,?,3]": "DecodeGif",
         "-> [3]": "ExtractJpegShape",
         "-> []": "EncodeJpeg EncodeJpegVariableQuality",
+    }
+)
+
+
+@rule("IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D")
+def _real_transform(n: Operands) -> Shape:
+    axes = int(n.node.op[-2]) if n.node.op.endswith("D") else 1
+    *lengths, last = n.exactly(1, axes)
+    if n.node.op.startswith("R"):  # Only the frequencies that are not negative are kept.
+        last = last and last // 2 + 1
+    return (*n.dims(0, axes)[:-axes], *lengths, last)
+
+
+@rule("AudioSpectrogram")
+def _spectrogram(n: Operands) -> Shape:
+    (samples, channels) = n.ranked(0, 2)
+    window = n.number("window_size")
+    frames = (samples - window) // n.number("stride") + 1
+    bins = (1 << (window - 1).bit_length()) // 2 + 1
+    return channels, max(frames, 0) if isinstance(frames, int) else UNKNOWN, bins
+
+
+@rule("DecodeWav")
+def _decode_wav(n: Operands) -> Outputs:
+    n.ranked(0, 0)
+    wanted = n.number("desired_samples"), n.number("desired_channels")
+    return [tuple(UNKNOWN if size == -1 else size for size in wanted), ()]
+
+
+patterns(
+    {
+        "[S] -> [S]": "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D",
+        "[c,f,?] -> [c,f,@dct_coefficient_count]": "Mfcc",
+        "-> []": "EncodeWav",
     }
 )
