@@ -13,10 +13,11 @@ from ._convert import (
     to_numpy as to_numpy,
 )
 from ._encodings import read_values as read_values
-from ._lengths import checked_length as checked_length, listed as listed
 from ._shape import (
     ShapeLike as ShapeLike,
     TensorShape as TensorShape,
+    checked_length as checked_length,
+    listed as listed,
     read_shape as read_shape,
     write_shape as write_shape,
 )

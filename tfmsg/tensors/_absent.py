@@ -1,4 +1,7 @@
-"""Marking a constant whose weights are elsewhere. Without any content, it would read as zeros."""
+"""The marker for a Const whose weights are absent. With no content it would read as zeros.
+
+A TensorFlow.js model that is loaded without its weight shards has such constants.
+"""
 
 from tfmsg.schema import pb
 

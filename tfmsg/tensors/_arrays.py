@@ -19,7 +19,7 @@ from tfmsg.tensors._types import DataTypeLike, as_data_type
 
 
 def read_tensor(tensor: pb.TensorProto, *, writable: bool = True) -> Array:
-    """Return the tensor's elements. Unless `writable`, it is a view where that saves memory."""
+    """Return the tensor's elements as an array. Unless `writable`, it may be a read-only view."""
     if not tensor.dtype:
         raise InvalidArgumentError("the tensor has no dtype")
     dtype = as_data_type(tensor.dtype).base_dtype
@@ -61,7 +61,8 @@ def write_tensor(
         value = read_tensor(tensor, writable=False)
     values: Any
     if wanted in (None, DataType.DT_STRING) and _is_list_of_strings(value):
-        values, found = value, DataType.DT_STRING  # Making an array would add half to the time.
+        # For speed, the strings stay in their list: making an array would add half to the time.
+        values, found = value, DataType.DT_STRING
         dims: tuple[int, ...] = (len(values),)
     else:
         values, found = coerce(value, wanted)
@@ -86,10 +87,11 @@ def _is_list_of_strings(value: object) -> bool:
 
 
 def full_dims(shape: TensorShape) -> tuple[int, ...]:
+    """Return a shape's dimensions, or raise if any is unknown or no tensor can be so large."""
     dims: Any = shape.dims
     if dims is None or None in dims:
         raise InvalidArgumentError(f"a tensor needs a fully known shape, but has {shape}")
-    # TensorFlow's bounds. The first also keeps the product quick to compute.
+    # These are TensorFlow's limits. Checking the rank first keeps the product quick to compute.
     if len(dims) > 254 or math.prod(dims) >= 2**63:
         raise ResourceExhaustedError(
             f"a shape of rank {len(shape)} that starts {shape[:8]} is too large for any tensor"
@@ -105,10 +107,11 @@ def _check_count(count: int, dims: tuple[int, ...]) -> None:
 
 
 def _padded(values: Array, dims: tuple[int, ...]) -> Array:
-    """Repeat the last value until the shape is full."""
+    """Return the values with the last one repeated until they fill the shape `dims`."""
     count = math.prod(dims)
-    each = values.itemsize + (len(values[-1]) if values.dtype == object else 0)
-    if (added := (count - len(values)) * each) > limits.MAX_TENSOR_FILL_BYTES:
+    element_bytes = values.itemsize + (len(values[-1]) if values.dtype == object else 0)
+    added = (count - len(values)) * element_bytes
+    if added > limits.MAX_TENSOR_FILL_BYTES:
         view = "pass writable=False for a view, or " if len(values) == 1 else ""
         raise ResourceExhaustedError(
             f"repeating a value to fill the shape {dims} would take {added:,} bytes; "

@@ -1,7 +1,7 @@
-"""Python values and arrays of any type, as arrays of one of TensorFlow's types.
+"""Converts Python values and arrays to arrays of one of TensorFlow's data types.
 
 A float may be rounded to a narrower float. Every other conversion must keep the value.
-`np.count_nonzero` stands for `any`, which takes several times as long on a small array.
+For speed, `np.count_nonzero` replaces `any`, which takes several times as long on a small array.
 """
 
 import numbers
@@ -21,14 +21,14 @@ from tfmsg.errors import (
     WrongTypeError,
 )
 from tfmsg.schema import DataType
-from tfmsg.tensors._lengths import checked_length
+from tfmsg.tensors._shape import checked_length
 from tfmsg.tensors._types import as_data_type, type_of_dtype
 from tfmsg.wire import BytePointerBase, pointer_as_bytes
 
 Array = NDArray[Any]
 
 FEW = 32
-"""Up to this many numbers, a list of Python's is quicker to work on than an array."""
+"""Up to this many numbers, a Python list is quicker to work on than a NumPy array."""
 
 _EXACT_IN_DOUBLE = 2**53
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
@@ -37,12 +37,16 @@ _SEQUENCES = (list, tuple, bytes, str)
 
 
 def plain_dtype(dtype: DataType) -> np.dtype[Any]:
-    """Return the NumPy dtype, but for a quantized type the integer inside the record."""
+    """Return the NumPy dtype of a data type. For a quantized type, return its plain integer."""
     return dtype.numpy_dtype[0] if dtype.is_quantized else dtype.numpy_dtype
 
 
 def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
-    """Return an array of `plain_dtype`, and its type. Strings are not yet checked."""
+    """Convert a value to an array, and return the array and its data type.
+
+    With `dtype` None, the type is inferred as TensorFlow does. The array's NumPy type is
+    `plain_dtype`. The elements of a string array are checked later, when they are written.
+    """
     if dtype is not None and not dtype.is_numpy_compatible:
         raise UnimplementedError(f"a tensor of type {dtype.name} cannot be made from values")
     if _is_array(value):
@@ -52,7 +56,8 @@ def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
             array = _from_python(array.tolist(), dtype)
     else:
         array = _from_python(value, dtype)
-    source = type_of_dtype(array.dtype) or as_data_type(array.dtype)  # The second raises.
+    # type_of_dtype is cached. as_data_type is called only to raise for an unsupported dtype.
+    source = type_of_dtype(array.dtype) or as_data_type(array.dtype)
     dtype = dtype or source
     _check_size(array.size, dtype)
     if source.is_string != dtype.is_string:
@@ -61,7 +66,7 @@ def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
         return np.empty(array.shape, plain_dtype(dtype)), dtype
     if source.is_string:
         return array.astype(object, copy=False), dtype
-    if source.is_bool:  # Any byte but 0 is true, and a mask viewed as bool holds 255.
+    if source.is_bool:  # Store true as 1: a uint8 mask that is viewed as bool may hold 255.
         array = np.asarray(array.view(np.uint8) != 0)
     if not array.dtype.isnative:
         array = array.byteswap().view(array.dtype.newbyteorder())
@@ -71,10 +76,10 @@ def coerce(value: object, dtype: DataType | None) -> tuple[Array, DataType]:
 
 
 def _with_bytes_for_pointers(value: Any, depth: int) -> Any:
-    """Return nested lists with the bytes of each BytePointer, which NumPy takes for numbers."""
+    """Replace each BytePointer in nested lists by its bytes, or NumPy would read it as numbers."""
     if not depth or not _is_sequence(value):
         return pointer_as_bytes(value)
-    if depth == 1 and set(map(type, value)) <= {bytes, str}:  # Spares a call for each string.
+    if depth == 1 and set(map(type, value)) <= {bytes, str}:  # For speed: no call per string.
         return value
     return [_with_bytes_for_pointers(item, depth - 1) for item in value]
 
@@ -88,7 +93,8 @@ def _check_size(count: int, dtype: DataType | None) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    if type(value) in _NUMBERS or isinstance(value, _SEQUENCES):
+    """Return whether NumPy can read the value directly, as an array or a buffer."""
+    if type(value) in _NUMBERS or isinstance(value, _SEQUENCES):  # The usual cases, for speed.
         return False
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         return True
@@ -109,18 +115,24 @@ def _first_leaf(value: Any, dtype: DataType | None) -> tuple[object, bool, int]:
 
     Raises for lists that are too large or too deep, before NumPy runs out of memory on them.
     """
-    leaf, in_record, count = value, False, 1
+    leaf = value
+    in_record = False
+    count = 1
     for depth in range(limits.MAX_NESTING):
         if not _is_sequence(leaf) or not leaf:
             _check_size(count, dtype)
             return leaf, in_record, depth
         count *= checked_length(leaf)
-        leaf, in_record = leaf[0], isinstance(leaf, tuple) and len(leaf) == 1
+        in_record = isinstance(leaf, tuple) and len(leaf) == 1
+        leaf = leaf[0]
     raise ResourceExhaustedError("the lists nest too deeply for a tensor; does one hold itself?")
 
 
 def _usual_type(array: Array) -> DataType | None:
-    """Return the type that a few Python numbers plainly fit. NumPy would take far longer."""
+    """Return float32 or int32 if a small array of Python numbers surely fits it, or else None.
+
+    This is a shortcut for speed: on a few values, the checks in `cast` take far longer.
+    """
     values = array.ravel().tolist() if array.size <= FEW else None
     if values and array.dtype == _FLOAT64:
         fits = all(1e-37 < abs(value) < _EXACT_IN_DOUBLE or not value for value in values)
@@ -131,8 +143,12 @@ def _usual_type(array: Array) -> DataType | None:
 
 
 def _from_python(value: Any, dtype: DataType | None) -> Array:
+    """Return an array of a Python number or string, or of nested lists of them.
+
+    Without a `dtype`, numbers get TensorFlow's default types. With one, the caller still casts.
+    """
     leaf, in_record, depth = _first_leaf(value, dtype)
-    # As objects, because NumPy's own string types drop trailing NULs.
+    # Strings go into an object array, because NumPy's own string types drop trailing NULs.
     is_text = isinstance(leaf, bytes | str | BytePointerBase) or (
         isinstance(leaf, np.ndarray) and leaf.dtype.kind in "OSUT"
     )
@@ -148,7 +164,7 @@ def _from_python(value: Any, dtype: DataType | None) -> Array:
         return array
     if (usual := _usual_type(array)) and dtype in (None, usual):
         return array.astype(usual.numpy_dtype)
-    if in_record and dtype and dtype.is_quantized:  # What `tolist` makes of a quantized array.
+    if in_record and dtype and dtype.is_quantized:  # `tolist` gives quantized values as 1-tuples.
         array = array[..., 0]
     if array.dtype.kind in "OSU" or (
         array.dtype == np.float64 and np.count_nonzero(abs(array) >= _EXACT_IN_DOUBLE)
@@ -158,7 +174,10 @@ def _from_python(value: Any, dtype: DataType | None) -> Array:
 
 
 def _from_wide_numbers(leaves: Array, dtype: DataType | None) -> Array:
-    """Convert numbers for which NumPy found no type, or may have rounded an integer."""
+    """Convert an object array of numbers to a 64-bit type, or raise if a value would change.
+
+    This is for lists that NumPy finds no number type for, or in which it may round an integer.
+    """
     for leaf in leaves.flat:
         if not isinstance(leaf, numbers.Real):
             raise WrongTypeError(
@@ -167,18 +186,23 @@ def _from_wide_numbers(leaves: Array, dtype: DataType | None) -> Array:
     integers = [int(leaf) for leaf in leaves.flat if isinstance(leaf, numbers.Integral)]
     if dtype is None:
         wide = "uint64" if len(integers) == leaves.size else "float64"
+    elif dtype.is_integer:
+        wide = "uint64" if dtype.is_unsigned else "int64"
     else:
-        wide = "uint64" if dtype.is_unsigned else "int64" if dtype.is_integer else "float64"
-    for leaf in integers if wide == "float64" else leaves.ravel().tolist():
+        wide = "float64"
+    # A float may be rounded to another float, but no other conversion may change a value.
+    must_be_exact = integers if wide == "float64" else leaves.ravel().tolist()
+    for leaf in must_be_exact:
         if not _fits(leaf, wide):
             raise _lossy(leaf, dtype.python_name if dtype else wide)
     try:
         return leaves.astype(wide)
-    except OverflowError:  # A Fraction, say.
+    except OverflowError:  # For example, a Fraction that is too large for a float.
         raise _lossy(max(leaves.flat, key=abs), wide) from None
 
 
 def _fits(number: Any, wide: str) -> bool:
+    """Return whether the 64-bit NumPy type named `wide` holds the number exactly."""
     if wide == "float64":
         return bool(abs(number) <= sys.float_info.max and float(number) == number)
     lowest = 0 if wide == "uint64" else -(2**63)
@@ -186,13 +210,13 @@ def _fits(number: Any, wide: str) -> bool:
 
 
 def _narrowed(array: Array) -> Array:
-    """TensorFlow's types for Python numbers: float32, and int32 where all the values fit."""
+    """Apply TensorFlow's defaults for Python numbers: float32, and int32 if all values fit."""
     if array.dtype == np.float64:
         return cast(array, DataType.DT_FLOAT)
-    if array.dtype == np.int64 and not np.count_nonzero(
-        (narrow := array.astype(np.int32)) != array
-    ):
-        return narrow
+    if array.dtype == np.int64:
+        narrow = array.astype(np.int32)
+        if not np.count_nonzero(narrow != array):
+            return narrow
     return array
 
 
@@ -204,7 +228,7 @@ def cast(array: Array, dtype: DataType) -> Array:
     source = _widened(array)
     with np.errstate(all="ignore"):
         result = (source if dtype.is_complex else source.real).astype(target)
-        # Narrowing floats is by far the commonest case, and can go wrong only by overflow.
+        # A shortcut for speed: float to float32 is the usual case, and fails only by overflow.
         if (
             source.dtype.kind == "f"
             and target == np.float32
@@ -218,13 +242,14 @@ def cast(array: Array, dtype: DataType) -> Array:
 
 
 def _widened(array: Array) -> Array:
-    """Return the same values in one of NumPy's own types, which all convert to each other."""
+    """Convert an array of an ml_dtypes type to float32 or int8, which NumPy can cast freely."""
     if array.dtype.type.__module__ == "numpy":
         return array
     return array.astype(np.float32 if "float" in array.dtype.name else np.int8)
 
 
 def _lost(source: Array, result: Array, dtype: DataType) -> Array:
+    """Return a mask of the elements that the cast to `dtype` changed, other than by rounding."""
     if source.dtype.kind == "c":
         imaginary = _lost(source.imag, result.imag, dtype) if dtype.is_complex else source.imag != 0
         return np.asarray(imaginary | _lost(source.real, result.real, dtype))
@@ -234,7 +259,8 @@ def _lost(source: Array, result: Array, dtype: DataType) -> Array:
         if dtype is DataType.DT_FLOAT4_E2M1FN:  # Has no infinity, so it saturates at 6.
             lost |= abs(source) >= 7
         return np.asarray(lost)
-    # The first test alone compares 64-bit integers as doubles; the second misses wrapping.
+    # Both tests are needed. `!=` may compare 64-bit integers as doubles, and casting back alone
+    # would miss a value that wrapped around.
     return np.asarray((result != source) | (result.astype(source.dtype) != source))
 
 

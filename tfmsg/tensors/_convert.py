@@ -25,7 +25,8 @@ TensorLike: TypeAlias = (
 )
 """What can become a tensor: an array, a number, a string, nested lists, or a TensorProto."""
 
-# The list that holds a type's values, and their `struct` code in `tensor_content`.
+# For the types that are read without NumPy: the TensorProto field that lists their values, and
+# the `struct` code of a value in `tensor_content`.
 _PLAIN_ENCODINGS: dict[int, tuple[str, str]] = {
     DataType.DT_STRING: ("string_val", ""),
     DataType.DT_FLOAT: ("float_val", "f"),
@@ -86,7 +87,8 @@ def flat_values(tensor: pb.TensorProto) -> list[Any]:
     """
     if tensor.dtype in _PLAIN_ENCODINGS:
         field, code = _PLAIN_ENCODINGS[tensor.dtype]
-        count, content = read_shape(tensor.tensor_shape).num_elements(), tensor.tensor_content
+        count = read_shape(tensor.tensor_shape).num_elements()
+        content = tensor.tensor_content
         if not content and len(listed := getattr(tensor, field)) == count:
             return list(listed)
         if code and count and len(content) == count * struct.calcsize(code):

@@ -32,7 +32,7 @@ _LISTS = {
     DataType.DT_BOOL: "bool_val",
     DataType.DT_STRING: "string_val",
 }
-# These are plain memory on the wire. Going through Python's floats would alter NaNs.
+# These fields are read and written as raw bytes, because Python's floats would alter a NaN's bits.
 _RAW_LISTS = {"float_val", "double_val", "scomplex_val", "dcomplex_val", "float8_val"}
 _NARROW_RANGES = {
     DataType.DT_INT4: (-8, 7),
@@ -40,7 +40,7 @@ _NARROW_RANGES = {
     DataType.DT_INT2: (-2, 1),
     DataType.DT_UINT2: (0, 3),
 }
-# TensorFlow reads these from `tensor_content` too, but writes a list.
+# TensorFlow reads these types from `tensor_content` too, but writes them to a list such as int_val.
 _WRITTEN_AS_LIST = {
     DataType.DT_BOOL,
     DataType.DT_UINT16,
@@ -48,29 +48,30 @@ _WRITTEN_AS_LIST = {
     DataType.DT_COMPLEX128,
     *_NARROW_RANGES,
 }
-# `tf.make_ndarray` reads no list of these, and `tf.make_tensor_proto` writes none.
+# `tf.make_ndarray` and `tf.make_tensor_proto` keep these types only in `tensor_content`.
 _NO_LIST = {
     DataType.DT_FLOAT8_E4M3FNUZ,
     DataType.DT_FLOAT8_E4M3B11FNUZ,
     DataType.DT_FLOAT8_E5M2FNUZ,
 }
-_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
-_TAGS = {name: encode_tag(number) for name, number in _NUMBERS.items()}
-_LARGE = 2**16  # From this many bytes on, a copy costs more than a call of NumPy.
+_FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
+_TAGS = {name: encode_tag(number) for name, number in _FIELD_NUMBERS.items()}
+_LARGE = 2**16  # From this many bytes on, it is faster to build a field in NumPy's memory.
 _HEADER_ROOM = 16  # Enough for a tag and a length, and keeps what follows aligned.
 
 
 def _list_name(dtype: DataType) -> str:
+    """Return the TensorProto field that lists values of this type, such as "float_val"."""
     return _LISTS.get(dtype) or ("float8_val" if dtype.is_floating else "int_val")
 
 
 def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) -> Array:
-    """Return the stored elements as a flat array. A list can have fewer than the shape."""
+    """Return the stored elements as a flat array, which may be shorter than the shape needs."""
     content = tensor.tensor_content  # Each read of the field copies it.
     if marks_absence(content) and len(content) != math.prod(dims) * dtype.size:
         raise NotFoundError("this constant's weights are absent: the model came without its shards")
     if dtype.is_string:
-        strings = _split(content, math.prod(dims)) if content else tensor.string_val[:]
+        strings = _split_strings(content, math.prod(dims)) if content else tensor.string_val[:]
         return np.fromiter(strings, object, len(strings))
     if content:
         if len(content) != (needed := math.prod(dims) * dtype.size):
@@ -80,15 +81,19 @@ def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) 
             )
         return np.frombuffer(content, plain_dtype(dtype))
     name = _list_name(dtype)
-    return (_read_raw if name in _RAW_LISTS else _read_integers)(tensor, name, dtype)
+    if name in _RAW_LISTS:
+        return _read_raw(tensor, name, dtype)
+    return _read_integers(tensor, name, dtype)
 
 
 def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
+    """Return the values of a floating-point list field, with every bit as it is on the wire."""
+    # For speed, a few values go through Python's floats, unless one of them is a NaN.
     if name in ("float_val", "double_val") and len(stored := getattr(tensor, name)) <= FEW:
         values = stored[:]
         if not any(map(math.isnan, values)):
             return np.array(values, dtype.numpy_dtype)
-    data, wanted = tensor.SerializeToString(), (_NUMBERS[name], DELIMITED)
+    data, wanted = tensor.SerializeToString(), (_FIELD_NUMBERS[name], DELIMITED)
     start, end = next((field[3:] for field in fields(data) if field[:2] == wanted), (0, 0))
     if (end - start) % dtype.size:
         raise InvalidArgumentError(f"{name} must hold pairs, but has an odd number of values")
@@ -96,10 +101,11 @@ def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
 
 
 def _read_integers(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
+    """Return the values of an integer or bool list field, or raise if one is out of range."""
     stored = getattr(tensor, name)
     if len(stored) <= FEW:
-        stored = stored[:]
-    if dtype.size >= 4 or dtype.is_bool:  # The list's own type, so that every value fits.
+        stored = stored[:]  # NumPy reads a short Python list faster than protobuf's container.
+    if dtype.size >= 4 or dtype.is_bool:  # The field has the same type, so every value fits.
         return np.array(stored, plain_dtype(dtype))
     values = np.array(stored, np.int32)
     target = np.dtype(np.uint16) if name == "half_val" else plain_dtype(dtype)
@@ -112,7 +118,7 @@ def _read_integers(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
     return values.astype(target).view(plain_dtype(dtype))
 
 
-def _split(content: bytes, count: int) -> list[bytes]:
+def _split_strings(content: bytes, count: int) -> list[bytes]:
     """Return the strings in `tensor_content`, where C++ writes every length and then each one."""
     problem = InvalidArgumentError(
         f"the {len(content):,} bytes of tensor_content are not {count:,} strings with their lengths"
@@ -126,11 +132,19 @@ def _split(content: bytes, count: int) -> list[bytes]:
         raise problem from None
     if position + sum(sizes) != len(content):
         raise problem
-    return [content[position : (position := position + size)] for size in sizes]
+    strings = []
+    for size in sizes:
+        strings.append(content[position : position + size])
+        position += size
+    return strings
 
 
 def write_numbers(array: Array, dtype: DataType, out: pb.TensorProto, *, is_complete: bool) -> None:
-    """Store the elements. Unless they are as many as the shape holds, only a list can."""
+    """Store an array's elements in the TensorProto field that TensorFlow would choose.
+
+    `is_complete` says that they fill the shape. If not, they must go in a list such as `float_val`,
+    where the last value repeats.
+    """
     name = _list_name(dtype)
     if is_complete and dtype not in _WRITTEN_AS_LIST and (array.size > 1 or dtype in _NO_LIST):
         _write_raw(array, "tensor_content", out)
@@ -152,7 +166,7 @@ def _lost_a_nan(array: Array, dtype: DataType, out: pb.TensorProto) -> bool:
 
 
 def _write_raw(array: Array, name: str, out: pb.TensorProto) -> None:
-    """Set a field by merging its wire form."""
+    """Set the field `name` to the array's bytes, by parsing them as that field's wire form."""
     if not array.size:
         return
     if array.nbytes < _LARGE:

@@ -1,21 +1,25 @@
-"""Shapes, of which the rank or some dimensions can be unknown."""
+"""TensorShape, whose rank or dimensions can be unknown, and the bound on a list's length."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Set
-from typing import Any, SupportsIndex, TypeAlias, overload
+from typing import Any, SupportsIndex, TypeAlias, TypeVar, overload
 
 from google.protobuf.message import Message
 
-from tfmsg import messages
+from tfmsg import limits, messages
 from tfmsg._integers import checked_slice
 from tfmsg._wording import brief
-from tfmsg.errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
+from tfmsg.errors import (
+    InvalidArgumentError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    WrongTypeError,
+)
 from tfmsg.messages import is_message, unwrap, wrap
 from tfmsg.schema import pb
-from tfmsg.tensors._lengths import listed
 from tfmsg.wire import BytePointerBase
 
 Dims = tuple[int | None, ...]
@@ -26,7 +30,30 @@ ShapeLike: TypeAlias = (
 """A TensorShape, or anything else that its constructor takes."""
 
 
+T = TypeVar("T")
+
+
+def checked_length(values: object) -> int:
+    """Return an iterable's length, or 0 if it is unknown. Raise if no message could hold it."""
+    try:
+        if (length := operator.length_hint(values)) <= limits.MAX_MESSAGE_BYTES:
+            return length
+    except OverflowError:
+        pass
+    raise ResourceExhaustedError(
+        f"this {type(values).__name__} has more values than fit the "
+        f"{limits.MAX_MESSAGE_BYTES:,} bytes that a message holds; split it"
+    )
+
+
+def listed(values: Iterable[T]) -> list[T]:
+    """Return the values as a list, unless they are too many for a message."""
+    checked_length(values)
+    return list(values)
+
+
 def _dim(value: Any) -> int | None:
+    """Return one checked dimension, with None for an unknown one."""
     if value is None:
         return None
     try:
@@ -43,6 +70,7 @@ def _dim(value: Any) -> int | None:
 
 
 def _dims(value: Any) -> Dims | None:
+    """Return the dimensions of anything that TensorShape takes, or None for an unknown rank."""
     if isinstance(value, list | tuple):
         return tuple(map(_dim, value))
     if value is None:
@@ -201,7 +229,7 @@ def read_shape(message: pb.TensorShapeProto) -> TensorShape:
 
 
 def write_shape(shape: object, out: pb.TensorShapeProto) -> None:
-    """Replace `out` with a shape. A scalar's is empty, but present."""
+    """Write a shape to `out`, and mark `out` as set even for a scalar, which has no fields."""
     dims = _dims(shape)
     out.Clear()
     out.SetInParent()

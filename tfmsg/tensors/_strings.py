@@ -1,4 +1,4 @@
-"""The elements of string tensors."""
+"""Converts the elements of string tensors to bytes, and writes them to a TensorProto quickly."""
 
 from typing import Any, SupportsBytes
 
@@ -14,7 +14,7 @@ _BATCH = 8192
 
 
 def as_bytes(value: object) -> bytes:
-    """Return one element of a string tensor. Text is stored as UTF-8."""
+    """Convert one element of a string tensor to bytes. Text is encoded as UTF-8."""
     value = pointer_as_bytes(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
@@ -55,7 +55,10 @@ def _all_as_bytes(items: list[Any]) -> list[bytes]:
 
 
 def _merge_encoded(strings: Any, out: pb.TensorProto) -> bool:
-    """Parse the strings' wire form, in batches that fit the CPU cache. False if too large."""
+    """Fill `string_val` with the C extension, or return False if the strings are too large.
+
+    The strings are encoded and parsed in batches, which is faster because a batch fits the cache.
+    """
     for start in range(0, len(strings), _BATCH):
         wire = _native.encode(strings[start : start + _BATCH], as_bytes)
         if len(wire) > limits.MAX_MESSAGE_BYTES:

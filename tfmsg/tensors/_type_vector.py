@@ -10,7 +10,7 @@ from tfmsg._integers import checked_integer, checked_range, checked_slice
 from tfmsg._wording import brief
 from tfmsg.errors import InvalidArgumentError, WrongTypeError
 from tfmsg.schema import DataType
-from tfmsg.tensors._lengths import listed
+from tfmsg.tensors._shape import listed
 from tfmsg.tensors._types import DataTypeLike, as_data_type
 from tfmsg.wire import BytePointerBase
 

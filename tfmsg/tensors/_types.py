@@ -1,4 +1,4 @@
-"""Finding the DataType that a value names."""
+"""Converts names, numbers, and Python, NumPy and TensorFlow types to a DataType."""
 
 from __future__ import annotations
 
@@ -41,11 +41,12 @@ _CTYPES_NUMBERS = frozenset("?bBhHiIlLqQfdg")
 
 @functools.cache
 def types_by_name() -> dict[str, DataType]:
+    """Return every data type under each of its names: "float32", "float" and "DT_FLOAT"."""
     return {name: t for t in DataType for name in (t.python_name, t.cpp_name, t.name)}
 
 
 def type_of_class(value: Any) -> DataType | None:
-    """TensorFlow's type for a Python, NumPy or ctypes class or a dtype, if there is one."""
+    """Return the data type for a Python, NumPy or ctypes class or a NumPy dtype, or None."""
     if isinstance(value, type) and value in _PYTHON_TYPES:
         return _PYTHON_TYPES[value]
     import numpy as np
@@ -61,6 +62,7 @@ def type_of_class(value: Any) -> DataType | None:
 
 @functools.lru_cache(maxsize=256)  # NumPy is slow to name a dtype.
 def type_of_dtype(value: Any) -> DataType | None:
+    """Return the data type for a NumPy dtype, or None if TensorFlow has none."""
     if value.kind in "OSUT":
         return DataType.DT_STRING
     found = types_by_name().get(value.names[0] if value.names else value.name)

@@ -1,7 +1,14 @@
 """TF_TString on real memory.
 
-From the bottom up: `_layout` has the C structs, `_memory` spans of memory and their lifetime,
-`_storage` which pointers may be followed, `_element` the operations on one string,
-`_memory_pointer` the base of all pointers to memory, and the rest the public classes.
+| `_layout`         | The C structs                                           |
+| `_memory`         | Spans of memory and their lifetime                      |
+| `_bulk`, `_block` | Whole arrays of strings, in memory and in a file        |
+| `_storage`        | Which memory each string is allowed to point into       |
+| `_element`        | The operations on one string                            |
+| `_memory_pointer` | The base class of all pointers to memory                |
+| `_pointer`        | BytePointer                                             |
+| `_structs`        | The members of the C union, such as TF_TString_Large    |
+| `_string`         | TF_TString                                              |
+
 NumPy and ctypes are imported on first use.
 """

@@ -13,6 +13,7 @@ _MAX_OFFSET = 2**32 - 1
 
 
 def write_block(strings: list[bytes]) -> bytes:
+    """Return a block that holds the strings."""
     count = len(strings)
     sizes = np.fromiter(map(len, strings), np.int64, count)
     offsets = np.arange(count, 0, -1) * SIZE + np.cumsum(sizes) - sizes
@@ -26,7 +27,7 @@ def write_block(strings: list[bytes]) -> bytes:
 
 
 def check_block(buffer: object, count: int | None) -> int:
-    """Raise unless every string lies inside the block, after the table. Returns their number."""
+    """Return a block's number of strings. Raise unless each lies between the table and the end."""
     # The table is copied, so that no traceback keeps a memory map from closing.
     with byte_view(buffer) as view:
         length = len(view)

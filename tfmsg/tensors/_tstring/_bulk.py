@@ -1,4 +1,4 @@
-"""The loops over whole arrays of strings. `_speedups/strings.c` has their twins.
+"""The loops over whole arrays of strings. `_speedups/strings.c` has the same loops in C.
 
 `packed` has two 64-bit words for each string: the address and size of its buffer, or zeros.
 """
@@ -26,7 +26,7 @@ _native: Any = _speedups.load("strings")
 
 
 def pack(strings: Iterable[object], structs: memoryview, packed: memoryview) -> bool:
-    """Write the strings to zeroed `structs`. True if any of them needed a buffer."""
+    """Write the strings to zeroed `structs`, and return whether any needed a heap buffer."""
     if _native:
         return bool(_native.pack(strings, structs, packed, as_bytes))
     import ctypes
@@ -38,7 +38,8 @@ def pack(strings: Iterable[object], structs: memoryview, packed: memoryview) -> 
         if size <= SMALL_CAPACITY:
             SMALL_FIELDS.pack_into(structs, index * SIZE, size << 2, data)
             continue
-        capacity, any_large = rounded_capacity(size), True
+        any_large = True
+        capacity = rounded_capacity(size)
         if not (address := _memory.libc().malloc(capacity + 1)):
             raise MemoryError
         ctypes.memmove(address, data, size + 1)  # `bytes` end in a NUL of their own.
@@ -54,7 +55,10 @@ def unpack(
     stop: int,
     read: Callable[[int], bytes],
 ) -> list[bytes]:
-    """Return the bytes of each string. One that is not plainly sound is left to `read(index)`."""
+    """Return the bytes of each string from index `start` to `stop`.
+
+    A string whose fields cannot be validated here is passed to `read(index)`, which may raise.
+    """
     if _native:
         found: list[bytes] = _native.unpack(structs, packed, start, stop, read)
         return found
@@ -73,7 +77,8 @@ def unpack(
                 return structs[at + offset : end].tobytes()
         if kind == LARGE and words:
             size, capacity, address = WORD_FIELDS.unpack_from(structs, at)
-            if 0 != address == words[2 * index] and size >> 2 <= capacity < words[2 * index + 1]:
+            is_our_buffer = address != 0 and address == words[2 * index]
+            if is_our_buffer and size >> 2 <= capacity < words[2 * index + 1]:
                 return ctypes.string_at(address, size >> 2)
         return read(index)
 
@@ -81,7 +86,7 @@ def unpack(
 
 
 def release(structs: memoryview, packed: memoryview) -> None:
-    """Free each buffer that its string still points to. C has released the others."""
+    """Free each buffer that its string still points to. C code has freed any other buffer."""
     if _native:
         _native.release(structs, packed)
         return

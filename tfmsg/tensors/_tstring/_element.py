@@ -26,7 +26,7 @@ from tfmsg.tensors._tstring._storage import Storage
 
 
 class Fields(NamedTuple):
-    """What a string claims, whether or not it is true."""
+    """The fields of a TF_TString as they stand in memory, not yet validated."""
 
     type: TF_TString_Type
     size: int
@@ -35,11 +35,14 @@ class Fields(NamedTuple):
     owner_ref: int = 0
 
 
-class Element(NamedTuple):
+class StringSlot(NamedTuple):
+    """The string at index `slot` of a Storage."""
+
     storage: Storage
     slot: int
 
     def fields(self) -> Fields:
+        """Decode the struct's fields, whichever member of the union it holds."""
         string = self.storage.string(self.slot)
         size, second, third = WORD_FIELDS.unpack(string.view)
         if size & 3 == SMALL:
@@ -52,7 +55,7 @@ class Element(NamedTuple):
         return Fields(OFFSET, size >> 2, 0, string.address + offset)
 
     def read(self) -> tuple[Fields, Memory]:
-        """Return the fields and the bytes. Raises unless the fields are sound."""
+        """Return the string's fields and its bytes, or raise if the fields are invalid."""
         fields = self.fields()
         self._check_size(fields)
         data = self._locate(fields)
@@ -76,6 +79,7 @@ class Element(NamedTuple):
         )
 
     def _locate(self, fields: Fields) -> Memory | None:
+        """Return the bytes that the fields point to, or None if the string may not point there."""
         own = self.storage.memory
         if fields.type in (SMALL, OFFSET) and (data := own.find(fields.address, fields.size)):
             return data
@@ -93,6 +97,7 @@ class Element(NamedTuple):
         return self.read()[1].view.tobytes()
 
     def store(self, raw: bytes, held: Memory | None = None) -> None:
+        """Overwrite the struct with `raw`, and keep `held`, the memory it points into, alive."""
         self.storage.write(self.slot * SIZE, raw, {self.slot: held})
 
     def resize(self, size: int) -> Memory:
@@ -119,6 +124,7 @@ class Element(NamedTuple):
             self.reserve(max(capacity, 2 * old.capacity))
 
     def _store_large(self, size: int, capacity: int) -> None:
+        """Make this a LARGE string of that size and capacity, keeping the bytes that fit."""
         self.storage.check_writable()
         old, data = self.read()
         buffer = self.storage.held(self.slot)
@@ -129,16 +135,18 @@ class Element(NamedTuple):
         buffer.view[size] = 0
         self.store(WORD_FIELDS.pack(size << 2 | LARGE, capacity, buffer.address), buffer)
 
-    def _is_around(self, data: Memory) -> bool:
-        """Return whether the bytes lie in this struct, where a VIEW's fields would replace them."""
+    def _overlaps_struct(self, data: Memory) -> bool:
+        """Return whether `data` lies in this struct, where a VIEW's fields would overwrite it."""
         return -data.size < data.address - self.storage.string(self.slot).address < SIZE
 
     def view(self, data: Memory) -> None:
-        if self._is_around(data):
+        """Make this a VIEW string of `data`."""
+        if self._overlaps_struct(data):
             data = _memory.of(data.view.tobytes())
         self.store(WORD_FIELDS.pack(data.size << 2 | VIEW, data.address, 0), data)
 
-    def assign(self, source: Element) -> None:
+    def assign(self, source: StringSlot) -> None:
+        """Copy a SMALL or LARGE `source`, or become a view of a VIEW's or an OFFSET's bytes."""
         if source == self:
             return
         fields, data = source.read()
@@ -152,12 +160,13 @@ class Element(NamedTuple):
             raw = WORD_FIELDS.pack(fields.size << 2 | LARGE, buffer.size - 1, buffer.address)
             self.store(raw, buffer)
 
-    def move(self, source: Element) -> None:
+    def move(self, source: StringSlot) -> None:
+        """Take over a LARGE or VIEW `source` and leave it empty. Assign from any other."""
         if source == self or source.read()[0].type in (SMALL, OFFSET):
             self.assign(source)
             return
         source.storage.check_writable()
-        if self._is_around(data := source.read()[1]):
+        if self._overlaps_struct(data := source.read()[1]):
             self.view(data)
         else:
             raw = source.storage.string(source.slot).view.tobytes()
@@ -169,7 +178,7 @@ class Element(NamedTuple):
             self.store(EMPTY)
 
     def adopt(self) -> None:
-        """Trust the fields, and take on whatever C would release with the string."""
+        """Trust the fields that C code wrote, and take ownership of the buffer or `owner_ref`."""
         fields = self.fields()
         self._check_size(fields)
         held = self.storage.held(self.slot)

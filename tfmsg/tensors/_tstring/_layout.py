@@ -1,4 +1,4 @@
-"""The C union, as it is on 64-bit little-endian machines."""
+"""The layout of C's TF_TString union on 64-bit little-endian machines."""
 
 import enum
 import struct
@@ -30,6 +30,6 @@ def rounded_capacity(size: int) -> int:
 
 
 def owned_pointer(string: memoryview) -> int:
-    """Return what C would release with this string: its buffer, its `owner_ref`, or else 0."""
+    """Return the pointer that C frees with this string: its buffer, its `owner_ref`, or 0."""
     size, _, last = WORD_FIELDS.unpack(string)
     return int(last) if size & 3 in (LARGE, VIEW) else 0

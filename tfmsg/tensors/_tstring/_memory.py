@@ -25,7 +25,8 @@ class Allocation:
         self.pointer = pointer
         self.release = release
         self.is_ours = True
-        # By address. None is a string in foreign memory, whose owner releases what it holds.
+        # The structs that hold the pointer, by address. None stands for a struct in memory that C
+        # code owns; that code then releases the pointer.
         self.holders: dict[int, memoryview | None] = {}
 
     def __del__(self) -> None:
@@ -48,6 +49,7 @@ class Memory(NamedTuple):
         return len(self.view)
 
     def part(self, start: int, size: int) -> Memory:
+        """Return `size` bytes from offset `start`. Only a part at offset 0 keeps the allocation."""
         allocation = self.allocation if start == 0 else None
         return Memory(self.address + start, self.view[start : start + size], allocation)
 
@@ -70,7 +72,7 @@ def libc() -> Any:
 
 @functools.cache
 def _window() -> Any:
-    """Return one array type for every size, because ctypes is slow to make a type."""
+    """Return one huge ctypes array type that serves every size, because making a type is slow."""
     import ctypes
 
     return ctypes.c_ubyte * (sys.maxsize // 2)
@@ -79,7 +81,7 @@ def _window() -> Any:
 def at(
     address: int, size: int, allocation: Allocation | None = None, owner: object = None
 ) -> Memory:
-    """Trust that `size` bytes are at `address` while the allocation and the owner live."""
+    """Return the `size` bytes at `address`, unchecked, and keep `allocation` and `owner` alive."""
     window = _window().from_address(address)
     window.keep = allocation, owner
     return Memory(address, memoryview(window).cast("B")[:size], allocation)
@@ -91,6 +93,7 @@ def take(address: int, size: int, owner: object = None) -> Memory:
 
 
 def malloc(size: int) -> Memory:
+    """Allocate `size` bytes on C's heap, which are freed when nothing refers to them."""
     address = libc().malloc(max(size, 1)) if size <= sys.maxsize else None
     if not address:
         raise out_of_memory(size)
@@ -98,7 +101,7 @@ def malloc(size: int) -> Memory:
 
 
 def unref(owner_ref: int) -> None:
-    """Call the second function of the table that a view's `owner_ref` points to."""
+    """Release a VIEW string's owner, by calling the second function in its table at `owner_ref`."""
     import ctypes
 
     function = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
@@ -125,6 +128,7 @@ def of(buffer: object) -> Memory:
 
 
 def byte_view(buffer: Any) -> memoryview:
+    """Return a contiguous buffer or a BytePointer as flat bytes, without ever copying it."""
     try:
         view = buffer.asByteBuffer() if isinstance(buffer, BytePointerBase) else memoryview(buffer)
     except (TypeError, ValueError):

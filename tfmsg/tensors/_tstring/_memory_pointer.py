@@ -33,7 +33,7 @@ D = TypeVar("D", bound=MemoryLike)
 
 
 class Region(Block[None]):
-    """Elements that lie in storage from byte `start` on, and so need no objects."""
+    """A Block whose elements are raw bytes in `storage`, from offset `start` on."""
 
     def __init__(self, storage: Storage, start: int, length: int) -> None:
         super().__init__(length, lambda _: None)
@@ -64,7 +64,8 @@ class MemoryPointer(Pointer[None]):
     @classmethod
     def _over(cls, storage: Storage, start: int, length: int | None, *, owns: bool) -> Self:
         """Return a pointer into existing storage; to a single element if `length` is None."""
-        count, pointer = 1 if length is None else length, object.__new__(cls)
+        count = 1 if length is None else length
+        pointer = object.__new__(cls)
         region = Region(storage, start, count)
         pointer._point(Cursor(region, 0, count, is_array=length is not None, owns=owns))
         return pointer
@@ -79,12 +80,13 @@ class MemoryPointer(Pointer[None]):
         return region.storage, region.start + (cursor.start + cursor.position) * self._SIZE
 
     def _element(self) -> tuple[Storage, int]:
-        """Return `_here`, for the members that need an element to be there."""
+        """Return the current element's storage and offset, or raise if there is no element."""
         if not self._span().size:
             raise OutOfRangeError(f"this {type(self).__name__} is at no element: it is empty")
         return self._here()
 
     def _span(self) -> Memory:
+        """Return the memory from the position to the limit."""
         (storage, start), cursor = self._here(), self._cursor()
         return storage.memory.part(start, (cursor.limit - cursor.position) * self._SIZE)
 
@@ -128,7 +130,7 @@ class MemoryPointer(Pointer[None]):
 
     @property
     def _as_parameter_(self) -> object:
-        """Lets ctypes take the pointer itself as an argument."""
+        """The address, through which ctypes takes this pointer as an argument."""
         import ctypes
 
         return ctypes.c_void_p(self._span().address)
@@ -184,6 +186,7 @@ class MemoryPointer(Pointer[None]):
         storage, start = place_of(destination)
         origin, origin_start = place_of(source)
         shift, misfit = divmod(start - origin_start, SIZE)
+        # Each string that is copied whole onto another slot keeps its buffer alive there too.
         hold = {
             index + shift: memory
             for index, memory in origin.held_in(origin_start, size).items()
@@ -218,7 +221,7 @@ def _restore(cls: type[MemoryPointer], data: bytes, is_array: bool) -> MemoryPoi
 
 
 def as_byte(value: Any) -> bytes:
-    """Return one byte, from itself or from a signed or unsigned number."""
+    """Convert a signed or unsigned number, or bytes of length 1, to one byte."""
     if isinstance(value, bytes) and len(value) == 1:
         return value
     return bytes([checked_range("a byte", value, -128, 255) & 255])

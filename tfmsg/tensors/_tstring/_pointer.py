@@ -174,7 +174,7 @@ class BytePointer(RawPointer, BytePointerBase):
             self._reallocate(end)
         (storage, here), cursor = self._here(), self._cursor()
         storage.write(here + start, data)
-        if end < cursor.capacity and cursor.owns:  # After an alias, the next byte is not ours.
+        if end < cursor.capacity and cursor.owns:  # An alias must not write past its end.
             storage.write(here + start + len(data), b"\0")
         cursor.limit, cursor.is_array = end, True
 

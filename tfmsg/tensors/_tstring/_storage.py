@@ -18,6 +18,11 @@ from tfmsg.tensors._tstring._memory import Memory
 
 
 class Storage:
+    """A span of memory, and for each string in it the buffer that the string may point into.
+
+    `is_foreign` says that C code owns the memory, and will free the strings' buffers itself.
+    """
+
     _CLOSED: Any = Unusable("the memory behind this pointer was closed or deallocated")
     _MOVING = threading.RLock()
 
@@ -25,8 +30,8 @@ class Storage:
         self.memory = memory
         self._is_foreign = is_foreign
         self._held: dict[int, Memory] = {}
-        # Address and size of each buffer that `pack` made. One moves to `_held` on first use,
-        # so that a million strings need no million objects.
+        # The address and size of each buffer that `pack` made. For speed, a buffer gets a Memory
+        # object in `_held` only when its string is first used on its own.
         self._packed: memoryview | None = None
 
     @property
@@ -51,11 +56,12 @@ class Storage:
             raise _memory.out_of_memory(sum(map(len, strings))) from None
 
     def unpack(self, indices: range, read: Callable[[int], bytes]) -> list[bytes]:
-        """Return the strings' bytes. `read` gives, or refuses, those that need the record."""
+        """Return the strings' bytes. `read(index)` is called for those that need a full check."""
         packed = b"" if self._packed is None else self._packed
         return _bulk.unpack(self.memory.view, packed, indices.start, indices.stop, read)
 
     def string(self, index: int) -> Memory:
+        """Return the 24 bytes of the struct at `index`."""
         return self.memory.part(index * SIZE, SIZE)
 
     def held(self, index: int) -> Memory | None:
@@ -70,7 +76,7 @@ class Storage:
         return self._held.get(index)
 
     def held_in(self, start: int, size: int) -> dict[int, Memory]:
-        """Return what is held for the strings that these bytes touch, by index."""
+        """Return, by index, the memory held for each string that overlaps this range of bytes."""
         indices = range(start // SIZE, -(-(start + size) // SIZE))
         is_sparse = self._packed is None and len(self._held) < len(indices)
         candidates = [i for i in self._held if i in indices] if is_sparse else indices
@@ -83,7 +89,11 @@ class Storage:
     def write(
         self, start: int, data: bytes | memoryview, hold: Mapping[int, Memory | None] | None = None
     ) -> None:
-        """Write bytes, and for the strings in `hold` replace what is held."""
+        """Write `data` at offset `start`.
+
+        `hold` gives, by index, the memory that a string may point into from now on. Other strings
+        keep the memory that they had.
+        """
         self.check_writable()
         hold = hold or {}
         touched = self.held_in(start, len(data))
@@ -93,7 +103,7 @@ class Storage:
             self.hold(index, memory)
 
     def hold(self, index: int, memory: Memory | None) -> None:
-        """Replace what is held for a string, and leave its bytes alone."""
+        """Record the memory that the string at `index` may point into, without changing it."""
         self._let_go(index)
         if memory is not None:
             self._held[index] = memory
@@ -102,6 +112,7 @@ class Storage:
                 self._watch(index, memory)
 
     def _watch(self, index: int, memory: Memory) -> None:
+        """Register the string as a holder of the allocation, to notice if C code frees it."""
         assert memory.allocation
         string = self.string(index)
         memory.allocation.holders[string.address] = None if self._is_foreign else string.view

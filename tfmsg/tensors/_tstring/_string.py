@@ -14,16 +14,16 @@ from tfmsg.errors import Error, WrongTypeError
 from tfmsg.messages import TensorProto
 from tfmsg.schema import DataType
 from tfmsg.tensors import _convert
-from tfmsg.tensors._lengths import listed
+from tfmsg.tensors._shape import listed
 from tfmsg.tensors._strings import as_bytes
 from tfmsg.tensors._tstring import _memory
-from tfmsg.tensors._tstring._element import Element
+from tfmsg.tensors._tstring._element import StringSlot
 from tfmsg.tensors._tstring._layout import EMPTY, OFFSET, SIZE, VIEW, TF_TString_Type
 from tfmsg.tensors._tstring._memory import Memory
 from tfmsg.tensors._tstring._memory_pointer import as_byte, memory_of
 from tfmsg.tensors._tstring._pointer import BytePointer
 from tfmsg.tensors._tstring._storage import Storage
-from tfmsg.tensors._tstring._union import StringUnion
+from tfmsg.tensors._tstring._structs import StringUnion
 from tfmsg.wire import BytesLike, StringLike
 
 if TYPE_CHECKING:
@@ -63,12 +63,12 @@ class TF_TString(StringUnion):
             super().__init__()
             self.put(source)
 
-    def _string(self) -> Element:
+    def _string(self) -> StringSlot:
         storage, start = self._element()
-        return Element(storage, start // SIZE)
+        return StringSlot(storage, start // SIZE)
 
     def _strings(self) -> tuple[Storage, range]:
-        """Return all the strings up to the limit, wherever the position is."""
+        """Return the storage and the indices of all strings up to the limit, from index 0."""
         (storage, start), cursor = self._here(), self._cursor()
         first = start // SIZE - cursor.position
         return storage, range(first, first + cursor.limit)
@@ -164,8 +164,8 @@ class TF_TString(StringUnion):
         storage, indices = self._strings()
         first_bytes = storage.memory.view[::SIZE]
         for index in indices:
-            if first_bytes[index] & 3:
-                Element(storage, index).adopt()
+            if first_bytes[index] & 3:  # Type 0 is SMALL, which has no pointer to adopt.
+                StringSlot(storage, index).adopt()
         return self
 
     @classmethod
@@ -200,7 +200,7 @@ class TF_TString(StringUnion):
     def to_list(self) -> list[bytes]:
         """Return the bytes of each string up to the limit."""
         storage, indices = self._strings()
-        return storage.unpack(indices, lambda index: Element(storage, index).data())
+        return storage.unpack(indices, lambda index: StringSlot(storage, index).data())
 
     @classmethod
     def from_numpy(cls, array: _convert.TensorLike) -> Self:
@@ -270,22 +270,24 @@ class TF_TString(StringUnion):
             value = self._value()
         except Error as error:
             return f"<TF_TString: {error}>"
-        return f"TF_TString{'.from_list' * isinstance(value, list)}({brief(value)})"
+        constructor = "TF_TString.from_list" if isinstance(value, list) else "TF_TString"
+        return f"{constructor}({brief(value)})"
 
 
 def _is_string_array(value: Any) -> bool:
-    """Return whether it is a NumPy array of strings, whose padded buffer is not one string."""
+    """Return whether `value` is a NumPy string array, whose padded buffer is not one string."""
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     return kind in ("S", "U") and not isinstance(value, bytes | str)
 
 
-def _other(source: object) -> Element:
+def _other(source: object) -> StringSlot:
     if not isinstance(source, TF_TString):
         raise WrongTypeError(f"expected a TF_TString, not {type(source).__name__}; see Copy")
     return source._string()
 
 
 def _source(data: object, size: int | None) -> Memory:
+    """Return the memory of `data`, or of its first `size` bytes. Text is encoded as UTF-8."""
     if isinstance(data, TF_TString):
         memory = data._string().read()[1]
     else:

@@ -1,4 +1,4 @@
-"""The members of the union. They read and write fields as they are, and check no meaning.
+"""The TF_TString union and its five structs, whose fields are read and written unvalidated.
 
 As in JavaCPP, `x.size()` gets a field, and `x.size(value)` sets it and returns `x`.
 """
@@ -19,6 +19,7 @@ class _Struct(RawPointer):
     _SIZE_WIDTH: ClassVar[int] = 8
 
     def _field(self, name: str, width: int, value: int | None) -> Any:
+        """Return the unsigned field `name` of `width` bytes, or set it and return self."""
         storage, start = self._element()
         start += self._MEMBERS[name]
         if value is None:
@@ -29,6 +30,7 @@ class _Struct(RawPointer):
         return self
 
     def _pointer_field(self, value: Any) -> Any:
+        """Return the `ptr` field, or set it to an address or to a buffer that is kept alive."""
         if value is None or isinstance(value, Integral):
             return self._field("ptr", 8, None if value is None else int(value))
         (storage, start), memory = self._element(), memory_of(value)
@@ -37,6 +39,7 @@ class _Struct(RawPointer):
         return self
 
     def _bytes_field(self, name: str, index: int | None, value: int | bytes | None) -> Any:
+        """Return a pointer to an array field or its byte at `index`, or set that byte."""
         (storage, start), offset = self._element(), self._MEMBERS[name]
         field = BytePointer._over(storage, start + offset, SIZE - offset, owns=False)
         if index is None:
@@ -168,3 +171,57 @@ class TF_TString_Raw(_Struct):
     def raw(self, index: int | None = None, value: int | bytes | None = None, /) -> Any:
         """Return a pointer to all 24 bytes or the byte at `index`, or set that to `value`."""
         return self._bytes_field("raw", index, value)
+
+
+class StringUnion(RawPointer):
+    """The C union. `u_large()` is a live view, and `u_large(struct)` copies a struct in."""
+
+    __slots__ = ()
+    _MEMBERS: ClassVar = dict.fromkeys(("u_smll", "u_large", "u_offset", "u_view", "u_raw"), 0)
+
+    def _member(self, struct: type[RawPointer], setter: RawPointer | None) -> Any:
+        member = struct._over(*self._element(), None, owns=False)
+        if setter is None:
+            return member
+        member.put(setter)
+        return self
+
+    @overload
+    def u_smll(self, /) -> TF_TString_Small: ...
+    @overload
+    def u_smll(self, setter: TF_TString_Small, /) -> Self: ...
+    def u_smll(self, setter: TF_TString_Small | None = None, /) -> Any:
+        """Return the bytes as a live SMALL struct, or copy `setter` in and return self."""
+        return self._member(TF_TString_Small, setter)
+
+    @overload
+    def u_large(self, /) -> TF_TString_Large: ...
+    @overload
+    def u_large(self, setter: TF_TString_Large, /) -> Self: ...
+    def u_large(self, setter: TF_TString_Large | None = None, /) -> Any:
+        """Return the bytes as a live LARGE struct, or copy `setter` in and return self."""
+        return self._member(TF_TString_Large, setter)
+
+    @overload
+    def u_offset(self, /) -> TF_TString_Offset: ...
+    @overload
+    def u_offset(self, setter: TF_TString_Offset, /) -> Self: ...
+    def u_offset(self, setter: TF_TString_Offset | None = None, /) -> Any:
+        """Return the bytes as a live OFFSET struct, or copy `setter` in and return self."""
+        return self._member(TF_TString_Offset, setter)
+
+    @overload
+    def u_view(self, /) -> TF_TString_View: ...
+    @overload
+    def u_view(self, setter: TF_TString_View, /) -> Self: ...
+    def u_view(self, setter: TF_TString_View | None = None, /) -> Any:
+        """Return the bytes as a live VIEW struct, or copy `setter` in and return self."""
+        return self._member(TF_TString_View, setter)
+
+    @overload
+    def u_raw(self, /) -> TF_TString_Raw: ...
+    @overload
+    def u_raw(self, setter: TF_TString_Raw, /) -> Self: ...
+    def u_raw(self, setter: TF_TString_Raw | None = None, /) -> Any:
+        """Return the bytes as a live raw struct, or copy `setter` in and return self."""
+        return self._member(TF_TString_Raw, setter)
