@@ -49,9 +49,9 @@ from ._paths import (
 )
 from ._place import (
     AccessDeniedError as AccessDeniedError,
-    Entry as Entry,
     Place as Place,
     Sliceable as Sliceable,
+    StorePath as StorePath,
     can_list as can_list,
     children as children,
     exists as exists,

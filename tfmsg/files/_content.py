@@ -15,7 +15,7 @@ from typing import IO, Any, TypeAlias
 
 from tfmsg.errors import FailedPreconditionError, UnavailableError
 from tfmsg.files._paths import reading
-from tfmsg.files._place import Entry, Place, Sliceable, size_of
+from tfmsg.files._place import Place, Sliceable, StorePath, size_of
 
 Content: TypeAlias = bytes | mmap.mmap
 
@@ -78,14 +78,14 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
 def content(file: Place) -> Content:
     """Return the whole file. A large one is mapped, and takes memory only where it is read."""
     with opened(file) as stream:
-        if isinstance(file, Entry) or not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+        if isinstance(file, StorePath) or not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
             return gather(chunks_of(stream))
         return _map(stream) if size_of(file) > _MOST_IN_MEMORY else stream.read()
 
 
 def view(file: Place) -> Sliceable:
     """Return the file as bytes to slice. Where possible, only the slices are read or fetched."""
-    if isinstance(file, Entry):
+    if isinstance(file, StorePath):
         return file.store.view(file.parts)
     with opened(file) as stream:
         return memoryview(_map(stream) if size_of(file) else b"")  # mmap refuses 0 bytes.

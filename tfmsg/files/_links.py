@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from tfmsg.errors import FailedPreconditionError
 from tfmsg.files._paths import reading, real
-from tfmsg.files._place import Entry, Place, children
+from tfmsg.files._place import Place, StorePath, children
 
 if sys.platform == "win32":
     from pathlib import WindowsPath as _LocalPath
@@ -32,7 +32,7 @@ def check_inside(place: Place, main_file: Place) -> None:
     Download caches and build tools make every file a link into one store, so the folder where
     `main_file` really lies counts as well.
     """
-    if isinstance(place, Entry) or isinstance(main_file, Entry | TrustedPath):
+    if isinstance(place, StorePath) or isinstance(main_file, StorePath | TrustedPath):
         return
     target = real(place)
     if not _belongs_to(main_file.parent, target) and not _is_in_store(main_file, target):
@@ -44,7 +44,7 @@ def check_inside(place: Place, main_file: Place) -> None:
 
 def depends_on_link(place: Place, main_file: Place) -> bool:
     """Return whether `check_inside` accepts `place` only for as long as `main_file` is a link."""
-    if isinstance(place, Entry) or isinstance(main_file, Entry):
+    if isinstance(place, StorePath) or isinstance(main_file, StorePath):
         return False
     target = real(place)
     return _is_in_store(main_file, target) and not _belongs_to(main_file.parent, target)
@@ -98,7 +98,7 @@ def tree(
 
 def _stored_name(place: Place) -> str:
     """Return a file's name as a graph spells it, whatever the locale. See `name_on_disk`."""
-    if isinstance(place, Entry):
+    if isinstance(place, StorePath):
         return place.name
     return os.fsencode(place.name).decode(errors="surrogateescape")
 

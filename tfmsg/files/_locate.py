@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from tfmsg.files._links import TrustedPath
 from tfmsg.files._paths import PathLike, as_path, is_url
-from tfmsg.files._place import Entry, Place
+from tfmsg.files._place import Place, StorePath
 
 
-def locate(source: PathLike | Entry, *, follow_links: bool = False) -> Place:
+def locate(source: PathLike | StorePath, *, follow_links: bool = False) -> Place:
     """Return the place that a path or a URL names.
 
     With `follow_links`, links on disk that are found from this place may lead out of its folder.
     """
-    if isinstance(source, Entry):
+    if isinstance(source, StorePath):
         return source
     if isinstance(source, str) and source.startswith("file://"):
         from urllib.request import url2pathname

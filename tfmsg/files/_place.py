@@ -63,7 +63,7 @@ class Store(Protocol):
         """Return a file's content as bytes that are read when they are sliced."""
 
 
-class Entry:
+class StorePath:
     """The path of a file or folder in a Store. Its `str` is a name that `tfmsg.load` accepts."""
 
     def __init__(self, store: Store, parts: Parts = ()) -> None:
@@ -83,13 +83,13 @@ class Entry:
         return PurePosixPath(self.name).suffix
 
     @property
-    def parent(self) -> Entry:
-        return Entry(self.store, self.parts[:-1])
+    def parent(self) -> StorePath:
+        return StorePath(self.store, self.parts[:-1])
 
-    def __truediv__(self, name: PathLike) -> Entry:
-        return Entry(self.store, self.parts + Path(name).parts)
+    def __truediv__(self, name: PathLike) -> StorePath:
+        return StorePath(self.store, self.parts + Path(name).parts)
 
-    def absolute(self) -> Entry:
+    def absolute(self) -> StorePath:
         return self
 
     def exists(self) -> bool:
@@ -104,14 +104,14 @@ class Entry:
     def is_symlink(self) -> bool:
         return False
 
-    def iterdir(self) -> Iterator[Entry]:
+    def iterdir(self) -> Iterator[StorePath]:
         for name in self.store.names(self.parts):
             if name == ".." or Path(name).name != name or "\0" in name:
                 raise FailedPreconditionError(f"{self} holds {name!r}, which leads out of it")
             yield self / name
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Entry) and str(self) == str(other)
+        return isinstance(other, StorePath) and str(self) == str(other)
 
     def __hash__(self) -> int:
         return hash(str(self))
@@ -120,10 +120,10 @@ class Entry:
         return self.store.label(self.parts)
 
     def __repr__(self) -> str:
-        return f"<Entry {self}>"
+        return f"<StorePath {self}>"
 
 
-Place: TypeAlias = Path | Entry
+Place: TypeAlias = Path | StorePath
 
 
 def on_disk(place: Place) -> Path | None:
@@ -133,7 +133,7 @@ def on_disk(place: Place) -> Path | None:
 
 def exists(place: Place) -> bool:
     """Return whether a place exists. Unlike `Path.exists`, this accepts a name that is too long."""
-    return place.exists() if isinstance(place, Entry) else os.path.exists(place)  # noqa: PTH110
+    return place.exists() if isinstance(place, StorePath) else os.path.exists(place)  # noqa: PTH110
 
 
 def can_list(place: Place) -> bool:
@@ -154,7 +154,7 @@ def children(folder: Place) -> list[Place]:
 
 def size_of(file: Place) -> int:
     """Return a file's size in bytes."""
-    if isinstance(file, Entry):
+    if isinstance(file, StorePath):
         return file.store.size(file.parts) or 0
     with reading(file):
         return file.stat().st_size

@@ -18,7 +18,7 @@ from tfmsg.errors import (
     UnimplementedError,
 )
 from tfmsg.files._content import Content, as_stream, chunks_of, gather
-from tfmsg.files._place import FOLDER, AccessDeniedError, Entry, Parts, Place, Sliceable
+from tfmsg.files._place import FOLDER, AccessDeniedError, Parts, Place, Sliceable, StorePath
 
 _BLOCK_SIZE = 2**20
 
@@ -35,7 +35,7 @@ def locate_url(url: str) -> Place:
         if type(files).__name__ == "LocalFileSystem":
             return Path(path)
         files.invalidate_cache()  # A long-lived process must see a version that was added since.
-    return Entry(store, store.start)
+    return StorePath(store, store.start)
 
 
 class Remote:

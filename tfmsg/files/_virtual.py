@@ -9,16 +9,16 @@ from typing import IO
 
 from tfmsg.errors import MissingFileError
 from tfmsg.files._content import as_stream, opened, view
-from tfmsg.files._place import FOLDER, Entry, Parts, Place, Sliceable, size_of
+from tfmsg.files._place import FOLDER, Parts, Place, Sliceable, StorePath, size_of
 
 
-def virtual_folder(files: Mapping[str, Place | bytes], label: str) -> Entry:
+def virtual_folder(files: Mapping[str, Place | bytes], label: str) -> StorePath:
     """Return a read-only folder that holds `files`, which are keyed by their relative paths.
 
     Error messages call the folder `label`. A value that is itself a folder appears as an empty
     folder.
     """
-    return Entry(_Virtual(files, label))
+    return StorePath(_Virtual(files, label))
 
 
 class _Virtual:

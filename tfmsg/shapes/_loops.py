@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MAX_DEPTH = 16  # Deeper loops are not told apart, which leaves their variables unknown.
 
 
-class Loop(NamedTuple):
+class V1Loop(NamedTuple):
     """The nodes of one loop.
 
     Attributes:
@@ -36,7 +36,7 @@ class Loop(NamedTuple):
     nodes: Sequence[Node]
 
 
-Step: TypeAlias = Node | Loop
+Step: TypeAlias = Node | V1Loop
 Frames: TypeAlias = dict[Node, tuple[str, ...]]
 
 
@@ -84,17 +84,17 @@ def _grouped(nodes: list[Node], frames: Frames, depth: int) -> list[Step]:
     ]
 
 
-def _loop(nodes: list[Node], frames: Frames, depth: int) -> Loop:
+def _loop(nodes: list[Node], frames: Frames, depth: int) -> V1Loop:
     """Split the nodes of one loop into its Enter nodes, its variables' Merge nodes and its body."""
     own = [node for node in nodes if len(frames[node]) == depth]
     before = [node for node in own if node.op in ENTER_OPS]
     merges = [n for n in own if n.op in MERGE_OPS and forward_inputs(n) not in ([], n.inputs)]
     first = {*before, *merges}
     rest = [node for node in nodes if node not in first]
-    return Loop(before, merges, _grouped(rest, frames, depth), merges + rest)
+    return V1Loop(before, merges, _grouped(rest, frames, depth), merges + rest)
 
 
-def run_loop(run: InferenceRun, loop: Loop) -> None:
+def run_loop(run: InferenceRun, loop: V1Loop) -> None:
     """Infer a TensorFlow 1 loop: generalize its variables until an iteration changes nothing."""
     result = run.result
     run.visit_all(loop.before)
@@ -128,7 +128,7 @@ def _after_trip(run: InferenceRun, merge: Node, start: Fact, before: Fact) -> Fa
     return widened(start, before, functools.reduce(either, map(run.result.fact, back)))
 
 
-def _count(run: InferenceRun, loop: Loop, starts: list[Fact]) -> Dim:
+def _count(run: InferenceRun, loop: V1Loop, starts: list[Fact]) -> Dim:
     """Return how many iterations a TensorFlow 1 loop runs, or UNKNOWN."""
     counters = {
         unchecked.output(merge): Counter(

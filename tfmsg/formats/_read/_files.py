@@ -16,8 +16,8 @@ from tfmsg.errors import (
 from tfmsg.files import (
     CHUNK_SIZE,
     Content,
-    Entry,
     Place,
+    StorePath,
     content,
     gather,
     head,
@@ -31,7 +31,9 @@ from tfmsg.formats._read._folders import file_behind_url, main_file
 from tfmsg.formats._read._resemblance import could_begin_message
 from tfmsg.wire import too_large
 
-ModelSource: TypeAlias = str | os.PathLike[str] | Entry | bytes | bytearray | memoryview | IO[Any]
+ModelSource: TypeAlias = (
+    str | os.PathLike[str] | StorePath | bytes | bytearray | memoryview | IO[Any]
+)
 
 # A file up to this size is read whole, since reading its start first would cost a second request.
 _READ_AT_ONCE = 2**20
@@ -50,8 +52,8 @@ def read_file(source: ModelSource, *, follow_links: bool = False) -> File:
     """Find a source's main file, unpack it if need be, and return its content."""
     if isinstance(source, bytes | bytearray | memoryview):
         return _read_content(bytes(source), "the data")
-    if isinstance(source, str | os.PathLike | Entry):
-        if not isinstance(source, Entry) and (not os.fspath(source) or "\0" in str(source)):
+    if isinstance(source, str | os.PathLike | StorePath):
+        if not isinstance(source, StorePath) and (not os.fspath(source) or "\0" in str(source)):
             raise InvalidArgumentError(f"{source!r:.60} is not a path; content is passed as bytes")
         with reading(source):
             place = file_behind_url(locate(source, follow_links=follow_links))
@@ -123,7 +125,7 @@ def _unpacked(source: Place | Content, label: str, notes: list[str], *, nesting:
             "outer ones, or raise tfmsg.limits.MAX_ARCHIVE_NESTING"
         )
     if archive := unpack(source, label):
-        return _read_place(Entry(archive), notes, nesting=nesting)
+        return _read_place(StorePath(archive), notes, nesting=nesting)
     data = gunzip(source, label, could_begin_message)
     if is_packed(data):
         return _unpacked(data, label, notes, nesting=nesting + 1)
@@ -141,7 +143,7 @@ def _in_archive(place: Place) -> Place | None:
     from tfmsg.files import unpack
 
     archive = unpack(outer, str(outer))
-    return Entry(archive, tuple(names)) if archive else None
+    return StorePath(archive, tuple(names)) if archive else None
 
 
 def _check_size(size: int, label: str) -> None:

@@ -14,21 +14,21 @@ from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Shape, Size, ceil_div, of_ra
 _IMPORTED_AS_THEY_RUN = ("Dilation2D", "ExtractImagePatches", "ExtractVolumePatches")
 
 
-class Layout(NamedTuple):
+class ImageLayout(NamedTuple):
     """The positions of an image's spatial axes and channel axis. The leading axes are the batch."""
 
     space: slice
     channel: int
 
     @staticmethod
-    def of(n: Operands, axes: int) -> "Layout":
+    def of(n: Operands, axes: int) -> "ImageLayout":
         """Return the layout of a node's `data_format`, for this number of spatial axes."""
         name = n.text("data_format")
         if name == "NCHW_VECT_C":
             raise Undecided
         if name.startswith("NC") or name == "CHANNELS_FIRST":
-            return Layout(slice(-axes, None), -axes - 1)
-        return Layout(slice(-axes - 1, -1), -1)
+            return ImageLayout(slice(-axes, None), -axes - 1)
+        return ImageLayout(slice(-axes - 1, -1), -1)
 
     def shape(self, image: Dims, space: Sequence[Dim], channels: Dim) -> Dims:
         """Return the shape `image` with its spatial sizes and its channels replaced."""
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
 
 
 def _slide(
-    n: Operands, layout: Layout, image: Dims, window: Sequence[Dim], strides: Sequence[Dim]
+    n: Operands, layout: ImageLayout, image: Dims, window: Sequence[Dim], strides: Sequence[Dim]
 ) -> list[Dim]:
     """Return the output size of a sliding window along each spatial axis."""
     sizes = image[layout.space]
@@ -77,7 +77,7 @@ def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: 
 def _convolution(n: Operands) -> Shape:
     strides = n.numbers("strides")
     axes = len(strides) - 2
-    layout = Layout.of(n, axes)
+    layout = ImageLayout.of(n, axes)
     kernel = n.ranked(1, axes + 2)
     image = n.ranked(0, axes + 1 + n.number("batch_dims", 1))
     if n.text("filter_format", "HWIO") != "HWIO":
@@ -90,7 +90,7 @@ def _convolution(n: Operands) -> Shape:
 
 @rule("DepthwiseConv2dNative FusedDepthwiseConv2dNative _FusedDepthwiseConv2dNative")
 def _depthwise(n: Operands) -> Shape:
-    layout = Layout.of(n, 2)
+    layout = ImageLayout.of(n, 2)
     image = n.ranked(0, 4)
     kernel = n.ranked(1, 4)
     channels = n.merge(image[layout.channel], kernel[2]) * kernel[3]
@@ -99,7 +99,7 @@ def _depthwise(n: Operands) -> Shape:
 
 @rule("Dilation2D")
 def _dilation(n: Operands) -> Shape:
-    layout = Layout.of(n, 2)
+    layout = ImageLayout.of(n, 2)
     image = n.ranked(0, 4)
     kernel = n.ranked(1, 3)
     space = _slide(n, layout, image, kernel[:2], n.numbers("strides"))
@@ -109,7 +109,7 @@ def _dilation(n: Operands) -> Shape:
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
 def _transposed_convolution(n: Operands) -> Shape:
     rank = len(n.numbers("strides"))
-    layout = Layout.of(n, rank - 2)
+    layout = ImageLayout.of(n, rank - 2)
     kernel = n.ranked(1, rank)
     given = n.ranked(2, rank)
     sizes = n.sizes(0) or n.exactly(0, rank)
@@ -130,7 +130,7 @@ def _pool(n: Operands) -> Outputs:
         window, strides = n.exactly(1, 4), n.exactly(2, 4)
     else:
         window, strides = n.numbers("ksize"), n.numbers("strides")
-    layout = Layout.of(n, len(window) - 2)
+    layout = ImageLayout.of(n, len(window) - 2)
     image = n.ranked(0, len(window))
     channels = image[layout.channel] // window[layout.channel]
     shape = layout.shape(image, _slide(n, layout, image, window[layout.space], strides), channels)
@@ -155,7 +155,7 @@ def _shrunk(size: Dim, ratio: float) -> Dim:
 @rule("ExtractImagePatches ExtractVolumePatches")
 def _patches(n: Operands) -> Shape:
     window = n.numbers("ksizes")
-    layout = Layout.of(n, len(window) - 2)
+    layout = ImageLayout.of(n, len(window) - 2)
     image = n.ranked(0, len(window))
     space = _slide(n, layout, image, window[1:-1], n.numbers("strides"))
     return layout.shape(image, space, image[-1] * product(window))
@@ -163,7 +163,7 @@ def _patches(n: Operands) -> Shape:
 
 @rule("DepthToSpace SpaceToDepth")
 def _move_depth(n: Operands) -> Shape:
-    layout = Layout.of(n, 2)
+    layout = ImageLayout.of(n, 2)
     image = n.ranked(0, 4)
     block = n.number("block_size")
     space, channels = image[layout.space], image[layout.channel]
