@@ -47,7 +47,7 @@ def read_records(path: PathLike) -> Iterator[bytes]:
     with reading(path):
         file = locate(path)
         refuse_lfs_pointer(file)
-    return decode_records(_plain(chunks(file), str(file)), str(file))
+    return decode_records(_uncompressed_pieces(chunks(file), str(file)), str(file))
 
 
 def write_records(
@@ -80,7 +80,7 @@ def write_records(
 
 
 def _check_packing(file: Path, *, is_gzip: bool, force: bool) -> None:
-    """Raise if the name promises another packing, or if an archive would be replaced."""
+    """Raise if the file's name implies another compression, or an archive would be replaced."""
     name = file.name.lower()
     if not name.endswith(".gz") or name.endswith(".tar.gz"):
         check_not_archive(file)
@@ -94,7 +94,7 @@ def _check_packing(file: Path, *, is_gzip: bool, force: bool) -> None:
 def _holds_records(file: Path) -> bool:
     """Return whether the file, once decompressed, is empty or starts with a record's header."""
     try:
-        start = _stream(_plain(chunks(file), str(file))).read(_HEADER.size)
+        start = _stream(_uncompressed_pieces(chunks(file), str(file))).read(_HEADER.size)
     except DataLossError:
         return False
     return not start or _is_header(start)
@@ -110,7 +110,10 @@ def encode_records(records: Iterable[bytes | Serializable]) -> Iterator[bytes]:
         size += len(data) + _FRAME_SIZE
         if size >= _BATCH_SIZE:
             # Small records are quicker to write together, and a large one is not worth copying.
-            yield from batch if len(data) >= _BATCH_SIZE else [b"".join(batch)]
+            if len(data) >= _BATCH_SIZE:
+                yield from batch
+            else:
+                yield b"".join(batch)
             batch, size = [], 0
     yield b"".join(batch)
 
@@ -124,8 +127,10 @@ def _as_bytes(record: object, index: int) -> bytes:
 
 def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
     """Yield the records of an uncompressed TFRecord file, which errors call `label`."""
-    read, index, offset = _stream(pieces).read, 0, 0
-    header_size, checksum_size, pack = _HEADER.size, _CHECKSUM.size, _CHECKSUM.pack
+    # For speed, the loop finds these in local variables.
+    read, pack = _stream(pieces).read, _CHECKSUM.pack
+    header_size, checksum_size = _HEADER.size, _CHECKSUM.size
+    index = offset = 0
 
     def damaged(problem: str) -> DataLossError:
         return DataLossError(f"{label}: record {index}, at byte {offset:,}, {problem}")
@@ -152,9 +157,10 @@ def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
         offset += length + _FRAME_SIZE
 
 
-# Records that are small enough for their headers to take time have few lengths.
+# Headers are cached for speed. They matter only for small records, which have few distinct lengths.
 @functools.lru_cache(maxsize=4096)
 def _header(length: int) -> bytes:
+    """Return the header of a record of `length` bytes: the length and its checksum."""
     return _HEADER.pack(length, checksum(length.to_bytes(8, "little")))
 
 
@@ -171,18 +177,20 @@ def _is_header(data: bytes) -> bool:
 
 def _is_compressed(start: bytes) -> bool:
     """Return whether a file that starts with these bytes is in the gzip or the zlib format."""
-    if len(start) < 2 or _is_header(start):  # A record's length can look like either's first bytes.
+    if len(start) < 2 or _is_header(start):  # A record's length can look like a magic number.
         return False
-    # RFC 1950: the method is 8, the window has any size up to 32 KiB, and two bytes have a check.
+    # A zlib header (RFC 1950) has method 8 and a window of up to 32 KiB, and is a multiple of 31.
     is_zlib = start[0] & 0x8F == 8 and int.from_bytes(start[:2], "big") % 31 == 0
     return is_zlib or start.startswith(b"\x1f\x8b")
 
 
-def _plain(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
+def _uncompressed_pieces(pieces: Iterator[bytes], label: str) -> Iterator[bytes]:
     """Yield the pieces of a TFRecord file, decompressed if need be."""
     first = next(pieces, b"")
     pieces = itertools.chain([first], pieces)
-    yield from _decompressed(pieces, label) if _is_compressed(first) else pieces
+    if _is_compressed(first):
+        pieces = _decompressed(pieces, label)
+    yield from pieces
 
 
 def _compressed(pieces: Iterable[bytes], bits: int) -> Iterator[bytes]:
@@ -192,7 +200,7 @@ def _compressed(pieces: Iterable[bytes], bits: int) -> Iterator[bytes]:
 
 
 def _decompressed(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
-    """Yield a few megabytes at a time. Compressed files that were joined are read as one."""
+    """Yield gzip or zlib data decompressed in bounded pieces. Joined streams are read as one."""
     decompressor = zlib.decompressobj(_EITHER_FORMAT)
     try:
         for piece in pieces:
@@ -209,11 +217,13 @@ def _decompressed(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
 
 
 def _stream(pieces: Iterable[bytes]) -> io.BufferedReader:
-    """Return a file that reads across the pieces."""
+    """Return a binary file whose content is the pieces, end to end."""
     return io.BufferedReader(_Pieces(pieces), _BATCH_SIZE)
 
 
 class _Pieces(io.RawIOBase):
+    """A raw stream that reads from an iterable of bytes."""
+
     def __init__(self, pieces: Iterable[bytes]) -> None:
         self._pieces = iter(pieces)
         self._piece = io.BytesIO()

@@ -18,7 +18,7 @@ class _Traits(NamedTuple):
     python_name: str
     kind: str
     size: int
-    is_builtin: bool = True  # Whether NumPy has the type, or else ml_dtypes.
+    is_builtin: bool = True  # False if the NumPy dtype comes from ml_dtypes.
 
 
 _TRAITS = {
@@ -87,17 +87,19 @@ class DataTypeTraits(enum.IntEnum):
     @cached_property
     def python_name(self) -> str:
         """The name in TensorFlow's Python API, such as "float32" or "float32_ref"."""
-        return self._traits.python_name + "_ref" * self.is_ref
+        name = self._traits.python_name
+        return f"{name}_ref" if self.is_ref else name
 
     @cached_property
     def cpp_name(self) -> str:
         """The name in C++'s messages and in op definitions, such as "float" or "float_ref"."""
         name = self._traits.python_name
-        return _CPP_NAMES.get(name, name) + "_ref" * self.is_ref
+        name = _CPP_NAMES.get(name, name)
+        return f"{name}_ref" if self.is_ref else name
 
     @cached_property
     def size(self) -> int:
-        """Bytes an element; 0 for strings, resources and variants."""
+        """The size of one element in bytes; 0 for strings, resources and variants."""
         return self._traits.size
 
     @cached_property
@@ -139,7 +141,7 @@ class DataTypeTraits(enum.IntEnum):
 
     @cached_property
     def is_integer(self) -> bool:
-        """False for quantized types, as is `is_unsigned`."""
+        """Whether this is a signed or unsigned integer type. Quantized types are not."""
         return self._traits.kind in ("signed", "unsigned")
 
     @cached_property
@@ -152,7 +154,7 @@ class DataTypeTraits(enum.IntEnum):
 
     @cached_property
     def is_numeric(self) -> bool:
-        """TensorFlow's "number" types, which leave out the 8-bit floats and all narrower types."""
+        """Whether TensorFlow counts this as a number type. 8-bit floats and narrower are not."""
         is_narrow = self.size == 1 and not self._traits.is_builtin
         return self.size > 0 and not (self.is_bool or is_narrow)
 
@@ -162,7 +164,7 @@ class DataTypeTraits(enum.IntEnum):
 
     @cached_property
     def numpy_dtype(self) -> np.dtype[Any]:
-        """`object` for strings, and for a quantized type a record of one integer."""
+        """The NumPy dtype: `object` for strings, and a one-integer record if quantized."""
         import numpy as np
 
         name = self._traits.python_name

@@ -1,4 +1,4 @@
-"""The generated classes, built from the descriptors."""
+"""Builds protobuf's generated classes from the descriptors, for the `pb` module to offer."""
 
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
@@ -8,6 +8,7 @@ from tfmsg.schema._pool import serving_messages, top_level_messages
 
 
 def _with_nested_classes(descriptor: Descriptor) -> type[Message]:
+    """Return a message's generated class, with its nested classes as attributes."""
     cls = GetMessageClass(descriptor)
     for nested in descriptor.nested_types:
         setattr(cls, nested.name, _with_nested_classes(nested))

@@ -23,19 +23,20 @@ def _load_files() -> list[FileDescriptor]:
 
 
 _ALL_FILES = _load_files()
-# No model holds these messages, so they take no part in recognising a file.
+# No model holds tf.Example or Serving messages, so they take no part in recognising a file.
 SERVING_FILES = [file for file in _ALL_FILES if file.name.startswith(_SERVING_FOLDERS)]
 FILES = [file for file in _ALL_FILES if file not in SERVING_FILES]
 
 
 def with_nested(messages: Iterable[Descriptor]) -> Iterator[Descriptor]:
-    """Yield each message after those nested in it, which is the order that C++ numbers them in."""
+    """Yield messages and their nested types, innermost first, in the order C++ numbers them."""
     for message in messages:
         yield from with_nested(message.nested_types)
         yield message
 
 
 def is_map_entry(message: Descriptor) -> bool:
+    """Return whether this is the hidden key-value message that protoc makes for a map field."""
     return bool(message.has_options and message.GetOptions().map_entry)
 
 
@@ -67,12 +68,13 @@ def top_level_messages() -> list[Descriptor]:
 
 
 def serving_messages() -> list[Descriptor]:
-    """Return the messages of tf.Example and TensorFlow Serving, and any more that they use."""
+    """Return the messages of tf.Example and TensorFlow Serving, and well-known ones they add."""
     in_models = set(top_level_messages())
     return [message for message in _messages_of(SERVING_FILES) if message not in in_models]
 
 
 def _messages_of(files: list[FileDescriptor]) -> list[Descriptor]:
+    """Return the top-level messages of the files, after the well-known types that they use."""
     ours = [
         message
         for file in files

@@ -11,7 +11,6 @@ from ._built_in_specs import (
     VariableSpec as VariableSpec,
 )
 from ._decode import decode_structure as decode_structure
-from ._describe import structure_text as structure_text, tensor_text as tensor_text
 from ._encode import (
     Structure as Structure,
     encode_structure as encode_structure,
@@ -35,6 +34,8 @@ from ._tensor_text import (
     SpecLike as SpecLike,
     given_spec as given_spec,
     parse_spec as parse_spec,
+    structure_text as structure_text,
+    tensor_text as tensor_text,
 )
 from ._type_spec import TypeSpec as TypeSpec, leaves as leaves, tensor_paths as tensor_paths
 from ._values import (

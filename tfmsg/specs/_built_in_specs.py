@@ -269,7 +269,7 @@ class RowPartitionSpec(TypeSpec):
         uniform_row_length: int | None = None,
         dtype: DataTypeLike = "int64",
     ) -> None:
-        # Any two of the counts may settle the third.
+        # nvals is nrows * uniform_row_length, so infer a missing count from the other two.
         length = uniform_row_length
         if nrows == 0 or length == 0:
             product: int | None = 0

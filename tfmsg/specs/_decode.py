@@ -1,4 +1,4 @@
-"""StructuredValue to Python values, such that encoding them gives the same message again."""
+"""Decodes a StructuredValue to Python values, such that encoding them gives the same message."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from tfmsg.specs._values import (
 from tfmsg.tensors import read_shape
 
 _SCALARS = frozenset(["string_value", "int64_value", "bool_value", "float64_value"])
-_LARGEST_SHARED = 256  # Bytes. Models repeat a few small specs thousands of times.
+# For speed, leaves of up to this many bytes are cached: models repeat a few specs very often.
+_LARGEST_SHARED = 256
 
 
 def decode_structure(message: messages.StructuredValue | Message) -> Any:
@@ -49,6 +50,7 @@ def decode_structure(message: messages.StructuredValue | Message) -> Any:
 
 
 def _decode(message: Any, levels_left: int) -> Any:
+    """Return the Python value of a generated StructuredValue that may nest `levels_left` deep."""
     if levels_left < 0:
         raise ResourceExhaustedError(f"the structure is over {limits.MAX_NESTING} messages deep")
     kind = message.WhichOneof("kind")
@@ -72,6 +74,7 @@ def _decode(message: Any, levels_left: int) -> Any:
 
 
 def _list(content: pb.ListValue, levels_left: int) -> list[Any]:
+    # For speed, slice the repeated field: iterating over protobuf's container is slower.
     return [_decode(item, levels_left - 2) for item in content.values[:]]
 
 
@@ -81,6 +84,7 @@ def _dict(content: pb.DictValue, levels_left: int) -> dict[str, Any]:
 
 
 def _named_tuple(content: pb.NamedTupleValue, levels_left: int) -> Any:
+    """Return a namedtuple, or NotImplemented if no namedtuple could encode to this message."""
     keys, values = [], []
     for pair in content.values[:]:
         if UnknownFieldSet(pair) or not pair.HasField("value"):
@@ -103,7 +107,7 @@ _CONTAINERS: dict[str, Any] = {
 
 
 def _array(encoded: bytes) -> Any:
-    """Return an array, unless writing it again would give other bytes; then a TensorValue."""
+    """Decode a `numpy_value` to an array, or to a TensorValue if an array would not round-trip."""
     tensor = TensorValue._decoded(encoded)
     try:
         # A tensor that repeats its last value would be written in full, and so would differ.
@@ -117,6 +121,7 @@ def _array(encoded: bytes) -> Any:
 
 
 def _leaf(encoded: bytes) -> Any:
+    """Decode a serialized tensor spec, shape, tensor or dtype. Anything else is an OpaqueValue."""
     message = pb.StructuredValue.FromString(encoded)
     kind = message.WhichOneof("kind")
     try:

@@ -1,4 +1,8 @@
-"""Python values to StructuredValue. Bytes are joined directly, and parsed once at the end."""
+"""Encodes Python values as a StructuredValue.
+
+For speed, the encoder joins wire bytes and parses them once at the end, and builds no message for
+each part.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from tfmsg import limits, messages
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError, WrongTypeError
 from tfmsg.schema import DataType, is_map, is_repeated, pb
-from tfmsg.specs._libraries import if_imported
-from tfmsg.specs._values import EncodedValue, StoredShape
+from tfmsg.specs._values import EncodedValue, StoredShape, if_imported
 from tfmsg.tensors import TensorShape, from_numpy, write_shape
 from tfmsg.wire import (
     DELIMITED,
@@ -48,13 +51,18 @@ def _tag(field: str, wire_type: int = DELIMITED) -> bytes:
 
 _NONE = _tag("none_value") + b"\0"
 _FLOAT = _tag("float64_value", FIXED64)
-_INT, _BOOL, _DTYPE = (_tag(f"{kind}_value", VARINT) for kind in ("int64", "bool", "tensor_dtype"))
-_STRING, _LIST, _TUPLE = _tag("string_value"), _tag("list_value"), _tag("tuple_value")
-_DICT, _NAMED_TUPLE = _tag("dict_value"), _tag("named_tuple_value")
-# Inside the containers, names, keys and elements are field 1, and what they go with is field 2.
-_FIRST, _SECOND = b"\x0a", b"\x12"
+_INT = _tag("int64_value", VARINT)
+_BOOL = _tag("bool_value", VARINT)
+_DTYPE = _tag("tensor_dtype_value", VARINT)
+_STRING = _tag("string_value")
+_LIST = _tag("list_value")
+_TUPLE = _tag("tuple_value")
+_DICT = _tag("dict_value")
+_NAMED_TUPLE = _tag("named_tuple_value")
+_FIRST = encode_tag(1)  # A list's element, a dict's entry, a key, or a namedtuple's name.
+_SECOND = encode_tag(2)  # The value that goes with a key, or a namedtuple's key-value pair.
 
-_CONTAINERS = (list, tuple, dict, Mapping)  # dict only spares the slow check for a Mapping.
+_CONTAINERS = (list, tuple, dict, Mapping)  # dict is listed for speed: Mapping is slow to check.
 _EMPTY: dict[type, bytes] = {list: _LIST + b"\0", tuple: _TUPLE + b"\0", dict: _DICT + b"\0"}
 _MOST_STEPS_SHOWN = 12
 
@@ -117,16 +125,20 @@ def _nesting(message: Any) -> int:
         if is_map(field):
             depths += [2 + _nesting(child) for child in value.values()]
         elif field.message_type:
-            depths += [1 + _nesting(child) for child in (value if is_repeated(field) else [value])]
+            children = value if is_repeated(field) else [value]
+            depths += [1 + _nesting(child) for child in children]
     return max(depths)
 
 
 class _Encoder:
+    """Serializes one structure, while it watches for cycles and for nesting that is too deep."""
+
     def __init__(self) -> None:
-        self.steps_out: list[str] = []  # The path to a failure, gathered as the error rises.
-        self._open: set[int] = set()
+        self.steps_out: list[str] = []  # The path to a failure, innermost step first.
+        self._open: set[int] = set()  # The ids of the containers that are being encoded.
 
     def encode(self, value: Any, level: int) -> bytes:
+        """Return a serialized StructuredValue that will lie `level` messages deep."""
         if encode_plain := _PLAIN.get(type(value)):
             encoded = encode_plain(value)
         elif isinstance(value, EncodedValue):
@@ -174,12 +186,12 @@ class _Encoder:
         return b"".join(parts)
 
     def _pairs(self, tag: bytes, pairs: Iterable[tuple[Any, Any]], step: str, level: int) -> bytes:
+        """Serialize key-value pairs under `tag`. `step` formats a key for an error's path."""
         parts = []
         for key, item in pairs:
             try:
-                parts.append(
-                    delimited(tag, _key(key) + delimited(_SECOND, self.encode(item, level)))
-                )
+                pair = _key(key) + delimited(_SECOND, self.encode(item, level))
+                parts.append(delimited(tag, pair))
             except Error:
                 self.steps_out.append(step.format(key))
                 raise
@@ -188,6 +200,7 @@ class _Encoder:
 
 @functools.lru_cache(maxsize=1024)
 def _key(key: object) -> bytes:
+    """Return the serialized key of a pair. It is cached for speed, because keys repeat."""
     if not isinstance(key, str):
         raise WrongTypeError(f"a dict's keys must be str, not {type(key).__name__}")
     return _text(_FIRST, key)
@@ -216,6 +229,7 @@ _PLAIN: dict[type, Callable[[Any], bytes]] = {
 
 
 def _special(value: Any) -> bytes:
+    """Serialize a shape, an array, a TensorFlow object or a subclass of a plain type, or raise."""
     for cls, encode in _PLAIN.items():
         if isinstance(value, cls):
             return encode(value)

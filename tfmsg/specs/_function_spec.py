@@ -1,4 +1,4 @@
-"""A Python callable to the FunctionSpec that TensorFlow saves for it."""
+"""Builds the FunctionSpec that TensorFlow saves for a Python callable."""
 
 from __future__ import annotations
 
@@ -44,11 +44,12 @@ def function_spec(
         WrongTypeError: The input signature does not fit the parameters, or a default cannot be
             stored.
     """
-    if (settings := getattr(fn, "function_spec", None)) and hasattr(fn, "python_function"):
-        input_signature = (
-            (settings.input_signature or None) if input_signature is None else input_signature
-        )
-        jit_compile = settings.jit_compile if jit_compile is None else jit_compile
+    settings = getattr(fn, "function_spec", None)
+    if settings and hasattr(fn, "python_function"):  # A tf.function.
+        if input_signature is None:
+            input_signature = settings.input_signature or None
+        if jit_compile is None:
+            jit_compile = settings.jit_compile
     if jit_compile not in (None, True, False):
         raise WrongTypeError(f"jit_compile must be True, False or None, not {jit_compile!r}")
     parameters = _parameters(fn)
@@ -68,6 +69,7 @@ def function_spec(
 
 
 def _encoded_arguments(parameters: list[Parameter]) -> bytes:
+    """Return the parameters as the serialized StructuredValue of a FullArgSpec."""
     try:
         return encode_bytes(_full_arg_spec(parameters), "fullargspec", level=1)
     except Error:
@@ -79,7 +81,7 @@ def _encoded_arguments(parameters: list[Parameter]) -> bytes:
 
 
 class _SignatureMismatch(Exception):
-    pass
+    """The input signature does not fit the parameters. The argument says why."""
 
 
 def _message(value: Any, name: str) -> pb.StructuredValue:
@@ -105,11 +107,12 @@ def _parameters(fn: Callable[..., Any] | inspect.Signature) -> list[Parameter]:
 
 
 def _checked_specs(input_signature: Sequence[Any]) -> list[Any]:
+    """Return an input signature as a list of tfmsg's specs, or raise if a leaf is no spec."""
     if not isinstance(input_signature, list | tuple):
         raise _SignatureMismatch(
             f"it must be a list or a tuple, not {type(input_signature).__name__}"
         )
-    if all(type(spec) is TensorSpec for spec in input_signature):
+    if all(type(spec) is TensorSpec for spec in input_signature):  # The usual case, for speed.
         return list(input_signature)
     # The round trip also turns TensorFlow's own spec objects into ours.
     specs: list[Any] = decode_structure(_message(list(input_signature), "input_signature"))
@@ -124,7 +127,10 @@ def _checked_specs(input_signature: Sequence[Any]) -> list[Any]:
 def _constrain(
     parameters: list[Parameter], specs: list[Any]
 ) -> tuple[list[Parameter], tuple[Any, ...]]:
-    """Assign the specs to the parameters: `*args` takes the rest, and `**kwargs` is dropped."""
+    """Return the parameters and the specs that TensorFlow saves for an input signature.
+
+    `*args` becomes one parameter for each spec that is left over, and `**kwargs` is dropped.
+    """
     fixed: list[Parameter] = []
     for parameter in parameters:
         kind = parameter.kind
@@ -145,7 +151,7 @@ def _constrain(
             fixed.append(parameter)
     if len(specs) > len(fixed):
         raise _SignatureMismatch(f"it has {len(specs)} specs for {len(fixed)} parameters")
-    # Defaults that are tensors lengthen the signature, up to the first that is not.
+    # TensorFlow appends a spec for each default that is a tensor, and stops at any other default.
     for parameter in fixed[len(specs) :]:
         if isinstance(parameter.default, _NOT_TENSORS):
             break
@@ -158,6 +164,7 @@ def _constrain(
 
 
 def _require_default(parameter: Parameter, *, has_spec: bool) -> None:
+    """Raise if a parameter has no default, and is keyword-only or has no spec."""
     if parameter.default is not Parameter.empty:
         return
     if parameter.kind is Parameter.KEYWORD_ONLY:

@@ -1,9 +1,12 @@
 """Choosing the trace for a call, as a loaded tf.function does.
 
-The call is bound to the Python signature. An input signature then casts the arguments and takes
-their place. The first trace that fits as it is wins, or else the first that fits once Python values
-are converted to tensors. A bare concrete function casts its arguments, and if that fails tries
-them as flat tensors, by their keywords.
+1. The call is bound to the Python signature.
+2. If there is an input signature, the arguments are cast to it, and replaced by its specs.
+3. The first trace that fits the arguments exactly wins. If none does, the first trace wins that
+   fits once Python values are converted to tensors.
+
+A bare concrete function has one trace, and casts its arguments to that. If the cast fails, it tries
+the arguments as flat tensors, by their keywords.
 """
 
 from __future__ import annotations
@@ -33,7 +36,7 @@ class Arguments(NamedTuple):
 
 
 class CallParameter(NamedTuple):
-    """A parameter, under a name that Python might not accept."""
+    """A parameter like `inspect.Parameter`, but whose name need not be a Python identifier."""
 
     name: str
     kind: Any = Parameter.POSITIONAL_OR_KEYWORD
@@ -54,7 +57,9 @@ def choose_trace(
     params = _call_parameters(signature)
     try:
         call = (
-            _constrained(params, input_signature, call) if input_signature else _bind(params, call)
+            _apply_input_signature(params, input_signature, call)
+            if input_signature
+            else _bind(params, call)
         )
     except _RejectedCall as rejection:
         return [rejection.args[0]] * len(traces)
@@ -92,7 +97,6 @@ def concrete_mismatch(
     """
     params = _call_parameters(signature) if signature else []
     names = _positional_names(params, len(trace.args))
-    # It has no defaults: each argument of the trace must be given again.
     is_named = bool(signature) and all(
         param.kind is not Parameter.VAR_POSITIONAL for param in params
     )
@@ -102,6 +106,7 @@ def concrete_mismatch(
         trace.args, {parameter_name(key): value for key, value in trace.kwargs.items()}
     )
     expected = dict(zip(names, trace.args, strict=True)) | trace.kwargs
+    # A concrete function has no defaults: each argument of its trace must be given again.
     own = [CallParameter(name, kind) for name in names]
     own += [CallParameter(name, kinds.get(name, Parameter.KEYWORD_ONLY)) for name in trace.kwargs]
     try:
@@ -127,10 +132,14 @@ def _fits_flat(keywords: Sequence[str], positional: int, expected: Any, call: Ar
     specs = [leaf for _, leaf in leaves(list(expected.values())) if as_tensor_argument(leaf)]
     if len(specs) != len(params):  # Composites, or a file that has no specs.
         specs = [None] * len(params)
-    return all(_takes(spec, values[param.name]) for param, spec in zip(params, specs, strict=True))
+    return all(
+        _fits_flat_input(spec, values[param.name])
+        for param, spec in zip(params, specs, strict=True)
+    )
 
 
-def _takes(spec: Any, value: Any) -> bool:
+def _fits_flat_input(spec: Any, value: Any) -> bool:
+    """Return whether `value` can be passed for a flat input. A `spec` of None is unknown."""
     tensor = as_tensor_argument(value)
     if not tensor or not tensor.is_dense or tensor.origin == "array":
         return False
@@ -149,6 +158,7 @@ def _call_parameters(signature: Signature) -> list[CallParameter]:
 
 
 def _positional_names(params: list[CallParameter], count: int) -> list[str]:
+    """Return names for `count` positional arguments. Extra ones are `args[0]` and so on."""
     names = [param.name for param in params if param.kind in _POSITIONAL]
     rest = next(
         (param.name for param in params if param.kind is Parameter.VAR_POSITIONAL),
@@ -158,7 +168,7 @@ def _positional_names(params: list[CallParameter], count: int) -> list[str]:
 
 
 def _bind(params: list[CallParameter], call: Arguments) -> Arguments:
-    """Return the call with its defaults, and with every argument positional that can be."""
+    """Bind a call to the parameters: fill in defaults, and pass by position all that can be."""
     kinds = {param.kind for param in params}
     keywords = {parameter_name(key): value for key, value in call.kwargs.items()}
     if len(keywords) < len(call.kwargs):
@@ -193,16 +203,21 @@ def _by_name(params: list[CallParameter], bound: Arguments) -> dict[str, Any]:
 
 
 def _cast(params: list[CallParameter], expected: Mapping[str, Any], bound: Arguments) -> None:
+    """Raise _RejectedCall unless each bound argument can be cast to its expected spec."""
     values = _by_name(params, bound)
     for name, spec in expected.items():
-        for mismatch in mismatches(spec, values[name], name, Rule.CAST):
+        mismatch = next(mismatches(spec, values[name], name, Rule.CAST), None)
+        if mismatch is not None:
             raise _RejectedCall(mismatch)
 
 
-def _constrained(params: list[CallParameter], specs: Sequence[Any], call: Arguments) -> Arguments:
-    """Return the arguments that an input signature puts in the place of the call's.
+def _apply_input_signature(
+    params: list[CallParameter], specs: Sequence[Any], call: Arguments
+) -> Arguments:
+    """Check a call against an input signature, and return the specs that replace its arguments.
 
-    `*args` takes the specs that are left over, `**kwargs` is dropped, and other defaults are fixed.
+    `*args` takes the specs that are left over, and `**kwargs` is dropped. A parameter without a
+    spec must keep its default.
     """
     has_rest = any(param.kind is Parameter.VAR_POSITIONAL for param in params)
     fixed = [param for param in params if param.kind in _POSITIONAL]
@@ -221,7 +236,9 @@ def _constrained(params: list[CallParameter], specs: Sequence[Any], call: Argume
 def _trace_mismatches(
     trace: Arguments, call: Arguments, names: list[str], rule: Rule
 ) -> Iterator[ArgumentMismatch]:
-    expected, values = (dict(zip(names, c.args, strict=False)) for c in (trace, call))
+    """Yield each way in which a bound call differs from the arguments of a trace."""
+    expected = dict(zip(names, trace.args, strict=False))
+    values = dict(zip(names, call.args, strict=False))
     for wanted, actual in (expected, values), (trace.kwargs, call.kwargs):
         for name in wanted | actual:
             if name not in actual:

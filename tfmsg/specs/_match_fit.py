@@ -1,4 +1,4 @@
-"""Whether one argument fits what a trace was made with, and if not, where and why."""
+"""Compares one argument of a call with what a trace expects, and says where and why they differ."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from tfmsg._wording import listing
 from tfmsg.errors import Error
 from tfmsg.schema import DataType
 from tfmsg.specs._built_in_specs import SparseTensorSpec, VariableSpec
-from tfmsg.specs._describe import structure_text
 from tfmsg.specs._encode import is_named_tuple
 from tfmsg.specs._match_values import (
     ConversionError,
@@ -19,11 +18,13 @@ from tfmsg.specs._match_values import (
     can_cast,
     converted_shape,
 )
+from tfmsg.specs._tensor_text import structure_text
 from tfmsg.specs._type_spec import TypeSpec
 from tfmsg.specs._values import TensorSpec
 from tfmsg.tensors import TensorShape, as_data_type
 
 _LONGEST_VALUE = 100
+_MOST_ITEMS_SHOWN = 8
 
 
 class Rule(enum.Enum):
@@ -43,6 +44,7 @@ class ArgumentMismatch(NamedTuple):
     path: str
     reason: str
     in_structure: bool = False
+    """The nesting differs, such as a list's length or a dict's keys, and not just a leaf."""
     aborts: bool = False
     """The comparison itself raises in TensorFlow, so that no later trace is tried."""
 
@@ -63,23 +65,31 @@ def mismatches(expected: Any, value: Any, path: str, rule: Rule) -> Iterator[Arg
         if not _composite_fits(expected, as_tensor_argument(value), rule):
             yield ArgumentMismatch(path, _reason(expected, value), aborts=not _has_spec(value))
     elif not _equal(expected, value):
-        why = "a trace is made for one Python value" if as_tensor_argument(value) else ""
-        why = "NaN equals nothing" if expected != expected and value != value else why
-        yield ArgumentMismatch(path, _reason(expected, value, why))
+        yield ArgumentMismatch(path, _reason(expected, value, _why_unequal(expected, value)))
+
+
+def _why_unequal(expected: Any, value: Any) -> str:
+    """Explain why a value is not the plain value of a trace, or return "" if that is obvious."""
+    if expected != expected and value != value:
+        return "NaN equals nothing"
+    return "a trace is made for one Python value" if as_tensor_argument(value) else ""
 
 
 def value_text(value: Any) -> str:
+    """Return a short text for a value in a mismatch's reason, with tensors shown as specs."""
     text = structure_text(_as_specs(value, levels_left=4))
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 4] + " ..."
 
 
 class _More:
+    """Prints as `...`, in the place of the items that are left out."""
+
     def __repr__(self) -> str:
         return "..."
 
 
 def _as_specs(value: Any, levels_left: int) -> Any:
-    """Return the start of a value, with specs in the place of tensors."""
+    """Return a value cut short for printing, with each tensor replaced by its spec."""
     if tensor := as_tensor_argument(value):
         return tensor.spec
     if not isinstance(value, Mapping | list | tuple):
@@ -90,15 +100,19 @@ def _as_specs(value: Any, levels_left: int) -> Any:
         return {key: _as_specs(item, levels_left - 1) for key, item in value.items()}
     if is_named_tuple(value):
         return type(value)(*(_as_specs(item, levels_left - 1) for item in value))
-    items = [_as_specs(item, levels_left - 1) for item in value[:8]] + [_More()] * (len(value) > 8)
+    items = [_as_specs(item, levels_left - 1) for item in value[:_MOST_ITEMS_SHOWN]]
+    if len(value) > _MOST_ITEMS_SHOWN:
+        items.append(_More())
     return items if isinstance(value, list) else tuple(items)
 
 
 def _reason(expected: Any, value: Any, why: str = "") -> str:
-    return f"expected {value_text(expected)}, got {value_text(value)}{f': {why}' if why else ''}"
+    reason = f"expected {value_text(expected)}, got {value_text(value)}"
+    return f"{reason}: {why}" if why else reason
 
 
 def _structure_mismatch(expected: Any, value: Any, rule: Rule) -> str:
+    """Return why the outermost containers differ in type, length or keys, or "" if they agree."""
     if isinstance(expected, Mapping):
         if not isinstance(value, Mapping):
             return "it is not a dict"
@@ -108,11 +122,9 @@ def _structure_mismatch(expected: Any, value: Any, rule: Rule) -> str:
             return "it is not a namedtuple"
         if rule is Rule.CAST:
             return _key_mismatch(expected._fields, value._fields)
-        is_same = (type(value).__name__, value._fields) == (
-            type(expected).__name__,
-            expected._fields,
-        )
-        return "" if is_same else "the namedtuples differ in name or fields"
+        if type(value).__name__ != type(expected).__name__ or value._fields != expected._fields:
+            return "the namedtuples differ in name or fields"
+        return ""
     if not isinstance(value, type(expected)):
         return f"it is not a {type(expected).__name__}"
     return "" if len(value) == len(expected) else f"its length is {len(value)}, not {len(expected)}"
@@ -125,6 +137,7 @@ def _key_mismatch(expected: Any, keys: Any) -> str:
 
 
 def _pairs(expected: Any, value: Any) -> list[tuple[str, Any, Any]]:
+    """Return (path step, expected item, given item) for each item of two like containers."""
     if isinstance(expected, Mapping):
         return [(f"[{key!r}]", expected[key], value[key]) for key in sorted(expected)]
     if is_named_tuple(expected):
@@ -134,6 +147,7 @@ def _pairs(expected: Any, value: Any) -> list[tuple[str, Any, Any]]:
 
 
 def _tensor_mismatch(expected: TensorSpec, value: Any, rule: Rule) -> str | None:
+    """Return why `value` does not fit a TensorSpec, or None if it fits."""
     tensor = as_tensor_argument(value)
     if tensor is None:
         if rule is Rule.EXACT:
@@ -155,7 +169,8 @@ def _tensor_mismatch(expected: TensorSpec, value: Any, rule: Rule) -> str | None
 def _shape_mismatch(
     expected: TensorShape, shape: TensorShape, *, must_be_known: bool
 ) -> str | None:
-    if shape.is_subtype_of(expected) if must_be_known else shape.is_compatible_with(expected):
+    fits = shape.is_subtype_of(expected) if must_be_known else shape.is_compatible_with(expected)
+    if fits:
         return None
     if shape.rank != expected.rank:
         return f"its rank is {'unknown' if shape.rank is None else shape.rank}, not {expected.rank}"
@@ -170,7 +185,7 @@ def _composite_fits(expected: TypeSpec, value: TensorArgument | None, rule: Rule
     if value is None or value.spec.__class__ != expected.__class__:
         return False
     spec: Any = value.spec
-    if isinstance(expected, VariableSpec):  # Which arguments are one variable is not checked.
+    if isinstance(expected, VariableSpec):  # The state's fourth part, alias_id, is not compared.
         return rule is Rule.CAST or _compatible(expected.state[:3], spec.state[:3])
     if isinstance(expected, SparseTensorSpec) and (rule, value.origin) == (Rule.CAST, "tensor"):
         # A cast looks at the three components, whose shapes tell only the rank.
@@ -206,8 +221,9 @@ def _has_spec(value: Any) -> bool:
 
 
 def _equal(expected: Any, value: Any) -> bool:
-    """Compare as Python does, so 1 is 1.0 and True. A dtype equals its other spellings."""
-    # Even of a type that no tensor has. NumPy's classes, such as float32, have an `ndim` too.
+    """Compare plain values as Python does, so 1 equals 1.0 and True. A dtype equals its names."""
+    # An array never equals a plain value, even if no tensor has its dtype. NumPy's scalar classes,
+    # such as float32, have an `ndim` too, but are not arrays.
     is_array = not isinstance(value, type) and getattr(value, "ndim", 0) > 0
     if is_array or as_tensor_argument(value) or as_tensor_argument(expected):
         return False

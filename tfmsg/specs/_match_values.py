@@ -1,4 +1,4 @@
-"""What the values in a call stand for, and which of them TensorFlow turns into tensors."""
+"""Recognises the tensors in a call, and models how TensorFlow converts Python values to tensors."""
 
 from __future__ import annotations
 
@@ -12,17 +12,20 @@ from tfmsg.schema import DataType
 from tfmsg.specs._built_in_specs import VariableSpec
 from tfmsg.specs._decode import decode_structure
 from tfmsg.specs._encode import encode_structure
-from tfmsg.specs._libraries import if_imported
 from tfmsg.specs._type_spec import TypeSpec
-from tfmsg.specs._values import TensorSpec, TensorValue
+from tfmsg.specs._values import TensorSpec, TensorValue, if_imported
 from tfmsg.tensors import TensorShape, as_data_type, type_of_class
 
 # The only number types that an eager conversion makes of Python's bools.
 _FROM_BOOL = {"int32", "int64", "uint64", "float16", "float32", "float64"}
+_SCALAR = TensorShape([])
 
 
 class TensorArgument(NamedTuple):
-    """A tensor or a composite in a call. Only an array can change its type on the way in."""
+    """A tensor or a composite in a call: its spec, and the kind of value that was passed.
+
+    The origin matters because an input signature casts a NumPy array, but never a tensor.
+    """
 
     spec: Any
     origin: Literal["array", "tensor", "spec"]
@@ -33,7 +36,7 @@ class TensorArgument(NamedTuple):
 
 
 class ConversionError(Exception):
-    """No tensor has this value. The argument says why."""
+    """TensorFlow could not convert a value to a tensor. The argument says why."""
 
 
 def as_tensor_argument(value: Any) -> TensorArgument | None:
@@ -60,16 +63,24 @@ def as_tensor_argument(value: Any) -> TensorArgument | None:
 
 
 def can_cast(source: int, target: int) -> bool:
-    """Return whether both are numbers or bools, between which NumPy and Cast convert."""
+    """Return whether both types are numbers or bools, which NumPy and the Cast op convert."""
     return all(_numeric_rank(dtype) is not None for dtype in (source, target))
 
 
 def _numeric_rank(dtype: int) -> int | None:
-    """Return 0 to 3 for bool, integer, real and complex, or else None. Each widens to the next."""
+    """Return 0 for bool, 1 for integers, 2 for floats, 3 for complex, and otherwise None.
+
+    A Python value converts to a type of the same or a higher rank.
+    """
     if not isinstance(dtype, DataType):
         return None
-    kinds = dtype.is_bool, dtype.is_integer, dtype.is_floating, dtype.is_complex
-    return 1 if dtype.is_quantized else kinds.index(True) if any(kinds) else None
+    if dtype.is_bool:
+        return 0
+    if dtype.is_integer or dtype.is_quantized:
+        return 1
+    if dtype.is_floating:
+        return 2
+    return 3 if dtype.is_complex else None
 
 
 def converted_shape(value: Any, dtype: int | None, *, eager: bool) -> TensorShape:
@@ -80,11 +91,8 @@ def converted_shape(value: Any, dtype: int | None, *, eager: bool) -> TensorShap
     if (tf := if_imported("tensorflow")) and isinstance(value, tf.TensorShape):
         value = TensorShape(value)
     if isinstance(value, TensorShape):
-        if not value.is_fully_defined() or dtype not in (
-            None,
-            DataType.DT_INT32,
-            DataType.DT_INT64,
-        ):
+        is_index_type = dtype in (None, DataType.DT_INT32, DataType.DT_INT64)
+        if not (value.is_fully_defined() and is_index_type):
             raise ConversionError("a shape converts only if it is fully known, to int32 or int64")
         return TensorShape([value.rank])
     elements: list[Any] = []
@@ -97,6 +105,7 @@ def converted_shape(value: Any, dtype: int | None, *, eager: bool) -> TensorShap
 
 
 def _shape(value: Any, elements: list[Any], levels_left: int) -> TensorShape:
+    """Return the shape of nested lists, and append their leaves to `elements`."""
     is_plain = isinstance(value, int | float | complex | str | bytes)
     if is_plain and not hasattr(value, "dtype") and not isinstance(value, DataType):
         elements.append(value)
@@ -117,15 +126,12 @@ def _shape(value: Any, elements: list[Any], levels_left: int) -> TensorShape:
         except Error:
             raise ConversionError("its rows differ in shape") from None
         return TensorShape([len(value)]).concatenate(shape)
-    if isinstance(value, str):  # NumPy's.
+    if isinstance(value, str):  # A numpy.str_.
         return _shape(str(value), elements, levels_left)
     if (tensor := as_tensor_argument(value)) and tensor.is_dense:
         elements.append(tensor)
         return TensorShape(tensor.spec.shape)
     raise ConversionError("None is no tensor" if value is None else f"{_noun(value)} is no tensor")
-
-
-_SCALAR = TensorShape([])
 
 
 def _noun(value: Any) -> str:
@@ -146,21 +152,22 @@ def _is_text(element: Any) -> bool:
 
 
 def _check_elements(elements: list[Any], dtype: int, eager: bool) -> None:
-    # A list with a tensor in it is stacked, and its tensors are cast unless the first one fits.
+    """Raise ConversionError unless all the leaves of a list convert to `dtype`."""
+    # TensorFlow stacks a list that holds tensors. It casts them only if the first has another type.
     tensors = [
         e for e in elements if isinstance(e, TensorArgument) and not (eager and e.origin == "array")
     ]
     if tensors:
         for tensor in tensors:
-            is_cast = tensors[0].spec.dtype != dtype and (  # A graph takes any Cast, until it runs.
-                not eager or can_cast(tensor.spec.dtype, dtype)
-            )
+            # In a graph, any Cast is accepted: an impossible one fails only when it runs.
+            is_castable = not eager or can_cast(tensor.spec.dtype, dtype)
+            is_cast = tensors[0].spec.dtype != dtype and is_castable
             if tensor.spec.dtype != dtype and not is_cast:
                 raise ConversionError(f"it holds a tensor of {_dtype(tensor).python_name}")
         elements = [element for element in elements if not isinstance(element, TensorArgument)]
-    for element in {
-        type(e) if not isinstance(e, TensorArgument) else e: e for e in elements
-    }.values():
+    # Python values of one type all convert alike, so only one of each type is checked.
+    samples = {e if isinstance(e, TensorArgument) else type(e): e for e in elements}
+    for element in samples.values():
         if not _widens(element, dtype, eager):
             kind = _noun(element)
             if isinstance(element, TensorArgument):
@@ -169,6 +176,7 @@ def _check_elements(elements: list[Any], dtype: int, eager: bool) -> None:
 
 
 def _widens(element: Any, dtype: int, eager: bool) -> bool:
+    """Return whether TensorFlow converts one leaf of a list to `dtype`."""
     source, target = _numeric_rank(_dtype(element)), _numeric_rank(dtype)
     if source is None or target is None:
         return _dtype(element) == dtype

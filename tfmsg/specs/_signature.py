@@ -1,4 +1,4 @@
-"""A FunctionSpec, from any version of TensorFlow, to an `inspect.Signature`."""
+"""Reads a FunctionSpec, from any version of TensorFlow, as an `inspect.Signature`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from tfmsg.specs._decode import decode_structure
 from tfmsg.specs._encode import is_named_tuple
 from tfmsg.wire import serialize
 
-# Models repeat a few signatures hundreds of times. A key is a `fullargspec` and its `is_method`.
+# A cache for speed, because models repeat a few signatures hundreds of times. Its keys are a
+# FunctionSpec's serialized `fullargspec` and its `is_method`.
 _shared: dict[tuple[bytes, bool], Signature] = {}
 _MOST_SHARED = 256
 _SEQUENCES = (list, tuple)
@@ -46,7 +47,7 @@ def python_signature(spec: messages.FunctionSpec | Message) -> Signature:
 
 
 def _share(key: tuple[bytes, bool], signature: Signature) -> None:
-    """Keep a signature for the next caller, unless it has a default that can be changed."""
+    """Cache a signature, unless it has a mutable default, which callers must not share."""
     for parameter in signature.parameters.values():
         if not _is_immutable(parameter.default):
             return
@@ -62,6 +63,7 @@ def _is_immutable(value: object) -> bool:
 
 
 def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:
+    """Return the signature that an encoded FullArgSpec describes, without `self`."""
     argspec = decode_structure(fullargspec)
     if not is_named_tuple(argspec) or "args" not in argspec._fields:
         raise InvalidArgumentError(f"the spec's fullargspec is not a FullArgSpec: {argspec!r}")

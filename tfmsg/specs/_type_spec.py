@@ -1,4 +1,4 @@
-"""The spec of a composite value: a kind, a name and a state, as in its message."""
+"""TypeSpec, the spec of a composite value such as a RaggedTensor, and walks over structures."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from tfmsg.specs._values import EncodedValue, TensorSpec, dtype_name, shape_text
 from tfmsg.tensors import TensorShape
 from tfmsg.wire import BytePointerBase, parse, serialize
 
+# The class for each built-in kind of spec. Defining a subclass with a `_KIND` adds it here.
 BUILT_IN: dict[int, type[TypeSpec]] = {}
 
 _KINDS: dict[int, int] = {kind.value: kind for kind in TypeSpecClass}
@@ -96,12 +97,15 @@ class TypeSpec(EncodedValue):
         return copy.deepcopy(self._state)
 
     def _init_built_in(self, *state: Any) -> None:
+        """Initialize a built-in spec from the parts of its state, in the order of `_PARTS`."""
         vars(self).update(self._attributes(state), _state=state)
-        name, count = BUILT_IN[self._KIND].__name__, sum(1 for _ in self._components())
+        name = BUILT_IN[self._KIND].__name__
+        count = sum(1 for _ in self._components())
         TypeSpec.__init__(self, name, state, kind=self._KIND, num_flat_components=count)
 
     @staticmethod
     def _restored(encoded: bytes, message: pb.TypeSpecProto, state: Any) -> TypeSpec:
+        """Return a decoded spec: of its built-in class if the state fits, or else a TypeSpec."""
         number = message.type_spec_class
         cls = BUILT_IN.get(number)
         if cls is None or not cls._fits(state):
@@ -134,7 +138,7 @@ class TypeSpec(EncodedValue):
         return (f".components[{index}]" for index in range(self.num_flat_components))
 
     def _key(self) -> object:
-        # Older files leave the count at 0, so it is not compared. Nor are the names of tensors.
+        # num_flat_components is not compared, because older files leave it at 0.
         return self.kind, "" if self._PARTS else self.name, _comparable(self._state)
 
     def __repr__(self) -> str:
@@ -146,6 +150,7 @@ class TypeSpec(EncodedValue):
 
 
 def _comparable(state: Any) -> object:
+    """Return a hashable form of a spec's state, which is equal for states that are equal."""
     if isinstance(state, Mapping):
         return frozenset((key, _comparable(item)) for key, item in state.items())
     if isinstance(state, list | tuple):

@@ -1,9 +1,11 @@
-"""The leaves of a structure that Python has no type for."""
+"""The leaves of a structure that Python has no type for: TensorSpec, TensorValue and others."""
 
 from __future__ import annotations
 
 import collections
 import functools
+import importlib
+import sys
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tfmsg import messages
@@ -31,13 +33,22 @@ _DATA_TYPES = {member.value: member for member in DataType}
 _MOST_ELEMENTS_SHOWN = 8
 
 
+def if_imported(name: str) -> Any:
+    """Return a module such as NumPy if the program has imported it already, or else None.
+
+    No value can be of the types of a module that is not imported, so the slow import is spared.
+    `import_module` waits if another thread is still in the middle of importing the module.
+    """
+    return importlib.import_module(name) if sys.modules.get(name) else None
+
+
 def stored_dtype(number: int) -> DataType:
     """Return the type that a message names. A number newer than the schema stays as it is."""
     return _DATA_TYPES.get(number, number)  # type: ignore[arg-type]
 
 
 def dtype_name(dtype: int) -> str:
-    """TensorFlow's Python name, or the number of a type that is newer than the schema."""
+    """Return a type's Python name, or "dtype 77" for a number that is newer than the schema."""
     return _DATA_TYPES[dtype].python_name if dtype in _DATA_TYPES else f"dtype {dtype}"
 
 
@@ -52,12 +63,13 @@ class EncodedValue:
 
     @classmethod
     def _decoded(cls, encoded: bytes, **attributes: Any) -> Self:
+        """Return an instance with these bytes and attributes, without running `__init__`."""
         value = object.__new__(cls)
         vars(value).update(attributes, _encoded=encoded)
         return value
 
     def _key(self) -> object:
-        """Return what equality compares."""
+        """Return the value that `==` compares and `hash` hashes."""
         return self._encoded
 
     def __eq__(self, other: object) -> bool:
@@ -146,7 +158,7 @@ class TensorValue(EncodedValue):
     def _key(self) -> object:
         try:
             return from_numpy(self.numpy(), self.dtype).SerializeAsString()
-        except Error:  # A variant, say.
+        except Error:  # A tensor with no array form, such as a variant.
             return self._encoded
 
     def _elements(self) -> str:
@@ -206,6 +218,7 @@ class TensorSpec(EncodedValue):
     def _describe(
         self, out: Any, shape: ShapeLike, dtype: DataTypeLike, name: str | BytePointerBase | None
     ) -> None:
+        """Set the shape, dtype and name, both on this spec and in its message `out`."""
         name = pointer_as_text(name)
         if not isinstance(name, str | None):
             raise WrongTypeError(f"a spec's name must be a str or None, not {type(name).__name__}")
@@ -279,7 +292,8 @@ class BoundedTensorSpec(TensorSpec):
 
 @functools.lru_cache(maxsize=1024)
 def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
-    # A file may hold names that namedtuple() refuses, so the true ones are put back afterwards.
+    # A file may hold field names that namedtuple() refuses. It renames them, and the subclass
+    # restores the stored names in `_fields`.
     base = collections.namedtuple("Fields", fields, rename=True)  # type: ignore[misc]
     members = {
         "__slots__": (),

@@ -1,6 +1,7 @@
 """The marker for a Const whose weights are absent. With no content it would read as zeros.
 
-A TensorFlow.js model that is loaded without its weight shards has such constants.
+Such constants come from a TensorFlow.js model that lacks its weight shards, and from a large file
+that is parsed without its weights.
 """
 
 from tfmsg.schema import pb

@@ -12,9 +12,9 @@ T = TypeVar("T")
 
 
 class BytePointerBase:
-    """The base of `tfmsg.BytePointer`, through which the layers below that class take one.
+    """The base of `tfmsg.BytePointer`, which lets lower layers accept one without importing it.
 
-    A class written in Python cannot offer the buffer protocol before Python 3.12.
+    They cannot treat it as a buffer: a Python class has no buffer protocol before Python 3.12.
     """
 
     __slots__ = ()
@@ -28,7 +28,7 @@ class BytePointerBase:
         raise NotImplementedError
 
     def _string_size(self) -> int:
-        """Return the length of that string."""
+        """Return the length of the string that the pointer holds."""
         raise NotImplementedError
 
     def _replace_tail(self, start: int, data: memoryview) -> None:
@@ -41,13 +41,13 @@ class BytePointerBase:
 
 
 BytesLike: TypeAlias = bytes | bytearray | memoryview | mmap | BytePointerBase
-"""What a parameter for bytes takes."""
+"""The types that a parameter for bytes accepts."""
 
 StringLike: TypeAlias = str | bytes | bytearray | memoryview | BytePointerBase
-"""What a parameter for a C++ string takes. Text and bytes convert to each other as UTF-8."""
+"""The types that stand for a C++ string. Text and bytes convert to each other as UTF-8."""
 
 OutString: TypeAlias = bytearray | BytePointerBase
-"""What stands for C++'s `std::string*`: bytes that the callee can resize."""
+"""The types that stand for C++'s `std::string*`: bytes that the callee can resize."""
 
 
 def pointer_as_bytes(value: T | BytePointerBase) -> T | bytes:

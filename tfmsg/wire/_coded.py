@@ -30,7 +30,7 @@ def input_stream(source: Source) -> ZeroCopyInputStream:
         return source
     if isinstance(source, BytesLike) or not hasattr(source, "read"):
         return ArrayInputStream(source)  # type: ignore[arg-type]
-    return FileInputStream(source, block_size=1)  # The caller may go on with the file.
+    return FileInputStream(source, block_size=1)  # No read-ahead: the caller may read on.
 
 
 def output_stream(sink: Sink) -> ZeroCopyOutputStream:

@@ -13,14 +13,15 @@ from tfmsg.wire import _table
 from tfmsg.wire._scan import DELIMITED, fields, number_in
 from tfmsg.wire._table import Table, table_of
 
-_LARGEST_CACHED = 256  # Bytes. Graphs repeat a few small attrs thousands of times.
+# For speed, map entries of up to this many bytes are cached: graphs repeat a few attrs very often.
+_LARGEST_CACHED = 256
 
 # A message that is still to be sorted: its table, start and end.
 _Child = tuple[Table, int, int]
 
 
 class _TooDeepError(Exception):
-    """Holds the name of the message that lies too deep."""
+    """Messages nest too deeply. The argument is the type name of the deepest one."""
 
 
 def sort_maps(descriptor: Descriptor, data: bytes, nesting: int) -> bytes:
@@ -44,6 +45,7 @@ def sort_maps(descriptor: Descriptor, data: bytes, nesting: int) -> bytes:
 
 
 def _sorted(table: Table, data: bytes, levels_left: int) -> bytes:
+    """Return a message's bytes with every map sorted, working one level of nesting at a time."""
     buffer = bytearray(data)
     level = [(table, 0, len(buffer))]
     while level:
@@ -57,15 +59,15 @@ def _sorted(table: Table, data: bytes, levels_left: int) -> bytes:
 def _sort_own(
     buffer: bytearray, table: Table, start: int, end: int, levels_left: int
 ) -> list[_Child]:
-    """Sort the maps of one message in place, and return the messages in it that remain to do."""
+    """Sort one message's maps in place, and return its sub-messages that are still unsorted."""
     if not table.has_messages:
         return []
     children = []
-    maps: dict[_table.Field, list[tuple[int, int, int]]] = {}
+    maps: dict[_table.TableField, list[tuple[int, int, int]]] = {}
     last_number = 0
     for number, wire_type, _, payload, stop in fields(buffer, start, end):
-        # Fields come in the order of their numbers, and then the unknown ones, which stay as they
-        # are. upb counts a map entry that has unknown fields among those.
+        # Known fields come in the order of their numbers. Unknown fields follow, and stay as they
+        # are. upb also writes a map entry there if the entry itself has unknown fields.
         field = table.find(number, wire_type)
         if field is None or number < last_number:
             break
@@ -83,7 +85,11 @@ def _sort_own(
 def _sort_entries(
     buffer: bytearray, table: Table, entries: list[tuple[int, int, int]], levels_left: int
 ) -> list[_Child]:
-    """Sort adjacent entries, each given as (start, payload's start, end). Return the large ones."""
+    """Sort the adjacent entries of one map in place. Each is (start, payload's start, end).
+
+    Maps inside small entries are sorted here, through a cache. The large entries are returned for
+    the caller to sort.
+    """
     keyed = []
     for start, payload, stop in entries:
         if stop - payload <= _LARGEST_CACHED:
@@ -111,12 +117,15 @@ def _small_entry(table: Table, entry: bytes, levels_left: int) -> tuple[tuple[in
 
 
 def _key(table: Table, data: bytes | bytearray, start: int, end: int) -> tuple[int, bytes]:
-    """Return what an entry is sorted by. Every runtime writes the key first."""
+    """Return a map entry's sort key: (number, b"") for an integer, or (0, bytes) for a string."""
     key = table.fields[0]
-    for number, wire_type, value, payload, stop in fields(data, start, end):
-        if table.find(number, wire_type) is not key:
-            break
-        if wire_type == DELIMITED:
-            return 0, bytes(data[payload:stop])
-        return key.integer_from_wire(number_in(data, wire_type, value, payload, stop)), b""
-    return 0, b""
+    # Every runtime writes the key first. If it is absent, it has its default value.
+    first = next(fields(data, start, end), None)
+    if first is None:
+        return 0, b""
+    number, wire_type, value, payload, stop = first
+    if table.find(number, wire_type) is not key:
+        return 0, b""
+    if wire_type == DELIMITED:
+        return 0, bytes(data[payload:stop])
+    return key.integer_from_wire(number_in(data, wire_type, value, payload, stop)), b""

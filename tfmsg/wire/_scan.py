@@ -14,7 +14,9 @@ VARINT, FIXED64, DELIMITED, START_GROUP, END_GROUP, FIXED32 = range(6)
 MAX_VARINT_BYTES = 10
 UINT64_MASK = 2**64 - 1
 
-_ONE_BYTE = [bytes([size]) for size in range(0x80)]
+FIXED_WIDTHS = {FIXED32: 4, FIXED64: 8}
+
+_ONE_BYTE = [bytes([size]) for size in range(0x80)]  # Short lengths, encoded ahead for speed.
 
 
 class CutShortError(DecodeError):
@@ -88,6 +90,10 @@ def fields(
 
 
 def _read_field(data: Buffer, start: int, end: int) -> tuple[int, int, int, int, int]:
+    """Return the field at `start`, in the form that `fields` yields.
+
+    For speed, a tag or a length of one byte is read here without a call of `read_varint`.
+    """
     tag, payload = data[start], start + 1
     if tag > 0x7F:
         tag, payload = read_varint(data, start, end)
@@ -98,7 +104,7 @@ def _read_field(data: Buffer, start: int, end: int) -> tuple[int, int, int, int,
         value, stop = read_varint(data, payload, end)
         return number, wire_type, value, payload, stop
     if wire_type != DELIMITED:
-        size = 8 if wire_type == FIXED64 else 4 if wire_type == FIXED32 else 0
+        size = FIXED_WIDTHS.get(wire_type, 0)  # A group's tags have no payload.
     elif payload < end and data[payload] < 0x80:
         size, payload = data[payload], payload + 1
     else:
@@ -140,5 +146,5 @@ def field_path(names: list[str]) -> str:
 
 
 def too_deep(offset: int) -> str:
-    """Return the words for nesting beyond the limit."""
+    """Return the error message for messages that nest too deeply at `offset`."""
     return f"messages nest more than {limits.MAX_NESTING} levels deep at byte {offset}"

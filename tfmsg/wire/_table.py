@@ -1,4 +1,4 @@
-"""What the text reader, the text printer and the map sorter know about each type of message.
+"""Tables of each message type's fields, for the text reader, the text printer and the map sorter.
 
 A table is made from a descriptor when a message of that type is first met. The C extension works
 from a compiled copy of the same table.
@@ -45,7 +45,7 @@ def wire_type_of(field: FieldDescriptor) -> int:
     return _WIRE_TYPES.get(field.type, VARINT)
 
 
-class Field:
+class TableField:
     """One field of a message. `_speedups/text_table.c` reads these attributes by name."""
 
     def __init__(self, field: FieldDescriptor) -> None:
@@ -60,7 +60,7 @@ class Field:
         self.is_utf8 = field.type == field.TYPE_STRING
         self.range = _INTEGER_RANGES.get(self.kind, range(0))
         self.is_zigzag = field.type in (field.TYPE_SINT32, field.TYPE_SINT64)
-        # Otherwise zero or "" is the same as no value, and is left out.
+        # In any other field, zero or "" is the same as no value, and is not written.
         self.keeps_default = self.is_repeated or field.has_presence
 
         # A reader notes the fields that it has seen as bits. A singular field excludes a second
@@ -91,12 +91,12 @@ class Table:
 
     def __init__(self, descriptor: Descriptor) -> None:
         self.descriptor = descriptor
-        self.fields = tuple(map(Field, descriptor.fields))
+        self.fields = tuple(map(TableField, descriptor.fields))
         self.has_messages = any(field.message_type for field in descriptor.fields)
         self.by_name = {field.name: field for field in self.fields}
         self._by_number = {field.number: field for field in self.fields}
 
-    def find(self, number: int, wire_type: int) -> Field | None:
+    def find(self, number: int, wire_type: int) -> TableField | None:
         """Return the field with this tag. With the wrong wire type, a number is unknown."""
         field = self._by_number.get(number)
         if field is None or wire_type == field.wire_type:

@@ -14,19 +14,19 @@ from tfmsg.wire._bytes import BytesLike, OutString, checked_out_string, replace_
 from tfmsg.wire._scan import byte_view
 
 _BLOCK_SIZE = 1 << 16
-_LARGEST_READ = 1 << 24  # A length from the input must not decide what is allocated.
+_LARGEST_READ = 1 << 24  # Read in steps, so that a false length cannot force a huge allocation.
 
 
 @contextlib.contextmanager
 def stream_errors() -> Iterator[None]:
-    """Turn what files and bytearrays raise into tfmsg's errors."""
+    """Convert the exceptions of files and bytearrays into tfmsg's errors."""
     try:
         yield
     except BufferError:
         raise FailedPreconditionError(
             "the bytearray cannot grow while a view or a stream reads it"
         ) from None
-    except Error:  # Some of ours are TypeErrors or ValueErrors too.
+    except Error:  # Some of tfmsg's errors are TypeErrors or ValueErrors too.
         raise
     except (UnicodeError, TypeError):
         raise WrongTypeError("the file is open as text; use mode 'rb' or 'wb'") from None
@@ -108,7 +108,7 @@ class ZeroCopyOutputStream(abc.ABC):
 
 
 class _ArrayStream:
-    """What the two array streams share: a position in a buffer, which moves a block at a time."""
+    """The base of both array streams: a position in a buffer, which moves a block at a time."""
 
     def __init__(self, buffer: memoryview, size: int | None, block_size: int) -> None:
         self._buffer = (

@@ -102,7 +102,10 @@ class TF_TString(StringUnion):
         self._string().store(EMPTY)
 
     def Dealloc(self) -> None:
-        """Release a LARGE string's buffer and empty it. As in C, other strings stay as they are."""
+        """Release a LARGE string's buffer or a VIEW's `owner_ref`, and empty that string.
+
+        As in C, a string that has neither stays as it is.
+        """
         self._string().dealloc()
 
     def Copy(self, data: Text, size: int | None = None) -> None:

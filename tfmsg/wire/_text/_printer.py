@@ -5,16 +5,61 @@ from collections.abc import Callable, Hashable, Iterator
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
+from tfmsg.errors import DecodeError
 from tfmsg.wire import _table
-from tfmsg.wire._scan import DELIMITED, FIXED32, VARINT, fields, read_varint
-from tfmsg.wire._table import Field, Table, table_of
+from tfmsg.wire._scan import (
+    DELIMITED,
+    FIXED32,
+    FIXED64,
+    START_GROUP,
+    VARINT,
+    fields,
+    number_in,
+    read_varint,
+)
+from tfmsg.wire._table import Table, TableField, table_of
 from tfmsg.wire._text._scalars import format_scalar
 from tfmsg.wire._text._tokens import escape
-from tfmsg.wire._text._unknown import format_unknown
 
 _PIECE = 2**16  # A long string is escaped in pieces, to bound the memory that it takes.
-# Graphs repeat a few small attrs thousands of times.
-_LARGEST_CACHED, _MOST_CACHED = 256, 4096
+# For speed, the text of small map entries is cached: graphs repeat a few attrs thousands of times.
+_LARGEST_CACHED = 256
+_MOST_CACHED = 4096
+
+
+_GUESSED_LEVELS = 10  # How far down C++ tries to read unknown bytes as messages.
+_NUMBER_FORMATS = {VARINT: b"%d", FIXED32: b"0x%08x", FIXED64: b"0x%016x"}
+
+
+def format_unknown(data: bytes, depth: int) -> bytes:
+    """Return the lines for unknown fields that lie `depth` levels below the root."""
+    return b"".join(_unknown_lines(data, b"  " * depth, _GUESSED_LEVELS))
+
+
+def _unknown_lines(data: bytes, indent: bytes, guesses_left: int) -> Iterator[bytes]:
+    """Yield unknown fields by number. As in C++, bytes that parse as a message print as one."""
+    for number, wire_type, varint, start, end in fields(data):
+        name, payload = indent + b"%d" % number, data[start:end]
+        if wire_type in _NUMBER_FORMATS:
+            value = number_in(data, wire_type, varint, start, end)
+            yield b"%b: %b\n" % (name, _NUMBER_FORMATS[wire_type] % value)
+        elif wire_type == DELIMITED and not (guesses_left > 0 and _is_message(payload)):
+            yield b'%b: "%b"\n' % (name, escape(payload))
+        else:
+            # A group is surely a message, unless it lies in bytes that were guessed to be one.
+            is_certain = wire_type == START_GROUP and guesses_left == _GUESSED_LEVELS
+            yield name + b" {\n"
+            if is_certain or guesses_left > 0:
+                left = guesses_left if is_certain else guesses_left - 1
+                yield from _unknown_lines(payload, indent + b"  ", left)
+            yield indent + b"}\n"
+
+
+def _is_message(data: bytes) -> bool:
+    try:
+        return sum(1 for _ in fields(data)) > 0
+    except DecodeError:
+        return False
 
 
 def wire_to_text(
@@ -51,6 +96,8 @@ def wire_to_text(
 
 
 class _Printer:
+    """Prints the serialized message `data` into `out`."""
+
     def __init__(
         self, data: bytes, print_unknown: Callable[[bytes, int], bytes], utf8: bool
     ) -> None:
@@ -61,10 +108,10 @@ class _Printer:
     def print_fields(
         self, table: Table, start: int, end: int, depth: int
     ) -> Iterator[tuple[Table, int, int] | None]:
-        """Print one message.
+        """Print the fields of one message.
 
-        Yields each message inside it at the point where its lines belong, and None wherever the
-        caller may want to stop.
+        Yields each sub-message, which the caller must print before resuming. Yields None after
+        other output, so that the caller can stop once it has enough text.
         """
         data, out, indent = self.data, self.out, b"  " * depth
         for number, wire_type, _, payload, stop in fields(data, start, end):
@@ -97,7 +144,7 @@ class _Printer:
                     yield None
             start = stop
 
-    def _numbers(self, field: Field, start: int, end: int) -> Iterator[int]:
+    def _numbers(self, field: TableField, start: int, end: int) -> Iterator[int]:
         """Yield the one number in a field's payload, or all that are packed into it."""
         width = 4 if field.wire_type == FIXED32 else 8
         while start < end:

@@ -16,7 +16,7 @@ from tfmsg.wire import _table
 from tfmsg.wire._bytes import BytesLike
 from tfmsg.wire._parse import parse, serialize
 from tfmsg.wire._scan import DELIMITED, FIXED32, VARINT, delimited, encode_varint
-from tfmsg.wire._table import Field, Table, table_of
+from tfmsg.wire._table import Table, TableField, table_of
 from tfmsg.wire._text._scalars import describe_values, parse_scalar
 from tfmsg.wire._text._source import encode_text
 from tfmsg.wire._text._tokens import QUOTES, Tokens, shown
@@ -42,7 +42,7 @@ def text_to_wire(descriptor: Descriptor, text: str | BytesLike) -> bytearray:
         wire = _table.native.read(table.compiled, source, limits.MAX_NESTING, read_one)
         if isinstance(wire, bytearray):
             return wire
-    reader = _Reader(source)
+    reader = _TextReader(source)
     reader.read_fields(table, closer=b"")
     return reader.out
 
@@ -58,14 +58,14 @@ def _read_one_field(
     text: memoryview, table: Table, offset: int, seen: int, path: list[bytes]
 ) -> tuple[bytearray, int, int]:
     """Read a field for the C extension. Return its bytes, its end, and the fields now seen."""
-    reader = _Reader(text, offset)
+    reader = _TextReader(text, offset)
     reader.path = path
     seen = reader.read_field(table, seen)
     return reader.out, reader.start, seen
 
 
-class _Reader(Tokens):
-    """Writes each field to `out` as soon as it is read."""
+class _TextReader(Tokens):
+    """Parses text format, and writes each field's wire bytes to `out` as soon as it is read."""
 
     def __init__(self, text: memoryview, offset: int = 0) -> None:
         super().__init__(text, offset)
@@ -114,7 +114,7 @@ class _Reader(Tokens):
         if self.token in (b",", b";"):
             self.take()
 
-    def _read_value(self, field: Field) -> bool:
+    def _read_value(self, field: TableField) -> bool:
         """Read and write one value. Return False if it is a default that is left out."""
         if field.wire_type != DELIMITED:
             return self._read_scalar(field)
@@ -130,7 +130,7 @@ class _Reader(Tokens):
             self.out[start:start] = field.tag + encode_varint(size)
         return len(self.out) > start
 
-    def _read_scalar(self, field: Field) -> bool:
+    def _read_scalar(self, field: TableField) -> bool:
         sign = self.take() if self.token == b"-" else b""
         number = parse_scalar(field, sign + self.token)
         if number is None:
@@ -171,7 +171,7 @@ class _Reader(Tokens):
         outer, self.out = self.out, bytearray()
         self.read_fields(table_of(descriptor), self._open_message())
         self.path.pop()
-        # These bytes are kept as they are, so they must be the ones that serializing gives.
+        # An Any stores its content as bytes, so give them the canonical order that C++ writes.
         content = serialize(parse(GetMessageClass(descriptor), self.out), deterministic=True)
         type_url, value = table.fields
         outer += delimited(type_url.tag, url) + delimited(value.tag, content)
@@ -217,7 +217,8 @@ class _Reader(Tokens):
                 raise self.expected("a value")
             self.take()
 
-    def _conflict(self, table: Table, field: Field, seen: int) -> DecodeError:
+    def _conflict(self, table: Table, field: TableField, seen: int) -> DecodeError:
+        """Return the error for a field that is given twice, or after another of its oneof."""
         earlier = next(other for other in table.fields if other.bit & seen & field.excludes)
         if earlier is field:
             return self.error(f"{shown(field.name)} is given twice, and is not a repeated field")

@@ -12,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor as Kind
 
 from tfmsg._wording import a
 from tfmsg.wire._scan import UINT64_MASK
-from tfmsg.wire._table import Field
+from tfmsg.wire._table import TableField
 
 _FLOATS = {Kind.CPPTYPE_FLOAT: struct.Struct("<f"), Kind.CPPTYPE_DOUBLE: struct.Struct("<d")}
 _BOOLS = {b"true": 1, b"True": 1, b"t": 1, b"false": 0, b"False": 0, b"f": 0}
@@ -24,7 +24,7 @@ _HALFWAY_TO_INFINITY = 3.4028235677973366e38
 _SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 
 
-def parse_scalar(field: Field, word: bytes) -> int | None:
+def parse_scalar(field: TableField, word: bytes) -> int | None:
     """Return the number that stands on the wire for `word`; None if it is no value of the field."""
     if word in field.enum_numbers:
         return field.enum_numbers[word] & UINT64_MASK
@@ -36,18 +36,20 @@ def parse_scalar(field: Field, word: bytes) -> int | None:
         return None
 
 
-def _parse_integer(field: Field, word: bytes) -> int | None:
+def _parse_integer(field: TableField, word: bytes) -> int | None:
     value = int(word, 8 if _OCTAL.match(word) and b"_" not in word else 0)
     if value not in field.range:
         return None
     return (value << 1 ^ value >> 63 if field.is_zigzag else value) & UINT64_MASK
 
 
-def _parse_float(field: Field, word: bytes) -> int | None:
+def _parse_float(field: TableField, word: bytes) -> int | None:
     if _OCTAL.match(word):
         return None
-    digits = word.rstrip(b"fF")
-    value = float(word[: len(digits) + 1] if digits.lower().endswith(b"in") else digits)  # "inf"
+    digits = word.rstrip(b"fF")  # C++ allows a suffix, as in 1.5f.
+    if digits.lower().endswith(b"in"):  # The f of "inf" is no suffix.
+        digits = word[: len(digits) + 1]
+    value = float(digits)
     if field.kind == Kind.CPPTYPE_FLOAT:
         value = clamp_to_float32(value)
     return int.from_bytes(_FLOATS[field.kind].pack(value), "little")
@@ -60,8 +62,8 @@ def clamp_to_float32(value: float) -> float:
     return math.copysign(_LARGEST_FLOAT32, value) if abs(value) > _LARGEST_FLOAT32 else value
 
 
-def describe_values(field: Field) -> str:
-    """Return what the field takes, for an error's message."""
+def describe_values(field: TableField) -> str:
+    """Return words for the values that a field accepts, such as "true or false"."""
     if field.descriptor.enum_type:
         return a(field.descriptor.enum_type.name)
     if field.kind == Kind.CPPTYPE_BOOL:
@@ -71,7 +73,7 @@ def describe_values(field: Field) -> str:
     return f"an integer from {field.range.start:,} to {field.range.stop - 1:,}"
 
 
-def format_scalar(field: Field, number: int) -> bytes:
+def format_scalar(field: TableField, number: int) -> bytes:
     """Return the word that C++ prints for the number on the wire."""
     if field.kind == Kind.CPPTYPE_BOOL:
         return b"true" if number else b"false"

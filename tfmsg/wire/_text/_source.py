@@ -1,4 +1,4 @@
-"""Text in the forms that callers give it, and places in it."""
+"""Decodes the input of the text and JSON parsers, and finds lines and columns in it."""
 
 from tfmsg.errors import DecodeError, WrongTypeError
 from tfmsg.wire._bytes import BytesLike, pointer_as_bytes

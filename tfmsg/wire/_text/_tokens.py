@@ -37,12 +37,16 @@ _ESCAPE = re.compile(
 _LONGEST_SHOWN = 40
 
 _NAMED_ESCAPES = dict(zip(b"\n\r\t\"'\\", "nrt\"'\\", strict=True))
-_PRINTED_BYTES = [
-    f"\\{_NAMED_ESCAPES[byte]}" if byte in _NAMED_ESCAPES
-    else chr(byte) if 0x20 <= byte < 0x7F
-    else f"\\{byte:03o}"
-    for byte in range(256)
-]  # fmt: skip
+
+
+def _printed(byte: int) -> str:
+    """Return one byte as C++ prints it inside a string."""
+    if byte in _NAMED_ESCAPES:
+        return f"\\{_NAMED_ESCAPES[byte]}"
+    return chr(byte) if 0x20 <= byte < 0x7F else f"\\{byte:03o}"
+
+
+_PRINTED_BYTES = [_printed(byte) for byte in range(256)]
 _PRINTED_UTF8 = _PRINTED_BYTES[:0x80] + [chr(byte) for byte in range(0x80, 256)]
 
 
@@ -111,13 +115,15 @@ class Tokens:
         """Return an error with the line, column and field of `offset`, or of the current token."""
         place = line_and_column(self.text, self.start if offset is None else offset)
         field = f" (in {field_path([name.decode() for name in self.path])})" if self.path else ""
-        return DecodeError(f"{place}: {problem}{field}" + (advice and f".{advice}"))
+        message = f"{place}: {problem}{field}"
+        return DecodeError(f"{message}.{advice}" if advice else message)
 
 
 def shown(word: bytes, most: int = _LONGEST_SHOWN) -> str:
     """Return the start of a word from the text, in quotes, for an error's message."""
     text = word[: 4 * most].decode(errors="replace")
-    return f'"{visible(text[:most])}{"..." * (1 < most < len(text))}"'
+    ellipsis = "..." if 1 < most < len(text) else ""
+    return f'"{visible(text[:most])}{ellipsis}"'
 
 
 def escape(data: bytes, utf8: bool = False) -> bytes:
@@ -127,6 +133,7 @@ def escape(data: bytes, utf8: bool = False) -> bytes:
 
 
 def _unescape(match: re.Match[bytes]) -> bytes:
+    """Return the bytes that a match of `_ESCAPE` stands for."""
     if match["octal"]:
         return bytes([int(match["octal"], 8) & 0xFF])
     if match["hex"]:
@@ -137,8 +144,8 @@ def _unescape(match: re.Match[bytes]) -> bytes:
         code = int(match["code"][1:], 16)
         # C++ keeps a number beyond Unicode as text.
         return chr(code).encode(errors="surrogatepass") if code <= 0x10FFFF else b"\\U%08x" % code
-    # C++ refuses the rest, but for \?. Python's protobuf looks up a character's name, and keeps an
-    # unknown escape, so that it reads "C:\data".
+    # Of the remaining escapes, C++ accepts only \?. Python's protobuf also reads \N{name}, and
+    # keeps an unknown escape as it is, so that "C:\data" parses.
     if match["name"]:
         with contextlib.suppress(UnicodeDecodeError):
             return match[0].decode("unicode_escape").encode()
