@@ -16,7 +16,7 @@ parser.add_argument("model")
 parser.add_argument("output")
 parser.add_argument("--labels", type=Path, help="a label on each line; by default, class numbers")
 parser.add_argument("--top", type=int, default=5, help="how many labels to return")
-parser.add_argument("--scores", help="the output that has the scores, if there are several")
+parser.add_argument("--scores", help="the scores' output: one of several, or a bare graph's tensor")
 parser.add_argument("--size", type=int, default=224, help="for a model that takes any size")
 parser.add_argument(
     "--range", type=float, nargs=2, default=[0, 255], help="the model's values for black and white"
@@ -74,6 +74,6 @@ if "signatures.serving_default" in model.functions:
         edit.add_function("classify", classify, IMAGES)
         edit.add_signature("classify", function="classify")
 else:
-    frozen = tfmsg.freeze(model)
+    frozen = tfmsg.freeze(model, outputs=None if model.signatures else args.scores)
     model = tfmsg.export(tfmsg.trace(classifier(frozen, tfmsg.Graph(frozen)), IMAGES))
 model.save(args.output)

@@ -18,7 +18,7 @@ from typing import Any
 
 from tfmsg._wording import suggestion
 from tfmsg.errors import WrongTypeError
-from tfmsg.graph import Builder, Node, Value, builder_for, require_op
+from tfmsg.graph import Builder, Node, Value, builder_for, packed, require_op
 from tfmsg.ops import (
     OpRegistry,
     arg_ports,
@@ -115,15 +115,8 @@ def _bind(
 
 def _input(builder: Builder, arg: pb.OpDef.ArgDef, given: Any) -> Any:
     if is_list_arg(arg) and _is_list(given):
-        return [_packed(builder, item) for item in given]
-    return _packed(builder, given)
-
-
-def _packed(builder: Builder, given: Any) -> Any:
-    """Join a list that holds Values, such as the shape `[batch, -1]`, into one tensor."""
-    if _is_list(given) and any(True for _ in _values_in(given)):
-        return builder.apply("Pack", [_packed(builder, item) for item in given])
-    return given
+        return [packed(builder, item) for item in given]
+    return packed(builder, given)
 
 
 def _results(op: pb.OpDef, node: Node) -> Any:

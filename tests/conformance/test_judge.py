@@ -183,6 +183,23 @@ def import_function(subject, out):
     return saved(model, subject, out)._replace(signatures=keys)
 
 
+def trace(subject, out):
+    """Each signature gives way to a traced function that calls it."""
+    model = tfmsg.load(subject.path)
+    with model.edit() as edit:
+        for number, key in enumerate(subject.calls):
+            call, inputs = edit.signatures[key], model.signatures[key].inputs
+            specs = {name: tfmsg.TensorSpec(t.shape, t.dtype, name) for name, t in inputs.items()}
+            edit.add_function(f"traced.f{number}", calling_with_keys(call), [specs])
+            edit.remove_signature(key)
+            edit.add_signature(key, function=f"traced.f{number}")
+    return saved(model, subject, out)
+
+
+def calling_with_keys(function):
+    return lambda inputs: function(**inputs)
+
+
 def export(subject, out):
     """The largest part that TensorFlow can run is served. Of TensorFlow.js models, all is."""
     if not subject.calls:
@@ -225,6 +242,7 @@ JOBS = {
     "export": Job(export, ["metagraph", "graphdef", "tfjs"]),
     "edit": Job(edit, ["savedmodel"]),
     "import_function": Job(import_function, ["savedmodel"]),
+    "trace": Job(trace, ["savedmodel"]),
 }
 
 WITHOUT_SIGNATURES = ["tf-cyclic-module", "tf-optimizer-slots"]
@@ -275,6 +293,7 @@ REFUSALS = {
     **{("freeze", name): "no signature to freeze" for name in WITHOUT_SIGNATURES},
     **{("slim", name): "no signature to keep" for name in WITHOUT_SIGNATURES},
     **{("import_function", name): "no function" for name in WITHOUT_SIGNATURES + WITHOUT_OBJECTS},
+    **{("trace", name): "no function behind the signature" for name in WITHOUT_OBJECTS},
     ("export", "gd-legacy-call"): "reads its data from node 'x' (_Arg)",
     ("export", "gd-opencv-ssd"): "the type of node 'detection_out'",
     ("export", "gd-splitter-function"): "the type of node 'Const_0'",

@@ -80,6 +80,7 @@ def arithmetic(k):
             "floats": (1 - x) * scale / 3 + abs(-x) ** power + x % 2 + 7 // (abs(x) + 1),
             "ints": [n / 2, n // 2, n % 3, ~n & 6 | 1 ^ n],
             "bools": ((x > 0) & (x <= 2) | ~(x >= -1)) ^ (x < 1),
+            "packed": x * [x[0, 0], 2.0, x[1, 1]],
             "product": np.float32([[1, 2]]) @ x[:2] @ np.ones((3, 2), "float32"),
         }
 
@@ -451,11 +452,13 @@ def test_the_image_classifier_example(tmp_path, batch, is_frozen):
 
     source = str(tmp_path / "model")
     support.save_function(source, network, tf.TensorSpec([batch, 8, 6, 3]), w=w)
-    if is_frozen:
-        tfmsg.freeze(source).save(source := tmp_path / "frozen.pb")
     (tmp_path / "labels.txt").write_text("ant\nbee\ncat\ndog\n")
     script = Path(__file__).parents[2] / "examples" / "image_classifier.py"
     options = ["--labels", tmp_path / "labels.txt", "--top", "2", "--range", "-1", "1"]
+    if is_frozen:
+        frozen = tfmsg.freeze(source)
+        frozen.save(source := tmp_path / "frozen.pb")
+        options += ["--scores", frozen.outputs["output_0"]]
     subprocess.run([sys.executable, script, source, tmp_path / "out", *options], check=True)
 
     pixels = [rng.integers(0, 256, size, "uint8") for size in [(20, 9, 3), (5, 7, 1)]]

@@ -49,6 +49,7 @@ from ._nesting import (
     source_of as source_of,
 )
 from ._node import Node as Node
+from ._operators import packed as packed
 from ._order import reorder as reorder, sorted_nodes as sorted_nodes, upstream as upstream
 from ._read import named_values as named_values, source_named as source_named
 from ._recorded import (

@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from tfmsg._wording import brief
-from tfmsg.errors import InvalidArgumentError, WrongTypeError
+from tfmsg._wording import brief, within
+from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.graph._current import Builder, builder_for, current_builder
 from tfmsg.schema import DataType
 
@@ -35,6 +35,18 @@ def _builder(value: Any) -> Builder:
     return builder_for(value.producer.graph)
 
 
+def packed(builder: Builder, given: Any) -> Any:
+    """Join a list that holds Values, such as the shape `[batch, -1]`, into one tensor.
+
+    Anything else is returned as it is.
+    """
+    if not isinstance(given, list | tuple):
+        return given
+    items = [packed(builder, item) for item in given]
+    has_values = any(isinstance(item, Operators) for item in items)
+    return builder.apply("Pack", items) if has_values else given
+
+
 def _binary(
     op: str | Callable[[Builder, Value, Value], Value], *, reflected: bool = False
 ) -> _Method:
@@ -42,8 +54,13 @@ def _binary(
 
     def method(self: Value, other: Any) -> Value:
         builder = _builder(self)
+        other = packed(builder, other)
         if not isinstance(other, Operators):
-            other = builder.constant(other, self._type.dtype if self.dtype is None else self.dtype)
+            dtype = self._type.dtype if self.dtype is None else self.dtype
+            try:
+                other = builder.constant(other, dtype)
+            except Error as error:
+                raise within(f"an operand takes the type of {self!r}", error) from None
         x, y = (other, self) if reflected else (self, other)
         return builder.apply(op, x, y) if isinstance(op, str) else op(builder, x, y)
 
@@ -107,6 +124,9 @@ class Operators:
 
     def __neg__(self) -> Value:
         return _builder(self).apply("Neg", self)
+
+    def __pos__(self) -> Value:
+        return cast("Value", self)
 
     def __abs__(self) -> Value:
         if (dtype := cast("Value", self).dtype) in _MAGNITUDE_TYPES:
@@ -219,6 +239,7 @@ def _index_part(builder: Builder, part: Any) -> Any:
         return operator.index(part)
     if isinstance(part, list | tuple) and not part:
         return builder.constant(part, "int32")
+    part = packed(builder, part)
     value = cast("Value", part) if isinstance(part, Operators) else builder.constant(part)
     is_mask = value.dtype == DataType.DT_BOOL and value.shape.rank != 0
     if not is_mask and value.dtype not in _QUOTIENT_TYPES:

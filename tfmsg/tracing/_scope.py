@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tfmsg import raw_ops
 from tfmsg._wording import within
 from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError
 from tfmsg.graph import (
@@ -22,6 +21,7 @@ from tfmsg.graph import (
     edit_library,
     graph_on,
     message_of,
+    packed,
     record_shapes,
     reorder,
 )
@@ -159,14 +159,11 @@ class Scope(Builder):
 
     def tensor(self, given: Any, dtype: DataType | None = None) -> Value:
         """Return a Value of this function for any Value, or for data, which takes `dtype`."""
+        given = packed(self, given)
         if isinstance(given, Value):
             return self.capture(given)
         if isinstance(given, TensorValue):
             return self.constant(given.numpy(), dtype or given.dtype)
-        if isinstance(given, list | tuple) and _holds_values(given):
-            with building(self):
-                packed: Value = raw_ops.Pack(given)
-            return packed
         return self.constant(given, dtype)
 
     def tensors(self, structure: Any) -> Any:
