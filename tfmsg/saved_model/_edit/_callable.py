@@ -123,23 +123,29 @@ class _Callable:
     def _flat_inputs(self, trace: Trace, call: Arguments) -> list[tuple[str, Any]]:
         """Return the parameter's name and the given value for each tensor that the trace takes."""
         function, record = self._function, function_record(self._function)
-        if isinstance(record, pb.SavedBareConcreteFunction):
-            # A concrete function also takes its flat tensors, each under a keyword of its own.
-            names = list(map(parameter_name, record.argument_keywords))
-            given = dict(zip(names, call.args, strict=False))
-            given |= {parameter_name(key): value for key, value in call.kwargs.items()}
-            is_flat = len(call.args) + len(call.kwargs) == len(names) and given.keys() == {*names}
-            is_tensor = [isinstance(v, Value | TensorValue) for v in given.values()]
-            if is_flat and all(is_tensor):
-                return [(name, given[name]) for name in names]
-        bound = bind_call(function.python_signature, call)
-        names = list(named_arguments(function, trace))
-        triples = list(zip(names, trace.args, bound.args, strict=False))
-        for key in sorted(trace.kwargs):
-            triples.append((key, trace.kwargs[key], bound.kwargs[parameter_name(key)]))
+        if isinstance(record, pb.SavedFunction):
+            call = bind_call(function.python_signature, call)
+        else:
+            # A concrete function has no defaults. It also takes its flat tensors by keyword.
+            keywords = list(map(parameter_name, record.argument_keywords))
+            flat = _by_name(keywords, call)
+            are_tensors = all(isinstance(value, Value | TensorValue) for value in flat.values())
+            if are_tensors and flat.keys() == set(keywords):
+                return [(keyword, flat[keyword]) for keyword in keywords]
+        specs = named_arguments(function, trace)
+        names, given = list(specs), _by_name(list(specs), call)
+        in_flat_order = names[: len(trace.args)] + sorted(trace.kwargs)
         return [
-            (name, each) for name, specs, value in triples for each in tensors_for(specs, value)
+            (name, value)
+            for name in in_flat_order
+            for value in tensors_for(specs[name], given[parameter_name(name)])
         ]
 
     def __repr__(self) -> str:
         return f"<callable {self._function.path}{signature_text(self._function)}>"
+
+
+def _by_name(names: list[str], call: Arguments) -> dict[str, Any]:
+    """Return a call's arguments by parameter name. `names` are those of the first ones."""
+    pairs = [*zip(names, call.args, strict=False), *call.kwargs.items()]
+    return {parameter_name(name): value for name, value in pairs}
