@@ -290,6 +290,7 @@ REFUSALS = {
     ("edit", "tf-batch-function"): "the placeholder 'input1'",
     ("import_function", "keras3-chili"): "variables.data-00000-of-00001",
     ("import_function", "tf-bert"): "no value for variables.0",
+    ("trace", "keras3-chili"): "variables.data-00000-of-00001",
     **{("freeze", name): "no signature to freeze" for name in WITHOUT_SIGNATURES},
     **{("slim", name): "no signature to keep" for name in WITHOUT_SIGNATURES},
     **{("import_function", name): "no function" for name in WITHOUT_SIGNATURES + WITHOUT_OBJECTS},

@@ -42,7 +42,7 @@ def find_weights(steps: list[Step]) -> dict[Step, list[Weight]]:
     """Return the weights that each step holds. One that several of them hold is there once."""
     found: dict[object, tuple[Step, Weight]] = {}
     for user in steps:
-        if user.node.op == XLA_MODULE_OP and not user.fed:
+        if user.node.op == XLA_MODULE_OP and user.fed is None:
             for key, weight in _weights_in_module(user):
                 found.setdefault(key, (user, weight))
         for tensor in user.inputs:

@@ -145,7 +145,7 @@ def _notes_on_branches(steps: list[Step]) -> Iterator[str]:
 
 
 def _notes_on_modules(steps: list[Step]) -> Iterator[str]:
-    modules = [step for step in steps if step.node.op == XLA_MODULE_OP and not step.fed]
+    modules = [step for step in steps if step.node.op == XLA_MODULE_OP and step.fed is None]
     for step in modules[:_MOST_MODULES]:
         yield f"{step.name} is an XLA module, {XlaModule(step.node.proto.attr).describe()}."
     if modules:
