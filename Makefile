@@ -5,6 +5,9 @@ TF_BIN := .venv-tf/bin
 # The source of the built-in ops and the judge. Serving's stubs come out later than TensorFlow.
 TF_RELEASE := 2.22
 SERVING_RELEASE := 2.21
+# The runtime that judges what `tfmsg tfjs` writes, and the source of its list of ops.
+TFJS_RELEASE := 4.22.0
+TFJS := build/tfjs/.ready-$(TFJS_RELEASE)
 # An environment is rebuilt when the dependencies or the C sources change.
 INSTALL_INPUTS := pyproject.toml $(wildcard tfmsg/_speedups/*.[ch])
 
@@ -70,14 +73,15 @@ protos: .venv/.check ## Compile protos/ to the descriptor set, enums and typing 
 docs: .venv/.check ## Write the API reference from the docstrings
 	$(BIN)/python -m tools.write_reference
 
-ops: .venv-tf/.ready ## Extract the built-in ops from TensorFlow, and add its release to those known
+ops: .venv-tf/.ready $(TFJS) ## Extract the built-in ops from TensorFlow, and add its release to those known
 	$(TF_BIN)/python -m tools.extract_releases $(TF_RELEASE)
 	$(TF_BIN)/python -m tools.extract_xla $(TF_RELEASE)
 	$(TF_BIN)/python -m tools.extract_ops
+	$(TF_BIN)/python -m tools.extract_tfjs_ops
 
 # Left alone, TensorFlow picks oneDNN's kernels or its own by the CPU. Shapes must be right for both.
 conformance: export TF_ENABLE_ONEDNN_OPTS ?= 0
-conformance: .venv-tf/.ready ## Compare with a live TensorFlow (TFMSG_CORPUS=folder of models, ONLY=name)
+conformance: .venv-tf/.ready $(TFJS) ## Compare with a live TensorFlow (TFMSG_CORPUS=folder of models, ONLY=name)
 ifdef ONLY
 	$(TF_BIN)/pytest -q tests/conformance/test_$(ONLY).py
 else
@@ -124,4 +128,10 @@ $(BIN)/python $(TF_BIN)/python:
 		'opencv-python-headless<5' onnxruntime onnx-ir tf2onnx
 	$(TF_BIN)/pip install -q --no-deps 'tf_keras==$(TF_RELEASE).*' \
 		'tensorflow-serving-api==$(SERVING_RELEASE).*'
+	@touch $@
+
+$(TFJS):
+	mkdir -p $(@D)
+	npm install --prefix $(@D) --silent --ignore-scripts --no-package-lock \
+		@tensorflow/tfjs@$(TFJS_RELEASE)
 	@touch $@

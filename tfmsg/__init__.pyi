@@ -229,6 +229,7 @@ from .tracing import (
 from .transforms import (
     FrozenGraph as FrozenGraph,
     ImportedGraph as ImportedGraph,
+    TfjsModel as TfjsModel,
     export as export,
     freeze as freeze,
     graph_to_function as graph_to_function,
@@ -238,6 +239,7 @@ from .transforms import (
     prune as prune,
     rename_signature as rename_signature,
     retarget as retarget,
+    save_tfjs as save_tfjs,
     save_variables as save_variables,
     simplify as simplify,
     slim as slim,

@@ -33,6 +33,7 @@ TOPICS = {
     ),
     "Drawing": ("drawing.md", "draw Drawing"),
     "Freezing": ("freezing.md", "freeze FrozenGraph simplify"),
+    "TensorFlow.js": ("tfjs.md", "save_tfjs TfjsModel"),
     "Checking": ("check.md", "check Report Finding Place retarget"),
     "Comparing": ("diff.md", "diff digest Change"),
     "Serving": (

@@ -40,6 +40,9 @@ PURPOSES = {
         "inline": "Replace calls by the bodies of their functions.",
         "merge": "Put graphs or function libraries together.",
     },
+    "Make a model for a browser": {
+        "tfjs": "A graph model that TensorFlow.js runs.",
+    },
     "Make a model for a server": {
         "export": "A SavedModel from a graph, a .meta or TensorFlow.js.",
         "slim": "Only what some signatures need.",

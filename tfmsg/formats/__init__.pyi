@@ -8,3 +8,9 @@ from ._write._arrays import write_npz as write_npz, write_safetensors as write_s
 from ._write._folder import leaves_files_behind as leaves_files_behind
 from ._write._message import encode as encode, format_of as format_of, save_message as save_message
 from ._write._model import folder_for as folder_for, prepared as prepared, save_model as save_model
+from ._write._tfjs import (
+    QUANTIZED_TYPES as QUANTIZED_TYPES,
+    TfjsWeight as TfjsWeight,
+    check_tfjs_output as check_tfjs_output,
+    write_tfjs as write_tfjs,
+)

@@ -15,7 +15,7 @@ from tfmsg.formats._read._foreign import LAYERS_MODEL
 from tfmsg.formats._read._resemblance import json_text
 from tfmsg.formats._read._tfjs_weights import Shards
 from tfmsg.messages import parse_json_value, place_of_fault
-from tfmsg.ops import producer
+from tfmsg.ops import OpRegistry, arg_ports, attrs_with_defaults, find_op, find_port, producer
 from tfmsg.schema import is_map, is_repeated, pb
 
 
@@ -117,7 +117,28 @@ def _messages(document: dict[str, Any]) -> tuple[pb.GraphDef, pb.MetaGraphDef]:
             for key, info in infos.items():
                 _complete(info, key)
         signatures = pb.MetaGraphDef(signature_def={"serving_default": signature})
-    return _read(pb.GraphDef, document.get("modelTopology", {})), signatures
+    graph = _read(pb.GraphDef, document.get("modelTopology", {}))
+    for function in graph.library.function:
+        _name_output_args(function)
+    return graph, signatures
+
+
+def _name_output_args(function: pb.FunctionDef) -> None:
+    """Respell `node:port`, which only TensorFlow.js takes in a function, as `node:arg:element`."""
+    nodes, ops = {node.name: node for node in function.node_def}, OpRegistry()
+
+    def respelled(text: str) -> str:
+        name, _, port = text.partition(":")
+        if not (port.isascii() and port.isdecimal() and name in nodes and nodes[name].op in ops):
+            return text
+        op = find_op(nodes[name].op, ops)
+        args = arg_ports(op.output_arg, attrs_with_defaults(nodes[name], op))
+        found = find_port(args, int(port))
+        return f"{name}:{found[0].arg.name}:{found[1]}" if found else text
+
+    for node in function.node_def:
+        node.input[:] = [respelled(text) for text in node.input]
+    function.ret.update({key: respelled(text) for key, text in function.ret.items()})
 
 
 def _complete(info: pb.TensorInfo, key: str) -> None:

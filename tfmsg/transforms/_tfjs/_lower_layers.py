@@ -1,0 +1,247 @@
+"""The rules of `_lower.py`'s kind for convolutions, normalizations and products."""
+
+# The result of a function of `raw_ops` has no static type.
+# mypy: warn-return-any=False
+
+from __future__ import annotations
+
+import functools
+import operator
+import string
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfmsg import raw_ops as op
+from tfmsg.graph import Node, Value
+from tfmsg.ops import BATCH_NORM_OPS
+from tfmsg.transforms._tfjs._lower import Lowered, cast, is_integer, reshape, rule, size_of
+
+_Dims = tuple[int | None, ...] | None
+
+WINDOW_ATTRS = "strides", "dilations", "padding", "explicit_paddings", "data_format"
+
+
+def attrs_of(node: Node, *names: str) -> dict[str, Any]:
+    """Return the attrs of these names that the node's op has."""
+    attrs = node.attrs
+    return {name: attrs[name] for name in names if name in attrs}
+
+
+def _is_channels_first(node: Node) -> bool:
+    return bool(node.attrs.get("data_format", b"").startswith(b"NC"))
+
+
+# Convolutions and pools.
+
+
+@rule("Conv2D", "DepthwiseConv2dNative")
+def _convolution(node: Node, x: Value, kernel: Value) -> Lowered:
+    """A convolution in groups -> one for each. With strides and dilations -> see `_dilate`."""
+    attrs = attrs_of(node, *WINDOW_ATTRS)
+    if _is_channels_first(node) or not kernel.shape.is_fully_defined():
+        return None
+    if max(attrs["strides"]) > 1 and max(attrs["dilations"]) > 1:
+        kernel = _dilate(kernel, attrs.pop("dilations"))
+        return node.graph.add(node.op, x, kernel, **attrs).outputs
+    if (groups := group_count(node)) == 1:
+        return None
+    pairs = zip(op.Split(3, x, groups), op.Split(3, kernel, groups), strict=True)
+    return op.ConcatV2([op.Conv2D(part, weights, **attrs) for part, weights in pairs], 3)
+
+
+def group_count(node: Node) -> int:
+    """Return into how many groups a convolution is known to split its channels."""
+    if node.op not in ("Conv2D", "Conv3D"):
+        return 1
+    image, kernel = (value.shape.dims for value in node.inputs)
+    return image[-1] // kernel[-2] if image and kernel and image[-1] and kernel[-2] else 1
+
+
+@rule("Conv2DBackpropInput")
+def _transposed_convolution(node: Node, shape: Value, kernel: Value, x: Value) -> Lowered:
+    """Conv2DBackpropInput with dilations -> see `_dilate`."""
+    attrs = attrs_of(node, *WINDOW_ATTRS)
+    dilations = attrs.pop("dilations")
+    if _is_channels_first(node) or max(dilations) == 1 or not kernel.shape.is_fully_defined():
+        return None
+    return op.Conv2DBackpropInput(shape, _dilate(kernel, dilations), x, **attrs)
+
+
+def _dilate(kernel: Value, dilations: list[int]) -> Value:
+    """Return the kernel with zeros between its taps, which needs no dilations."""
+    height, width, *channels = (size_of(kernel, axis) for axis in range(4))
+    down, across = dilations[1:3]
+    taps = op.Reshape(kernel, [height, 1, width, 1, -1])
+    spread = op.Pad(taps, [[0, 0], [0, down - 1], [0, 0], [0, across - 1], [0, 0]])
+    whole = op.Reshape(spread, [height * down, width * across, *channels])
+    return whole[: (height - 1) * down + 1, : (width - 1) * across + 1]
+
+
+@rule("MaxPool")
+def _padded_pool(node: Node, x: Value) -> Lowered:
+    """MaxPool with explicit padding -> PadV2 with the lowest number, and a MaxPool without."""
+    if node.attrs["padding"] != b"EXPLICIT" or is_integer(x):
+        return None
+    paddings = np.reshape(node.attrs["explicit_paddings"], (4, 2))
+    padded = op.PadV2(x, paddings, float(np.finfo(np.float32).min))
+    attrs = attrs_of(node, "ksize", "strides", "data_format")
+    return op.MaxPool(padded, padding="VALID", **attrs)
+
+
+@rule("MaxPoolV2")
+def _pool_with_inputs(node: Node, x: Value, window: Value, strides: Value) -> Lowered:
+    """MaxPoolV2 with a constant window -> MaxPool."""
+    if window.constant is None or strides.constant is None:
+        return None
+    attrs = attrs_of(node, "padding", "data_format")
+    return op.MaxPool(x, ksize=window.constant.tolist(), strides=strides.constant.tolist(), **attrs)
+
+
+@rule("SpaceToDepth")
+def _space_to_depth(node: Node, x: Value) -> Lowered:
+    """SpaceToDepth -> Reshape, Transpose, Reshape."""
+    if _is_channels_first(node):
+        return None
+    block = node.attrs["block_size"]
+    batch, height, width, depth = (size_of(x, axis) for axis in range(4))
+    rows, columns = height // block, width // block
+    blocks = reshape(x, [batch * rows, block, columns, block * depth])
+    return reshape(op.Transpose(blocks, [0, 2, 1, 3]), [batch, rows, columns, block**2 * depth])
+
+
+# Biases and normalizations.
+
+
+@rule("BiasAdd")
+def _bias_of_first_axis(node: Node, x: Value, bias: Value) -> Lowered:
+    """BiasAdd in NCHW -> AddV2 of the bias, shaped for the second axis."""
+    if not _is_channels_first(node):
+        return None
+    return x + op.Reshape(bias, op.ConcatV2([[-1], op.Fill((op.Rank(x) - 2)[None], 1)], 0))
+
+
+@rule(*BATCH_NORM_OPS)
+def _batch_norm(node: Node, x: Value, *parameters: Value) -> Lowered:
+    """FusedBatchNorm in training or NCHW -> (x - mean) / deviation * scale + offset.
+
+    Keras also builds layer normalization from this op in training mode.
+    """
+    is_training, layout = node.attrs["is_training"], node.attrs["data_format"].decode()
+    uses_statistics = any(value.port for value in node.used_outputs)
+    if uses_statistics or (layout == "NHWC" and not is_training):
+        return None
+    shape = [-1 if letter == "C" else 1 for letter in layout]
+    scale, offset, mean, variance = (op.Reshape(each, shape) for each in parameters)
+    wide = cast(x, scale.dtype)
+    if is_training:
+        axes = [axis for axis, letter in enumerate(layout) if letter != "C"]
+        mean = op.Mean(wide, axes, keep_dims=True)
+        variance = op.Mean(op.SquaredDifference(wide, mean), axes, keep_dims=True)
+    factor = op.Rsqrt(variance + node.attrs["epsilon"]) * scale
+    return cast((wide - mean) * factor + offset, x.dtype)
+
+
+@rule("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
+    """FakeQuant -> clip x, and round it to a grid that holds zero. The runtime's does nothing."""
+    ends = [node.graph.constant(node.attrs[n]).outputs[0] for n in ("min", "max") if not bounds]
+    low, high = bounds or ends
+    steps = 2 ** node.attrs["num_bits"] - 1 - int(node.attrs["narrow_range"])
+    step = (high - low) / steps
+    below_zero = op.Floor(op.ClipByValue(op.DivNoNan(-low, step), 0, steps) + 0.5)
+    start = -below_zero * step
+    clipped = op.ClipByValue(x, start, (steps - below_zero) * step)
+    return op.Floor(op.DivNoNan(clipped - start, step) + 0.5) * step + start
+
+
+# Products.
+
+
+@rule("BatchMatMulV2", "BatchMatMulV3")
+def _batch_product(node: Node, x: Value, y: Value) -> Lowered:
+    """A product whose batches may broadcast -> BroadcastTo for both, and BatchMatMul.
+
+    The runtime repeats the shorter batch, which is right only if its leading axes are missing.
+    """
+    attrs, dtype = attrs_of(node, "adj_x", "adj_y"), node.outputs[0].dtype
+    if node.op == "BatchMatMulV3":
+        return op.BatchMatMulV2(cast(x, dtype), cast(y, dtype), **attrs)
+    if _only_repeats(x.shape.dims, y.shape.dims):
+        return None
+    batch = op.BroadcastArgs(op.Shape(x)[:-2], op.Shape(y)[:-2])
+    x, y = (op.BroadcastTo(each, op.ConcatV2([batch, op.Shape(each)[-2:]], 0)) for each in (x, y))
+    return op.BatchMatMul(x, y, **attrs)
+
+
+def _only_repeats(x: _Dims, y: _Dims) -> bool:
+    """Return whether it is proved that one batch is the other's last axes, or just one matrix."""
+    if any(dims is not None and set(dims[:-2]) <= {1} for dims in (x, y)):
+        return True
+    if x is None or y is None:
+        return False
+    short, long = sorted([x[:-2], y[:-2]], key=len)
+    if len(short) == len(long):  # The first axes are equal, or else one of them is 1.
+        short, long = short[1:], long[1:]
+    return None not in short and short == long[len(long) - len(short) :]
+
+
+@rule("Einsum")
+def _einsum(node: Node, *operands: Value) -> Lowered:
+    """Einsum -> Sum, Transpose, Reshape and a matrix product.
+
+    The runtime's has no ellipsis, folds capitals, and builds the whole outer product in memory.
+    """
+    if (labels := _einsum_labels(node.attrs["equation"].decode(), operands)) is None:
+        return None
+    *terms, result = labels
+    if len(operands) == 1:
+        return _arrange(operands[0], terms[0], result)
+    (x, y), (left, right) = operands, terms
+    batch = [label for label in result if label in left and label in right]
+    rows = [label for label in result if label not in right]
+    columns = [label for label in result if label not in left]
+    inner = [label for label in left if label in right and label not in result]
+
+    def matrices(value: Value, term: str, first: list[str], second: list[str]) -> Value:
+        groups = [*([label] for label in batch), first, second]
+        sizes = [_product(size_of(value, term.index(each)) for each in group) for group in groups]
+        return reshape(_arrange(value, term, [*batch, *first, *second]), sizes)
+
+    a, b = matrices(x, left, rows, inner), matrices(y, right, inner, columns)
+    product = op.BatchMatMulV2(a, b) if batch else op.MatMul(a, b)
+    sizes = [size_of(product, axis) for axis in range(len(batch))]
+    sizes += [size_of(x, left.index(label)) for label in rows]
+    sizes += [size_of(y, right.index(label)) for label in columns]
+    return _arrange(reshape(product, sizes), "".join([*batch, *rows, *columns]), result)
+
+
+def _einsum_labels(equation: str, operands: tuple[Value, ...]) -> list[str] | None:
+    """Return a letter for each axis of each operand and the result, or None for a diagonal."""
+    inputs, _, result = equation.replace(" ", "").partition("->")
+    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    terms, most = [], 0
+    for term, operand in zip(inputs.split(","), operands, strict=True):
+        if "..." in term:
+            if operand.shape.rank is None:
+                return None
+            count = operand.shape.rank - len(term.replace("...", ""))
+            most = max(most, count)
+            term = term.replace("...", spare[:count][::-1])
+        terms.append(term)
+    terms.append(result.replace("...", spare[:most][::-1]))
+    return terms if all(len(set(term)) == len(term) for term in terms) else None
+
+
+def _arrange(value: Value, term: str, wanted: Iterable[str]) -> Value:
+    """Sum over the axes that are not wanted, and put the others in the wanted order."""
+    order = list(wanted)
+    if summed := [axis for axis, label in enumerate(term) if label not in order]:
+        value = op.Sum(value, summed)
+    kept = [label for label in term if label in order]
+    return value if kept == order else op.Transpose(value, [kept.index(label) for label in order])
+
+
+def _product(sizes: Iterable[Any]) -> Any:
+    return functools.reduce(operator.mul, sizes, 1)
