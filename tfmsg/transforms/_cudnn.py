@@ -39,6 +39,14 @@ def _gru_step(from_input: Value, from_state: Value, state: Sequence[Value]) -> l
     return [update * state[0] + (1 - update) * candidate]
 
 
+def _tanh_step(from_input: Value, from_state: Value, _: Sequence[Value]) -> list[Value]:
+    return [op.Tanh(from_input + from_state)]
+
+
+def _relu_step(from_input: Value, from_state: Value, _: Sequence[Value]) -> list[Value]:
+    return [op.Relu(from_input + from_state)]
+
+
 class _Cell(NamedTuple):
     """A kind of recurrent cell.
 
@@ -53,8 +61,8 @@ class _Cell(NamedTuple):
 _CELLS = {
     b"lstm": _Cell(4, _lstm_step),
     b"gru": _Cell(3, _gru_step),
-    b"rnn_tanh": _Cell(1, lambda from_input, from_state, _: [op.Tanh(from_input + from_state)]),
-    b"rnn_relu": _Cell(1, lambda from_input, from_state, _: [op.Relu(from_input + from_state)]),
+    b"rnn_tanh": _Cell(1, _tanh_step),
+    b"rnn_relu": _Cell(1, _relu_step),
 }
 
 
