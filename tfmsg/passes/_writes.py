@@ -22,7 +22,7 @@ from tfmsg.graph import (
     NodeTest,
     Value,
     callees,
-    changes_something,
+    must_run,
     node_references,
     passings_of,
     shared_name,
@@ -278,8 +278,7 @@ def drop_writes(writes: Iterable[Node]) -> None:
     for node in writes:
         by_body[node.graph].append(node)
     for body, nodes in by_body.items():
-        must_run = NodeTest(lambda node: node.op in CHECK_OPS or changes_something(node))
-        guards = None if body.find(FLOW_OPS) else Guards(body, must_run)
+        guards = None if body.find(FLOW_OPS) else Guards(body, NodeTest(must_run))
         for node in nodes:
             _drop_write(node, guards)
 
