@@ -269,13 +269,13 @@ def test_large_functions_and_attr_maps():
 
 
 def test_threads_that_first_ask_for_the_nodes_get_the_same_ones(monkeypatch):
-    result, building = InstantiateFunction(sum_function(), ATTRS), _result.NodeArray
+    result, building = InstantiateFunction(sum_function(), ATTRS), _result._NodeArray
 
     def slowly(graph):
         time.sleep(0.01)
         return building(graph)
 
-    monkeypatch.setattr(_result, "NodeArray", slowly)
+    monkeypatch.setattr(_result, "_NodeArray", slowly)
     with racing_threads(), ThreadPoolExecutor() as pool:
         arrays = list(pool.map(lambda _: result.nodes(), range(2)))
     for position, array in enumerate(arrays):

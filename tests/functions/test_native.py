@@ -12,7 +12,7 @@ from tests.functions.encodings import delimited
 from tests.functions.random_functions import random_case
 from tests.functions.samples import sum_function
 from tfmsg.functions import _index
-from tfmsg.functions._engine._layout import function_layout
+from tfmsg.functions._engine import function_layout
 
 pytestmark = pytest.mark.skipif(not tfmsg.NATIVE, reason="the extension is not in use")
 

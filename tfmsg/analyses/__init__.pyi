@@ -8,10 +8,9 @@ from ._draw._drawing import Drawing as Drawing
 from ._notebook import model_html as model_html
 from ._shapes import InferredShapes as InferredShapes, infer_shapes as infer_shapes
 from ._summary._count import summary as summary
-from ._summary._result import Layer as Layer, Summary as Summary
-from ._summary._text import summary_data as summary_data
+from ._summary._result import Layer as Layer, Summary as Summary, summary_data as summary_data
 from ._variables import (
-    Found as Found,
+    FoundVariable as FoundVariable,
     ListedVariable as ListedVariable,
     find_variables as find_variables,
     list_variables as list_variables,

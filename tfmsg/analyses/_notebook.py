@@ -15,6 +15,7 @@ _MOST_BOXES = 30
 
 
 def model_html(model: Model) -> str:
+    """Return the HTML that a notebook shows for a model: its signatures, functions and picture."""
     model = Model(parts_of(model).for_shapes)
     facts = [
         str(model.path or ""),
@@ -32,9 +33,9 @@ def model_html(model: Model) -> str:
     own = [f for f in model.functions.values() if not f.path.startswith("signatures.")]
     functions = [(f.path, signature_text(f), len(f.traces)) for f in own[:MOST_ROWS]]
     lines = (message_text(model) or "").splitlines()
-    text = "\n".join(
-        map(html_text, lines[: 2 * MOST_ROWS] + ["..."] * (len(lines) > 2 * MOST_ROWS))
-    )
+    if len(lines) > 2 * MOST_ROWS:
+        lines = [*lines[: 2 * MOST_ROWS], "..."]
+    text = "\n".join(map(html_text, lines))
     parts = [
         f"<p><b>{html_text(model.kind)}</b> {html_text(', '.join(filter(None, facts)))}</p>",
         html_table(["Signature", "", "Key", "Type"], tensors, len(tensors)),

@@ -63,11 +63,13 @@ def infer_shapes(
     """
     request, parts = Request.of(inputs=inputs), parts_of(source).for_shapes
     ops = parts.op_registry(given_ops(source, ops))
-    if isinstance(source, Graph) and source.name is not None:  # Its callees are in its library.
+    # A function's body is used as it is, because its callees are in its own library.
+    if isinstance(source, Graph) and source.name is not None:
         graph = source
     elif parts.kind == "FunctionDef":
         graph = graph_on(parts.root, ops)
-    elif request.inputs and parts.library.function:  # It may have to be inlined.
+    # Finding the inputs may inline the graph, so work on a copy.
+    elif request.inputs and parts.library.function:
         graph = graph_of(Model(parts), ops)
     else:
         graph = graph_on(graph_message(parts), ops)
@@ -98,7 +100,7 @@ def network_of(
 
 
 def given_shapes(interface: Interface) -> dict[Value, TensorShape]:
-    """Return the inputs that the caller named, each with the given shape or else its own."""
+    """Return the shape of each input that the caller named: the given one, or else the inferred."""
     own = functools.cache(lambda: infer(interface.graph))
     shapes = {}
     for key, (dtype, shape) in interface.specs.items():
@@ -113,6 +115,7 @@ def given_shapes(interface: Interface) -> dict[Value, TensorShape]:
 
 
 def _listed(inference: Inference) -> InferredShapes:
+    """Collect the TensorSpec of every tensor, and the ops that have no shape rule."""
     graph, result, demands = inference.graph, InferredShapes(), Demands(inference)
     spec = functools.cache(TensorSpec)  # A model has few different ones, and they cannot change.
 

@@ -1,4 +1,4 @@
-"""`list_variables`: each variable under its author's name, from the index and the graph alone."""
+"""`list_variables`: list a model's variables by their authors' names, without reading values."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from tfmsg.saved_model import (
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import as_data_type, full_dims, read_shape
 
-_LONGEST_SETTING = 16  # Shapes, axes and paddings have no more elements.
+# An integer or string constant of at most this size is taken for a shape, axes or paddings.
+_LONGEST_SETTING = 16
 
 
 class ListedVariable(NamedTuple):
@@ -50,8 +51,8 @@ class ListedVariable(NamedTuple):
     is_slot: bool
 
 
-class Found(NamedTuple):
-    """A variable, and its value unread. That is None if the graph came without its checkpoint."""
+class FoundVariable(NamedTuple):
+    """A variable's row, and a handle to its value, which is None if the checkpoint is absent."""
 
     listed: ListedVariable
     value: StoredVariable | pb.TensorProto | None = None
@@ -83,7 +84,7 @@ def list_variables(
 
 def find_variables(
     source: Source | Variables, tags: str | Iterable[str] | None, drop: str | Iterable[str]
-) -> tuple[list[Found], Variables]:
+) -> tuple[list[FoundVariable], Variables]:
     """Return the variables that are not dropped, and the checkpoint that they are in, if any."""
     opened = _open(source, tags)
     if isinstance(opened, Variables):
@@ -120,7 +121,7 @@ def _graph_beside(checkpoint: Variables) -> MetaGraph:
     return MetaGraph()
 
 
-def _in_checkpoint(meta_graph: MetaGraph, checkpoint: Variables) -> Iterator[Found]:
+def _in_checkpoint(meta_graph: MetaGraph, checkpoint: Variables) -> Iterator[FoundVariable]:
     readable = _with_readable_objects(checkpoint)
     records = {record.key: record for record in variable_records(meta_graph, readable)}
     slots = slot_keys(meta_graph, readable)
@@ -130,13 +131,13 @@ def _in_checkpoint(meta_graph: MetaGraph, checkpoint: Variables) -> Iterator[Fou
             is_slot = record.is_slot or key in slots
             dtype, shape, size, _ = value.info
             trainable = False if is_slot else record.trainable
-            yield Found(
+            yield FoundVariable(
                 ListedVariable(record.name, key, dtype, shape, size, trainable, is_slot), value
             )
 
 
 def _with_readable_objects(checkpoint: Variables) -> Variables:
-    """Leave out an object graph whose shard is absent. The index still lists all the rest."""
+    """Return the checkpoint, without its object graph if that entry's shard cannot be read."""
     entries = stored(checkpoint)
     try:
         if OBJECT_GRAPH_KEY in entries:
@@ -147,7 +148,7 @@ def _with_readable_objects(checkpoint: Variables) -> Variables:
     return checkpoint
 
 
-def _declared(parts: ModelParts) -> Iterator[Found]:
+def _declared(parts: ModelParts) -> Iterator[FoundVariable]:
     """Yield the variables of a graph whose checkpoint is absent."""
     records = {record.key: record for record in variable_records(parts.meta_graph, Variables())}
     types = {key: (r.saved.dtype, r.saved.shape) for key, r in records.items() if r.saved} or {
@@ -161,10 +162,13 @@ def _declared(parts: ModelParts) -> Iterator[Found]:
         dtype, shape = as_data_type(number), tuple(dim.size for dim in declared.dim)
         size = math.prod(max(dim, 0) for dim in shape) * dtype.size
         is_slot = record.is_slot or key in slots
-        yield Found(ListedVariable(record.name, key, dtype, shape, size, record.trainable, is_slot))
+        yield FoundVariable(
+            ListedVariable(record.name, key, dtype, shape, size, record.trainable, is_slot)
+        )
 
 
-def _in_constants(parts: ModelParts) -> Iterator[Found]:
+def _in_constants(parts: ModelParts) -> Iterator[FoundVariable]:
+    """Yield the constants of a frozen graph that look like weights."""
     label = parts.path or "the data"
     if not parts.has_graph:
         raise InvalidArgumentError(f"{label} is {a(parts.kind)}, which has no variables")
@@ -181,10 +185,10 @@ def _in_constants(parts: ModelParts) -> Iterator[Found]:
                     yield found
 
 
-def _constant(name: str, key: str, tensor: pb.TensorProto) -> Found:
+def _constant(name: str, key: str, tensor: pb.TensorProto) -> FoundVariable:
     dtype, shape = as_data_type(tensor.dtype), full_dims(read_shape(tensor.tensor_shape))
     size = math.prod(shape) * dtype.size or sum(map(len, tensor.string_val))
-    return Found(ListedVariable(name, key, dtype, shape, size, None, False), tensor)
+    return FoundVariable(ListedVariable(name, key, dtype, shape, size, None, False), tensor)
 
 
 def _is_setting(constant: ListedVariable) -> bool:
@@ -194,7 +198,8 @@ def _is_setting(constant: ListedVariable) -> bool:
     return not constant.shape or not count or (is_discrete and count <= _LONGEST_SETTING)
 
 
-def _without(found: list[Found], patterns: list[str]) -> list[Found]:
+def _without(found: list[FoundVariable], patterns: list[str]) -> list[FoundVariable]:
+    """Drop the variables that match a pattern. Raise if a pattern matches none."""
     dropped = set()
     for pattern in patterns:
         keys = {each.listed.key for each in found if _matches(each.listed, pattern)}

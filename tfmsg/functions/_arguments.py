@@ -1,4 +1,4 @@
-"""The many forms in which callers hand over functions, libraries and nodes."""
+"""Convert the arguments of this layer's public functions, which accept messages, bytes or lists."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -13,7 +13,7 @@ from tfmsg.wire import BytesLike, byte_view, parse, serialize
 
 
 def message_bytes(cls: type[Message], source: object, what: str) -> bytes:
-    """Return a message or its bytes as immutable bytes. `what` names it in errors."""
+    """Serialize a message, or copy a buffer, to `bytes`. `what` names the argument in errors."""
     if isinstance(source, BytesLike):
         return source if type(source) is bytes else bytes(byte_view(source))
     return serialize(unwrap(cls, source, what))
@@ -42,7 +42,7 @@ def one_or_many(value: object) -> Iterable[object]:
 
 
 def names_and_nodes(roots: Iterable[object]) -> tuple[list[str], list[pb.NodeDef]]:
-    """Sort the roots of a search into names of functions and nodes."""
+    """Split the roots of a reachability search into function names and NodeDefs."""
     names: list[str] = []
     nodes: list[pb.NodeDef] = []
     for root in chain.from_iterable(map(one_or_many, roots)):

@@ -1,4 +1,4 @@
-"""The attrs that a function can be given. Not every function declares all that it uses."""
+"""Find the attrs that a function accepts, including those that it uses without declaring them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +18,10 @@ def signature_attr_types(signature: pb.OpDef) -> dict[str, str]:
 
 
 def attr_types(function: pb.FunctionDef) -> dict[str, str | None]:
-    """Return the type of each attr that has an effect: None if only the body mentions it."""
+    """Return the type of each attr that affects the function.
+
+    The type is None for an undeclared attr that only a placeholder in the body refers to.
+    """
     types: dict[str, str | None] = {**signature_attr_types(function.signature)}
     for node in function.node_def:
         for name in _placeholders(node.attr):
@@ -28,6 +31,7 @@ def attr_types(function: pb.FunctionDef) -> dict[str, str | None]:
 
 
 def _placeholders(attrs: Mapping[str, pb.AttrValue]) -> Iterator[str]:
+    """Yield the name of each `$T` placeholder in the attrs, and in the attrs of function values."""
     for value in attrs.values():
         if value.placeholder:
             yield value.placeholder

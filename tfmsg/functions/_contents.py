@@ -23,11 +23,11 @@ from tfmsg.wire import M, copy_of, parse, serialize
 
 
 class Contents:
-    """The state of a FunctionLibrary.
+    """The state of a FunctionLibrary: its encoded functions, its gradients and its ops.
 
-    An InstantiationResult holds on to the state that it came from, so a library that has given
-    one out edits a `copy`. `others` is the library's other fields, and `source` the bytes that
-    it was first read from.
+    An InstantiationResult keeps the Contents that it came from, so a library that has instantiated
+    a function edits a `copy`. `others` holds the encoded fields of the library other than its
+    functions, and `source` the bytes that the library was first read from.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Contents:
         return Contents(dict(self.functions), serialize(self.rest), self.ops, self._source)
 
     def ambiguous_names(self) -> list[str]:
-        """Return the names that the source gave to different functions, unless since replaced."""
+        """Return each name that `source` defines in two ways, unless it was replaced since."""
         by_name: dict[str, list[Encoded]] = {}
         for encoded in all_functions(self._source):
             by_name.setdefault(function_name(encoded), []).append(encoded)
@@ -66,6 +66,7 @@ class Contents:
         ]
 
     def encoded(self, name: str) -> Encoded:
+        """Return the bytes of a function, or raise NotFoundError."""
         if not isinstance(name, str):
             raise WrongTypeError(f"a function's name is a str, not {type(name).__name__}")
         if name not in self.functions:
@@ -74,6 +75,7 @@ class Contents:
         return self.functions[name]
 
     def require(self, *names: str) -> None:
+        """Raise NotFoundError unless the library has all of these functions."""
         for name in names:
             self.encoded(name)
 
@@ -100,6 +102,7 @@ class Contents:
         return concatenated(self.functions.values()) + serialize(self.rest)
 
     def callees(self, name: str) -> list[str]:
+        """Return the library's functions that this function uses as an op or names in an attr."""
         function = self.function(name)
         references = chain.from_iterable(map(node_references, function.node_def))
         return self._present(ref.name for ref in chain(references, function_references(function)))
@@ -110,7 +113,7 @@ class Contents:
     def reachable(
         self, names: Iterable[str], nodes: Iterable[pb.NodeDef], gradients: bool
     ) -> set[str]:
-        """Return the named functions, and all that they or the nodes could make TensorFlow run."""
+        """Return the named functions, and every function that they or `nodes` may call."""
         leads = Leads(self.rest if gradients else None, self.by_interface)
         found: set[str] = set()
         pending = [*names, *(lead.callee for lead in leads.of(nodes, None, self.functions))]
@@ -126,7 +129,8 @@ class Contents:
         """Return the names of the functions that have each value of `api_implements`."""
         groups: dict[str, list[str]] = {}
         for name, encoded in self.functions.items():
-            if re.search(INTERFACE.encode(), encoded):  # Spares decoding most functions.
+            # Searching the bytes first avoids decoding most functions.
+            if re.search(INTERFACE.encode(), encoded):
                 groups.setdefault(string_attr(self.function(name).attr, INTERFACE), []).append(name)
         return groups
 

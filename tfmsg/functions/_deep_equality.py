@@ -24,7 +24,11 @@ Pair = tuple[str, str]
 
 
 class _NormalForm(NamedTuple):
-    """A function without its own name and those of its callees, which follow in a fixed order."""
+    """A function in a form that can be compared regardless of function names.
+
+    `text` is the serialized function with its own name and its callees' names blanked out.
+    `callees` and `gradients` list the functions that it depends on, in a fixed order.
+    """
 
     text: bytes
     callees: list[str]
@@ -60,7 +64,10 @@ class _NormalForms(dict[str, _NormalForm]):
 
 
 def equal_pairs(ours: Contents, theirs: Contents, pairs: Iterable[Pair]) -> set[Pair]:
-    """Return the equal ones among `pairs` (our name, their name) and the pairs they depend on."""
+    """Return the pairs of functions that are equal, as (our name, their name).
+
+    The result covers `pairs`, and the pairs of callees and gradients that they depend on.
+    """
     all_names = ours.functions.keys() | theirs.functions.keys()
     left, right = _NormalForms(ours, all_names), _NormalForms(theirs, all_names)
     dependents: dict[Pair, list[Pair]] = {pair: [] for pair in pairs}
@@ -68,7 +75,8 @@ def equal_pairs(ours: Contents, theirs: Contents, pairs: Iterable[Pair]) -> set[
     while pending:
         a, b = pair = pending.pop()
         if a not in ours.functions or b not in theirs.functions:
-            if a != b:  # A library may call what only the other defines.
+            # A library may call a function that only the other library defines.
+            if a != b:
                 different.append(pair)
         elif (dependencies := _dependencies(left[a], right[b])) is None:
             different.append(pair)

@@ -39,12 +39,13 @@ from tfmsg.schema import pb
 Tensors: TypeAlias = str | Iterable[str] | Mapping[str, str]
 
 
-class _End(NamedTuple):
+class _Endpoint(NamedTuple):
     """An input or an output of the function."""
 
     value: Value
     name: str
-    is_named: bool = False  # If not, `name` is only a node's, from which to make one.
+    # True if the caller chose `name`. Otherwise it is a node's name, to derive an arg name from.
+    is_named: bool = False
 
 
 def cut_function(
@@ -56,21 +57,29 @@ def cut_function(
     ops: Ops,
     finder: Callable[[Graph], Callable[[str, bool], Value]] | None = None,
 ) -> pb.FunctionDef:
-    """Return a part of a graph as a function, under any name: one from a file may hide an op.
+    """Return the part of a graph between `inputs` and `outputs` as a FunctionDef.
 
-    `finder` gives a look-up for the names that are not those of the graph's own nodes.
+    The name is not checked against the ops, since a function read from a file may hide an op.
+    `finder` takes the graph and returns a function that resolves other names than those of nodes,
+    such as signature keys.
     """
     try:
         graph = _read(source, ops)
         if finder is not None:
             find = finder(graph)
-            inputs, outputs = _in_full(find, inputs, True), _in_full(find, outputs, False)
-        args = _marked_ends(graph, ARG_OPS) if inputs is None else _ends(graph, inputs)
-        results = _marked_ends(graph, RETURN_OPS) if outputs is None else _ends(graph, outputs)
+            inputs, outputs = (
+                _resolve_names(find, inputs, True),
+                _resolve_names(find, outputs, False),
+            )
+        args = _marked_endpoints(graph, ARG_OPS) if inputs is None else _endpoints(graph, inputs)
+        results = (
+            _marked_endpoints(graph, RETURN_OPS) if outputs is None else _endpoints(graph, outputs)
+        )
         targets = [_node(graph, name.removeprefix("^")) for name in _names(control_outputs)]
         markers = graph.find(ARG_OPS | RETURN_OPS)
         is_instantiation = hasattr(source, "_control_outputs")
-        was_function = bool(markers) or is_instantiation  # That may have no ends.
+        # An instantiated function may have neither arguments nor results, and so no markers.
+        was_function = bool(markers) or is_instantiation
         if outputs is None and not (was_function or targets):
             raise InvalidArgumentError("the graph has no _Retval nodes, so name its outputs")
         if was_function and inputs is None and outputs is None:
@@ -95,10 +104,10 @@ def cut_function(
     return function
 
 
-def _in_full(
+def _resolve_names(
     find: Callable[[str, bool], Value], tensors: Tensors | None, as_input: bool
 ) -> Tensors | None:
-    """Return the tensors by their whole names. An unknown name stays, to be reported later."""
+    """Replace each name by its tensor's full name. An unknown name stays, to be reported later."""
 
     def whole(name: str) -> str:
         try:
@@ -112,14 +121,14 @@ def _in_full(
 
 
 def _read(source: Any, ops: Ops) -> Graph:
-    """Return a Graph that is only to be read, since it borrows the source's message."""
+    """Return the source as a Graph. It may share the source's message, so do not change it."""
     if isinstance(source, Graph) and source.name is None:
         message_of(source)
         return source
     if is_message(pb.GraphDef, source):
         return graph_on(unwrap(pb.GraphDef, source), ops)
     nodes = source.nodes() if callable(getattr(source, "nodes", None)) else source
-    # Every facade is iterable, as it can be an array.
+    # Every facade message is iterable, since it can act as an array, so test its class too.
     is_other = isinstance(nodes, MessageLite | Graph | str | bytes) and not isinstance(
         nodes, NodeDef
     )
@@ -173,16 +182,16 @@ def _check_inputs(node: Node) -> None:
         raise within(describe_node(node.name, node.op), error) from None
 
 
-def _ends(graph: Graph, tensors: Tensors) -> list[_End]:
+def _endpoints(graph: Graph, tensors: Tensors) -> list[_Endpoint]:
     if isinstance(tensors, Mapping):
         pairs = zip(_names(tensors.values()), _names(tensors), strict=True)
-        return [_End(_value(graph, tensor), name, is_named=True) for tensor, name in pairs]
+        return [_Endpoint(_value(graph, tensor), name, is_named=True) for tensor, name in pairs]
     values = [_value(graph, tensor) for tensor in _names(tensors)]
-    return [_End(value, value.producer.name) for value in values]
+    return [_Endpoint(value, value.producer.name) for value in values]
 
 
-def _marked_ends(graph: Graph, ops: frozenset[str]) -> list[_End]:
-    """Return the ends that `_Arg` or `_Retval` nodes mark, in the order of their indices."""
+def _marked_endpoints(graph: Graph, ops: frozenset[str]) -> list[_Endpoint]:
+    """Return the inputs or outputs that `_Arg` or `_Retval` nodes mark, ordered by index."""
     nodes = graph.find(ops)
     by_index = {node.attrs.get("index"): node for node in nodes}
     if by_index.keys() != set(range(len(nodes))):
@@ -191,18 +200,21 @@ def _marked_ends(graph: Graph, ops: frozenset[str]) -> list[_End]:
         )
     nodes = [by_index[index] for index in range(len(nodes))]
     if ops == ARG_OPS:
-        return _ends(graph, [node.name for node in nodes])
+        return _endpoints(graph, [node.name for node in nodes])
     for node in nodes:
         _check_inputs(node)
         if len(node.inputs) != 1:
             raise InvalidArgumentError(f"{describe_node(node.name, node.op)} must have one input")
-    return [_End(node.inputs[0], node.name.replace("_RetVal", "")) for node in nodes]
+    return [_Endpoint(node.inputs[0], node.name.replace("_RetVal", "")) for node in nodes]
 
 
 def _cut(
-    graph: Graph, args: list[_End] | None, results: list[_End], targets: list[Node]
-) -> tuple[list[_End], list[Node]]:
-    """Return the inputs, which default to the Placeholders that are met, and the nodes between."""
+    graph: Graph, args: list[_Endpoint] | None, results: list[_Endpoint], targets: list[Node]
+) -> tuple[list[_Endpoint], list[Node]]:
+    """Return the function's inputs, and the nodes that `results` and `targets` need.
+
+    If `args` is None, the inputs are the Placeholders among those nodes.
+    """
     fed = {end.value for end in args or ()}
     roots = [end.value.producer for end in results if end.value not in fed]
     needed = upstream([*roots, *set(targets) - {value.producer for value in fed}], fed)
@@ -211,10 +223,11 @@ def _cut(
     if args is not None and unfed:
         raise InvalidArgumentError(f"the outputs depend on {unfed}; add them to the inputs")
     body = [node for node in nodes if node.op not in PLACEHOLDER_OPS]
-    return _ends(graph, unfed) if args is None else args, body
+    return _endpoints(graph, unfed) if args is None else args, body
 
 
-def _arg_names(ends: list[_End], taken: Iterable[str]) -> list[str]:
+def _arg_names(ends: list[_Endpoint], taken: Iterable[str]) -> list[str]:
+    """Return a valid, unique arg name for each endpoint. Names that the caller chose are kept."""
     names = UniqueNames(taken)
     for end in ends:
         if end.is_named and not is_arg_name(end.name):
@@ -224,7 +237,7 @@ def _arg_names(ends: list[_End], taken: Iterable[str]) -> list[str]:
     return [end.name if end.is_named else names.take(to_arg_name(end.name)) for end in ends]
 
 
-def _declare_inputs(function: pb.FunctionDef, args: list[_End], nodes: list[Node]) -> None:
+def _declare_inputs(function: pb.FunctionDef, args: list[_Endpoint], nodes: list[Node]) -> None:
     seen = set()
     names = _arg_names(args, [node.name for node in nodes])
     for position, ((value, _, _), name) in enumerate(zip(args, names, strict=True)):
@@ -239,6 +252,7 @@ def _declare_inputs(function: pb.FunctionDef, args: list[_End], nodes: list[Node
 
 
 def _write_arg_attrs(function: pb.FunctionDef, position: int, node: pb.NodeDef) -> None:
+    """Copy the shape and the internal attrs of an input node to the function's `arg_attr`."""
     for name, value in node.attr.items():
         if name == "_resource_arg_unique_id":
             function.resource_arg_unique_id[position] = value.i % 2**32
@@ -249,11 +263,16 @@ def _write_arg_attrs(function: pb.FunctionDef, position: int, node: pb.NodeDef) 
 
 
 def _write_body(
-    body: Graph, args: list[_End], nodes: list[Node], results: list[_End], targets: list[Node]
+    body: Graph,
+    args: list[_Endpoint],
+    nodes: list[Node],
+    results: list[_Endpoint],
+    targets: list[Node],
 ) -> None:
+    """Copy `nodes` into the function's body, and connect its arguments and results."""
     fed = {end.value: argument for end, argument in zip(args, body.arguments, strict=True)}
     copies = {node: unchecked.add(body, node.proto) for node in nodes}
-    # To wait for a node that is gone is to wait for the argument that took its place.
+    # A control edge from a node that an argument replaced now comes from that argument.
     stand_ins = {old.producer: new.producer for old, new in reversed(fed.items())} | copies
 
     def inside(value: Value) -> Value:

@@ -33,12 +33,15 @@ class Renames(NamedTuple):
 
     def apply(self, nodes: Iterable[pb.NodeDef]) -> None:
         """Make the nodes use the new names."""
-        for node in nodes if self.functions or self.gradient_types else ():
+        if not self.functions and not self.gradient_types:
+            return
+        for node in nodes:
             self.follow(node_references(node))
             if new := self.gradient_types.get(string_attr(node.attr, GRADIENT_OP_TYPE)):
                 node.attr[GRADIENT_OP_TYPE].s = new.encode()
 
     def follow(self, references: Iterable[Reference]) -> None:
+        """Make references to renamed functions use the new names."""
         for reference in references:
             if reference.name in self.functions:
                 reference.rename(self.functions[reference.name])
@@ -53,7 +56,7 @@ class Merged(NamedTuple):
 
 
 def merge_libraries(ours: Contents, theirs: Contents, on_conflict: OnConflict) -> Merged:
-    """Return the union of two libraries, and change neither. Ours keeps its names and bytes."""
+    """Return the union of two libraries, and change neither. Only `theirs` is ever renamed."""
     if not isinstance(on_conflict, str) or on_conflict not in ("rename", "error"):
         raise InvalidArgumentError(
             f"on_conflict must be 'rename' or 'error', not {brief(on_conflict)}"
@@ -87,6 +90,7 @@ def merge_libraries(ours: Contents, theirs: Contents, on_conflict: OnConflict) -
 
 
 def refuse_clashes(what: str, names: list[str]) -> None:
+    """Raise AlreadyExistsError if there are any `names`. `what` says what already has them."""
     if names:
         raise AlreadyExistsError(
             f"there is already {what} named {listing(list(map(repr, names)), 5)}; "
@@ -95,10 +99,10 @@ def refuse_clashes(what: str, names: list[str]) -> None:
 
 
 def _refuse_ambiguity(library: Contents, which: str) -> None:
-    """Raise if the library contradicts itself. No renaming could tell what its callers mean."""
-    for name in library.ambiguous_names():
+    """Raise if the library defines a function or a gradient in two different ways."""
+    if ambiguous := library.ambiguous_names():
         raise InvalidArgumentError(
-            f"{which} has different functions named {name!r}; remove or rename all but one"
+            f"{which} has different functions named {ambiguous[0]!r}; remove or rename all but one"
         )
     rest = library.rest
     for entries in (
@@ -115,7 +119,7 @@ def _refuse_ambiguity(library: Contents, which: str) -> None:
 
 
 def _namesakes(name: str, ours: Contents) -> Iterator[str]:
-    """Yield `name`, `name_1`, ... while we have them: an earlier import may have renamed it."""
+    """Yield our functions `name`, `name_1`, ...: an earlier import may have renamed `name`."""
     candidates = chain([name], (f"{name}_{number}" for number in count(1)))
     return takewhile(ours.functions.__contains__, candidates)
 
@@ -123,12 +127,12 @@ def _namesakes(name: str, ours: Contents) -> Iterator[str]:
 def _renamed(
     theirs: Contents, names: list[str], renames: Renames, ours: Contents
 ) -> Iterator[tuple[str, bytes | memoryview]]:
-    """Yield the new name and the bytes of each of these functions of theirs."""
+    """Yield the new name and the updated bytes of each imported function in `names`."""
     if not any(renames):
         yield from ((name, theirs.encoded(name)) for name in names)
         return
-    # TensorFlow may run any function of an interface in another's place. Where theirs differ from
-    # ours, they get an interface of their own.
+    # TensorFlow may swap functions that have the same `api_implements` value. So if imported
+    # functions differ from ours, they get a new value.
     our_groups, their_groups = ours.by_interface(), theirs.by_interface()
     unique = UniqueNames(chain(our_groups, their_groups))
     interfaces = {
@@ -149,6 +153,7 @@ def _renamed(
 def _merge_gradients(
     ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary, renames: Renames, equal: set[Pair]
 ) -> None:
+    """Add the imported library's gradient entries to ours, under the new names."""
     gradients = gradients_of(ours)
     for entry in map(copy_of, theirs.gradient):
         old = entry.gradient_func
@@ -167,7 +172,8 @@ def _merge_gradients(
         old = registered.registered_op_type
         registered.registered_op_type = renames.gradient_types.get(old, old)
         registered.gradient_func = renames.of(registered.gradient_func)
-        if registered.registered_op_type not in op_types:  # Otherwise ours is equal to it.
+        # If the type is already registered, its gradient equals the imported one.
+        if registered.registered_op_type not in op_types:
             op_types.add(registered.registered_op_type)
             ours.registered_gradients.append(registered)
 
@@ -175,6 +181,6 @@ def _merge_gradients(
 def _merge_unknown_fields(ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary) -> None:
     unknown = copy_of(theirs)
     del unknown.gradient[:], unknown.registered_gradients[:]
-    # Unknown fields are written last, so this tells whether an earlier import brought them.
+    # Unknown fields are serialized last, so the suffix shows whether they were already imported.
     if not ours.SerializeToString().endswith(unknown.SerializeToString()):
         ours.MergeFrom(unknown)

@@ -13,13 +13,16 @@ native = _speedups.load("engine")
 Encoded: TypeAlias = bytes | memoryview
 """A serialized message. A library's functions are views of its bytes, which saves a copy."""
 
-# A library's functions, a function's signature and a signature's name all have this number.
+# The field number of FunctionDefLibrary.function, FunctionDef.signature and OpDef.name.
 _FIRST = 1
 _FIRST_TAG = encode_tag(_FIRST)
 
 
 def index_library(library: bytes) -> tuple[dict[str, Encoded], bytes]:
-    """Return the functions by name, and the other fields. Of two with one name, the last stays."""
+    """Return a library's functions by name, and its other fields as bytes.
+
+    If two functions have one name, the last one wins.
+    """
     index: tuple[dict[str, Encoded], bytes] | None = (
         native.index_library(library) if native else None
     )
@@ -29,7 +32,8 @@ def index_library(library: bytes) -> tuple[dict[str, Encoded], bytes]:
         functions, others = _split(memoryview(library))
         return {function_name(function): function for function in functions}, others
     except (DecodeError, UnicodeError):
-        parse(pb.FunctionDefLibrary, library)  # Its error has the path and the offset in the whole.
+        # Parse the whole library, to raise an error that has the damaged field's path and offset.
+        parse(pb.FunctionDefLibrary, library)
         raise
 
 
@@ -49,6 +53,7 @@ def function_name(function: Encoded) -> str:
 
 
 def _first_fields(message: Encoded) -> list[Encoded]:
+    """Return the payload of each length-delimited field that has the number 1."""
     return [
         message[start:end]
         for number, wire_type, _, start, end in fields(message)
@@ -57,6 +62,7 @@ def _first_fields(message: Encoded) -> list[Encoded]:
 
 
 def _split(library: memoryview) -> tuple[list[memoryview], bytes]:
+    """Split a library's bytes into its functions and all its other fields."""
     functions, others, start = [], [], 0
     for number, wire_type, _, payload, end in fields(library):
         if wire_type == START_GROUP:

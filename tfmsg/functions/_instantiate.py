@@ -68,6 +68,8 @@ def _instantiator_for(source: object) -> Instantiator:
 
 
 def _finder_for(get_function: OpLookup) -> Finder:
+    """Wrap the caller's look-up so that it returns encoded OpDefs, and runs once for each op."""
+
     @functools.cache
     def find(name: str) -> bytes | None:
         if (answer := get_function(name)) is None:

@@ -109,14 +109,15 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
         return isinstance(name, str) and name in self._contents.functions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(list(self._contents.functions))  # A loop may add and remove.
+        # Iterate over a copy, so that the caller's loop may add and remove functions.
+        return iter(list(self._contents.functions))
 
     def __len__(self) -> int:
         return len(self._contents.functions)
 
     def get(self, name: str, default: Any = None) -> Any:
         """Return the function called `name`, or `default` if there is none."""
-        # Mapping's own would build an error, suggestions and all, only to drop it.
+        # Mapping.get would build a NotFoundError with its costly suggestions, only to drop it.
         return self[name] if name in self else default  # noqa: SIM401
 
     @property
@@ -298,7 +299,7 @@ def read_only_library(data: bytes, ops: OpRegistry) -> FunctionLibrary:
 
 
 def instantiator_of(library: FunctionLibrary) -> Instantiator:
-    """Return what instantiates the library's functions. It is kept until the library changes."""
+    """Return the library's Instantiator, which is cached until the library or its ops change."""
     cached = library._cached
     if cached is None or cached.revision != registry_revision(library.ops):
         cached = library._cached = Instantiator(library._contents)
@@ -308,7 +309,7 @@ def instantiator_of(library: FunctionLibrary) -> Instantiator:
 def import_functions(
     ours: FunctionLibrary, theirs: FunctionLibrary, on_conflict: OnConflict
 ) -> Renames:
-    """Do `ours.import_library(theirs)`, and return what the nodes that use `theirs` must follow."""
+    """Import `theirs` into `ours`, and return the renames to apply to nodes that used `theirs`."""
     ours._require_writable()
     merged = merge_libraries(ours._contents, theirs._contents, on_conflict)
     ours.ops.add([theirs.ops[name] for name in theirs.ops if name not in ours.ops])

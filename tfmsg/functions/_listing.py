@@ -51,11 +51,13 @@ def _list(items: Sequence[Any], form: Callable[[Any], str]) -> str:
 
 
 def _string(value: bytes) -> str:
-    """Return text in quotes, and only the size of other bytes, such as a serialized message."""
+    """Format a string attr: text in quotes, and binary data as its size alone."""
     text = value[: 4 * _MOST_CHARACTERS + 4].decode(errors="replace")[: _MOST_CHARACTERS + 1]
     if len(value) > 2 and ("\ufffd" in text or not text.isprintable()):
         return f"<{count(len(value), 'byte')}>"
-    return repr(text[:_MOST_CHARACTERS]) + "..." * (len(text) > _MOST_CHARACTERS)
+    if len(text) > _MOST_CHARACTERS:
+        return f"{text[:_MOST_CHARACTERS]!r}..."
+    return repr(text)
 
 
 def _float(value: float) -> str:

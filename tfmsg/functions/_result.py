@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
@@ -13,13 +14,67 @@ from tfmsg.functions._contents import Contents
 from tfmsg.functions._engine._twin import Outcome
 from tfmsg.functions._index import Encoded, concatenated
 from tfmsg.functions._listing import listing
-from tfmsg.functions._nodes import NodeArray
 from tfmsg.functions._to_graph import make_runnable
-from tfmsg.messages import Block, GraphDef, NodeDef, Pointer, unwrap, wrap
+from tfmsg.messages import Block, Cell, Cursor, GraphDef, NodeDef, Pointer, Unusable, unwrap, wrap
 from tfmsg.ops import OpRegistry, type_name
 from tfmsg.schema import pb
 from tfmsg.tensors import DataTypeLike, DataTypeVector
-from tfmsg.wire import OutString, parse, serialize
+from tfmsg.wire import OutString, fields, parse, serialize
+
+_REPLACED = Unusable("this node is stale: its InstantiationResult was closed or got other nodes")
+
+
+class _NodeArray:
+    """The nodes of an encoded GraphDef, each decoded when it is first read.
+
+    The caller may edit a decoded node, so a decoded node takes precedence over its bytes.
+    """
+
+    def __init__(self, graph: bytes) -> None:
+        self._graph = graph
+        self._spans = [(start, end) for _, _, _, start, end in fields(graph)]
+        # A bound method would make a reference cycle, and keep a large graph alive until the next
+        # garbage collection.
+        self._block = Block(len(self._spans), functools.partial(_decode, graph, self._spans))
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def pointer(self) -> NodeDef:
+        """Return an array that owns nothing, as JavaCPP gives for a std::vector member."""
+        nodes = wrap(NodeDef, pb.NodeDef())
+        nodes._point(Cursor(self._block, 0, len(self), is_array=True, owns=False))
+        return nodes
+
+    def to_bytes(self) -> bytes:
+        """Return the GraphDef's bytes. Nodes that were only read keep their encoding."""
+        edited = {
+            index: serialize(cell.message, deterministic=True)
+            # Copy the dict, because other threads may decode more nodes meanwhile.
+            for index, cell in self._block.elements.copy().items()
+            if wrap(NodeDef, _decode(self._graph, self._spans, index).message) != cell.message
+        }
+        if not edited:
+            return self._graph
+        return concatenated(
+            edited.get(index, self._graph[start:end])
+            for index, (start, end) in enumerate(self._spans)
+        )
+
+    def end(self) -> None:
+        """Invalidate the nodes, so that any later use of a pointer to them raises."""
+        for cell in self._block.elements.values():
+            cell.end(_REPLACED)
+        self._block.references = 0
+        self._block.elements.clear()
+
+
+def _decode(graph: bytes, spans: list[tuple[int, int]], index: int) -> Cell:
+    start, end = spans[index]
+    cell = Cell.root_of(parse(pb.NodeDef, graph[start:end]))
+    cell.owner = "array"
+    return cell
+
 
 if TYPE_CHECKING:
     from tfmsg.functions._library import FunctionLibrary
@@ -32,7 +87,7 @@ _BUILDING = threading.Lock()
 
 
 class _State:
-    """One result. The engine's plain values become vectors and nodes when first asked for."""
+    """The data of one InstantiationResult. Type vectors and nodes are built on first use."""
 
     __slots__ = ("arg_types", "array", "contents", "function", "graph", "ret_types")
 
@@ -44,7 +99,7 @@ class _State:
     ) -> None:
         self.graph, self.arg_types, self.ret_types = outcome
         self.function, self.contents = function, contents
-        self.array: NodeArray | None = None
+        self.array: _NodeArray | None = None
 
     def vector(self, name: str) -> DataTypeVector:
         with _BUILDING:
@@ -52,10 +107,10 @@ class _State:
                 setattr(self, name, types := DataTypeVector(types))
             return types
 
-    def nodes(self) -> NodeArray:
+    def nodes(self) -> _NodeArray:
         with _BUILDING:
             if self.array is None:
-                self.array = NodeArray(self.graph)
+                self.array = _NodeArray(self.graph)
             return self.array
 
     def to_bytes(self) -> bytes:
@@ -74,7 +129,10 @@ class _State:
 
 
 class _Closed(_State):
-    """A closed result. On `_State` itself, `__getattr__` would slow every access."""
+    """The state of a closed result, on which every access raises.
+
+    It is a subclass because a `__getattr__` on `_State` would slow down open results.
+    """
 
     __slots__ = ()
 
@@ -256,7 +314,7 @@ def _some_types(types: Sequence[int], most: int = 8) -> str:
 def new_result(
     outcome: Outcome, function: Encoded, contents: Contents | None
 ) -> InstantiationResult:
-    """Wrap what the engine made of `function`, whose callees are in `contents`."""
+    """Wrap an engine's output for `function` in a result. `contents` holds its callees."""
     result = object.__new__(InstantiationResult)
     result._target = _State(outcome, function, contents)
     return result

@@ -21,9 +21,12 @@ from tfmsg.wire import parse, serialize
 
 
 class _Instance(NamedTuple):
+    """A function instantiated with one set of attrs."""
+
     call: pb.NameAttrList
     graph: pb.GraphDef
-    signature: pb.OpDef  # Only its output args, whose names a caller's inputs contain.
+    # Holds only the new name and the output args, which the inputs of callers refer to.
+    signature: pb.OpDef
 
 
 def specialize(nodes: Iterable[pb.NodeDef], contents: Contents) -> Contents:
@@ -37,13 +40,15 @@ def specialize(nodes: Iterable[pb.NodeDef], contents: Contents) -> Contents:
     for name in sorted(needed - generic):
         if generic.intersection(contents.callees(name)):
             job.instantiate(pb.NameAttrList(name=name), name)
-    for instance in job.queue:  # It grows as calls are met.
+    # The queue grows while we iterate, as further calls are found.
+    for instance in job.queue:
         job.redirect(instance.graph.node)
         job.add_gradient(instance)
     return job.result()
 
 
 def _is_generic(signature: pb.OpDef) -> bool:
+    """Return whether a function is polymorphic: it has attrs, or an arg without a fixed type."""
     args = (*signature.input_arg, *signature.output_arg)
     return bool(signature.attr) or any(arg.number_attr or not arg.type for arg in args)
 
@@ -58,6 +63,7 @@ class _Specializer:
         self._gradients = gradients_of(contents.rest)
 
     def redirect(self, nodes: Iterable[pb.NodeDef]) -> None:
+        """Make the nodes call plain instances of the polymorphic functions that they call."""
         for node in nodes:
             try:
                 self._redirect(node)
@@ -67,7 +73,7 @@ class _Specializer:
     def _redirect(self, node: pb.NodeDef) -> None:
         if node.op in self._generic:
             node.op = self._name_for(node.op, node.attr)
-        # A function within a function's attrs is met later, on the node that receives that attr.
+        # A function nested in a function's attrs is redirected later, in the node that receives it.
         for name in sorted(node.attr):
             for func in funcs_in(node.attr[name]):
                 if func.name in self._generic and not name.startswith("_"):
@@ -83,6 +89,7 @@ class _Specializer:
         return self._instance_of(call)
 
     def _instance_of(self, call: pb.NameAttrList) -> str:
+        """Return the name of the plain function for a call, and instantiate it on first use."""
         key = serialize(call, deterministic=True)
         if key not in self._by_call:
             if len(self._by_call) >= limits.MAX_SPECIALIZATIONS:
@@ -112,6 +119,7 @@ class _Specializer:
         self._contents.rest.gradient.add(function_name=name, gradient_func=gradient)
 
     def result(self) -> Contents:
+        """Return the library with the plain instances in place of the polymorphic functions."""
         signatures = {instance.signature.name: instance.signature for instance in self.queue}
         contents = self._contents
 
@@ -125,6 +133,7 @@ class _Specializer:
         return contents.subset(contents.functions.keys() - self._generic)
 
     def _to_function(self, instance: _Instance, find: Callable[[str], pb.OpDef]) -> pb.FunctionDef:
+        """Turn an instance's nodes back into a FunctionDef, keeping the original's output names."""
         original = self._contents.function(instance.call.name)
         has_args = original.signature.input_arg or original.signature.output_arg
         targets = sorted(original.control_ret.values())

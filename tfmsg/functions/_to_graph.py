@@ -13,7 +13,7 @@ from tfmsg.wire import parse
 
 
 def make_runnable(graph: pb.GraphDef, function: pb.FunctionDef, contents: Contents) -> None:
-    """Edit `graph`, which holds the nodes that `function` was instantiated to."""
+    """Turn the instantiated nodes of `function` into a graph that TensorFlow imports, in place."""
     names = {node.name for node in graph.node}
     effects = _gather_effects(graph, function, names)
     shapes = function.attr["_input_shapes"].list.shape if "_input_shapes" in function.attr else []
@@ -24,7 +24,8 @@ def make_runnable(graph: pb.GraphDef, function: pb.FunctionDef, contents: Conten
             _make_source(node, shapes[index] if 0 <= index < len(shapes) else None)
         elif node.op in RETURN_OPS:
             _make_sink(node, effects)
-        move_colocation(node, kept.get)  # The import refuses a node of the caller.
+        # Drop colocation with nodes outside the function, which TensorFlow's import would refuse.
+        move_colocation(node, kept.get)
     _require_functions(graph.node, contents, function.signature.name)
     if (needed := specialize(graph.node, contents)).functions:
         graph.library.CopyFrom(parse(pb.FunctionDefLibrary, needed.to_bytes()))
@@ -35,7 +36,10 @@ def make_runnable(graph: pb.GraphDef, function: pb.FunctionDef, contents: Conten
 
 
 def _gather_effects(graph: pb.GraphDef, function: pb.FunctionDef, names: set[str]) -> list[str]:
-    """Gather the control outputs in one node, so that each result needs only one edge."""
+    """Add a NoOp that waits for all control outputs, and return its name in a list, if any.
+
+    Each result then needs only one control edge.
+    """
     effects = sorted(names.intersection(function.control_ret.values()))
     if not effects:
         return []
@@ -45,6 +49,7 @@ def _gather_effects(graph: pb.GraphDef, function: pb.FunctionDef, names: set[str
 
 
 def _make_source(node: pb.NodeDef, declared: pb.TensorShapeProto | None) -> None:
+    """Turn an `_Arg` node into a Placeholder with the argument's recorded shape."""
     dtype = node.attr["T"].type
     shape = pb.TensorShapeProto(unknown_rank=True)
     # What is recorded for a resource is the shape of the variable, not of the handle.
@@ -61,7 +66,7 @@ def _make_source(node: pb.NodeDef, declared: pb.TensorShapeProto | None) -> None
 
 
 def _make_sink(node: pb.NodeDef, effects: list[str]) -> None:
-    """Make a result wait for the function's control outputs, as a call would."""
+    """Turn a `_Retval` node into an Identity that waits for the control outputs, as a call does."""
     node.op = "Identity"
     node.attr.pop("index", None)
     node.attr["T"].type = base_type(node.attr["T"].type)
@@ -69,6 +74,7 @@ def _make_sink(node: pb.NodeDef, effects: list[str]) -> None:
 
 
 def _require_functions(nodes: Iterable[pb.NodeDef], contents: Contents, owner: str) -> None:
+    """Raise if an attr of one of the nodes names a function that the library lacks."""
     for node in nodes:
         for reference in node_references(node):
             name = reference.name
@@ -81,7 +87,7 @@ def _require_functions(nodes: Iterable[pb.NodeDef], contents: Contents, owner: s
 
 
 def _latest_version(graph: pb.GraphDef, contents: Contents) -> int:
-    """TensorFlow refuses an op in a graph that claims a version from after its removal."""
+    """Return the newest GraphDef version in which none of the graph's ops has been removed."""
     nodes = chain(graph.node, *(function.node_def for function in graph.library.function))
     ops = [contents.ops.lookup(op) for op in {node.op for node in nodes} if op in contents.ops]
     return min([PRODUCER, *(op.deprecation.version - 1 for op in ops if op.deprecation.version)])

@@ -5,8 +5,13 @@ from ._flops import (
     count_flops as count_flops,
     is_free as is_free,
 )
-from ._layers import Group as Group
+from ._layers import LayerGroup as LayerGroup
 from ._names import TensorNames as TensorNames
 from ._network import Network as Network, read_network as read_network
-from ._steps import Frame as Frame, Step as Step, Tensor as Tensor, shared_spec as shared_spec
+from ._steps import (
+    Frame as Frame,
+    Step as Step,
+    StepOutput as StepOutput,
+    shared_spec as shared_spec,
+)
 from ._weights import Weight as Weight

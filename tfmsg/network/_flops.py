@@ -39,10 +39,11 @@ from tfmsg.shapes import Inference
 
 
 class Uncountable(Exception):
-    """Tells why a node's operations cannot be counted."""
+    """Raised when a node's FLOPs cannot be counted. Its message gives the reason."""
 
 
-UNKNOWN_SHAPE, UNKNOWN_OP = "a size is unknown", "there is no formula for the op"
+UNKNOWN_SHAPE = "a size is unknown"
+UNKNOWN_OP = "there is no formula for the op"
 
 
 class CountedNode:
@@ -79,6 +80,7 @@ class CountedNode:
 
 
 def _einsum(n: CountedNode) -> int:
+    """Count a multiply-add for each output element and each combination of the summed labels."""
     given, _, result = n.attr("equation").s.decode().replace("...", ".").partition("->")
     if "," not in given:
         return n.size() - n.result if set(given) - set(result) else 0
@@ -125,7 +127,9 @@ _PRODUCTS: dict[str, Callable[[CountedNode], int]] = {
     "MatMul _FusedMatMul SparseMatMul QuantizedMatMul BatchMatMul BatchMatMulV2 BatchMatMulV3": (
         _mat_mul
     ),
-    "SparseTensorDenseMatMul": lambda n: 2 * n.size(1) * n.shape(3)[not n.attr("adjoint_b").b],
+    "SparseTensorDenseMatMul": lambda n: (
+        2 * n.size(1) * n.shape(3)[0 if n.attr("adjoint_b").b else 1]
+    ),
     "Einsum XlaEinsum": _einsum,
     "BlockLSTM BlockLSTMV2 LSTMBlockCell": _block_lstm,
     "GRUBlockCell": lambda n: n.result * (6 * n.shape(2)[0] + 11),
@@ -134,7 +138,8 @@ _PRODUCTS: dict[str, Callable[[CountedNode], int]] = {
 
 
 _OTHERS: dict[str, Callable[[CountedNode], int]] = {
-    " ".join(UNARY_MATH_OPS | BINARY_MATH_OPS): lambda n: n.result,  # But for those named below.
+    # One operation for each element, unless a later entry names the op.
+    " ".join(UNARY_MATH_OPS | BINARY_MATH_OPS): lambda n: n.result,
     "BiasAdd BiasAddV1 Cumprod Cumsum": lambda n: n.result,
     "ClipByValue Dequantize Prelu QuantizeV2 Rsqrt SquaredDifference": lambda n: 2 * n.result,
     "ComplexAbs": lambda n: 4 * n.result,

@@ -1,4 +1,4 @@
-"""The steps that a network's data flows through."""
+"""Find the steps that a network's data flows through, from its inputs to its outputs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from tfmsg.graph import Value, output_dtypes
 from tfmsg.network._flops import PRODUCT_OPS
 from tfmsg.network._scopes import scopes_of
-from tfmsg.network._steps import Step, Tensor
+from tfmsg.network._steps import Step, StepOutput
 from tfmsg.ops import LOOKUP_OPS, SHAPE_OPS
 from tfmsg.schema import DataType
 
@@ -16,14 +16,14 @@ _RATE = re.compile(r"keep|drop(out|_?rate|_?prob)", re.IGNORECASE)
 
 
 class Flow:
-    """Follows data from the inputs to the outputs. Weights, shapes and switches are not data.
+    """The path of a network's data. Weights, shapes and flags such as `training` are not data.
 
     Attributes:
-        inputs: Each step on the way, in order, with the tensors that it takes from the others.
-        ends: The tensor behind each output.
+        inputs: Each step on the path, in order, with its inputs that are on the path too.
+        ends: The tensor that each output of the network comes from.
     """
 
-    def __init__(self, steps: list[Step], ends: Iterable[Tensor]) -> None:
+    def __init__(self, steps: list[Step], ends: Iterable[StepOutput]) -> None:
         ends = list(ends)
         users: dict[Step, list[Step]] = {step: [] for step in steps}
         for step in steps:
@@ -33,7 +33,7 @@ class Flow:
         data &= _reached([end.step for end in ends], _sources)
         # An Identity is a layer only if it has a scope to itself, as Dropout does in inference.
         shared = {scope for s in data if s.node.op != "Identity" for scope in scopes_of(s.path)}
-        self._origins: dict[Step, Tensor] = {}
+        self._origins: dict[Step, StepOutput] = {}
         for step in steps:
             is_identity = step.node.op == "Identity" and step in data and step.inputs
             if is_identity and (step.path[:-1] in shared or step.path[0:1] in ((), ("Func",))):
@@ -46,7 +46,8 @@ class Flow:
             if step in data
         }
 
-    def _origin(self, tensor: Tensor) -> Tensor:
+    def _origin(self, tensor: StepOutput) -> StepOutput:
+        """Follow a tensor back through the Identity steps that are not layers of their own."""
         passed = []
         while tensor.step in self._origins:
             passed.append(tensor.step)
@@ -56,7 +57,7 @@ class Flow:
 
 
 def is_dropout_rate(value: Value) -> bool:
-    """Return whether an input tells how much to drop out, by its name or by its use."""
+    """Return whether an input looks like a dropout rate, judging by its name or its use."""
     divides = (
         user.op in ("Div", "RealDiv") and position == 1 and "dropout" in user.name
         for user, position in value.uses
@@ -70,7 +71,7 @@ def gives_floats(step: Step) -> bool:
 
 
 def _begins_a_flow(step: Step) -> bool:
-    """Return whether the step is an input, or does a layer's work even without one."""
+    """Return whether data starts at the step: an input, a float lookup or a matrix product."""
     if step.fed is not None:
         is_switch = step.fed.dtype == DataType.DT_BOOL or is_dropout_rate(step.fed)
         return not is_switch or bool(step.frame.shapes.fact(step.fed).shape)
@@ -80,10 +81,12 @@ def _begins_a_flow(step: Step) -> bool:
 
 
 def _sources(step: Step) -> list[Step]:
+    """Return the steps whose values a step reads. An op like Shape reads no values."""
     return [] if step.node.op in SHAPE_OPS else [tensor.step for tensor in step.inputs]
 
 
 def _reached(starts: Iterable[Step], neighbours: Callable[[Step], list[Step]]) -> set[Step]:
+    """Return `starts`, and every step that `neighbours` leads to from them."""
     pending = list(starts)
     found = set(pending)
     for step in pending:

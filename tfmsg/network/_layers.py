@@ -1,7 +1,7 @@
-"""Grouping the steps of a network into layers, by their name scopes.
+"""Group the steps of a network into layers, by their name scopes.
 
-Only the steps that data flows through have a say. Weights, and what is computed from weights and
-shapes alone, join the first layer that uses them, whatever their own names are.
+Only the steps that data flows through decide what the layers are. A weight, or a step computed from
+weights and shapes alone, joins the first layer that uses it, whatever its own name is.
 """
 
 from __future__ import annotations
@@ -13,25 +13,26 @@ from collections.abc import Iterable, Mapping
 
 from tfmsg.network._flops import is_free
 from tfmsg.network._flow import Flow, gives_floats
-from tfmsg.network._scopes import Path, Scopes
-from tfmsg.network._steps import Step, Tensor
+from tfmsg.network._scopes import LayerScopes, Path
+from tfmsg.network._steps import Step, StepOutput
 from tfmsg.network._weights import Weight
 from tfmsg.ops import ACTIVATION_OPS, ADD_OPS, IDENTITY_OPS, LOOKUP_OPS, LOOP_OPS, UniqueNames
 
-_NAMELESS = re.compile(r"unknown(_\d+)?")  # As TensorFlow's freezer calls a loaded variable.
-# Without a scope of their own, these finish the layer before them.
+# The name that TensorFlow's freezer gives a variable of a loaded model.
+_NAMELESS = re.compile(r"unknown(_\d+)?")
+# An op of these kinds that has no name scope joins the layer that feeds it.
 _FINISHING_OPS = ACTIVATION_OPS | ADD_OPS | {"BiasAdd"}
-# These say little of a layer that has others.
+# Ops that are left out of a layer's description if it has more telling ones.
 _MINOR_OPS = {"Add", "AddV2", "BiasAdd", "Floor", "Mul", "Neg", "RealDiv", "Sub"}
 
 
-class Group:
+class LayerGroup:
     """The steps of one layer.
 
     Attributes:
         path: Its name's parts, without the scope of the whole model.
         flow: The steps that data flows through.
-        steps: Those, and the steps that serve them.
+        steps: All its steps: `flow`, and those that compute its weights and shapes.
         weights: The weights that it is the first to use.
         inputs: The tensors that it takes from other layers.
         outputs: Its tensors that other layers take, or that the network returns.
@@ -42,8 +43,8 @@ class Group:
         self.flow: list[Step] = []
         self.steps: list[Step] = []
         self.weights: list[Weight] = []
-        self.inputs: dict[Tensor, Group] = {}
-        self.outputs: dict[Tensor, None] = {}
+        self.inputs: dict[StepOutput, LayerGroup] = {}
+        self.outputs: dict[StepOutput, None] = {}
 
     @property
     def name(self) -> str:
@@ -63,39 +64,46 @@ class Group:
         if self.is_input:
             return ["Input"]
         every = list(dict.fromkeys(step.node.op for step in self.flow))
-        loops = ["While"] * any(op in LOOP_OPS or op == "NextIteration" for op in every)
+        has_loop = any(op in LOOP_OPS or op == "NextIteration" for op in every)
         telling = [op for op in every if op in LOOKUP_OPS or not is_free(op)]
         real = {step.node.op for step in self.flow if gives_floats(step)} - _MINOR_OPS - LOOP_OPS
         main = [op for op in telling if op in real]
         moves = [op for op in every if op not in IDENTITY_OPS]
-        return loops + (main or telling or moves or every)
+        chosen = main or telling or moves or every
+        return ["While", *chosen] if has_loop else chosen
 
 
 def group_layers(
     steps: list[Step],
     weights: Mapping[Step, list[Weight]],
-    ends: Iterable[Tensor],
+    ends: Iterable[StepOutput],
     inside: Path = (),
-) -> tuple[list[Group], list[tuple[Tensor, Group]]]:
-    """Return the layers in the order of the flow, and the tensor and the layer behind each end.
+) -> tuple[list[LayerGroup], list[tuple[StepOutput, LayerGroup]]]:
+    """Return the layers in data-flow order, and the tensor and layer of each output in `ends`.
 
-    The scope `inside` is split into its parts, even if it is one layer.
+    The name scope `inside` is split into its parts, even if it would be one layer.
     """
     flow = Flow(steps, ends)
-    served = _served(flow)
-    held = {step: sum(each in weights for each in [step, *served[step]]) for step in served}
-    owners = _owners(flow, Scopes(held, inside))
+    supporting = _supporting_steps(flow)
+    weight_counts = {
+        step: sum(each in weights for each in [step, *supporting[step]]) for step in supporting
+    }
+    owners = _owners(flow, LayerScopes(weight_counts, inside))
     layers = _in_flow_order(flow, owners)
+    if not layers:
+        return [], []
     for step, tensors in flow.inputs.items():
         layer = owners[step]
-        owners |= dict.fromkeys(served[step], layer)
+        owners |= dict.fromkeys(supporting[step], layer)
         for tensor in tensors:
             if (source := owners[tensor.step]) is not layer:
-                layer.inputs[tensor], source.outputs[tensor] = source, None
+                layer.inputs[tensor] = source
+                source.outputs[tensor] = None
     for end in flow.ends:
         owners[end.step].outputs[end] = None
-    for step in steps if layers else ():
-        if step not in owners:  # It passes a result on, or only has an effect.
+    for step in steps:
+        # A step that only forwards a result or has a side effect joins a layer that feeds it.
+        if step not in owners:
             near = (owners[tensor.step] for tensor in step.inputs if tensor.step in owners)
             owners[step] = next((layer for layer in near if not layer.is_input), layers[-1])
         owners[step].steps.append(step)
@@ -106,22 +114,22 @@ def group_layers(
     return layers, [(end, owners[end.step]) for end in flow.ends]
 
 
-def _in_flow_order(flow: Flow, owners: Mapping[Step, Group]) -> list[Group]:
-    """Return the inputs, and then each layer before those that use it.
+def _in_flow_order(flow: Flow, owners: Mapping[Step, LayerGroup]) -> list[LayerGroup]:
+    """Sort the layers: the inputs first, and then each layer before the layers that use it.
 
-    A layer stands where its last step is, unless a user needs it earlier. Of layers that use each
-    other, one has to come first all the same.
+    A layer takes the position of its last step, unless another layer needs it earlier. A cycle of
+    layers is broken at an arbitrary point.
     """
     positions = {step: position for position, step in enumerate(flow.inputs)}
     ends = {layer: (not layer.is_input, positions[step]) for step, layer in owners.items()}
-    sources: dict[Group, set[Group]] = {layer: set() for layer in ends}
+    sources: dict[LayerGroup, set[LayerGroup]] = {layer: set() for layer in ends}
     for step, tensors in flow.inputs.items():
         # What comes from a later step is the back edge of a TensorFlow 1 loop.
         earlier = [tensor.step for tensor in tensors if positions[tensor.step] < positions[step]]
         sources[owners[step]].update(owners[each] for each in earlier)
-    ordered: dict[Group, None] = {}
+    ordered: dict[LayerGroup, None] = {}
     pending = sorted(ends, key=ends.__getitem__, reverse=True)
-    visited: set[Group] = set()
+    visited: set[LayerGroup] = set()
     while pending:
         layer = pending[-1]
         if layer in visited:
@@ -132,33 +140,33 @@ def _in_flow_order(flow: Flow, owners: Mapping[Step, Group]) -> list[Group]:
     return list(ordered)
 
 
-def _served(flow: Flow) -> dict[Step, list[Step]]:
-    """Return for each step of the flow the other steps that it is the first to need."""
+def _supporting_steps(flow: Flow) -> dict[Step, list[Step]]:
+    """Map each step of the flow to the steps outside the flow that it is the first to need."""
     seen = set(flow.inputs)
-    served = {}
+    supporting = {}
     for step in flow.inputs:
         found = [step]
         for each in found:
             fresh = [tensor.step for tensor in each.inputs if tensor.step not in seen]
             found += dict.fromkeys(fresh)
             seen.update(fresh)
-        served[step] = found[1:]
-    return served
+        supporting[step] = found[1:]
+    return supporting
 
 
-def _owners(flow: Flow, scopes: Scopes) -> dict[Step, Group]:
+def _owners(flow: Flow, scopes: LayerScopes) -> dict[Step, LayerGroup]:
     """Return the layer of each step of the flow."""
     users = collections.Counter(tensor.step for each in flow.inputs.values() for tensor in each)
     users.update(end.step for end in flow.ends)
-    named: dict[Path, Group] = {}
-    owners: dict[Step, Group] = {}
+    named: dict[Path, LayerGroup] = {}
+    owners: dict[Step, LayerGroup] = {}
     loose: set[Step] = set()
     names = UniqueNames()
 
-    def new_layer(path: Path) -> Group:
+    def new_layer(path: Path) -> LayerGroup:
         *scope, name = scopes.shortened(path)
         prefix = "".join(f"{part}/" for part in scope)
-        return Group((*scope, names.take(prefix + name).removeprefix(prefix)))
+        return LayerGroup((*scope, names.take(prefix + name).removeprefix(prefix)))
 
     for step, tensors in flow.inputs.items():
         before = tensors[0].step if len(tensors) == 1 else None

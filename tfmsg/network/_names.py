@@ -1,4 +1,4 @@
-"""Finding the tensor that a person means by a name. Every job asks this one place.
+"""Find the tensor that a user means by a name. Every job resolves names here.
 
 The first of these that fits is taken:
 
@@ -31,8 +31,8 @@ from tfmsg.graph import (
 from tfmsg.ops import CALL_SCOPE, CONTROL_FLOW_OPS, parse_input
 
 if TYPE_CHECKING:
-    from tfmsg.network._layers import Group
-    from tfmsg.network._steps import Tensor
+    from tfmsg.network._layers import LayerGroup
+    from tfmsg.network._steps import StepOutput
 
 _MOST_CANDIDATES = 8
 
@@ -68,7 +68,7 @@ class TensorNames:
         return name in self.inputs or name in self.outputs or name in self._other_keys
 
     def is_whole(self, name: str) -> bool:
-        """Return whether it is a node's or a tensor's name as inlining would spell it."""
+        """Return whether `name` is the full name that a node or tensor has after inlining."""
         whole = f"/{parse_input(name).node}"
         return any(spellings[0] == whole for spellings in self._spellings.values())
 
@@ -87,7 +87,7 @@ class TensorNames:
         return True
 
     def find_tensor(self, name: str, *, as_input: bool = False) -> NestedValue:
-        """Do what `find` does, for a name that must mean a tensor."""
+        """Find a name as `find` does, and raise unless it means a tensor."""
         found = self.find(name, as_input=as_input)
         if isinstance(found, NestedValue):
             return found
@@ -96,7 +96,7 @@ class TensorNames:
         return NestedValue(found.frame, find_output(found.node, 0))
 
     def find_outside_calls(self, name: str, *, as_input: bool = False) -> Value | Node:
-        """Do what `find` does, for a job that does not inline the graph."""
+        """Find a name as `find` does, and raise if it is inside a called function."""
         frame, target = self.find(name, as_input=as_input)
         if frame.caller is not None:
             raise InvalidArgumentError(
@@ -181,6 +181,7 @@ class TensorNames:
         return needed if self._prefer_needed and needed else list(found)
 
     def _only(self, name: str, matches: list[NestedNode]) -> NestedNode:
+        """Return the single match for a name, or raise an error that lists candidates or hints."""
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -199,22 +200,22 @@ class TensorNames:
 
     # Layers.
 
-    def _layer(self, name: str) -> Group | None:
-        """Return the layer that the name means, unless a node has a better claim to it."""
+    def _layer(self, name: str) -> LayerGroup | None:
+        """Return the layer that the name means, or None. A node's full name wins over a layer's."""
         if self._is_in_graph(parse_input(name).node):
             return None
         matches = self._matches(parse_input(name).node)
         if len(matches) == 1 and f"/{name}" in self._spellings[matches[0]]:
             return None
-        # Finding the layers takes shape inference. A layer that is no scope is named after one of
-        # its nodes, so a unique ending would mean the same node.
+        # Finding the layers needs shape inference, so avoid it where possible. A layer without a
+        # scope is named after one of its nodes, so a unique ending already means that node.
         is_scope = any(f"/{name}/" in short for _, short in self._spellings.values())
         if len(matches) == 1 and not is_scope:
             return None
         return self._layers.get(name)
 
     @functools.cached_property
-    def _layers(self) -> dict[str, Group]:
+    def _layers(self) -> dict[str, LayerGroup]:
         from tfmsg.network._network import read_network
         from tfmsg.passes import likely_outputs
 
@@ -226,7 +227,7 @@ class TensorNames:
             return {}
         return {layer.name: layer for layer in network.layers}
 
-    def _output_of(self, layer: Group) -> NestedValue:
+    def _output_of(self, layer: LayerGroup) -> NestedValue:
         found = [self._nested(tensor, layer) for tensor in layer.outputs]
         if len(found) != 1:
             names = _listed(each.frame.scope + each.value.name for each in found)
@@ -235,7 +236,8 @@ class TensorNames:
             )
         return found[0]
 
-    def _nested(self, tensor: Tensor, layer: Group) -> NestedValue:
+    def _nested(self, tensor: StepOutput, layer: LayerGroup) -> NestedValue:
+        """Convert a layer's output to a NestedValue. Raise if it is inside a loop or a branch."""
         calls, step = [], tensor.step
         while step.frame.caller is not None:
             step = step.frame.caller

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph import Graph, Value, recorded_shape, unchecked
 from tfmsg.network._flow import is_dropout_rate
-from tfmsg.network._layers import Group, group_layers
+from tfmsg.network._layers import LayerGroup, group_layers
 from tfmsg.network._scopes import Path
-from tfmsg.network._steps import Frame, Step, Tensor, Tracer
+from tfmsg.network._steps import Frame, Step, StepFinder, StepOutput
 from tfmsg.network._weights import find_weights
 from tfmsg.ops import PLACEHOLDER_OPS
 from tfmsg.shapes import Inference, infer
@@ -18,18 +18,18 @@ from tfmsg.tensors import TensorShape
 
 
 class Network(NamedTuple):
-    """What runs between some ends.
+    """The part of a graph that runs between chosen inputs and outputs.
 
     Attributes:
         steps: The nodes that run, each after its inputs.
-        layers: The same in groups, in the order of the flow.
+        layers: The steps grouped into layers, in data-flow order.
         outputs: The tensor and the layer behind each output, by name.
-        notes: What was assumed or found amiss.
+        notes: Sentences for the user about assumptions made and problems found.
     """
 
     steps: list[Step]
-    layers: list[Group]
-    outputs: dict[str, tuple[Tensor, Group]]
+    layers: list[LayerGroup]
+    outputs: dict[str, tuple[StepOutput, LayerGroup]]
     notes: list[str]
 
 
@@ -55,20 +55,21 @@ def read_network(
     fed = dict(given_shapes or {})
     cuts = [*inputs.values(), *fed]
     for value in cuts:
-        if value.producer.op == "Const":  # It is fed, so neither its value nor its shape holds.
+        # A Const that is fed may get any value, so its stored shape does not hold.
+        if value.producer.op == "Const":
             fed.setdefault(value, TensorShape(None))
     rates = [v for v in _dropout_rates(graph) if v not in fed]
     fed |= dict.fromkeys(rates, TensorShape([]))
     shapes = infer(graph, fed)
-    ends, steps = Tracer(Frame(shapes, shapes), cuts).trace(outputs)
+    ends, steps = StepFinder(Frame(shapes, shapes), cuts).trace(outputs)
     notes = [f"{s.name} has no shape, and is taken for a scalar." for s in steps if s.fed in rates]
-    if problem := _problem(steps):
+    if problem := _shape_error(steps):
         if given_shapes:
             raise problem
         notes.append(f"The shapes contradict each other: {problem}.")
     elif for_counting and (batches := _batches_of_one(steps)):
-        counted = Tracer(Frame(shapes, infer(graph, fed | batches)), cuts).trace(outputs)
-        if not _problem(counted[1]) and not any(map(_becomes_empty, counted[1])):
+        counted = StepFinder(Frame(shapes, infer(graph, fed | batches)), cuts).trace(outputs)
+        if not _shape_error(counted[1]) and not any(map(_becomes_empty, counted[1])):
             ends, steps = counted
             notes.append("The batch size is unknown, and counts as 1.")
     keys = {value: key for key, value in inputs.items()}
@@ -79,8 +80,8 @@ def read_network(
     return Network(steps, layers, dict(zip(ends, results, strict=True)), notes)
 
 
-def _problem(steps: Iterable[Step]) -> InvalidArgumentError | None:
-    """Return why the steps cannot take their inputs, if they cannot."""
+def _shape_error(steps: Iterable[Step]) -> InvalidArgumentError | None:
+    """Return the error for the first step whose input shapes contradict each other, or None."""
     for step in dict.fromkeys(step.frame.outermost or step for step in steps if step.fed is None):
         if (sizes := step.frame.sizes) and (found := sizes.contradiction_at(step.node)):
             return found.error()
@@ -88,7 +89,7 @@ def _problem(steps: Iterable[Step]) -> InvalidArgumentError | None:
 
 
 def _dropout_rates(graph: Graph) -> list[Value]:
-    """Return the rates that were declared without a shape. Nothing after them would have one."""
+    """Return the dropout-rate Placeholders of unknown rank, which would hide all later shapes."""
     inputs = [node.outputs[0] for node in graph if node.op in PLACEHOLDER_OPS]
     return [v for v in inputs if is_dropout_rate(v) and recorded_shape(v).rank is None]
 
@@ -104,12 +105,16 @@ def _batches_of_one(steps: Iterable[Step]) -> dict[Value, TensorShape]:
 
 
 def _becomes_empty(step: Step) -> bool:
-    """Return whether a batch of 1 leaves no elements, as when that size is a sound's length."""
+    """Return whether assuming a batch of 1 makes the step's output empty.
+
+    That happens when the first dimension is no batch, but for example the length of a sound.
+    """
     shapes, sizes = step.frame.shapes, step.frame.sizes
     value = unchecked.output(step.node)
     return bool(sizes and 0 in (sizes.fact(value).shape or ()) and _has_elements(shapes, value))
 
 
 def _has_elements(shapes: Inference, value: Value) -> bool:
+    """Return whether the value is a float tensor that is not known to be empty."""
     is_real = value.dtype is not None and value.dtype.is_floating
     return is_real and 0 not in (shapes.fact(value).shape or ())

@@ -1,4 +1,4 @@
-"""Which name scopes are layers, and which hold layers."""
+"""Decide which name scopes are single layers, and which are containers of several layers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from tfmsg.network._steps import Step
 
 Path = tuple[str, ...]
 
-_MOST_WEIGHTS = 8  # Those of an attention layer. A scope with more is a block of layers.
+# An attention layer has this many weights. A scope with more is taken for a block of layers.
+_MOST_WEIGHTS = 8
 _LOOP = re.compile(r"while(_\d+)?")
 
 
@@ -20,41 +21,44 @@ def scopes_of(path: Path) -> list[Path]:
     return [path[:depth] for depth in range(len(path))]
 
 
-class Scopes:
+class LayerScopes:
     """The name scopes of a network.
 
     Args:
-        held: Each step that data flows through, with the number of weights that it uses first.
+        weight_counts: For each step of the data flow, how many weights it is the first to use.
         inside: A scope to split in any case. It may be given without the scope of the model.
     """
 
-    def __init__(self, held: Mapping[Step, int], inside: Path = ()) -> None:
-        steps = [step for step in held if step.fed is None]
-        self._inner: dict[Path, set[str]] = {(): set()}
+    def __init__(self, weight_counts: Mapping[Step, int], inside: Path = ()) -> None:
+        steps = [step for step in weight_counts if step.fed is None]
+        self._children: dict[Path, set[str]] = {(): set()}
         for step in steps:
             for scope in scopes_of(step.path)[1:]:
-                self._inner.setdefault(scope, set())
-                self._inner[scope[:-1]].add(scope[-1])
+                self._children.setdefault(scope, set())
+                self._children[scope[:-1]].add(scope[-1])
         self._weights = collections.Counter[Path]()
+        # For each scope, its child scopes that use weights, and its own products that do.
         self._holders: dict[Path, set[str]] = collections.defaultdict(set)
         self._with_own_weights: set[Path] = set()
-        for step in filter(held.get, steps):
+        for step in filter(weight_counts.get, steps):
             *outer, own = self._around(step)
-            self._weights.update(dict.fromkeys([*outer, own], held[step]))
+            self._weights.update(dict.fromkeys([*outer, own], weight_counts[step]))
             for scope in outer:
                 self._holders[scope].add(own[len(scope)])
-            self._holders[own].update([step.name] * (step.node.op in PRODUCT_OPS))
+            if step.node.op in PRODUCT_OPS:
+                self._holders[own].add(step.name)
             self._with_own_weights.add(own)
-        self._open = {scope for scope in self._inner if self._holds_layers(scope)}
+        self._containers = {scope for scope in self._children if self._holds_layers(scope)}
         self._model: Path = ()
-        while main := [name for name in self._inner[self._model] if self._is_main(name)]:
+        while main := [name for name in self._children[self._model] if self._is_main(name)]:
             self._model += (main[0],)
         for scope in (self._model[:depth] + inside for depth in range(len(self._model) + 1)):
-            self._open.update([*scopes_of(scope), scope] if scope in self._inner else [])
+            if scope in self._children:
+                self._containers.update([*scopes_of(scope), scope])
 
     def layer_of(self, step: Step) -> Path:
         """Return the scope that is the step's layer. It is empty if the step stands alone."""
-        closed = (scope for scope in self._around(step) if scope not in self._open)
+        closed = (scope for scope in self._around(step) if scope not in self._containers)
         return () if step.fed is not None else next(closed, ())
 
     def shortened(self, path: Path) -> Path:
@@ -63,21 +67,27 @@ class Scopes:
         return path[shared:]
 
     def _is_main(self, name: str) -> bool:
-        """Return whether the next scope within the model's holds nearly all of the network."""
-        scope, is_alone = (*self._model, name), len(self._inner[self._model]) == 1
-        return scope in self._open and (is_alone or self._weights[scope] > 0.75 * self._weights[()])
+        """Return whether this child of the model's scope holds nearly all of the network."""
+        scope, is_alone = (*self._model, name), len(self._children[self._model]) == 1
+        return scope in self._containers and (
+            is_alone or self._weights[scope] > 0.75 * self._weights[()]
+        )
 
     def _around(self, step: Step) -> list[Path]:
         """Return a step's scopes. A node `a` belongs to the scope `a/`, if there is one."""
-        return scopes_of(step.path) + [step.path] * (step.path in self._inner)
+        scopes = scopes_of(step.path)
+        if step.path in self._children:
+            scopes.append(step.path)
+        return scopes
 
     def _holds_layers(self, scope: Path) -> bool:
+        """Return whether a scope is a container of layers, and not a single layer."""
         weights = self._weights[scope]
         if not scope or weights > _MOST_WEIGHTS:
             return True
         if weights == self._weights[()] and len(self._holders[scope]) > 1:
             return True
         # Keras puts all layers in a scope with the model's name.
-        is_alone = len(scope) == 1 and len(self._inner[()]) == 1
-        has_parts = not all(map(_LOOP.fullmatch, self._inner[scope]))
+        is_alone = len(scope) == 1 and len(self._children[()]) == 1
+        has_parts = not all(map(_LOOP.fullmatch, self._children[scope]))
         return is_alone and has_parts and scope not in self._with_own_weights

@@ -1,4 +1,4 @@
-"""The nodes that run for some outputs, as one flat list, without changing the graph."""
+"""List the nodes that run for some outputs, looking into functions without inlining them."""
 
 from __future__ import annotations
 
@@ -25,11 +25,12 @@ class Frame:
     """The graph, or one call of a function.
 
     Attributes:
-        shapes: What is inferred for the inputs as they are.
-        sizes: The same with the sizes that are assumed for counting. None if it then does not run.
-        caller: The node that runs it, in its own frame.
-        outermost: The caller in the graph itself, through which it is reached.
-        scope: What stands before the names of its nodes.
+        shapes: The shapes inferred from the inputs as declared.
+        sizes: The shapes inferred with the sizes assumed for counting FLOPs. None if the frame
+            does not run with those sizes.
+        caller: The step that calls this function. None for the graph.
+        outermost: The step of the top-level graph at which the chain of calls starts.
+        scope: The name scope that is put before the names of its nodes.
         times: How often it runs.
         children: The frames of the functions that its nodes run.
     """
@@ -40,7 +41,9 @@ class Frame:
         self.shapes, self.sizes, self.caller = shapes, sizes, caller
         self.outermost: Step | None = caller and (caller.frame.outermost or caller)
         self.scope = caller.path if caller else ()
-        self.times: Dim = 0 if sizes is None else caller.times if caller else 1
+        self.times: Dim = 0
+        if sizes is not None:
+            self.times = caller.times if caller else 1
         if caller and caller.node.op in LOOP_OPS and caller.frame.sizes:
             self.times *= caller.frame.sizes.trips.get(caller.node, 0)
         self.children: list[Frame] = []
@@ -51,7 +54,7 @@ class Step:
     """A node that runs, in one frame.
 
     Attributes:
-        path: The parts of its name, after those of its callers, without any that name wrappers.
+        path: The parts of its full name, without scopes such as `StatefulPartitionedCall`.
         inputs: The tensors that it takes. A branch or a loop takes the results of its functions.
         frames: The functions that it runs.
         fed: For an input of the network, the tensor that is fed.
@@ -66,7 +69,7 @@ class Step:
             name = name.removeprefix(f"{frame.caller.node.name}/")
         own = [part for part in name.split("/", _DEEPEST_SCOPE) if not _WRAPPER.fullmatch(part)]
         self.path: tuple[str, ...] = (*frame.scope[:_DEEPEST_SCOPE], *own)
-        self.inputs: list[Tensor] = []
+        self.inputs: list[StepOutput] = []
         self.frames: list[Frame] = []
 
     @property
@@ -82,7 +85,7 @@ class Step:
         return self.frame.times * (1 if self.node.op in LOOP_OPS else sizes.trips.get(self.node, 1))
 
 
-class Tensor(NamedTuple):
+class StepOutput(NamedTuple):
     """An output of a step."""
 
     step: Step
@@ -94,7 +97,7 @@ class Tensor(NamedTuple):
         return shared_spec(self.step.frame.shapes.shape(self.value).dims, dtype)
 
 
-class Tracer:
+class StepFinder:
     """Finds the steps that tensors need. It looks through calls, which make no steps themselves.
 
     Args:
@@ -110,7 +113,7 @@ class Tracer:
         # A queue, and not recursion, since a graph may be far deeper than Python's stack.
         self._pending: deque[tuple[Step | None, Frame, Value | Node]] = deque()
 
-    def trace(self, outputs: Mapping[str, Value]) -> tuple[dict[str, Tensor], list[Step]]:
+    def trace(self, outputs: Mapping[str, Value]) -> tuple[dict[str, StepOutput], list[Step]]:
         """Return the tensor behind each output, and every step after those that it needs."""
         ends = {name: self._tensor(self._root, value) for name, value in outputs.items()}
         self._wait_for(self._root, self._root.shapes.graph.control_outputs)
@@ -123,26 +126,27 @@ class Tracer:
         effects = [step for step in self._effects if not _is_call(step)]
         return ends, list(_in_order([*(end.step for end in ends.values()), *effects]))
 
-    def _tensor(self, frame: Frame, value: Value) -> Tensor:
-        """Return the tensor that a value is, once calls and arguments are looked through."""
+    def _tensor(self, frame: Frame, value: Value) -> StepOutput:
+        """Return the step output that a value comes from, following calls and arguments."""
         while True:
             if frame is self._root and self._is_input(value):
                 step = Step(frame, value.producer, value)
-                return Tensor(self._steps.setdefault((frame, value), step), value)
+                return StepOutput(self._steps.setdefault((frame, value), step), value)
             if frame.caller and (position := frame.positions.get(value)) is not None:
                 caller = frame.caller
                 if caller.node.op in LOOP_OPS:
                     self._want(caller, position)
-                first = caller.node.op in BRANCH_OPS  # The first input chooses the branch.
+                # The first input of an If or a Case chooses the branch, and is not passed on.
+                first = 1 if caller.node.op in BRANCH_OPS else 0
                 frame, value = caller.frame, caller.node.inputs[first + position]
                 continue
             step, port = self._step(frame, value.producer), value.port
             results = step.frames[-1].shapes.graph.results if step.frames else ()
             if port is None or port >= len(results):
-                return Tensor(step, value)
+                return StepOutput(step, value)
             if not _is_call(step):
                 self._want(step, port)
-                return Tensor(step, value)
+                return StepOutput(step, value)
             frame, value = step.frames[0], results[port]
 
     def _is_input(self, value: Value) -> bool:
@@ -151,6 +155,7 @@ class Tracer:
         return value in self._fed or (is_source and value.dtype != DataType.DT_RESOURCE)
 
     def _step(self, frame: Frame, node: Node) -> Step:
+        """Return the step for a node. On the first visit, queue the inputs that it needs."""
         if step := self._steps.get((frame, node)):
             return step
         step = self._steps[frame, node] = Step(frame, node)
@@ -172,15 +177,19 @@ class Tracer:
         """Note that one output of a branch, or one variable of a loop, is needed."""
         if (step, port) not in self._wanted:
             self._wanted.add((step, port))
-            is_loop = step.node.op in LOOP_OPS
-            self._take(step, step.frame, step.node.inputs[port : port + is_loop])
-            for frame in step.frames[is_loop:]:
+            frames = step.frames
+            if step.node.op in LOOP_OPS:
+                self._take(step, step.frame, step.node.inputs[port : port + 1])
+                frames = frames[1:]  # The first frame is the condition, which returns no variables.
+            for frame in frames:
                 self._take(step, frame, frame.shapes.graph.results[port : port + 1])
 
     def _take(self, user: Step, frame: Frame, values: Iterable[Value]) -> None:
+        """Queue the values as inputs of `user`, except those in a branch that never runs."""
         self._pending += [(user, frame, v) for v in values if v not in frame.shapes.dead]
 
     def _wait_for(self, frame: Frame, nodes: Iterable[Node]) -> None:
+        """Queue nodes that must run for their side effects."""
         for node in nodes:
             is_given = node.op in PLACEHOLDER_OPS or node.op in ARG_OPS
             if not is_given and node not in frame.shapes.dead:

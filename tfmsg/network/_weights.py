@@ -1,4 +1,4 @@
-"""Which steps are a network's weights."""
+"""Find the weights of a network: its variables, and the constants that act as weights."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from tfmsg.graph import string_attr
 from tfmsg.network._flops import PRODUCT_OPS
-from tfmsg.network._steps import Step, Tensor
+from tfmsg.network._steps import Step, StepOutput
 from tfmsg.ops import ARG_OPS, VALUE_READ_OPS, VARIABLE_OPS, XLA_MODULE_OP
 from tfmsg.schema import DataType
 from tfmsg.specs import TensorSpec
 
 _READER = re.compile(r"(read|ReadVariableOp)(_\d+)?")
-# What freezing leaves of the name of a variable that had none.
+# The suffix that freezing adds to the constant for a variable without a name.
 _READ_SUFFIX = re.compile(r"/ReadVariableOp(_\d+)?/resource$")
 _BYTES = DataType.DT_INT8, DataType.DT_UINT8
 
@@ -39,7 +39,7 @@ class Weight(NamedTuple):
 
 
 def find_weights(steps: list[Step]) -> dict[Step, list[Weight]]:
-    """Return the weights that each step holds. One that several of them hold is there once."""
+    """Return the weights that each step holds. A shared weight is listed only once."""
     found: dict[object, tuple[Step, Weight]] = {}
     for user in steps:
         if user.node.op == XLA_MODULE_OP and user.fed is None:
@@ -60,7 +60,7 @@ def find_weights(steps: list[Step]) -> dict[Step, list[Weight]]:
 
 
 def _weights_in_module(step: Step) -> Iterator[tuple[object, Weight]]:
-    """Yield the constants of an XLA module, each after a key that its equals share."""
+    """Yield (key, weight) for each constant of an XLA module. Equal constants have equal keys."""
     from tfmsg.ops import XlaModule  # Few models need the reader.
 
     for index, constant in enumerate(XlaModule(step.node.proto.attr).weights):
@@ -68,7 +68,7 @@ def _weights_in_module(step: Step) -> Iterator[tuple[object, Weight]]:
         yield constant, Weight(f"{step.name}/constant_{index}", spec, False)
 
 
-def _is_weight(constant: Tensor, user: Step) -> bool:
+def _is_weight(constant: StepOutput, user: Step) -> bool:
     """Return whether a constant holds weights, and not sizes, an epsilon or an empty state."""
     if user.node.op == "Identity" and _READER.fullmatch(user.node.name.rpartition("/")[2]):
         return True
@@ -76,22 +76,21 @@ def _is_weight(constant: Tensor, user: Step) -> bool:
     if dtype is None or not constant.step.frame.shapes.fact(constant.value).shape:
         return False
     is_real = dtype.is_floating or dtype.is_complex or dtype.is_quantized or dtype in _BYTES
-    is_kernel = (user.node.op in PRODUCT_OPS or user.node.op == "BiasAdd") and user.inputs[1:2] == [
-        constant
-    ]
+    takes_kernel = user.node.op in PRODUCT_OPS or user.node.op == "BiasAdd"
+    is_kernel = takes_kernel and user.inputs[1:2] == [constant]
     return is_real and (is_kernel or not _is_filled(constant))
 
 
-def _is_filled(constant: Tensor) -> bool:
-    """Return whether one number stands for all of a constant's many, as after `tf.zeros`."""
+def _is_filled(constant: StepOutput) -> bool:
+    """Return whether a constant repeats one stored number over its shape, as `tf.zeros` does."""
     tensor = constant.step.node.proto.attr["value"].tensor
     listed = (len(value) for field, value in tensor.ListFields() if field.name.endswith("_val"))
     is_short = not tensor.tensor_content and sum(listed) <= 1
     return is_short and constant.spec.shape.num_elements() != 1
 
 
-def _variable(tensor: Tensor, user: Step) -> tuple[Step, Weight] | None:
-    """Return the variable whose value the user reads from this tensor, if it does."""
+def _variable(tensor: StepOutput, user: Step) -> tuple[Step, Weight] | None:
+    """Return the step and Weight of the variable that `user` reads through `tensor`, or None."""
     step, op = tensor.step, user.node.op
     if step.node.op in ("Variable", "VariableV2") and step.fed is None:
         is_written = op.startswith("Assign") and tensor is user.inputs[0]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tfmsg import limits
 from tfmsg._progress import Progress, as_progress
 from tfmsg._wording import suggestion
-from tfmsg.analyses import Found, find_variables
+from tfmsg.analyses import FoundVariable, find_variables
 from tfmsg.checkpoint import VALUE_SUFFIX, StoredVariable, Variables, save_checkpoint
 from tfmsg.errors import (
     AlreadyExistsError,
@@ -94,7 +94,7 @@ def save_variables(
     return names
 
 
-def _default_names(found: list[Found], keeps_keys: bool) -> dict[str, str]:
+def _default_names(found: list[FoundVariable], keeps_keys: bool) -> dict[str, str]:
     """Return the authors' names by key. Variables that share a name get their paths instead."""
     if keeps_keys:
         return {each.listed.key: each.listed.key for each in found}
@@ -110,7 +110,9 @@ def _default_names(found: list[Found], keeps_keys: bool) -> dict[str, str]:
     return names
 
 
-def _renamed(found: list[Found], scopes: dict[str, str], keeps_keys: bool) -> dict[str, str]:
+def _renamed(
+    found: list[FoundVariable], scopes: dict[str, str], keeps_keys: bool
+) -> dict[str, str]:
     """Return each variable's name in the output, by key. The longest scope that fits it applies."""
     names = _default_names(found, keeps_keys)
     result: dict[str, str] = {}
@@ -142,7 +144,7 @@ def _renamed(found: list[Found], scopes: dict[str, str], keeps_keys: bool) -> di
 
 
 def _each_value(
-    found: list[Found], names: dict[str, str], progress: Progress
+    found: list[FoundVariable], names: dict[str, str], progress: Progress
 ) -> Iterator[tuple[str, StoredVariable | Array]]:
     done, total = 0, sum(each.listed.size for each in found)
     for listed, value in found:

@@ -1,13 +1,13 @@
-"""`diff` and `digest`: what differs between two models, apart from how they were written down.
+"""`diff` and `digest`: compare two models by content, ignoring how they were written down.
 
-Both work on one canonical form (`_model`). In it a function is identified by a hash of its body
-and of all that it calls, so the counters in function names do not matter.
+Both work on one canonical form, which `_model.py` builds. There a function is identified by a hash
+of its body and of its callees, so the counters in function names do not matter.
 """
 
 from __future__ import annotations
 
 from tfmsg.analyses._diff._change import Change, importance, without_implied
-from tfmsg.analyses._diff._compare import Comparison
+from tfmsg.analyses._diff._compare import ModelComparison
 from tfmsg.analyses._diff._files import only_one_has_files
 from tfmsg.analyses._diff._model import canonical_model, canonical_pair
 from tfmsg.errors import FailedPreconditionError
@@ -48,5 +48,5 @@ def diff(a: Source, b: Source, *, variables: bool = True) -> list[Change]:
             "one SavedModel came from bytes or a stream, so its checkpoint cannot be compared. "
             "Load it by its path, or pass variables=False (--no-variables)"
         )
-    comparison = Comparison(*canonical_pair(*models, variables=variables))
+    comparison = ModelComparison(*canonical_pair(*models, variables=variables))
     return sorted(without_implied(list(comparison.changes())), key=importance)

@@ -1,4 +1,4 @@
-"""One difference between two models: its record, its rank and its wording."""
+"""`Change`, the record of one difference between two models, and how changes are sorted."""
 
 from __future__ import annotations
 
@@ -70,14 +70,15 @@ def _common_length(a: str, b: str) -> int:
 
 
 def _excerpt(text: str, common: int) -> str:
+    """Shorten a long value, keeping the part around position `common`, where it differs."""
     if common > LONGEST_VALUE // 2 and max(len(text), common) > LONGEST_VALUE - 20:
         text = "..." + text[common - LONGEST_VALUE // 3 :]
     return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 3] + "..."
 
 
 def importance(change: Change) -> tuple[Any, ...]:
-    """Return a sort key. The saver's functions only follow the variables, so they come last."""
-    function = change.name if change.kind == "function" else change.function or ""
+    """Return a sort key. Changes to save and restore functions mirror others, so they go last."""
+    function = change.name if change.kind == "function" else (change.function or "")
     rank = KINDS.index(change.kind)
     return function.startswith(_SAVERS), rank, function, change.name, change.field or ""
 

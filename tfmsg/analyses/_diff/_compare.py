@@ -1,7 +1,7 @@
-"""The changes between two canonical forms.
+"""Compare two models in canonical form, and list the changes.
 
-Functions whose hashes differ are paired by following the same calls on both sides. For each pair,
-only what differs in the pair itself is reported.
+Functions whose hashes differ are paired by following the same calls in both models. For each pair,
+only differences in the two bodies are reported, and not those in their callees.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from tfmsg.analyses._diff._change import Change
-from tfmsg.analyses._diff._counters import by_age
 from tfmsg.analyses._diff._entries import Entry
+from tfmsg.analyses._diff._generated_names import by_age
 from tfmsg.analyses._diff._model import CanonicalModel
 from tfmsg.analyses._diff._notes import (
     constants_note,
@@ -21,11 +21,14 @@ from tfmsg.analyses._diff._notes import (
 )
 
 
-class Comparison:
+class ModelComparison:
+    """Finds the changes from model `a` to model `b`, pairing their functions as it goes."""
+
     def __init__(self, a: CanonicalModel, b: CanonicalModel) -> None:
         self._a, self._b = a, b
         self._in_both = set(a.hashes.values()) & set(b.hashes.values())
-        self._partners: dict[str, str] = {}  # By hash, from `a` to `b`.
+        # Maps the hash of each paired function of `a` to the hash of its partner in `b`.
+        self._partners: dict[str, str] = {}
         self._taken: set[str] = set()
         self._pending: deque[tuple[str, str]] = deque()
 
@@ -52,7 +55,7 @@ class Comparison:
         return sorted((name for key, name in names.items() if key not in seen), key=by_age)
 
     def _pair_the_rest(self, *, same_body: bool) -> None:
-        """Pair the functions that no paired call leads to by their stems, the oldest first."""
+        """Pair the remaining functions whose names differ only in counters, the oldest first."""
 
         def key(name: str, model: CanonicalModel) -> tuple[str, str]:
             stem, body = model.functions[name]
@@ -66,7 +69,7 @@ class Comparison:
                 self._pair(name, others.popleft())
 
     def _pair(self, ours: str, theirs: str) -> bool:
-        """Return whether the two are versions of one function, and if so queue their comparison."""
+        """Pair two functions and queue their comparison. Return False if they cannot be paired."""
         before, after = self._a.hashes[ours], self._b.hashes[theirs]
         if before == after or self._partners.get(before) == after:
             return True
@@ -98,11 +101,12 @@ class Comparison:
                 yield from self._fields(change, before, after)
 
     def _fields(self, whole: Change, a: Entry, b: Entry) -> Iterator[Change]:
+        """Yield a copy of the change `whole` for each field in which two entries differ."""
         for field in sorted(a.fields.keys() | b.fields.keys()):
             before, after = a.fields.get(field), b.fields.get(field)
             if before == after:
                 ours, theirs = a.calls.get(field, ()), b.calls.get(field, ())
-                # A list, because each pair has to be noted even if an earlier one is refused.
+                # Build the whole list, so that every pair is recorded even if an earlier one fails.
                 if len(ours) == len(theirs) and all([*map(self._pair, ours, theirs)]):
                     continue
                 before, after = ", ".join(ours), ", ".join(theirs)
@@ -122,6 +126,7 @@ class Comparison:
             yield change
 
     def _attr(self, change: Change, our_op: str, their_op: str) -> Change:
+        """Complete the change of an attr: fill in op defaults, and describe tensors and modules."""
         a, b, field = self._a.writer, self._b.writer, change.field or ""
         before = change.before or a.default(our_op, field)
         after = change.after or b.default(their_op, field)
@@ -136,6 +141,7 @@ class Comparison:
 
 
 def _summary(kind: str, entry: Entry | None) -> str | None:
+    """Return a one-line description of an entry that was added or removed."""
     if entry is None:
         return None
     if kind == "node":

@@ -7,8 +7,7 @@ from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfmsg.analyses._diff._entries import Entry, Part
-from tfmsg.analyses._diff._hashes import hash_text
+from tfmsg.analyses._diff._entries import Entry, Part, hash_text
 from tfmsg.analyses._diff._values import flat_bytes
 from tfmsg.checkpoint import stored
 from tfmsg.errors import Error
@@ -52,6 +51,7 @@ def _lacks_checkpoint(model: Model) -> bool:
 def variable_parts(
     model: Model, objects_text: Callable[[bytes], str], skip: Container[str]
 ) -> Iterator[Part]:
+    """Yield the type and the hash of each variable in the checkpoint, except those in `skip`."""
     with _advice_on_errors():
         variables = model.variables
         for name in variables:
@@ -73,7 +73,7 @@ def equal_variables(a: Model, b: Model) -> set[str]:
     with _advice_on_errors():
         ours, theirs = a.variables, b.variables
         for name in ours:
-            # Equal checksums do not settle it: 32 bits do not prove that nothing changed.
+            # Equal 32-bit checksums do not prove that the values are equal, so compare the bytes.
             if name in theirs and (info := ours.info(name)) == theirs.info(name):
                 if _same_bytes(_stored(ours, name, info), _stored(theirs, name, info)):
                     equal.add(name)
@@ -83,6 +83,7 @@ def equal_variables(a: Model, b: Model) -> set[str]:
 
 
 def _stored(variables: Variables, name: str, info: VariableInfo) -> memoryview:
+    """Return bytes that identify a variable's value, without a copy where possible."""
     if not stored(variables)[name].is_complete:  # Only some of its partitions were saved.
         pieces = [
             (repr(at), hash_text(flat_bytes(values))) for at, values in variables.slices(name)
@@ -94,7 +95,7 @@ def _stored(variables: Variables, name: str, info: VariableInfo) -> memoryview:
 
 
 def _same_bytes(a: memoryview, b: memoryview) -> bool:
-    """Compare small copies, because memoryviews compare slowly, element by element."""
+    """Compare two buffers in chunks of `bytes`, which is much faster than comparing views."""
     spans = (slice(start, start + _CHUNK) for start in range(0, len(a), _CHUNK))
     return len(a) == len(b) and all(a[span].tobytes() == b[span].tobytes() for span in spans)
 
@@ -109,6 +110,7 @@ def _advice_on_errors() -> Iterator[None]:
 
 
 def asset_parts(model: Model) -> Iterator[Part]:
+    """Yield the hash of each file in a SavedModel's asset folders."""
     files = parts_of(model).files
     if model.kind != "SavedModel" or (folder := files.folder) is None:
         return
@@ -118,6 +120,6 @@ def asset_parts(model: Model) -> Iterator[Part]:
         with reading(place):
             if place.is_file():
                 yield Part("asset", name, Entry({"content": hash_text(content(place))}, {}))
-            # A link to a folder can lead in a circle.
+            # Links to folders are not followed, since they can form a cycle.
             elif name in _ASSET_FOLDERS or not (isinstance(place, Path) and place.is_symlink()):
                 pending += [(f"{name}/{child.name}", child) for child in children(place)]

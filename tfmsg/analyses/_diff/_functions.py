@@ -5,11 +5,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Mapping, Sequence
 
-from tfmsg.analyses._diff._counters import GRADIENT_COUNTER, INITIALIZER_SCOPE, stem
-from tfmsg.analyses._diff._entries import CanonicalBody, CanonicalFunction, Entry
-from tfmsg.analyses._diff._hashes import hash_text
-from tfmsg.analyses._diff._inputs import LocalNames, argument_names, inputs_text
-from tfmsg.analyses._diff._nodes import NodeWriter
+from tfmsg.analyses._diff._entries import CanonicalBody, CanonicalFunction, Entry, hash_text
+from tfmsg.analyses._diff._generated_names import GRADIENT_COUNTER, INITIALIZER_SCOPE, stem
+from tfmsg.analyses._diff._nodes import LocalNames, NodeWriter, argument_names, inputs_text
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -17,7 +15,7 @@ _USER_NAME = "_user_specified_name"
 
 
 class FunctionWriter:
-    """Many functions differ only in their names, so each body is written once."""
+    """Puts functions into canonical form. Functions that differ only in name share one body."""
 
     def __init__(
         self, writer: NodeWriter, library: pb.FunctionDefLibrary, aliases: Mapping[str, str]
@@ -100,7 +98,7 @@ class FunctionWriter:
 
 
 def _without_scope_counter(body: CanonicalBody) -> CanonicalBody:
-    """Drop the counter that the function which fills a table has in the names of its nodes."""
+    """Remove the counter from the `key_value_init123/` scope of a table's initializer."""
     scopes = set(INITIALIZER_SCOPE.findall(body.head.fields.get("control outputs", "")))
     if len(scopes) != 1:
         return body

@@ -1,30 +1,58 @@
-"""Labels for generated names whose counters say which nodes share a resource or a callback.
+"""Normalize generated names, whose counters and UUIDs change each time a model is saved.
 
-The counters change from one save to the next, so they cannot be compared. But two names that
-differ within a model must keep different labels, or two variables would look like one.
+Most counters are simply dropped. But a counter in a shared name or a callback's token tells which
+nodes share a resource. Those names get stable labels, so that two variables never look like one.
 """
 
 from __future__ import annotations
 
 import collections
 import functools
+import re
 from collections.abc import Iterator
 
-from tfmsg.analyses._diff._counters import (
-    CALLBACK_TOKEN,
-    COLOCATION_WITH_COUNTER,
-    GENERATED_SHARED_NAME,
-    LOAD_COUNTER,
-    by_age,
-    stem,
-)
 from tfmsg.graph import string_attr
 from tfmsg.saved_model import quoted
 from tfmsg.schema import pb
 
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_COUNTERS = re.compile(r"(?:_[0-9]+)+(?=$|_grad|_rewritten)")
+_ARGUMENT_COUNTERS = re.compile(r"_[0-9]+|(?<=key_value_init)[0-9]+")
+
+GRADIENT_COUNTER = re.compile(r"-[0-9]+$")
+INTERFACE_SUFFIX = re.compile(f"_{_UUID}$")
+COLOCATION_WITH_COUNTER = re.compile(r"(?<='loc:@)((?:[^']*/)?)[0-9]+(?=')")
+"""Matches the number by which a `_class` attr names a captured tensor."""
+LOAD_COUNTER = re.compile(r"(?:_load_[0-9]+(?:_[0-9]+)?)+$")
+"""Matches the suffix that loading a TensorFlow 1 model adds to a shared name."""
+CALLBACK_TOKEN = re.compile(r"pyfunc_[0-9]+")
+INITIALIZER_SCOPE = re.compile(r"key_value_init[0-9]+/")
+GENERATED_SHARED_NAME = re.compile(f"(?:(?:hash_)?table_)?(?:[0-9]+|{_UUID})(?:_load_[0-9_]+)?")
+
+
+@functools.lru_cache(4096)
+def stem(name: str) -> str:
+    """Return a generated name without its counters.
+
+    >>> stem("__inference_dense_1_call_512"), stem("while_body_31_grad_77")
+    ('__inference_dense_1_call', 'while_body_grad')
+    """
+    return _COUNTERS.sub("", name)
+
+
+@functools.lru_cache(4096)
+def argument_stem(name: str) -> str:
+    """Return an argument's name without counters, which can also stand in its middle."""
+    return _ARGUMENT_COUNTERS.sub("", name)
+
+
+def by_age(name: str) -> tuple[int, str]:
+    """Return a sort key that puts names of one stem in the order of their counters."""
+    return len(name), name
+
 
 class GeneratedNames:
-    """Most models have no such names, so the nodes are searched only when one is met."""
+    """Stable labels for one model's generated names. The nodes are searched only on demand."""
 
     def __init__(self, graph: pb.GraphDef, library: pb.FunctionDefLibrary) -> None:
         self._graph, self._library = graph, library
@@ -61,7 +89,7 @@ class GeneratedNames:
 
     @functools.cached_property
     def _loaded_names(self) -> dict[str, str]:
-        """Names that differ only in their counters are numbered by the first node that has each."""
+        """A label for each shared name with a load counter, numbered in order of first use."""
         uses = [
             (function, node.name, by_age(name))
             for function, node in self._nodes()
@@ -72,7 +100,7 @@ class GeneratedNames:
 
     @functools.cached_property
     def _tokens(self) -> dict[str, str]:
-        """Callbacks are numbered in the order in which the saving process registered them."""
+        """A label for each callback's token, numbered in the order of their registration."""
         tokens = {string_attr(node.attr, "token") for _, node in self._nodes()}
         in_order = sorted(filter(CALLBACK_TOKEN.fullmatch, tokens), key=by_age)
         return _numbered(dict.fromkeys(in_order, "pyfunc_"))

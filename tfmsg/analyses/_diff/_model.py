@@ -6,7 +6,7 @@ import functools
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from tfmsg.analyses._diff._entries import Entry, Part, by_name
+from tfmsg.analyses._diff._entries import Entry, Part, by_name, deep_hashes, exact_bytes, hash_of
 from tfmsg.analyses._diff._files import (
     asset_parts,
     equal_variables,
@@ -14,7 +14,6 @@ from tfmsg.analyses._diff._files import (
     variable_parts,
 )
 from tfmsg.analyses._diff._functions import FunctionWriter
-from tfmsg.analyses._diff._hashes import deep_hashes, exact_bytes, hash_of
 from tfmsg.analyses._diff._nodes import NodeWriter
 from tfmsg.analyses._diff._records import CanonicalObjects, checkpoint_objects_text, message_parts
 from tfmsg.models import Model, parts_of
@@ -22,13 +21,13 @@ from tfmsg.saved_model import ObjectPaths, savers_objects
 
 
 class EqualParts(NamedTuple):
-    """The large parts that two models share byte for byte, and that need not be written out."""
+    """The large parts that are identical in two models, so that the comparison can skip them."""
 
     variables: Container[str] = ()
     saver: bool = False
     """Whether their savers write the same object graph."""
     object_paths: ObjectPaths | None = None
-    """Given if their own object graphs are the same, but for the names of the traces."""
+    """The paths of their objects, if their object graphs differ only in the names of traces."""
 
 
 class CanonicalModel:
@@ -92,6 +91,7 @@ def canonical_model(model: Model, *, variables: bool) -> CanonicalModel:
 
 
 def canonical_pair(a: Model, b: Model, *, variables: bool) -> tuple[CanonicalModel, CanonicalModel]:
+    """Return both models in canonical form, leaving out the large parts that are identical."""
     ours, theirs = CanonicalObjects(a), CanonicalObjects(b)
     is_same = exact_bytes(ours.numbered) == exact_bytes(theirs.numbered)
     equal = EqualParts(

@@ -1,19 +1,70 @@
-"""Nodes in canonical form."""
+"""Put nodes and their inputs into canonical form, without default attrs or generated counters."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from tfmsg.analyses._diff._counters import GRADIENT_COUNTER, INTERFACE_SUFFIX, stem
 from tfmsg.analyses._diff._entries import Entry, by_name
-from tfmsg.analyses._diff._generated_names import GeneratedNames
-from tfmsg.analyses._diff._inputs import LocalNames, argument_names, inputs_text
+from tfmsg.analyses._diff._generated_names import (
+    GRADIENT_COUNTER,
+    INTERFACE_SUFFIX,
+    GeneratedNames,
+    argument_stem,
+    stem,
+)
 from tfmsg.analyses._diff._text import LARGEST_SHARED, TextWriter
+from tfmsg.errors import Error
 from tfmsg.graph import GRADIENT_OP_TYPE, INTERFACE, NAMING_STRINGS, string_attr
-from tfmsg.ops import XLA_MODULE_OP, OpRegistry
+from tfmsg.ops import XLA_MODULE_OP, OpRegistry, parse_function_input
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
+
+
+class LocalNames(NamedTuple):
+    """Maps a function's argument and result names, which may hold counters, to stable ones."""
+
+    arguments: Mapping[str, str]
+    results: Mapping[str, Mapping[str, str]]
+    """For each node whose op is a function, the names of that function's results."""
+
+    def canonical(self, reference: str) -> str:
+        if reference in self.arguments:
+            return self.arguments[reference]
+        try:
+            parts = parse_function_input(reference)
+        except Error:
+            return reference
+        if parts.node in self.arguments:
+            return str(parts._replace(node=self.arguments[parts.node]))
+        if parts.output and (result := self.results.get(parts.node, {}).get(parts.output)):
+            return str(parts._replace(output=result))
+        return reference
+
+
+def argument_names(args: Iterable[pb.OpDef.ArgDef]) -> dict[str, str]:
+    """Name arguments or results by stem and position, because captured tensors have counters."""
+    names, counts = {}, collections.Counter[str]()
+    for arg in args:
+        counts[base := argument_stem(arg.name)] += 1
+        names[arg.name] = f"${base}" if counts[base] == 1 else f"${base}#{counts[base]}"
+    return names
+
+
+def inputs_text(inputs: list[str], local: LocalNames | None) -> str:
+    """Return a node's inputs as text, with control inputs sorted. In a graph, `x:0` is `x`."""
+    if local is None:
+        names = [name.removesuffix(":0") for name in inputs]
+    else:
+        names = [local.canonical(name) for name in inputs]
+    text = ", ".join(names)
+    if "^" not in text and text.count(",") < len(names):
+        return text
+    controls = sorted({name for name in names if name.startswith("^")})
+    names = [name for name in names if not name.startswith("^")] + controls
+    return ", ".join([name.replace(",", ",,") for name in names])
+
 
 _ATTRS_WITH_COUNTERS = {
     *NAMING_STRINGS,
@@ -26,7 +77,7 @@ _ATTRS_WITH_COUNTERS = {
 
 
 class NodeWriter(TextWriter):
-    """Apart from their names and inputs, most nodes are like many others, and are written once.
+    """Puts nodes into canonical form. Nodes that differ only in name and inputs share the work.
 
     `modules` maps the text of each XLA module that was written back to its attr.
     """
@@ -93,9 +144,12 @@ class NodeWriter(TextWriter):
 
     def _op_defaults(self, name: str) -> dict[str, str]:
         if name not in self._defaults:
-            op = self._ops.lookup(name) if name in self._ops else self._signatures.get(name)
+            if name in self._ops:
+                op = self._ops.lookup(name)
+            else:
+                op = self._signatures.get(name, pb.OpDef())
             defaults = Entry({}, {})
-            for attr in op.attr if op else ():
+            for attr in op.attr:
                 if attr.HasField("default_value"):
                     self.put(defaults, f"attr {attr.name}", attr.default_value)
             self._defaults[name] = defaults.fields

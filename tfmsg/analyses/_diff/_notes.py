@@ -1,4 +1,4 @@
-"""Notes that put a change briefly: how far a tensor moved, or how a spec or a module differs."""
+"""Short descriptions of large changes: to a tensor, a function's parameters or an XLA module."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def variables_note(a: Model, b: Model, name: str) -> str | None:
 
 
 def constants_note(a: pb.TensorProto, b: pb.TensorProto) -> str | None:
-    """Say how far a constant moved. A single value gets no note: its change shows both."""
+    """Describe how a constant's values changed. A single value needs no note, so gives None."""
     from tfmsg.tensors import read_tensor
 
     try:
@@ -64,7 +64,7 @@ def constants_note(a: pb.TensorProto, b: pb.TensorProto) -> str | None:
 
 
 def describe_modules(change: Change, a: pb.AttrValue | None, b: pb.AttrValue | None) -> Change:
-    """Return the change of an XLA module with words in place of its bytes."""
+    """Return the change with a description of each XLA module in place of its bytes."""
     ours, theirs = (attr and XlaModule({"module": attr}) for attr in (a, b))
     return change._replace(
         before=ours.describe_content() if ours else change.before,
@@ -101,7 +101,9 @@ def _note(x: Any, y: Any) -> str | None:
     if x.size == 1:
         note = f"{x.ravel()[0]!s} -> {y.ravel()[0]!s}"
         return None if len(note) > LONGEST_VALUE else note
-    x, y, changed, largest = x.ravel(), y.ravel(), 0, 0.0
+    x, y = x.ravel(), y.ravel()
+    changed = 0
+    largest = 0.0
     is_number = x.dtype.kind not in "Ob" and not x.dtype.names
     for start in range(0, x.size, _CHUNK):
         p, q = x[start : start + _CHUNK], y[start : start + _CHUNK]

@@ -8,10 +8,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-from tfmsg.analyses._diff._counters import stem
-from tfmsg.analyses._diff._entries import Entry, Part
-from tfmsg.analyses._diff._hashes import exact_bytes, hash_of, hash_text
-from tfmsg.analyses._diff._inputs import argument_names
+from tfmsg.analyses._diff._entries import Entry, Part, exact_bytes, hash_of, hash_text
+from tfmsg.analyses._diff._generated_names import stem
+from tfmsg.analyses._diff._nodes import argument_names
 from tfmsg.analyses._diff._text import TextWriter
 from tfmsg.models import Model, parts_of
 from tfmsg.ops import OpRegistry
@@ -24,12 +23,13 @@ _META_GRAPH_PARTS = (
     *("meta_info_def", "graph_def", "collection_def"),
     *("signature_def", "asset_file_def", "object_graph_def"),
 )
-# These follow from the graph, or only say how it was written.
+# Fields of MetaInfoDef that are ignored: they follow from the graph, or describe its encoding.
 _DERIVED = ("stripped_op_list", "stripped_default_attrs", "tensorflow_git_version")
 _CONTEXTS = {"cond_context": pb.CondContextDef, "while_context": pb.WhileContextDef}
 
 
 def message_parts(model: Model, writer: TextWriter) -> Iterator[Part]:
+    """Yield a model's signatures, asset records, collections and metadata as canonical parts."""
     root, meta_graph = parts_of(model).root, parts_of(model).meta_graph
     if not isinstance(root, (*_GRAPHS, pb.SavedObjectGraph)):
         yield Part("object", model.kind, writer.entry(root, skip=["experimental_debug_info"]))
@@ -60,7 +60,8 @@ def _metadata(model: Model, writer: TextWriter) -> Iterator[Part]:
     yield Part("metadata", "graph", entry)
     yield Part("metadata", "versions", writer.entry(parts_of(model).graph.versions))
     entry = writer.entry(library, skip=["function", "gradient", "registered_gradients"])
-    for gradient in library.gradient:  # Those of functions are fields of the functions.
+    # The gradient of a library function is a field of that function's own entry.
+    for gradient in library.gradient:
         if gradient.function_name not in writer.functions:
             writer.put_call(entry, f"gradient of {gradient.function_name}", gradient.gradient_func)
     for registered in library.registered_gradients:
@@ -83,7 +84,7 @@ def _signature(signature: pb.SignatureDef, writer: TextWriter) -> Entry:
 
 
 def _collection(key: str, collection: pb.CollectionDef, writer: TextWriter) -> Entry:
-    """Parse control-flow contexts, because their bytes hold maps in any order."""
+    """Return a collection's entry. Control-flow contexts are parsed, as their map order varies."""
     if key not in _CONTEXTS or not collection.HasField("bytes_list"):
         return writer.entry(collection)
     entry = writer.entry(collection, skip=["bytes_list"])
@@ -100,7 +101,7 @@ _UNORDERED = "_all_variables"  # Keras fills this list from a set, in another or
 
 
 class CanonicalObjects:
-    """A model's object graph. `numbered` is that with numbers for the names of its traces."""
+    """A model's object graph. `numbered` is a copy in which numbers replace the trace names."""
 
     def __init__(self, model: Model) -> None:
         root, inner = parts_of(model).root, parts_of(model).meta_graph.objects.proto
@@ -213,7 +214,7 @@ def _trace(
 
 
 def checkpoint_objects_text(data: bytes) -> str:
-    """Return just a hash, because a change here also shows in the variables or the objects."""
+    """Return a hash of a checkpoint's object graph. Other entries show a change in detail."""
     if not (objects := try_parse(pb.TrackableObjectGraph, data)):
         return hash_text(data)
     paths, entries = ObjectPaths(objects), {}
@@ -227,7 +228,7 @@ def checkpoint_objects_text(data: bytes) -> str:
 
 
 def _links(node: AnyObject, index: int, paths: ObjectPaths) -> dict[str, str]:
-    """Return a field for each link, except those that the target's own path already spells."""
+    """Return a field for each edge to a child, except edges that the child's own path implies."""
     path, links = paths[index], paths.edges[index] + paths.slots(node)
     if path == _UNORDERED:
         members = sorted(paths[child] for _, child in links)

@@ -12,8 +12,8 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfmsg.analyses._diff._counters import stem
 from tfmsg.analyses._diff._entries import Entry
+from tfmsg.analyses._diff._generated_names import stem
 from tfmsg.analyses._diff._values import elements_text, float32_text
 from tfmsg.errors import Error
 from tfmsg.saved_model import quoted
@@ -56,15 +56,18 @@ class TextWriter:
         return entry
 
     def put(self, entry: Entry, name: str, value: Any) -> None:
+        """Set a field of the entry to the text of a value."""
         self._put(entry, name, self.text(value))
 
     def put_call(self, entry: Entry, name: str, *functions: str) -> None:
+        """Set a field of the entry to a list of functions, and record them as its callees."""
         self._put(entry, name, ", ".join(map(self._callee, functions)))
 
     def _put(self, entry: Entry, name: str, text: str) -> None:
         entry.fields[name] = text
         if self._calls:
-            entry.calls[name], self._calls = tuple(self._calls), []
+            entry.calls[name] = tuple(self._calls)
+            self._calls = []
 
     def _callee(self, name: str) -> str:
         if name not in self.functions:
@@ -80,6 +83,7 @@ class TextWriter:
         return repr(value) if isinstance(value, int | float) else self._message(value)
 
     def _remembered(self, value: Any) -> str:
+        """Return a message's text from the cache, and record the functions that it names."""
         key = type(value), value.SerializePartialToString()
         if found := self._texts.get(key):
             self._calls += found[1]
@@ -119,6 +123,7 @@ class TextWriter:
         return member.name if member else str(value)
 
     def _only_field(self, message: Any) -> str | None:
+        """Return the text of a wrapper message's single field, or None if it has several."""
         match message.ListFields():
             case []:
                 return "[]" if isinstance(message, pb.AttrValue.ListValue | pb.ListValue) else None
@@ -131,7 +136,8 @@ class TextWriter:
         return None
 
     def _tuple(self, message: pb.TupleValue) -> str:
-        return f"({', '.join(map(self.text, message.values))}{',' * (len(message.values) == 1)})"
+        items = ", ".join(map(self.text, message.values))
+        return f"({items},)" if len(message.values) == 1 else f"({items})"
 
     def _named_tuple(self, message: pb.NamedTupleValue) -> str | None:
         if any(_unknown(pair) for pair in message.values):
@@ -143,11 +149,15 @@ class TextWriter:
         return self._callee(func.name) + (self._map(func.attr) if func.attr else "()")
 
     def _shape(self, shape: pb.TensorShapeProto) -> str:
-        dims = [
-            self._message(dim) if dim.name else "?" if dim.size == -1 else str(dim.size)
-            for dim in shape.dim
-        ]
-        return f"shape[{', '.join(dims + ['...'] * shape.unknown_rank)}]"
+        dims = [self._dim(dim) for dim in shape.dim]
+        if shape.unknown_rank:
+            dims.append("...")
+        return f"shape[{', '.join(dims)}]"
+
+    def _dim(self, dim: pb.TensorShapeProto.Dim) -> str:
+        if dim.name:
+            return self._message(dim)
+        return "?" if dim.size == -1 else str(dim.size)
 
     def typed(self, dtype: int, shape: pb.TensorShapeProto) -> str:
         return dtype_name(dtype) + self.text(shape).removeprefix("shape")
@@ -158,7 +168,9 @@ class TextWriter:
     def _tensor(self, tensor: pb.TensorProto) -> str | None:
         try:
             text = f"{self.typed(tensor.dtype, tensor.tensor_shape)} = {elements_text(tensor)}"
-        except Error:  # A variant, a resource, or something malformed: every field counts.
+        # The elements of a variant, a resource or a malformed tensor cannot be read. The caller
+        # then writes every field.
+        except Error:
             return None
         self.tensors[text] = tensor
         return text
@@ -189,7 +201,9 @@ def _unknown_fields(fields: Any) -> dict[str, str]:
     values: dict[int, list[str]] = {}
     for field in fields:
         data = field.data
-        is_group = not isinstance(data, int | bytes | memoryview)
-        text = _unknown_fields(data) if is_group else data if isinstance(data, int) else bytes(data)
-        values.setdefault(field.field_number, []).append(ascii(text))
+        if isinstance(data, bytes | memoryview):
+            data = bytes(data)
+        elif not isinstance(data, int):  # A group.
+            data = _unknown_fields(data)
+        values.setdefault(field.field_number, []).append(ascii(data))
     return {f"field {number}": ", ".join(values[number]) for number in sorted(values)}

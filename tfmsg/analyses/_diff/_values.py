@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from tfmsg.analyses._diff._hashes import hash_text
+from tfmsg.analyses._diff._entries import hash_text
 from tfmsg.errors import UnimplementedError
 from tfmsg.saved_model import quoted
 from tfmsg.schema import DataType, pb
@@ -36,21 +36,27 @@ def float32_text(value: float) -> str:
 
 
 def elements_text(tensor: pb.TensorProto) -> str:
-    """Return the same text for every encoding of a tensor, by cutting repeats at its end."""
+    """Return a tensor's elements as text that is the same for every encoding of the tensor.
+
+    Repeats of the last element are cut, as a TensorProto may do. Many elements become a hash.
+    """
     dtype, shape = as_data_type(tensor.dtype).base_dtype, read_shape(tensor.tensor_shape)
     if not dtype.is_numpy_compatible:
         raise UnimplementedError("the tensor has no elements")
     values = _plain_values(tensor, dtype, shape) or _stored_values(tensor, dtype, shape)
     spell: Callable[[Any], str]
     if dtype.is_string:
-        values, spell = [_TEMPORARY_FOLDER.sub(b"", value) for value in values], quoted
+        values = [_TEMPORARY_FOLDER.sub(b"", value) for value in values]
+        spell = quoted
     else:
         spell = float32_text if dtype == DataType.DT_FLOAT else repr
     values = _without_repeats(values)
     if len(values) > _MOST_ELEMENTS_SPELLED:
         return hash_text(flat_bytes(values))
     texts = [*map(spell, values if isinstance(values, list) else values.tolist())]
-    return ", ".join(texts + ["..."] * (len(texts) < (shape.num_elements() or 0))) or "nothing"
+    if len(texts) < (shape.num_elements() or 0):
+        texts.append("...")
+    return ", ".join(texts) or "nothing"
 
 
 def _plain_values(tensor: pb.TensorProto, dtype: DataType, shape: TensorShape) -> list[Any]:
@@ -60,17 +66,19 @@ def _plain_values(tensor: pb.TensorProto, dtype: DataType, shape: TensorShape) -
     """
     if dtype not in _PLAIN or shape.dims is None or len(shape) > _MOST_ELEMENTS_SPELLED:
         return []
-    (field, code), count = _PLAIN[dtype], shape.num_elements() or 0
+    field, code = _PLAIN[dtype]
+    count = shape.num_elements() or 0
     if code and count > _MOST_ELEMENTS_SPELLED:
         return []
     if not (content := tensor.tensor_content):
-        return listed[:] if len(listed := getattr(tensor, field)) == count else []
+        listed = getattr(tensor, field)
+        return listed[:] if len(listed) == count else []
     is_whole = code and len(content) == count * dtype.size
     return list(struct.unpack(f"<{count}{code}", content)) if is_whole else []
 
 
 def _stored_values(tensor: pb.TensorProto, dtype: DataType, shape: TensorShape) -> Any:
-    """Return the stored values, flat. A short list is not expanded: it can stand for billions."""
+    """Return the stored values as a flat array, without repeating the last to fill the shape."""
     from tfmsg.tensors import full_dims, read_tensor, read_values
 
     dims = full_dims(shape)
@@ -92,7 +100,7 @@ def _with_one_nan(values: Any) -> Any:
 
 
 def _without_repeats(values: Any) -> Any:
-    """Return a list or an array with its last value only once. 0.0 does not repeat -0.0."""
+    """Cut the repeats of the last value from a list or an array. 0.0 differs from -0.0."""
     if isinstance(values, list):
         while len(values) > 1 and repr(values[-1]) == repr(values[-2]):
             values.pop()
@@ -105,7 +113,7 @@ def _without_repeats(values: Any) -> Any:
 
 
 def flat_bytes(values: Any) -> Any:
-    """Return a buffer that tells apart arrays of one type and shape, or lists of strings."""
+    """Return the bytes of an array or a list of strings, for hashing or comparing."""
     flat = values if isinstance(values, list) else values.ravel()
     if isinstance(flat, list) or flat.dtype == object:
         return b"".join(b"%d:%b" % (len(value), value) for value in flat)

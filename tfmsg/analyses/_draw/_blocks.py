@@ -1,8 +1,8 @@
-"""Folding a network's layers along the flow of data.
+"""Merge a network's layers into blocks, so that a deep network fits in a picture.
 
-A sequence of layers is cut where the fewest tensors pass from one side to the other, which finds
-residual blocks without knowing their names. Blocks then open while there is room: one of each
-design first, and last those that only repeat the blocks before them.
+The sequence of layers is cut where the fewest tensors cross, which finds residual blocks without
+knowing their names. Blocks are then expanded while there is room, one of each structure first.
+Blocks that repeat their predecessors stay merged.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from tfmsg.network import PRODUCT_OPS, Group, is_free
+from tfmsg.network import PRODUCT_OPS, LayerGroup, is_free
 
 _LONGEST_PATTERN = 12
 _FEWEST_RUNS = 3
@@ -23,24 +23,27 @@ class LayerBlock(NamedTuple):
 
     Attributes:
         layers: In the order of the flow.
-        is_chain: Whether they are one layer with what finishes it, such as its activation.
+        is_chain: Whether they are one layer with its trailing steps, such as an activation.
         repeats: How many times they repeat the layers just before them, or 0.
         pattern: The first of the layers that they repeat.
     """
 
-    layers: list[Group]
+    layers: list[LayerGroup]
     is_chain: bool = False
     repeats: int = 0
-    pattern: Group | None = None
+    pattern: LayerGroup | None = None
 
 
 class _Span(NamedTuple):
+    """A range of chains, by index."""
+
     start: int
     stop: int
-    period: int = 0  # If it repeats what is before it, the length of that.
+    # If the span repeats the chains just before it, the length of the repeated pattern.
+    period: int = 0
 
 
-def fold_layers(layers: list[Group], most: int) -> list[LayerBlock]:
+def fold_layers(layers: list[LayerGroup], most: int) -> list[LayerBlock]:
     """Return the layers as at most `most` blocks, in their order."""
     if len(layers) <= most:
         return [LayerBlock([layer], is_chain=True) for layer in layers]
@@ -57,13 +60,13 @@ def fold_layers(layers: list[Group], most: int) -> list[LayerBlock]:
     return blocks
 
 
-def _chains(layers: list[Group]) -> list[list[Group]]:
-    """Join each layer that only finishes the one before it, as a batch norm does, to that one."""
-    users: dict[Group, set[Group]] = {}
+def _chains(layers: list[LayerGroup]) -> list[list[LayerGroup]]:
+    """Group each layer with the light layers that follow it, such as a batch norm and a ReLU."""
+    users: dict[LayerGroup, set[LayerGroup]] = {}
     for layer in layers:
         for source in layer.inputs.values():
             users.setdefault(source, set()).add(layer)
-    chains: list[list[Group]] = []
+    chains: list[list[LayerGroup]] = []
     for before, layer in zip([None, *layers], layers, strict=False):
         follows = before and set(layer.inputs.values()) == {before} and users[before] == {layer}
         if follows and (_finishes(layer) or [each.ops for each in chains[-1]] == [["Pad"]]):
@@ -73,18 +76,21 @@ def _chains(layers: list[Group]) -> list[list[Group]]:
     return chains
 
 
-def _finishes(layer: Group) -> bool:
-    """Return whether a layer neither mixes its input's elements nor adds any."""
+def _finishes(layer: LayerGroup) -> bool:
+    """Return whether a layer only post-processes its input, elementwise or by moving data."""
     shapes = {tensor.spec.shape for tensor in (*layer.inputs, *layer.outputs)}
     is_light = PRODUCT_OPS.isdisjoint(layer.ops) and not any("Pool" in op for op in layer.ops)
-    if layer.ops == ["Pad"]:  # It belongs to the layer after it.
+    # Padding belongs to the layer after it.
+    if layer.ops == ["Pad"]:
         return False
     only_moves = all(map(is_free, layer.ops)) and not layer.weights
     return is_light and (len(shapes) == 1 or only_moves)
 
 
 class _Folder:
-    def __init__(self, chains: Sequence[list[Group]]) -> None:
+    """Chooses which ranges of chains are drawn as one box."""
+
+    def __init__(self, chains: Sequence[list[LayerGroup]]) -> None:
         designs: dict[Hashable, int] = {}
         self._designs = [designs.setdefault(_design(chain), len(designs)) for chain in chains]
         self._ops = [tuple(op for layer in chain for op in layer.ops) for chain in chains]
@@ -98,7 +104,8 @@ class _Folder:
 
         def offer(spans: list[_Span], depth: int) -> None:
             for span in spans:
-                outline = tuple(self._ops[span.start : span.stop])  # Whatever its sizes are.
+                # Spans with the same ops count as alike, even if their shapes differ.
+                outline = tuple(self._ops[span.start : span.stop])
                 seen[outline] = seen.get(outline, 0) + 1
                 heapq.heappush(closed, (span.period > 0, seen[outline], depth, span))
 
@@ -157,7 +164,7 @@ def _repeats(designs: Sequence[Hashable], at: int) -> tuple[int, int]:
 
 
 def _in_runs(parts: list[_Span], most: int) -> list[_Span]:
-    """Join neighbours until there are few enough."""
+    """Merge neighbouring spans until at most `most` remain."""
     if len(parts) <= most:
         return parts
     size = -(-len(parts) // max(most // 2, min(most, _FEWEST_RUNS)))
@@ -165,18 +172,18 @@ def _in_runs(parts: list[_Span], most: int) -> list[_Span]:
     return [_Span(run[0].start, run[-1].stop) for run in runs]
 
 
-def _design(chain: list[Group]) -> Hashable:
-    """Return what two chains share if they are built alike."""
+def _design(chain: list[LayerGroup]) -> Hashable:
+    """Return a key that is equal for chains with the same ops, parameter counts and shapes."""
     return tuple(
         (*layer.ops, layer.parameters, *(tensor.spec for tensor in layer.outputs))
         for layer in chain
     )
 
 
-def _widths(chains: Sequence[list[Group]]) -> list[int]:
-    """Return for each place how many chains before it have a user at or after it."""
+def _widths(chains: Sequence[list[LayerGroup]]) -> list[int]:
+    """Return for each gap between chains how many earlier chains are still used after it."""
     places = {layer: at for at, chain in enumerate(chains) for layer in chain}
-    spans: dict[Group | int, list[int]] = {}
+    spans: dict[LayerGroup | int, list[int]] = {}
     for layer, at in places.items():
         for source in layer.inputs.values():
             # An input of the network counts from its first user on.

@@ -21,7 +21,10 @@ _PLAIN_CALLS = ("op", "f")
 
 
 def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -> Drawing:
-    """Draw the call graph. `entry_points` has attribute paths, the most important first."""
+    """Draw the call graph in at most `most` boxes.
+
+    `entry_points` maps function names to attribute paths, the most important first.
+    """
     functions = {function.signature.name: function for function in graph.library.function}
     index = {name: position for position, name in enumerate(functions)}
     names = list(functions)
@@ -36,7 +39,7 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
     order = _nearest_first(starts, arrows)
     shown = [[member] for member in order] if len(names) <= most else _by_stem(order, names)
     if len(shown) > most:
-        # Keras has functions for each layer. Those on the root object say more.
+        # Keras saves functions for each layer. Keep those of the root object, which say more.
         tops = [start for start in starts if not _is_nested(entry_points.get(names[start], ""))]
         near = set(_nearest_first([s for s in tops if s not in called], arrows, _MOST_CALLEES))
         shown = ([group for group in shown if near.intersection(group)] or shown)[: most - 1]
@@ -50,7 +53,9 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
             return Box(
                 (*paths[:1], _COUNTER.sub("_*", first), f"{len(members)} functions"), "folded"
             )
-        kind = "op" if members[0] == len(functions) else "input" if paths else "function"
+        kind = "input" if paths else "function"
+        if members[0] == len(functions):  # The main graph.
+            kind = "op"
         return Box((*paths, first, count(len(bodies[members[0]]), "node")), kind)
 
     boxes = [box(members) for members in shown]
@@ -96,7 +101,7 @@ def _by_stem(order: Sequence[int], names: Sequence[str]) -> list[list[int]]:
 def _nearest_first(
     starts: Sequence[int], arrows: Sequence[Arrow], most: int | None = None
 ) -> list[int]:
-    """Return each start, followed by what it reaches through the first `most` calls of each."""
+    """List functions breadth first from each start, following at most `most` calls of each."""
     callees: dict[int, list[int]] = {}
     for arrow in arrows:
         callees.setdefault(arrow.source, []).append(arrow.target)

@@ -1,4 +1,4 @@
-"""`draw`: which picture of a model was asked for."""
+"""`draw`: decide from its arguments whether to draw layers, calls or nodes, and draw them."""
 
 from __future__ import annotations
 
@@ -92,8 +92,11 @@ def draw(
         raise InvalidArgumentError(
             "outputs and values choose among layers; to draw fewer nodes, prune first"
         )
-    layers = True if names else layers
-    source, model = model, Model(parts := parts_of(model).for_shapes)
+    if names:
+        layers = True
+    source = model
+    parts = parts_of(source).for_shapes
+    model = Model(parts)
     whole = parts.graph if parts.has_graph else pb.GraphDef(library=parts.library)
     if not whole.node and not whole.library.function:
         raise InvalidArgumentError(f"this {model.kind} holds no nodes or functions to draw")
@@ -173,13 +176,15 @@ class _Artist:
             fed = signature_feeds(graph, parts.signatures.values())
         if self._request.inputs:
             key = None
-            if function is None:  # On a copy, since it may have to be inlined.
+            # Work on a copy of the graph, since finding the inputs may inline it.
+            if function is None:
                 graph = graph_of(self._model, self._ops)
                 key, fed = default_signature(list(parts.signatures)), {}
             fed |= given_shapes(Interface(graph, parts, key, self._request, keep=graph))
         try:
             shapes = infer(graph, fed)
-        except InvalidArgumentError:  # A picture helps to find a cycle.
+        # The graph has a cycle. Draw it without shapes, since the picture helps to find the cycle.
+        except InvalidArgumentError:
             shapes = Inference(graph)
         if self._request.inputs and (found := shapes.contradiction()):
             raise found.error()
@@ -196,11 +201,13 @@ class _Artist:
 
 
 def _only_calls(body: Graph) -> bool:
+    """Return whether a function does nothing but call one other function."""
     ops = [node.op for node in body if node.op not in ("Identity", "NoOp")]
     return len(ops) == 1 and ops[0] in CALL_OPS
 
 
 def _entry_points(model: Model) -> dict[str, str]:
+    """Map the function of each trace to its attribute path, with signatures first."""
     functions = sorted(model.functions.values(), key=lambda f: not f.path.startswith("signatures."))
     paths: dict[str, str] = {}
     for function in functions:
@@ -224,7 +231,7 @@ def _captures(model: Model, body: Graph) -> dict[Value, str]:
 def _function_name(
     model: Model, library: pb.FunctionDefLibrary, wanted: object
 ) -> tuple[str, str | None]:
-    """Return a title, and a name in the library. A signature of TensorFlow 1 has no such name."""
+    """Return the picture's title and the function's name, which a TF1 signature lacks."""
     if not isinstance(wanted, str | Function | Trace):
         raise WrongTypeError(f"expected a function or its name, not {type(wanted).__name__}")
     names = [function.signature.name for function in library.function]

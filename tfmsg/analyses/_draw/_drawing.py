@@ -6,14 +6,15 @@ Names from a file appear only inside labels, escaped. Boxes and frames are named
 from __future__ import annotations
 
 import re
+import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tfmsg._wording import visible
-from tfmsg.analyses._draw._graphviz import render
 from tfmsg.errors import UnavailableError
 
-_LONGEST_LINE = 48
+LONGEST_LINE = 48
 
 
 class _Style(NamedTuple):
@@ -89,7 +90,11 @@ class Drawing(NamedTuple):
             *self._nested(box, frame, "}"),
         ]
         for source, target, label, dashed in self.arrows:
-            options = [f"label={_dot_text(f' {label} ')}"] * bool(label) + ["style=dashed"] * dashed
+            options = []
+            if label:
+                options.append(f"label={_dot_text(f' {label} ')}")
+            if dashed:
+                options.append("style=dashed")
             lines.append(f"n{source} -> n{target}{_options(options)};")
         return "".join(["digraph {\n", *(f"  {line}\n" for line in lines), "}\n"])
 
@@ -111,11 +116,11 @@ class Drawing(NamedTuple):
 
     def svg(self) -> str:
         """Return the picture as SVG. Raises UnavailableError if Graphviz is not installed."""
-        return render(self.dot(), "-Tsvg").decode()
+        return _run_graphviz(self.dot(), "-Tsvg").decode()
 
     def png(self) -> bytes:
         """Return the picture as PNG. Raises UnavailableError if Graphviz is not installed."""
-        return render(self.dot(), "-Tpng", "-Gdpi=110")
+        return _run_graphviz(self.dot(), "-Tpng", "-Gdpi=110")
 
     @property
     def _direction(self) -> str:
@@ -124,6 +129,7 @@ class Drawing(NamedTuple):
     def _nested(
         self, box: Callable[[int, Box], str], frame: Callable[[int, str], str], end: str
     ) -> Iterator[str]:
+        """Yield a line for each box, with lines that open and close the frames of their scopes."""
         opened: list[str] = []
         frames = 0
         for index, each in sorted(enumerate(self.boxes), key=lambda pair: pair[1].scope):
@@ -131,7 +137,8 @@ class Drawing(NamedTuple):
                 opened.pop()
                 yield "  " * len(opened) + end
             for name in each.scope[len(opened) :]:
-                yield "  " * len(opened) + frame(frames := frames + 1, name)
+                frames += 1
+                yield "  " * len(opened) + frame(frames, name)
                 opened.append(name)
             yield "  " * len(opened) + box(index, each)
         yield from ("  " * depth + end for depth in reversed(range(len(opened))))
@@ -151,8 +158,8 @@ def _options(options: list[str]) -> str:
 
 
 def _line(text: str) -> str:
-    text, half = visible(text), _LONGEST_LINE // 2
-    return text if len(text) <= _LONGEST_LINE + 12 else f"{text[:half]}...{text[-half:]}"
+    text, half = visible(text), LONGEST_LINE // 2
+    return text if len(text) <= LONGEST_LINE + 12 else f"{text[:half]}...{text[-half:]}"
 
 
 def _dot_text(*lines: str) -> str:
@@ -165,3 +172,29 @@ def _mermaid_text(*lines: str) -> str:
     special = r"[^\w ,./?\[\]]|(?<![^\W_])_|_(?![^\W_])|^[0-9](?=[0-9]*\. )"
     escaped = [re.sub(special, lambda found: f"#{ord(found[0])};", _line(line)) for line in lines]
     return f'"{"<br>".join(escaped) or " "}"'
+
+
+_LAYOUT_SECONDS = 120
+
+
+def _run_graphviz(dot: str, *options: str) -> bytes:
+    """Lay out and render DOT text with Graphviz's program `dot`, and return its output."""
+    program = shutil.which("dot")
+    if program is None:
+        raise UnavailableError(
+            "SVG and PNG need Graphviz, and its program `dot` is not on the PATH. Install it "
+            "(apt install graphviz, brew install graphviz), or ask for DOT or Mermaid instead"
+        )
+    try:
+        done = subprocess.run(
+            [program, *options], input=dot.encode(), capture_output=True, timeout=_LAYOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise UnavailableError(
+            f"Graphviz took over {_LAYOUT_SECONDS} seconds; draw fewer nodes, or ask for DOT"
+        ) from None
+    except OSError as error:
+        raise UnavailableError(f"cannot run {program}: {error.strerror}") from None
+    if done.returncode:
+        raise UnavailableError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout

@@ -1,7 +1,7 @@
-"""Folding a picture until it is small enough to read.
+"""Merge the boxes of a picture of nodes by name scope, until it is small enough to read.
 
-Everything starts folded. Name scopes then open, outermost and largest first, while there is room.
-A large scope with too many parts opens into runs of neighbouring parts.
+At first each top-level scope is one box. Scopes are then expanded, outermost and largest first,
+while there is room. A large scope with too many children is expanded into runs of neighbours.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tfmsg._wording import suggestion
 from tfmsg.analyses._draw._drawing import Arrow, Box, Drawing
-from tfmsg.analyses._draw._nodes import Item
+from tfmsg.analyses._draw._nodes import NodeBox
 from tfmsg.errors import NotFoundError
 
 _FEWEST_RUNS = 4
@@ -24,7 +24,7 @@ _UNFOLDED_KINDS = ("input", "output", "function")
 _MOST_TYPES_LISTED = 2
 
 
-class _Part(NamedTuple):
+class _Cluster(NamedTuple):
     """Boxes that are drawn as one, inside the frames of `scope`."""
 
     scope: tuple[str, ...]
@@ -32,12 +32,12 @@ class _Part(NamedTuple):
     members: list[int]
     is_scope: bool
     last_name: str | None = None
-    """For a run of neighbouring parts, of which `name` is the first."""
+    """If this is a run of neighbouring clusters, the name of the last. `name` is the first's."""
 
 
 def in_scope(
-    items: Sequence[Item], arrows: Sequence[Arrow], scope: str
-) -> tuple[list[Item], list[Arrow]]:
+    items: Sequence[NodeBox], arrows: Sequence[Arrow], scope: str
+) -> tuple[list[NodeBox], list[Arrow]]:
     """Return the boxes in one name scope with their direct neighbours, and their arrows."""
     prefix = scope.rstrip("/") + "/"
     inside = {index for index, item in enumerate(items) if f"{item.name}/".startswith(prefix)}
@@ -48,13 +48,15 @@ def in_scope(
     indices = sorted(inside.union(*(arrow[:2] for arrow in kept)))
     new = {old: index for index, old in enumerate(indices)}
     chosen = [
-        items[old] if old in inside else Item(items[old].name, Box((items[old].name,), "outside"))
+        items[old]
+        if old in inside
+        else NodeBox(items[old].name, Box((items[old].name,), "outside"))
         for old in indices
     ]
     return chosen, [a._replace(source=new[a.source], target=new[a.target]) for a in kept]
 
 
-def fold(title: str, items: Sequence[Item], arrows: Sequence[Arrow], most: int) -> Drawing:
+def fold(title: str, items: Sequence[NodeBox], arrows: Sequence[Arrow], most: int) -> Drawing:
     """Return the picture, with at most `most` boxes."""
     boxes = _in_their_scopes(items)
     if len(boxes) > most:
@@ -97,7 +99,7 @@ def merged(
     return tuple(result)
 
 
-def _in_their_scopes(items: Sequence[Item]) -> list[Box]:
+def _in_their_scopes(items: Sequence[NodeBox]) -> list[Box]:
     """Return the boxes, with a node `a` moved into the scope `a/` if there is one."""
     scopes = {item.box.scope[: n + 1] for item in items for n in range(len(item.box.scope))}
     own = [(*box.scope, box.lines[0]) for _, box in items]
@@ -108,7 +110,7 @@ def _in_their_scopes(items: Sequence[Item]) -> list[Box]:
 
 
 def _move_values_to_users(boxes: list[Box], arrows: Sequence[Arrow]) -> None:
-    """Move constants and variables to their first user, to fold along with it."""
+    """Move each constant and variable into its first user's scope, so that they merge."""
     working = {box.scope[:1] for box in boxes if box.kind != "value"} - {()}
     for arrow in arrows:
         box, user = boxes[arrow.source], boxes[arrow.target]
@@ -138,19 +140,21 @@ def _flow_order(count: int, arrows: Sequence[Arrow]) -> list[int]:
     return order
 
 
-def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) -> list[_Part]:
-    parts: dict[str | int, _Part] = {}
+def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) -> list[_Cluster]:
+    """Split the members of a scope into a cluster for each child scope and each single box."""
+    parts: dict[str | int, _Cluster] = {}
     for index in members:
         inner = boxes[index].scope[len(scope) :]
         name = inner[0] if inner else boxes[index].lines[0]
         key = name if inner else index
-        part = parts.pop(key, None) or _Part(scope, name, [], is_scope=bool(inner))
+        part = parts.pop(key, None) or _Cluster(scope, name, [], is_scope=bool(inner))
         part.members.append(index)
-        parts[key] = part  # A part stands where it ends, which is after all that it depends on.
+        # Reinserting orders the clusters by their last member, and so after all their inputs.
+        parts[key] = part
     return list(parts.values())
 
 
-def _runs(parts: list[_Part], boxes: Sequence[Box], room: int) -> list[_Part]:
+def _runs(parts: list[_Cluster], boxes: Sequence[Box], room: int) -> list[_Cluster]:
     """Join neighbours until `room` parts remain. A few inputs, outputs and calls stay apart."""
     is_end = [not p.is_scope and boxes[p.members[0]].kind in _UNFOLDED_KINDS for p in parts]
     ends = list(itertools.compress(parts, is_end)) if sum(is_end) <= room // 2 else []
@@ -159,17 +163,18 @@ def _runs(parts: list[_Part], boxes: Sequence[Box], room: int) -> list[_Part]:
     for start in range(0, len(rest), size):
         first, *others = run = rest[start : start + size]
         members = [member for part in run for member in part.members]
-        whole = _Part(first.scope, first.name, members, is_scope=False, last_name=run[-1].name)
+        whole = _Cluster(first.scope, first.name, members, is_scope=False, last_name=run[-1].name)
         ends.append(whole if others else first)
     return ends
 
 
-def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Part]:
-    shown: list[_Part] = []
-    closed: list[tuple[int, int, _Part]] = []
+def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Cluster]:
+    """Choose at most `most` clusters that cover all boxes, in data-flow order."""
+    shown: list[_Cluster] = []
+    closed: list[tuple[int, int, _Cluster]] = []
     most_runs = max(most // 3, _FEWEST_RUNS)
 
-    def show(parts: list[_Part]) -> None:
+    def show(parts: list[_Cluster]) -> None:
         for part in parts:
             if part.is_scope:
                 heapq.heappush(closed, (len(part.scope), -len(part.members), part))
@@ -192,7 +197,7 @@ def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Part]:
     return sorted(shown, key=lambda part: position[part.members[-1]])
 
 
-def _box(part: _Part, boxes: Sequence[Box]) -> Box:
+def _box(part: _Cluster, boxes: Sequence[Box]) -> Box:
     if len(part.members) == 1:
         return boxes[part.members[0]]
     names = [part.name] if part.last_name is None else [part.name, f"to {part.last_name}"]

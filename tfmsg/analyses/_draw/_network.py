@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from tfmsg._wording import count, listing, suggestion
 from tfmsg.analyses._draw._blocks import LayerBlock, fold_layers
-from tfmsg.analyses._draw._drawing import Arrow, Box, Drawing
+from tfmsg.analyses._draw._drawing import LONGEST_LINE, Arrow, Box, Drawing
 from tfmsg.analyses._draw._fold import merged
 from tfmsg.analyses._draw._nodes import edge_label
 from tfmsg.errors import NotFoundError
-from tfmsg.network import PRODUCT_OPS, Group, Network, Tensor
+from tfmsg.network import PRODUCT_OPS, LayerGroup, Network, StepOutput
 
 _MOST_OPS, _MOST_SHAPES = 4, 3
 
@@ -23,7 +23,7 @@ def draw_network(title: str, network: Network, most: int, scope: str | None = No
     if scope:
         layers, title = _in_scope(layers, scope), f"{title}: {scope}"
     inside = set(layers)
-    edges: list[tuple[Group, Group | str, Tensor]] = [
+    edges: list[tuple[LayerGroup, LayerGroup | str, StepOutput]] = [
         (source, layer, tensor)
         for layer in network.layers
         for tensor, source in layer.inputs.items()
@@ -35,9 +35,10 @@ def draw_network(title: str, network: Network, most: int, scope: str | None = No
     after = list(dict.fromkeys(user for _, user, _ in edges if user not in inside))
     after = [end for end in after if end not in before]
 
-    boxes: list[tuple[Box, Sequence[Group | str]]] = [*_end_boxes(before, "input", most)]
+    boxes: list[tuple[Box, Sequence[LayerGroup | str]]] = [*_end_boxes(before, "input", most)]
     last = _end_boxes(after, "output", most)
-    if len(boxes) + len(last) == most and layers:  # So few boxes leave none for the outputs.
+    # No box would be left for the layers, so leave out the outputs.
+    if len(boxes) + len(last) == most and layers:
         edges, last = [edge for edge in edges if edge[1] not in after], []
     blocks = fold_layers(layers, most - len(boxes) - len(last))
     boxes += [*((_block_box(block), block.layers) for block in blocks), *last]
@@ -52,7 +53,7 @@ def draw_network(title: str, network: Network, most: int, scope: str | None = No
     return Drawing(title, tuple(box for box, _ in boxes), merged(arrows, moves))
 
 
-def _in_scope(layers: list[Group], scope: str) -> list[Group]:
+def _in_scope(layers: list[LayerGroup], scope: str) -> list[LayerGroup]:
     """Return the layers within a scope, which may be named with or without the model's own."""
     prefix = scope.rstrip("/") + "/"
     found = [
@@ -67,8 +68,8 @@ def _in_scope(layers: list[Group], scope: str) -> list[Group]:
 
 
 def _end_boxes(
-    ends: Sequence[Group | str], kind: str, most: int
-) -> list[tuple[Box, Sequence[Group | str]]]:
+    ends: Sequence[LayerGroup | str], kind: str, most: int
+) -> list[tuple[Box, Sequence[LayerGroup | str]]]:
     """Return a box for each input or output, or one for all if they would crowd out the layers."""
     names = [end if isinstance(end, str) else end.name for end in ends]
     if len(ends) > max(most // 4, 1):
@@ -84,8 +85,8 @@ def _block_box(block: LayerBlock) -> Box:
     first, last = ("/".join(layer.path[len(scope) :]) for layer in (layers[0], layers[-1]))
     parameters = sum(layer.parameters for layer in layers)
     lines = [first] if len(layers) == 1 else [f"{first} to {last}"]
-    if len(lines[0]) > 48:
-        lines = [first, f"to {last}"] if len(layers) > 1 else lines
+    if len(lines[0]) > LONGEST_LINE and len(layers) > 1:
+        lines = [first, f"to {last}"]
     if block.is_chain:
         lines += [_ops_line(layers), _weights_line(layers)]
         return Box(
@@ -103,7 +104,7 @@ def _block_box(block: LayerBlock) -> Box:
     return Box(tuple(lines), "folded", scope)
 
 
-def _ops_line(layers: Sequence[Group]) -> str:
+def _ops_line(layers: Sequence[LayerGroup]) -> str:
     ops = list(dict.fromkeys(op for layer in layers for op in layer.ops if op != "Identity"))
     loop = ""
     if "While" in ops:
@@ -111,10 +112,12 @@ def _ops_line(layers: Sequence[Group]) -> str:
         trips = [step.times for layer in layers for step in layer.flow]
         known = [times for times in trips if isinstance(times, int)]
         loop = f"loop of {max(known)}: " if len(known) == len(trips) else "loop: "
-    return loop + " + ".join(ops[:_MOST_OPS]) + " + ..." * (len(ops) > _MOST_OPS)
+    if len(ops) > _MOST_OPS:
+        ops = [*ops[:_MOST_OPS], "..."]
+    return loop + " + ".join(ops)
 
 
-def _weights_line(layers: Sequence[Group]) -> str:
+def _weights_line(layers: Sequence[LayerGroup]) -> str:
     """Return the shapes of the kernels and tables, and the size of all weights."""
     weights = [weight for layer in layers for weight in layer.weights]
     kernels = [dims for weight in weights if len(dims := weight.spec.shape.dims or ()) > 1]

@@ -21,7 +21,7 @@ _KINDS = {
 }
 
 
-class Item(NamedTuple):
+class NodeBox(NamedTuple):
     """A box before folding. `name` is the whole name of its node."""
 
     name: str
@@ -30,7 +30,7 @@ class Item(NamedTuple):
 
 def node_picture(
     shapes: Inference, captures: Mapping[Value, str]
-) -> tuple[list[Item], list[Arrow]]:
+) -> tuple[list[NodeBox], list[Arrow]]:
     """Return a box for each node, argument and result, and an arrow for each input.
 
     `captures` has the arguments that are captured objects, each with its attribute path or "".
@@ -48,7 +48,7 @@ def node_picture(
         boxes.setdefault(source, Box((source.name, "missing"), "outside"))
     index = {node: position for position, node in enumerate(boxes)}
     arrows = [Arrow(index[a], index[b], label, dashed) for a, b, label, dashed in edges]
-    return [Item(node.name, box) for node, box in boxes.items()], arrows
+    return [NodeBox(node.name, box) for node, box in boxes.items()], arrows
 
 
 def _node_box(node: Node) -> Box:

@@ -1,1 +1,1 @@
-"""`summary`: `_count` makes the result of a network, and `_text` prints it."""
+"""`summary`: `_count` counts a network's parameters and FLOPs, and `_result` presents them."""

@@ -13,7 +13,7 @@ from tfmsg.graph import output_dtypes
 from tfmsg.models import InputsLike, OutputsLike, Request, Source, read_interface
 from tfmsg.network import (
     Frame,
-    Group,
+    LayerGroup,
     Network,
     Step,
     Uncountable,
@@ -152,7 +152,7 @@ def _notes_on_modules(steps: list[Step]) -> Iterator[str]:
         yield "Of a module's constants, scalars and arrays of one repeated value do not count."
 
 
-def _layer(group: Group, flops: Mapping[Step, int]) -> Layer:
+def _layer(group: LayerGroup, flops: Mapping[Step, int]) -> Layer:
     is_counted = all(step in flops for step in group.steps)
     return Layer(
         group.name,

@@ -11,8 +11,7 @@ from google.protobuf.message import Message
 from tfmsg._wording import count, within
 from tfmsg.errors import Error, InvalidArgumentError, WrongTypeError
 from tfmsg.functions._arguments import refuse_op_name
-from tfmsg.functions._builder._placeholders import resolve_placeholders
-from tfmsg.functions._builder._values import BodyOutputs, BodyValue
+from tfmsg.functions._builder._values import BodyOutputs, BodyValue, resolve_placeholders
 from tfmsg.graph import Node, add_constant, add_node, attr_dict, graph_on, message_of
 from tfmsg.messages import FunctionDef, wrap
 from tfmsg.ops import (
@@ -78,7 +77,7 @@ class FunctionBuilder:
         head = pb.OpDef(name=signature.name, input_arg=signature.input_arg)
         self._body = graph_on(pb.FunctionDef(signature=head), self._find)
         arguments = [value.producer for value in self._body.arguments]
-        self.inputs = tuple(map(self._declared, arguments, signature.input_arg))
+        self.inputs = tuple(map(self._value_for_arg, arguments, signature.input_arg))
 
     def node(
         self,
@@ -104,7 +103,7 @@ class FunctionBuilder:
             more_attrs: Its attrs, but for those that the inputs imply. `"$T"` stands for the
                 function's attr `T`.
         """
-        with self._step():
+        with self._errors_in():
             signature = signature_of(op) if is_signature(op) else self._find(op)
             self._known[signature.name] = signature
             declared = {attr.name: attr.type for attr in signature.attr}
@@ -133,7 +132,7 @@ class FunctionBuilder:
             dtype: Its data type. With one such as `"$T"`, a Cast follows the constant.
             name: The name of the node that gives the value.
         """
-        with self._step():
+        with self._errors_in():
             resolved = resolve_placeholders(dtype, self._signature, "type")
             node = add_constant(self._body, value, resolved, name)
         result: BodyValue = _outputs(node, self._known[node.op])
@@ -157,7 +156,7 @@ class FunctionBuilder:
         for node in function.node_def:
             add_defaults(node, self._known[node.op])
         declared = self._signature.output_arg
-        with self._step():
+        with self._errors_in():
             if len(outputs) != len(declared):
                 raise InvalidArgumentError(
                     f"it has {count(len(declared), 'output')}, but build() got {len(outputs)}"
@@ -170,13 +169,13 @@ class FunctionBuilder:
                 function.signature.control_output.append(effect.name)
                 function.control_ret[effect.name] = effect.name
         for arg, output in zip(declared, outputs, strict=True):
-            with self._step(f"output {arg.name!r}"):
-                value = self._own(output)
-                if not value.may_be(expected := self._declared(value._node, arg)):
+            with self._errors_in(f"output {arg.name!r}"):
+                value = self._require_own(output)
+                if not value.may_be(expected := self._value_for_arg(value._node, arg)):
                     raise InvalidArgumentError(f"expected {expected.type_spec}, got {value!r}")
                 function.ret[arg.name] = value.name
         for name, attr in attr_dict(attrs).items():
-            with self._step(f"attr {name!r}"):
+            with self._errors_in(f"attr {name!r}"):
                 write_attr(attr, function.attr[name])
         return wrap(FunctionDef, function)
 
@@ -187,18 +186,19 @@ class FunctionBuilder:
         name = as_text("an op's name", op)
         return self._known.get(name) or find_op(name, self._ops)
 
-    def _declared(self, node: Node, arg: pb.OpDef.ArgDef) -> BodyValue:
+    def _value_for_arg(self, node: Node, arg: pb.OpDef.ArgDef) -> BodyValue:
         """Return a value of the type that one of the function's own args declares."""
         attrs = {attr.name: pb.AttrValue(placeholder=attr.name) for attr in self._signature.attr}
         return BodyValue(node, arg.name, arg_ports([arg], attrs)[0].type)
 
     def _input(self, given: object, takes_list: bool) -> object:
-        """Return an input with the Graph's values in place of the builder's."""
+        """Convert one input of `node`: each BodyValue becomes a Value of the body's Graph."""
         if isinstance(given, list | tuple) or (takes_list and isinstance(given, BodyOutputs)):
-            return [self._own(v)._in_graph() if isinstance(v, Result) else v for v in given]
-        return self._own(given)._in_graph() if isinstance(given, Result) else given
+            return [self._require_own(v)._in_graph() if isinstance(v, Result) else v for v in given]
+        return self._require_own(given)._in_graph() if isinstance(given, Result) else given
 
-    def _own(self, value: object) -> BodyValue:
+    def _require_own(self, value: object) -> BodyValue:
+        """Return `value`, or raise unless it is a single BodyValue that this builder made."""
         if isinstance(value, BodyOutputs):
             raise InvalidArgumentError(f"choose one output of {value!r} by indexing it")
         if not isinstance(value, BodyValue):
@@ -207,10 +207,11 @@ class FunctionBuilder:
         return value
 
     def _nodes(self, results: object) -> list[Node]:
-        """Return the nodes behind one result of `node`, or several, each once."""
-        is_one = isinstance(results, Result | str)
+        """Return the distinct nodes that produce one result of `node`, or a list of results."""
+        if isinstance(results, Result | str) or not isinstance(results, Iterable):
+            results = [results]
         nodes: dict[Node, None] = {}
-        for result in results if isinstance(results, Iterable) and not is_one else [results]:
+        for result in results:
             if not isinstance(result, Result):
                 raise WrongTypeError(f"expected what node() returned, not {type(result).__name__}")
             if result._node.graph is not self._body:
@@ -219,8 +220,8 @@ class FunctionBuilder:
         return list(nodes)
 
     @contextlib.contextmanager
-    def _step(self, *place: str) -> Iterator[None]:
-        """Let an error say in which function it happened."""
+    def _errors_in(self, *place: str) -> Iterator[None]:
+        """Prefix any error raised in the block with the function's name and `place`."""
         try:
             yield
         except Error as error:
@@ -228,6 +229,7 @@ class FunctionBuilder:
 
 
 def _outputs(node: Node, op: pb.OpDef) -> Any:
+    """Return a node's only output arg as a BodyValue, or else all of them as BodyOutputs."""
     values = {
         arg.name: BodyValue(node, f"{node.name}:{arg.name}{'' if kind.is_list else ':0'}", kind)
         for arg, _, kind in arg_ports(op.output_arg, attrs_with_defaults(node.proto, op))

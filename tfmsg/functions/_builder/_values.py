@@ -1,14 +1,24 @@
-"""What a FunctionBuilder hands out: the tensors of its body, grouped by the args of their ops."""
+"""The values that a FunctionBuilder returns for tensors, and the `"$T"` placeholders it accepts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from tfmsg._wording import brief, suggestion
-from tfmsg.errors import NotFoundError, OutOfRangeError, WrongTypeError
+from tfmsg.errors import InvalidArgumentError, NotFoundError, OutOfRangeError, WrongTypeError
 from tfmsg.graph import Node, Value, named_values
-from tfmsg.ops import OpenType, base_type, checked_index, known_type
-from tfmsg.schema import DataType
+from tfmsg.ops import (
+    AttrPlaceholder,
+    FunctionRef,
+    OpenType,
+    as_text,
+    attrs_of,
+    base_type,
+    checked_index,
+    known_type,
+)
+from tfmsg.schema import DataType, pb
 
 
 class BodyValue:
@@ -26,8 +36,11 @@ class BodyValue:
     def __init__(self, node: Node, name: str, kind: OpenType) -> None:
         if isinstance(kind.dtype, DataType):
             kind = kind._replace(dtype=DataType(base_type(kind.dtype)))
-        self._node, self._type, self.name = node, kind, name
-        self.dtype, self.dtypes = kind.dtype, kind.dtypes
+        self._node = node
+        self._type = kind
+        self.name = name
+        self.dtype = kind.dtype
+        self.dtypes = kind.dtypes
         if isinstance(kind.dtypes, list):
             self.dtypes = list(map(known_type, kind.dtypes))
         self.length = kind.length if kind.is_list else None
@@ -48,7 +61,7 @@ class BodyValue:
         return str(self._type)
 
     def may_be(self, declared: BodyValue) -> bool:
-        """Return False if this value plainly has another type than `declared`."""
+        """Return False if this value is known to have another type than `declared`."""
         if self.is_list != declared.is_list:
             return False
         return self.dtype is None or declared.dtype in (None, self.dtype)
@@ -74,7 +87,7 @@ class BodyValue:
         return f"<{self.name}: {self.type_spec}>"
 
     def _in_graph(self) -> Value:
-        """Return it as one Value of the builder's Graph, even if it is a list."""
+        """Return the Value in the builder's Graph that stands for this tensor or whole list."""
         return named_values(self._node, self.name.partition(":")[2], whole=self.is_list)[0]
 
 
@@ -104,3 +117,31 @@ class BodyOutputs:
 
     def __repr__(self) -> str:
         return f"<node {self.node_name!r} with outputs ({', '.join(self._values)})>"
+
+
+def resolve_placeholders(value: Any, function: pb.OpDef, declared: str | None = None) -> Any:
+    """Return the value with each `"$T"` as a placeholder, checked against the function's attrs."""
+    if isinstance(value, str) and value.startswith("$"):
+        value = AttrPlaceholder(value[1:])
+    if isinstance(value, AttrPlaceholder):
+        types = {attr.name: attr.type for attr in function.attr}
+        if as_text("a placeholder's name", value.name) not in types:
+            hint = suggestion(value.name, types)
+            raise InvalidArgumentError(f"the function has no attr {value.name!r}.{hint}")
+        if declared not in (None, types[value.name]):
+            raise InvalidArgumentError(
+                f"expected {declared}, but ${value.name} is {types[value.name]}"
+            )
+    elif isinstance(value, FunctionRef):
+        attrs = attrs_of(value).items()
+        return FunctionRef(value.name, {k: resolve_placeholders(v, function) for k, v in attrs})
+    elif _is_list(value):
+        # A list within a list is a shape or a tensor, and has no placeholders.
+        value = [each if _is_list(each) else resolve_placeholders(each, function) for each in value]
+        if any(isinstance(element, AttrPlaceholder) for element in value):
+            raise InvalidArgumentError("a placeholder can stand for a list, but not be in one")
+    return value
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple) and not isinstance(value, FunctionRef | AttrPlaceholder)

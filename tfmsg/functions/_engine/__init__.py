@@ -1,7 +1,15 @@
-"""What surrounds both engines: the attrs of the call, the cache of signatures, and errors."""
+"""Run instantiation on the C engine if it is built, and otherwise on the Python engine.
 
+This module does the work that both engines share: it encodes the attrs of the call, caches the
+signatures of ops, and turns an engine's faults into errors. It also builds the table of the
+FunctionDef schema by which the C engine validates its input.
+"""
+
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from tfmsg import limits
 from tfmsg._wording import within
@@ -10,19 +18,18 @@ from tfmsg.functions import _index
 from tfmsg.functions._attr_uses import signature_attr_types
 from tfmsg.functions._contents import Contents
 from tfmsg.functions._engine import _twin
-from tfmsg.functions._engine._faults import Fault, explain
-from tfmsg.functions._engine._layout import function_layout
+from tfmsg.functions._engine._faults import EngineFault, explain
 from tfmsg.functions._engine._scope import compile_signature
 from tfmsg.functions._index import Encoded
 from tfmsg.ops import as_text, check_attr_type, registry_revision, write_attr
-from tfmsg.schema import pb
-from tfmsg.wire import parse, serialize
+from tfmsg.schema import is_map_entry, is_repeated, pb
+from tfmsg.wire import DELIMITED, VARINT, parse, serialize
 
 Finder = Callable[[str], bytes | None]
 
 
-class _Signatures(dict[str, Any]):
-    """Compiles an op's signature when an engine first asks. An unknown op is None."""
+class _SignatureCache(dict[str, Any]):
+    """Compiled signatures by op name, each made on first use. An unknown op gives None."""
 
     def __init__(self, find: Finder, compile_op: Callable[[bytes], object]) -> None:
         self._find, self._compile = find, compile_op
@@ -33,18 +40,19 @@ class _Signatures(dict[str, Any]):
 
 
 class Instantiator:
-    """Instantiates functions against one set of ops, which `find` gives if `contents` does not."""
+    """Instantiates functions. Ops are looked up with `find`, or by default in `contents`."""
 
     def __init__(self, contents: Contents, find: Finder | None = None) -> None:
         self.revision = registry_revision(contents.ops)
         self.contents = contents
         self._find = find or contents.find_op
         self._native = _index.native
-        self._plain = _Signatures(self._find, compile_signature)
+        self._plain = _SignatureCache(self._find, compile_signature)
         if self._native:
-            self._compiled = _Signatures(self._find, self._native.compile_signature)
+            self._compiled = _SignatureCache(self._find, self._native.compile_signature)
 
     def run(self, function: Encoded, attrs: Mapping[str, object] | None) -> _twin.Outcome:
+        """Instantiate a function, and return its nodes, argument types and return types."""
         try:
             call = b"" if attrs is None else _encode_call(function, attrs)
             outcome: _twin.Outcome | None = None
@@ -54,18 +62,19 @@ class Instantiator:
                     call,
                     self._compiled,
                     function_layout(),
-                    Fault,
+                    EngineFault,
                     limits.MAX_NESTING,
                     limits.MAX_LIST_LENGTH,
                     limits.MAX_EXPANSION + len(function),
                     limits.MAX_MESSAGE_BYTES - len(function),
                 )
-            # The native engine leaves damaged and freakish bytes to protobuf's own judgement.
+            # The C engine returns None for damaged or unusually encoded bytes. The Python engine
+            # then lets protobuf decide whether they are valid.
             if outcome is None:
                 outcome = _twin.instantiate(function, call, self._plain)
             if len(outcome[0]) > limits.MAX_MESSAGE_BYTES:
-                raise Fault("too_large", "function", "", ())
-        except Fault as fault:
+                raise EngineFault("too_large", "function", "", ())
+        except EngineFault as fault:
             raise explain(fault, function, self._find, self.contents.op_names) from None
         return outcome
 
@@ -79,7 +88,8 @@ def _encode_call(function: Encoded, attrs: Mapping[str, object]) -> bytes:
     try:
         signature = parse(pb.OpDef, _index.signature_bytes(function))
     except Error:
-        return b""  # The engine says where the damage is.
+        # The engine will report the damage, with its position.
+        return b""
     values = {as_text("an attr's name", name): value for name, value in attrs.items()}
     call, types = pb.NameAttrList(), signature_attr_types(signature)
     try:
@@ -89,9 +99,46 @@ def _encode_call(function: Encoded, attrs: Mapping[str, object]) -> bytes:
                 write_attr(values[name], call.attr[name], declared.type)
                 check_attr_type(call.attr[name], declared.type)
             elif not declared.HasField("default_value"):
-                raise Fault("missing", "attr", name, ())
+                raise EngineFault("missing", "attr", name, ())
         for name in sorted(values.keys() - set(call.attr)):
             write_attr(values[name], call.attr[name], types.get(name))
     except Error as error:
         raise within(f"function {signature.name!r}, attr {name!r}", error) from None
     return serialize(call, deterministic=True)
+
+
+_TABLE_SIDE = 32
+_OPAQUE, _TEXT, _VARINTS, _FIXED32S, _FIXED64S = range(_TABLE_SIDE, _TABLE_SIDE + 5)
+_PACKED = {FieldDescriptor.TYPE_FLOAT: _FIXED32S, FieldDescriptor.TYPE_DOUBLE: _FIXED64S}
+
+
+@functools.cache
+def function_layout() -> bytes:
+    """Return the FunctionDef schema as the table that `engine_check.h` describes.
+
+    The table has a row for each message type and a column for each field number. It is built from
+    the descriptors, so it cannot go stale.
+    """
+    messages: list[Descriptor] = [pb.FunctionDef.DESCRIPTOR]  # type: ignore[list-item]
+    table = bytearray()
+    for message in messages:  # The list grows as fields name further messages.
+        row = bytearray([_OPAQUE]) * _TABLE_SIDE
+        for field in message.fields:
+            if field.message_type and field.message_type not in messages:
+                messages.append(field.message_type)
+            row[field.number] = _kind(field, messages)
+        key_tag = 1 << 3 | (DELIMITED if row[1] == _TEXT else VARINT)
+        row[0] = key_tag if is_map_entry(message) else 0
+        table += row
+    return bytes(table.ljust(_TABLE_SIDE * _TABLE_SIDE, b"\0"))
+
+
+def _kind(field: FieldDescriptor, messages: list[Descriptor]) -> int:
+    """Return a field's cell in the table: its message type's row, or a code for its encoding."""
+    if field.message_type:
+        return messages.index(field.message_type)
+    if field.type == FieldDescriptor.TYPE_STRING:
+        return _TEXT
+    if field.type == FieldDescriptor.TYPE_BYTES or not is_repeated(field):
+        return _OPAQUE
+    return _PACKED.get(field.type, _VARINTS)

@@ -1,4 +1,4 @@
-"""What can be wrong with a function. Both engines raise a bare `Fault`, and it is worded here."""
+"""Error messages for instantiation. Both engines raise an `EngineFault`, which is worded here."""
 
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -22,8 +22,12 @@ from tfmsg.wire import parse
 _MOST_CANDIDATES = 5000
 
 
-class Fault(Exception):
-    """Its arguments: the kind, the part of the function ("node"), that part's name, the details."""
+class EngineFault(Exception):
+    """A fault that an engine found in a function, before it is turned into a `tfmsg.Error`.
+
+    Its args are a key of `_WORDING`, the faulty part of the function (such as "node"), that part's
+    name, and a tuple of details for the message.
+    """
 
 
 def _mistyped(source: str, found: int, arg: str, wanted: int) -> str:
@@ -77,7 +81,7 @@ _CLASSES: dict[str, type[Error]] = {
 
 
 def explain(
-    fault: Fault,
+    fault: EngineFault,
     function: Encoded,
     find: Callable[[str], bytes | None],
     known_ops: Callable[[], Iterable[str]],
@@ -101,12 +105,14 @@ def explain(
 
 
 def _near(name: str, candidates: Iterable[str]) -> str:
+    """Return a "did you mean" hint, looking at a bounded number of candidates."""
     return suggestion(name[:200], (other[:200] for other in islice(candidates, _MOST_CANDIDATES)))
 
 
 def _advice_on_input(
     source: str, function: pb.FunctionDef, find: Callable[[str], bytes | None]
 ) -> str:
+    """Return a hint on how to spell an input that names nothing in the function."""
     name = source.removeprefix("^").partition(":")[0]
     if source.startswith("^") and ":" not in source and name in _names(function):
         return " The op still needs a tensor here, and control inputs come last."

@@ -1,4 +1,4 @@
-"""The names within a function, their types, and the budget. Half of the Python engine."""
+"""The Python engine's symbol table, which resolves a function's input names to typed tensors."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from tfmsg import limits
-from tfmsg.functions._engine._faults import Fault
+from tfmsg.functions._engine._faults import EngineFault
 from tfmsg.schema import pb
 from tfmsg.wire import parse
 
@@ -25,7 +25,7 @@ class Arg(NamedTuple):
 
 
 @dataclass(slots=True)
-class Signature:
+class CompiledSignature:
     """An OpDef in plain Python values, which are several times faster to read."""
 
     inputs: list[Arg]
@@ -35,7 +35,7 @@ class Signature:
     default_bytes: int
 
     @classmethod
-    def of(cls, op: pb.OpDef) -> "Signature":
+    def of(cls, op: pb.OpDef) -> "CompiledSignature":
         inputs, outputs = (
             [Arg(*(getattr(arg, field) for field in Arg._fields)) for arg in args]
             for args in (op.input_arg, op.output_arg)
@@ -47,12 +47,15 @@ class Signature:
         return cls(inputs, outputs, required, defaults, size)
 
 
-def compile_signature(op_def: bytes) -> Signature:
-    return Signature.of(parse(pb.OpDef, op_def))
+def compile_signature(op_def: bytes) -> CompiledSignature:
+    return CompiledSignature.of(parse(pb.OpDef, op_def))
 
 
 class Tensors(NamedTuple):
-    """Consecutive outputs of one node; if `first` is None, the nodes that an argument became."""
+    """A run of tensors: the outputs of `nodes[0]` from port `first` on.
+
+    For an argument, `first` is None, and `nodes` has one `_Arg` node for each tensor.
+    """
 
     nodes: list[str]
     first: int | None
@@ -66,7 +69,7 @@ class Tensors(NamedTuple):
         return [f"{node}:{output}" if output else node for output in outputs]
 
     def select(self, suffix: str) -> "Tensors | None":
-        """Narrowed by a suffix such as ":1". An empty suffix keeps them all."""
+        """Return the tensor that a suffix such as ":1" picks, or None. No suffix keeps them all."""
         if not suffix:
             return self
         if not _INDEX.fullmatch(suffix) or (index := int(suffix[1:])) >= len(self.types):
@@ -76,22 +79,26 @@ class Tensors(NamedTuple):
         return Tensors(self.nodes, self.first + index, [self.types[index]])
 
 
-class Scope:
-    """What "x", "x:1", "node:y" and "node:y:1" mean, and where a fault would be."""
+class SymbolTable:
+    """Resolves inputs such as "x", "x:1", "node:y" and "node:y:1" within one function.
+
+    It also holds `place`, the part of the function that a fault is reported in, and the budget that
+    limits how far the function may grow.
+    """
 
     def __init__(self, function_size: int) -> None:
         self.place = "function", ""
         self._items_left = limits.MAX_EXPANSION + function_size
         self._bytes_left = limits.MAX_MESSAGE_BYTES - function_size
         self._arguments: dict[str, Tensors] = {}
-        # Every node of the result. Those of arguments and return values have None.
+        # The outputs of each node of the result. `_Arg` and `_Retval` nodes have None.
         self._nodes: dict[str, dict[str, Tensors] | None] = {}
 
     def fail(self, kind: str, *details: object) -> NoReturn:
-        raise Fault(kind, *self.place, details)
+        raise EngineFault(kind, *self.place, details)
 
     def spend(self, items: int, size: int) -> None:
-        """Called before any work that the size of the input does not bound."""
+        """Charge tensors and bytes to the budget, before work that could far outgrow the input."""
         self._items_left -= items
         self._bytes_left -= size
         if self._items_left < 0 or self._bytes_left < 0:
@@ -121,7 +128,7 @@ class Scope:
             self.fail("duplicate", name)
         self._arguments[name] = tensors
 
-    def declare_node(self, name: str, op: Signature, attrs: Attrs) -> None:
+    def declare_node(self, name: str, op: CompiledSignature, attrs: Attrs) -> None:
         all_types = [self.types_of(arg, attrs) for arg in op.outputs]
         outputs: dict[str, Tensors] = {}
         first = 0
@@ -137,6 +144,7 @@ class Scope:
         self._nodes[name] = outputs
 
     def reserve(self, name: str) -> None:
+        """Claim a name for a node of the result, and fail if the name is taken."""
         if name in self._nodes:
             self.fail("duplicate", name)
         self._nodes[name] = None

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tfmsg.errors import DecodeError
 from tfmsg.functions._attr_uses import INTS_ON_DEVICE
-from tfmsg.functions._engine._scope import Arg, Attrs, Scope, Signature, Tensors
+from tfmsg.functions._engine._scope import Arg, Attrs, CompiledSignature, SymbolTable, Tensors
 from tfmsg.functions._index import Encoded, concatenated
 from tfmsg.graph import funcs_in
 from tfmsg.schema import REF_OFFSET, DataType, pb
@@ -22,10 +22,10 @@ _ANNOTATIONS = {"experimental_debug_info": encode_tag(6), "experimental_type": e
 
 
 def instantiate(
-    function: Encoded, call: bytes, signatures: Mapping[str, Signature | None]
+    function: Encoded, call: bytes, signatures: Mapping[str, CompiledSignature | None]
 ) -> Outcome:
-    """Instantiate a function, or raise `Fault`. `call` is a NameAttrList of the call's attrs."""
-    scope = Scope(len(function))
+    """Instantiate a function, or raise `EngineFault`. `call` is a NameAttrList of its attrs."""
+    scope = SymbolTable(len(function))
     try:
         message = parse(pb.FunctionDef, function)
     except DecodeError as error:
@@ -38,9 +38,11 @@ def instantiate(
 
 
 class _Instantiation:
-    def __init__(self, function: pb.FunctionDef, given: Attrs, scope: Scope) -> None:
+    """Writes the encoded nodes of one instantiation: arguments, then the body, then results."""
+
+    def __init__(self, function: pb.FunctionDef, given: Attrs, scope: SymbolTable) -> None:
         self.function, self.given, self.scope = function, given, scope
-        self.signature = Signature.of(function.signature)
+        self.signature = CompiledSignature.of(function.signature)
         for name in self.signature.required:
             scope.place = "attr", name
             if name not in given:
@@ -94,6 +96,7 @@ class _Instantiation:
     def _write_boundary(
         self, node: pb.NodeDef, role: str, arg: Arg, dtype: int, so_far: list[int], others: Attrs
     ) -> None:
+        """Write one `_Arg` or `_Retval` node, and append its type to `so_far`."""
         self.scope.reserve(node.name)
         on_device = self.ints_on_device and dtype == DataType.DT_INT32
         node.op = f"_Device{role}" if on_device else f"_{role}"
@@ -102,7 +105,7 @@ class _Instantiation:
         self.nodes.append(_encode(node, {**others, **own}))
         so_far.append(dtype)
 
-    def write_body(self, signatures: Mapping[str, Signature | None]) -> None:
+    def write_body(self, signatures: Mapping[str, CompiledSignature | None]) -> None:
         """Write the body's nodes. It takes three passes, because inputs may name later nodes."""
         bound = []
         for node in self.function.node_def:
@@ -122,7 +125,7 @@ class _Instantiation:
             self.nodes.append(_encode(head, attrs, _annotations(node)))
 
     def _bind(self, attrs: Attrs) -> None:
-        """Replace each placeholder, at any depth. The function is this call's own copy."""
+        """Replace each `$T` placeholder by its value, in place and at any depth."""
         for name in sorted(attrs):
             value = attrs[name]
             member = value.WhichOneof("value")
@@ -137,8 +140,11 @@ class _Instantiation:
                 for func in funcs_in(value):
                     self._bind(func.attr)
 
-    def _inputs(self, references: Iterable[str], op: Signature, attrs: Attrs) -> list[str]:
-        """Return a node's inputs. One may stand for a whole list, and several may fill one."""
+    def _inputs(self, references: Iterable[str], op: CompiledSignature, attrs: Attrs) -> list[str]:
+        """Return a node's inputs as a graph spells them, and check their types.
+
+        One reference may stand for a whole list arg, and several references may fill one.
+        """
         inputs, rest = [], iter(references)
         for arg in op.inputs:
             expected = self.scope.types_of(arg, attrs)
