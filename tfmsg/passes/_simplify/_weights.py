@@ -23,6 +23,7 @@ _RANKS = {
     **dict.fromkeys(["MatMul", "BatchMatMulV2"], 2),
     "Conv3D": 5,
 }
+_REARRANGING_OPS = RESHAPE_OPS | {"BatchToSpaceND"}
 _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Narrower ones would round the weights too much.
 _MOST_CHANNELS = 2**24  # A Const can repeat one value over a huge shape, so cap what is expanded.
 # With a larger weight or scale, a product could overflow in one order of steps and not in another.
@@ -72,6 +73,8 @@ def fold_into_weights(body: Simplifier) -> None:
         inputs = layer.inputs
         if len(inputs) < 2 or inputs[1].producer.op != "Const" or inputs[1].dtype not in _FLOATS:
             continue
+        if not _has_constant_steps(layer):
+            continue
         dims = body.facts.fact(inputs[1]).shape
         if dims is None or len(dims) != _RANKS[layer.op] or not all(type(d) is int for d in dims):
             continue
@@ -86,6 +89,18 @@ def fold_into_weights(body: Simplifier) -> None:
             before = _factor_before(body, layer)
             if before or [step.node.op for step in steps] not in ([], ["BiasAdd"]):
                 _fold(body, layer, layout, before, steps)
+
+
+def _has_constant_steps(layer: Node) -> bool:
+    """Return False for a layer that is plainly folded already, without reading any constant."""
+    if layer.inputs[0].op == "Mul":
+        return True
+    user = only_user(layer)
+    if user is not None and user.op == "BiasAdd":
+        user = only_user(user)
+    if user is None:
+        return False
+    return user.op in _REARRANGING_OPS or any(value.op == "Const" for value in user.inputs)
 
 
 def _axis(node: Node) -> int:
