@@ -23,7 +23,6 @@ from tfmsg.graph import (
 from tfmsg.ops import (
     ARG_OPS,
     COMMUTATIVE_OPS,
-    ENTER_OPS,
     INPUT_OPS,
     MERGE_OPS,
     OLD_CONTROL_FLOW_OPS,
@@ -78,13 +77,11 @@ def remove_idle_controls(body: Simplifier) -> None:
     if not (graph.control_outputs or any(node.control_inputs for node in graph)):
         return
     guards, released = body.guards, []
-    # A constant needs its edge to be in a TensorFlow 1 loop at all.
-    has_loops = any(node.op in ENTER_OPS for node in graph)
     for node in body.nodes():
         if not (controls := list(node.control_inputs)):
             continue
         kept = _needed(guards, node, controls)
-        if kept and node.op == "Const" and not has_loops and _users_wait(body, node):
+        if kept and node.op == "Const" and not body.has_loops and _users_wait(body, node):
             kept = []
         if len(kept) < len(controls):
             unchecked.set_inputs(node, node.inputs, kept)

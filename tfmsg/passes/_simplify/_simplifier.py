@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg.graph import Node, Replacement, Rewriter, Value, unchecked
+from tfmsg.ops import ENTER_OPS
 from tfmsg.passes._simplify._options import Names, Options
 
 if TYPE_CHECKING:
@@ -67,6 +68,11 @@ class Simplifier(Rewriter):
         """Give a rule the first output of each node with these ops, and count the replacements."""
         return self.run_once([functools.partial(rule, self)], ops)
 
+    @functools.cached_property
+    def has_loops(self) -> bool:
+        """Whether the body has a TensorFlow 1 loop, which a constant enters by a control edge."""
+        return any(node.op in ENTER_OPS for node in self.graph)
+
     def array(self, value: Value) -> Array | None:
         """Return the value of a constant that cannot be fed."""
         return None if value.producer in self.pinned else self.constants.read(value.producer)
@@ -82,7 +88,8 @@ class Simplifier(Rewriter):
         """Add a constant that is in the same TensorFlow 1 loop as the value `beside`."""
         import numpy as np
 
-        array, after = np.asarray(items, dtype), self.anchors([beside])
+        array = np.asarray(items, dtype)
+        after = self.anchors([beside]) if self.has_loops else ()
         return unchecked.output(self.constants.add(self.graph, name, array, after))
 
     def values_for_rules(self, node: Node) -> Sequence[Value]:
