@@ -12,9 +12,10 @@ import tf_keras
 
 import tfmsg
 from tests.conformance import corpus, judge_subjects, loaders, networks, tfjs_runtime
+from tests.conformance.cases.support import old_control_flow
 from tests.conformance.judge_answers import Failure, ask_graph
 from tests.conformance.random_programs import random_graph
-from tests.conformance.tfjs_cases import BIAS, CASES, IMAGE, KERNEL, REFUSED, TABLES
+from tests.conformance.tfjs_cases import BIAS, CASES, IMAGE, KERNEL, OLD_LOOPS, REFUSED, TABLES, X
 from tests.conformance.tfjs_runtime import assert_same, run_in_browser, run_in_node
 
 pytestmark = pytest.mark.skipif(not tfjs_runtime.HOME.exists(), reason="run `make conformance`")
@@ -71,6 +72,15 @@ def test_refusal(words, tmp_path):
         tfmsg.save_tfjs(tmp_path / "model", tmp_path / "web")
     assert any(words in line for line in caught.value.details), caught.value
     assert not (tmp_path / "web").exists()
+
+
+@pytest.mark.parametrize("name", OLD_LOOPS)
+def test_tensorflow_1_loop(name, tmp_path):
+    with old_control_flow(), tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [None, 4], "x")
+        expected = session.run({"y": tf.identity(OLD_LOOPS[name](x), "y")}, {x: X})
+    saved = tfmsg.save_tfjs(graph.as_graph_def(), tmp_path, outputs=["y"])
+    assert_same(run(saved, {"x": X})[0], expected)
 
 
 def test_a_model_for_a_gpu(tmp_path):

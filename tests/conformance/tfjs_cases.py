@@ -217,6 +217,8 @@ CASES = {
     "depthwise": (depthwise, IMAGE),
     "transposed": (lambda x: [tf.nn.conv2d_transpose(x, KERNEL.swapaxes(2, 3), [2, *size, 6], 2, pad) for size, pad in [((14, 11), "SAME"), ((15, 12), "VALID"), ((12, 11), PADS)]], IMAGE),
     "volumes": (lambda x: [tf.nn.conv3d(x, np.float32(VOLUME[0, :2, :2, :2, :, None]), [1, 2, 1, 1, 1], "SAME"), tf.nn.max_pool3d(x, 2, 2, "SAME"), tf.nn.avg_pool3d(x, 3, 2, "SAME")], VOLUME),
+    "transposed volumes": (lambda x: [tf.nn.conv3d_transpose(x, VOLUME.reshape(4, 2, 2, 5, 2), [1, *size, 5], [2, 1, 3], pad) for size, pad in [((7, 5, 12), "SAME"), ((11, 6, 13), "VALID")]], VOLUME),
+    "diagonals": (lambda x: [tf.linalg.diag(x), tf.linalg.diag_part(x), tf.eye(tf.shape(x)[0])], CUBE),
     "pools": (lambda x: [*(f(x, 3, 2, pad) for f in (tf.nn.max_pool2d, tf.nn.avg_pool2d) for pad in ("SAME", "VALID")), tf.nn.max_pool2d(x, 3, 2, PADS), raw.MaxPoolV2(input=x, ksize=[1, 2, 2, 1], strides=[1] * 4, padding="SAME")], IMAGE),
     "pool positions": (lambda x: [y for b in (False, True) for y in tf.nn.max_pool_with_argmax(x, 2, 2, "SAME", include_batch_in_index=b)], IMAGE),
     "morphology": (lambda x: [tf.nn.dilation2d(x, CUBE, [1] * 4, "SAME", "NHWC", [1, 2, 1, 1]), tf.nn.lrn(x, 1, 2, 0.3, 0.7)], IMAGE),
@@ -251,6 +253,13 @@ CASES = {
     "shared function": (shared_function, X),
     "assertions": (checked, X),
     "plain ends": (lambda x, unused: [x, x, tf.constant(2.0), x + 1, x + 1], X, Y),
+}
+
+# To be built from Switch and Merge.
+OLD_LOOPS = {
+    "several": lambda x: tf.scan(tf.multiply, tf.map_fn(tf.sin, x)) + tf.map_fn(tf.cos, x),
+    "branch in a loop": lambda x: tf.map_fn(lambda r: tf.cond(r[0] > 0, lambda: tf.ones(4), lambda: r * 2), x),
+    "loop in a branch": lambda x: sum(tf.cond(x[0, 0] * s > 0, lambda: tf.map_fn(tf.sin, x), lambda: x) for s in (1, -1)),
 }
 
 # Each has the words that its refusal must hold.

@@ -305,6 +305,28 @@ def _band(node: Node, x: Value, below: Value, above: Value) -> Lowered:
     return op.SelectV2(inside, x, op.ZerosLike(x))
 
 
+@rule("MatrixDiagV3")
+def _diagonal_matrix(node: Node, x: Value, offset: Value, *others: Value) -> Lowered:
+    """A square matrix from its main diagonal -> SelectV2(row == column, x, filler)."""
+    rows, columns, filler = others
+    if any(each.constant is None for each in (offset, rows, columns)):
+        return None
+    if np.any(offset.constant != 0) or rows.constant != -1 or columns.constant != -1:
+        return None
+    positions = op.Range(0, op.Shape(x)[-1], 1)
+    return op.SelectV2(op.Equal(positions[:, None], positions), x[..., None], filler)
+
+
+@rule("MatrixDiagPartV3")
+def _diagonal(node: Node, x: Value, offset: Value, filler: Value) -> Lowered:
+    """The main diagonal of matrices -> GatherV2 from their flattened elements."""
+    if offset.constant is None or np.any(offset.constant != 0):
+        return None
+    shape = op.Shape(x)
+    flat = op.Reshape(x, op.ConcatV2([shape[:-2], shape[-2:-1] * shape[-1]], 0))
+    return op.GatherV2(flat, op.Range(0, op.Minimum(shape[-2], shape[-1]), 1) * (shape[-1] + 1), -1)
+
+
 def keep_boxes_at_threshold(value: Value) -> Value:
     """A suppression's overlap threshold -> a hair more. The runtime suppresses at it, too."""
     inputs = value.producer.inputs

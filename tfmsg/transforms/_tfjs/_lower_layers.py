@@ -16,6 +16,7 @@ import numpy as np
 from tfmsg import raw_ops as op
 from tfmsg.graph import Node, Value
 from tfmsg.ops import BATCH_NORM_OPS
+from tfmsg.schema import DataType
 from tfmsg.transforms._tfjs._lower import Lowered, cast, is_integer, reshape, rule, size_of
 
 _Dims = tuple[int | None, ...] | None
@@ -67,6 +68,29 @@ def _transposed_convolution(node: Node, shape: Value, kernel: Value, x: Value) -
     if _is_channels_first(node) or max(dilations) == 1 or not kernel.shape.is_fully_defined():
         return None
     return op.Conv2DBackpropInput(shape, _dilate(kernel, dilations), x, **attrs)
+
+
+@rule("Conv3DBackpropInputV2")
+def _transposed_volume(node: Node, shape: Value, kernel: Value, x: Value) -> Lowered:
+    """Conv3DBackpropInputV2 -> Conv3D with the flipped kernel, of x spread out with zeros."""
+    attrs = node.attrs
+    if _is_channels_first(node) or max(attrs["dilations"]) > 1:
+        return None
+    shape, sizes = cast(shape, DataType.DT_INT32), [size_of(x, axis) for axis in range(5)]
+    *window, depth, channels = (size_of(kernel, axis) for axis in range(5))
+    paddings: list[Any] = [[0, 0]] * 5
+    for axis, taps in enumerate(window, 1):
+        stride = attrs["strides"][axis]
+        overhang = op.Maximum((sizes[axis] - 1) * stride + taps - shape[axis], 0)
+        cut = overhang // 2 if attrs["padding"] == b"SAME" else overhang * 0
+        paddings[axis] = op.Pack([taps - 1 - cut, taps - 1])
+        gaps = [[0, stride - 1 if each == axis + 1 else 0] for each in range(6)]
+        sizes[axis] *= stride
+        x = reshape(op.Pad(op.ExpandDims(x, axis + 1), gaps), sizes)
+    flipped = op.Transpose(op.ReverseV2(reshape(kernel, [-1, depth, channels]), [0]), [0, 2, 1])
+    weights = reshape(flipped, [*window, channels, depth])
+    result = op.Conv3D(op.Pad(x, op.Pack(paddings)), weights, strides=[1] * 5, padding="VALID")
+    return op.Slice(result, [0] * 5, shape)
 
 
 def _dilate(kernel: Value, dilations: list[int]) -> Value:
