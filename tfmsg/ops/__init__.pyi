@@ -1,7 +1,9 @@
 from . import _builtin as _builtin
 from ._attr_types import (
+    attrs_equal as attrs_equal,
     check_attr as check_attr,
     check_attr_type as check_attr_type,
+    describe_attr as describe_attr,
     filled_fields as filled_fields,
     split_type as split_type,
 )
@@ -18,7 +20,6 @@ from ._attrs import (
     write_attr as write_attr,
 )
 from ._calls import Passing as Passing, direct_passing as direct_passing, passings as passings
-from ._context import describe_attr as describe_attr, describe_node as describe_node
 from ._defaults import (
     add_defaults as add_defaults,
     attrs_with_defaults as attrs_with_defaults,
@@ -35,7 +36,6 @@ from ._dtypes import (
     known_type as known_type,
     type_name as type_name,
 )
-from ._equality import attrs_equal as attrs_equal
 from ._families import (
     ACTIVATION_OPS as ACTIVATION_OPS,
     ADD_OPS as ADD_OPS,
@@ -126,6 +126,7 @@ from ._names import (
     UniqueNames as UniqueNames,
     as_names as as_names,
     as_text as as_text,
+    describe_node as describe_node,
     free_name as free_name,
     is_arg_name as is_arg_name,
     is_node_name as is_node_name,

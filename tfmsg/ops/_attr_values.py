@@ -1,4 +1,4 @@
-"""The Python side of attrs: which values each kind takes, and which kind a value suggests."""
+"""Check Python values for each kind of attr, and infer the kind where none is declared."""
 
 import numbers
 import struct
@@ -25,7 +25,8 @@ class FunctionRef(NamedTuple):
     """
 
     name: str
-    attrs: Mapping[str, Any] = ReadOnlyDict()  # Every instance shares it.
+    # The default is read-only, because every instance shares it.
+    attrs: Mapping[str, Any] = ReadOnlyDict()
 
 
 class AttrPlaceholder(NamedTuple):
@@ -41,7 +42,8 @@ class AttrPlaceholder(NamedTuple):
 def attrs_of(function: FunctionRef) -> Mapping[str, Any]:
     """Return the function's attrs, after checking that they do not nest too deeply to parse."""
     level = [function]
-    for _ in range(limits.MAX_NESTING // 3):  # An AttrValue, a NameAttrList and a map entry each.
+    # Each level takes three nested messages: an AttrValue, a NameAttrList and a map entry.
+    for _ in range(limits.MAX_NESTING // 3):
         for ref in level:
             if not isinstance(ref.attrs, Mapping):
                 raise mismatch("a dict of the function's attrs", ref.attrs)
@@ -54,6 +56,7 @@ def attrs_of(function: FunctionRef) -> Mapping[str, Any]:
 
 
 def elements(value: Any, declared_type: str) -> Iterable[object]:
+    """Return the elements of a value given for a list attr, or raise if it is no ordered list."""
     if not isinstance(value, str | Bytes | Mapping | Set | FunctionRef):
         try:
             return listed(value)
@@ -114,7 +117,7 @@ SCALARS: dict[str, Callable[[Any], object]] = {
     "bool": _bool,
     "type": as_data_type,
 }
-"""For each kind that is not a message, what checks a value and gives it as protobuf takes it."""
+"""For each kind that is not a message, the function that checks a value and converts it."""
 
 _PLAIN_KINDS: dict[type, str] = {
     DataType: "type",
@@ -137,6 +140,7 @@ _MESSAGE_KINDS = {
 
 
 def kind_of(value: object) -> str:
+    """Infer the kind of attr, such as "int" or "shape", from a Python value's type."""
     for cls, kind in _PLAIN_KINDS.items():
         if isinstance(value, cls):
             return kind
@@ -157,6 +161,7 @@ def kind_of(value: object) -> str:
 
 
 def common_kind(values: Iterable[object]) -> str:
+    """Infer the kind of a list attr from its elements. Ints among floats count as floats."""
     if any(type(value) in (list, tuple) for value in values):
         raise WrongTypeError("a nested list needs a type: to_attr_value(value, 'list(shape)')")
     kinds = set(map(kind_of, values))

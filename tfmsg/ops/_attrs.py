@@ -1,7 +1,7 @@
-"""Python values to and from AttrValue.
+"""Convert between Python values and AttrValue messages.
 
-An attr's declared type is one of the kinds below, or `list(kind)`. Where none is declared, the
-Python type decides.
+An attr's declared type, such as `shape` or `list(int)`, decides how a Python value is read. Where
+none is declared, the value's Python type decides.
 """
 
 from __future__ import annotations
@@ -44,7 +44,8 @@ AttrLike: TypeAlias = (
 
 _PLAIN_TYPES = frozenset([bool, int, float, str, bytes, DataType])
 _LISTS = (list, tuple, range, DataTypeVector)
-_PLAIN_FIELDS = frozenset(["s", "i", "f", "b"])  # protobuf gives them as they are wanted.
+# The fields whose protobuf values need no conversion.
+_PLAIN_FIELDS = frozenset(["s", "i", "f", "b"])
 
 
 def to_attr_value(value: AttrLike, declared_type: str | None = None) -> messages.AttrValue:
@@ -139,7 +140,9 @@ class AttrReader:
         from tfmsg.tensors import read_tensor
 
         array = read_tensor(tensor)
-        self._filled += max(0, array.nbytes - 8 * tensor.ByteSize())  # A varint can grow eightfold.
+        # Count only bytes that come from repeating values. Decoding varints alone can make a tensor
+        # up to eight times as large as its message.
+        self._filled += max(0, array.nbytes - 8 * tensor.ByteSize())
         if self._filled > limits.MAX_TENSOR_FILL_BYTES:
             raise ResourceExhaustedError(
                 f"repeating values to fill the tensors' shapes would take over {self._filled:,} "
@@ -156,7 +159,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
 
 
 def write_attr(value: object, out: pb.AttrValue, declared_type: str | None = None) -> None:
-    """Fill the empty `out`. An AttrValue is copied as it is, whatever type is declared."""
+    """Write a Python value into the empty `out`. An AttrValue is copied without a type check."""
     if type(value) in _PLAIN_TYPES and isinstance(declared_type, str) and declared_type in SCALARS:
         _write_single(declared_type, value, out)
     elif isinstance(value, AttrPlaceholder):

@@ -1,4 +1,4 @@
-"""How each op that runs functions hands them its inputs, and how it takes their results."""
+"""Describe how call, branch, loop and dataset ops pass tensors to and from their functions."""
 
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ _RUNNER_OPS = CALLING_OPS | {"BatchFunction", "MapDefun"}
 
 
 class Passing(NamedTuple):
-    """The node's inputs at `inputs` are the last arguments of the functions in `functions`.
+    """One group of a node's inputs, which become the last arguments of some of its functions.
 
-    Functions are given by the names of the attrs that hold them. The name "" is the node's op.
+    `inputs` holds the positions of those inputs. `functions` holds the names of the attrs that name
+    the functions, where "" means that the node's op is itself the function.
     """
 
     inputs: range
@@ -32,7 +33,7 @@ def direct_passing(input_count: int) -> Passing:
 
 
 def passings(node: pb.NodeDef, op: pb.OpDef) -> list[Passing]:
-    """Return how the node passes tensors to functions; nothing, unless it only passes them on."""
+    """Return how a node passes its inputs to its functions, or [] for any other kind of op."""
     is_dataset = "Dataset" in op.name
     if not (is_dataset or op.name in _RUNNER_OPS):
         return []

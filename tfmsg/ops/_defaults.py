@@ -1,4 +1,4 @@
-"""A node's attrs together with its op's defaults, which most files leave out."""
+"""Add, strip and read a node's default attrs, which most files leave out."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from tfmsg import messages
 from tfmsg._wording import within
 from tfmsg.errors import Error
 from tfmsg.messages import unwrap, wrap
+from tfmsg.ops._attr_types import attrs_equal
 from tfmsg.ops._attrs import AttrReader
-from tfmsg.ops._context import describe_node
-from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_node_op
+from tfmsg.ops._names import describe_node
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
@@ -50,7 +50,10 @@ def node_attrs(node: messages.NodeDef | Message, ops: Ops = None) -> dict[str, A
         node: A NodeDef, ours or TensorFlow's.
         ops: Where to find the op, as for `with_default_attrs`.
 
-    >>> node_attrs(pb.NodeDef(op="LeakyRelu"))["alpha"]
+    >>> import tfmsg
+    >>> node = tfmsg.NodeDef()
+    >>> node.set_op("LeakyRelu")
+    >>> node_attrs(node)["alpha"]
     0.2000...
     """
     message = unwrap(pb.NodeDef, node)
@@ -77,6 +80,7 @@ def attrs_with_defaults(node: pb.NodeDef, op: pb.OpDef) -> dict[str, pb.AttrValu
 
 
 def add_defaults(node: pb.NodeDef, op: pb.OpDef) -> None:
+    """Give the node, in place, each missing attr for which its op has a default."""
     attrs = node.attr
     for attr in op.attr:
         if attr.HasField("default_value") and attr.name not in attrs:
@@ -84,6 +88,7 @@ def add_defaults(node: pb.NodeDef, op: pb.OpDef) -> None:
 
 
 def strip_defaults(node: pb.NodeDef, op: pb.OpDef) -> None:
+    """Remove from the node, in place, each attr that equals its op's default."""
     attrs = node.attr
     for attr in op.attr:
         has_both = attr.name in attrs and attr.HasField("default_value")

@@ -1,4 +1,4 @@
-"""Data types as the plain numbers in messages, where a file can hold any number."""
+"""Helpers for data types as raw numbers, since a file can hold a number that is no DataType."""
 
 from tfmsg.schema import REF_OFFSET as REF_OFFSET, DataType
 
@@ -19,7 +19,7 @@ def base_type(number: int) -> int:
 
 
 def is_value_type(number: int) -> bool:
-    """Return whether a type attr may hold it."""
+    """Return whether a `type` attr may hold this number: a known type that is no reference."""
     return 0 < number < REF_OFFSET and number in _MEMBERS
 
 

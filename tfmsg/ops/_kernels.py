@@ -44,7 +44,7 @@ class CpuFault(NamedTuple):
 
 
 def cpu_fault(op: str, attrs: Attrs, release: Release) -> CpuFault | None:
-    """Return why the release cannot run such a node on a CPU, or None if nothing is known to.
+    """Return why the release cannot run such a node on a CPU, or None if no reason is known.
 
     Custom ops, functions and ops that the release lacks have no fault of this kind.
     """

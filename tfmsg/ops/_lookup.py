@@ -1,4 +1,4 @@
-"""Finding a node's signature. This is all that the layer knows of function libraries."""
+"""Find the OpDef of a node's op in a registry, a library, or whatever else the caller gave."""
 
 from __future__ import annotations
 
@@ -12,26 +12,26 @@ from tfmsg import messages
 from tfmsg._wording import within
 from tfmsg.errors import InvalidArgumentError, NotFoundError, WrongTypeError
 from tfmsg.messages import is_message, unwrap
-from tfmsg.ops._context import describe_node
+from tfmsg.ops._names import describe_node
 from tfmsg.ops._registry import OpRegistry
 from tfmsg.schema import pb
 
 
-class Signatures(Protocol):
+class SignatureSource(Protocol):
     """An OpRegistry or a FunctionLibrary."""
 
     def lookup(self, name: str, /) -> pb.OpDef: ...
 
 
 Ops: TypeAlias = (
-    "Signatures | messages.OpDef | messages.FunctionDef | Message"
+    "SignatureSource | messages.OpDef | messages.FunctionDef | Message"
     " | Callable[[str], messages.OpDef | messages.FunctionDef | Message | None] | None"
 )
 """Where to find ops: a registry, a library, one OpDef, `get_function(name)`, or the built-ins."""
 
 
 class _PerThread(threading.local):
-    """The built-in ops, decoded once for each thread. `_builtin.py` says why none is shared."""
+    """The built-in ops, with a registry for each thread, as threads must not share messages."""
 
     def __init__(self) -> None:
         self.built_in = OpRegistry()
@@ -41,7 +41,7 @@ _this_thread = _PerThread()
 
 
 def find_op(name: str, ops: Ops) -> pb.OpDef:
-    """Return the signature of an op or a function. Borrowed: do not modify."""
+    """Return the signature of an op or a function. It may be shared, so do not modify it."""
     if ops is None:
         # Decoded afresh, since the caller may keep it and then move to another thread.
         return OpRegistry().lookup(name)

@@ -1,4 +1,4 @@
-"""Names: checking those that callers give, and making new ones."""
+"""Validate the names of nodes and arguments, quote them in errors, and make unique ones."""
 
 import re
 from collections.abc import Container, Iterable
@@ -34,6 +34,11 @@ def is_arg_name(name: str) -> bool:
 def to_arg_name(text: str) -> str:
     """Return a valid name for an argument or a result that reads like `text`."""
     return re.sub(r"[^a-z0-9]", "_", text.lower()).lstrip("0123456789_") or "unknown"
+
+
+def describe_node(name: str, op: str) -> str:
+    """Return a node's name and op, for an error message."""
+    return f"node {name!r} ({op if op.isidentifier() else repr(op)})"
 
 
 def as_names(names: object, what: str) -> list[str]:

@@ -19,14 +19,13 @@ from tfmsg.messages import (
     wrap,
 )
 from tfmsg.ops import _node_out
+from tfmsg.ops._attr_types import attrs_equal, describe_attr
 from tfmsg.ops._attr_values import AttrPlaceholder
 from tfmsg.ops._attrs import AttrLike, write_attr
-from tfmsg.ops._context import describe_attr, describe_node
 from tfmsg.ops._defaults import add_defaults
 from tfmsg.ops._dtypes import base_type, is_ref, type_name
-from tfmsg.ops._equality import attrs_equal
 from tfmsg.ops._lookup import Ops, find_op, is_signature, signature_of
-from tfmsg.ops._names import as_text
+from tfmsg.ops._names import as_text, describe_node
 from tfmsg.ops._node_out import OutputRef, checked_index, make_output_ref
 from tfmsg.ops._node_types import node_types
 from tfmsg.ops._ports import is_list_arg
@@ -60,7 +59,7 @@ class NodeDefBuilder:
     (['a', 'a'], 2)
     """
 
-    # So that `builder.device = ...`, which would change nothing, raises.
+    # With slots, a mistake such as `builder.device = ...` raises instead of doing nothing.
     __slots__ = (
         "__weakref__",
         "_control_inputs",
@@ -124,7 +123,8 @@ class NodeDefBuilder:
         if isinstance(given, self.NodeOut) and _takes_list(arg) and _node_out.is_array(given):
             given = list(given)
         is_list = not _is_tensor(given)
-        sources = [self._source(each) for each in (_each(given) if is_list else [given])]
+        tensors = _each(given) if is_list else [given]
+        sources = [self._source(tensor) for tensor in tensors]
         self._inputs_given += 1
         if arg is not None:
             self._connect(arg, sources, is_list)
@@ -226,6 +226,7 @@ class NodeDefBuilder:
         return [f"the op needs {needed} ({names}), and got {self._inputs_given}"]
 
     def _source(self, tensor: Any) -> OutputRef:
+        """Convert any accepted form of one tensor to its node's name, its port and its type."""
         if isinstance(tensor, self.NodeOut):
             return _node_out.output_ref_of(tensor)
         parts = tensor if isinstance(tensor, tuple) else (tensor, 0)
@@ -241,6 +242,7 @@ class NodeDefBuilder:
         return make_output_ref(node.name, index, types[index])
 
     def _connect(self, arg: pb.OpDef.ArgDef, sources: Sequence[OutputRef], is_list: bool) -> None:
+        """Add the tensors for one arg to the node's inputs, and infer the arg's length and type."""
         for node, port, _ in sources:
             if not node:
                 self._fail(arg, "the node's name is empty")
@@ -272,13 +274,15 @@ class NodeDefBuilder:
         return [arg.type] * len(given)
 
     def _set(self, name: str, attr: pb.AttrValue, arg: pb.OpDef.ArgDef | None = None) -> None:
+        """Set an attr, or record an error if it already has another value."""
         attrs = self._node.attr
         if name not in attrs:
             attrs[name].CopyFrom(attr)
         elif not attrs_equal(attrs[name], attr):
             cause = "Attr()" if arg is None else f"input {arg.name!r}"
             old, new = describe_attr(attrs[name]), describe_attr(attr)
-            new = "a different one" if new == old else new
+            if new == old:
+                new = "a different one"
             self._errors.append(f"attr {name!r} is {old} already, but {cause} makes it {new}")
 
     def _fail(self, arg: pb.OpDef.ArgDef, problem: str) -> None:
@@ -294,6 +298,7 @@ def _is_array_like(value: object) -> bool:
 
 
 def _is_tensor(value: object) -> bool:
+    """Return whether an argument of `Input` is one tensor, and not a list of tensors."""
     if isinstance(value, tuple) and value:
         is_pair = len(value) == 2 and hasattr(value[1], "__index__")
         return is_pair or isinstance(value[0], StringLike)

@@ -35,7 +35,7 @@ def checked_index(index: Any) -> int:
 
 
 def output_ref_of(out: NodeOut) -> OutputRef:
-    """Return the three fields of the element that a NodeOut is at."""
+    """Return a NodeOut's name, index and type. For an array, those at its current position."""
     return out._source()
 
 
@@ -44,8 +44,8 @@ def is_array(out: NodeOut) -> bool:
     return out._is_array()
 
 
-class _Element:
-    """What a NodeOut and its aliases share."""
+class _SharedOutput:
+    """The mutable state that a NodeOut shares with its aliases. `source` is None once closed."""
 
     __slots__ = ("source",)
 
@@ -53,7 +53,7 @@ class _Element:
         self.source: OutputRef | None = source
 
 
-class NodeOut(Pointer[_Element]):
+class NodeOut(Pointer[_SharedOutput]):
     """One output of a node, as `NodeDefBuilder.Input` takes it.
 
     Each getter is also a setter that returns self. `NodeOut()` is empty, `NodeOut(other)` copies,
@@ -80,15 +80,15 @@ class NodeOut(Pointer[_Element]):
     def __init__(self, node: Any = _UNSET, index: Any = _UNSET, data_type: Any = _UNSET) -> None:
         given = [value is not _UNSET for value in (node, index, data_type)]
         if all(given):
-            self._target = _Element(make_output_ref(node, index, data_type))
+            self._target = _SharedOutput(make_output_ref(node, index, data_type))
         elif not any(given):
-            self._target = _Element(OutputRef())
+            self._target = _SharedOutput(OutputRef())
         elif any(given[1:]) or isinstance(node, StringLike):
             raise WrongTypeError("NodeOut needs all three of node, index and data_type")
         elif isinstance(node, NodeOut):
-            self._target = _Element(node._source())
+            self._target = _SharedOutput(node._source())
         else:
-            self._allocate(node, lambda _: _Element(OutputRef()))
+            self._allocate(node, lambda _: _SharedOutput(OutputRef()))
 
     def _source(self) -> OutputRef:
         source = self._target.source
@@ -96,7 +96,7 @@ class NodeOut(Pointer[_Element]):
             raise FailedPreconditionError("this NodeOut was closed")
         return source
 
-    def _free(self, block: Block[_Element]) -> None:
+    def _free(self, block: Block[_SharedOutput]) -> None:
         for element in block.elements.values():
             element.source = None
 
@@ -156,7 +156,7 @@ class NodeOut(Pointer[_Element]):
         return self._source() == other._source()
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        """Copying and pickling take the element that this is at, as `NodeOut(other)` does."""
+        """Copy or pickle only the current element, as `NodeOut(other)` does."""
         return type(self), tuple(self._source())
 
     def __repr__(self) -> str:

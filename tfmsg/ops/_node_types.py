@@ -12,11 +12,11 @@ from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, NotFoundError, ResourceExhaustedError
 from tfmsg.messages import unwrap
 from tfmsg.ops._attr_types import check_attr_type
-from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._dtypes import is_ref, known_type, type_name
 from tfmsg.ops._inputs import MAX_INDEX
 from tfmsg.ops._lookup import Ops, find_node_op
+from tfmsg.ops._names import describe_node
 from tfmsg.schema import REF_OFFSET, pb
 
 
@@ -53,7 +53,8 @@ def node_types(
         ops: Where to find the op, as for `with_default_attrs`.
         add_defaults: Whether an attr that the node lacks takes its op's default.
 
-    >>> node = pb.NodeDef(op="Shape", attr={"T": pb.AttrValue(type=1)})
+    >>> import tfmsg
+    >>> node = tfmsg.NodeDefBuilder("size", "Shape").Input("x", 0, "float32").Finalize()
     >>> node_types(node).outputs[0].name
     'DT_INT32'
     """
@@ -75,6 +76,7 @@ def signature_types(
 
 
 def flatten(args: Iterable[ArgTypes]) -> list[int]:
+    """Expand the types of each arg into one type for each tensor."""
     types: list[int] = []
     for arg in args:
         if arg.repeats > limits.MAX_LIST_LENGTH:
@@ -87,6 +89,7 @@ def flatten(args: Iterable[ArgTypes]) -> list[int]:
 
 
 def arg_types(arg: pb.OpDef.ArgDef, attrs: Mapping[str, pb.AttrValue]) -> ArgTypes:
+    """Return the types of one arg's tensors, or raise if the attrs do not determine them."""
     # As in TensorFlow, only an arg with a length checks its attrs' types. Elsewhere a placeholder
     # reads as DT_INVALID, which lets the nodes of a polymorphic function pass validation.
     repeats = 1

@@ -64,7 +64,7 @@ def _each(role: str, specs: Iterable[StringLike]) -> Iterator[str]:
 
 
 def _type_names() -> dict[str, DataType]:
-    """Both C++'s names (half) and Python's (float16)."""
+    """Return the data types by name, under both C++'s names (half) and Python's (float16)."""
     types = [dtype for dtype in DataType if is_value_type(dtype)]
     return {name: t for t in types for name in (t.name[3:].lower(), t.python_name)}
 
@@ -113,7 +113,7 @@ def _parse_choices(text: str, allowed: pb.AttrValue.ListValue) -> str:
 
 
 def _parse_value(text: str, kind: str, is_list: bool) -> pb.AttrValue:
-    """Return a value in protobuf's text format."""
+    """Parse an attr's default value, which is written in protobuf's text format."""
     if is_list and not (text.startswith("[") and text.endswith("]")):
         raise InvalidArgumentError("a list is written in brackets, such as [1, 2]")
     field = f"{FIELDS[kind]}: {text}\n"
@@ -145,7 +145,9 @@ def _parse_arg(spec: str, op: pb.OpDef, arg: pb.OpDef.ArgDef) -> None:
             "expected 'name: type', 'name: N * type' or 'name: Ref(type)', with a lower-case name"
         )
     arg.name, arg.is_ref = match["name"], bool(match["ref"])
-    attrs, types, name = {attr.name: attr for attr in op.attr}, _type_names(), match["type"]
+    attrs = {attr.name: attr for attr in op.attr}
+    types = _type_names()
+    name = match["type"]
     if name in types:
         arg.type = types[name]
         op.is_stateful |= arg.type == DataType.DT_RESOURCE

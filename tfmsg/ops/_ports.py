@@ -1,7 +1,7 @@
-"""Which of a node's tensors belong to each arg of its op, and what their types are.
+"""Work out which of a node's tensors belong to each arg of its op, and what their types are.
 
-Nothing here raises. What a node's attrs do not tell is None, and what a function's attr will tell
-is an AttrPlaceholder.
+Nothing here raises. A type or a length is None if the node's attrs do not determine it, and an
+AttrPlaceholder if it depends on an attr of the enclosing function.
 """
 
 from collections.abc import Iterable, Mapping
@@ -83,11 +83,13 @@ def _arg_type(arg: pb.OpDef.ArgDef, attrs: Mapping[str, pb.AttrValue]) -> OpenTy
             return OpenType(None, True, None)
         if attr.placeholder:
             return OpenType(None, True, None, AttrPlaceholder(attr.placeholder))
-        dtypes = attr.list.type[:]  # A saver has thousands, so `element` converts just one.
+        # A saver's list has thousands of types, so they stay raw numbers until `element` reads one.
+        dtypes = attr.list.type[:]
         return OpenType(None, True, len(dtypes), dtypes)
     dtype = _open_value(attrs, arg.type_attr, "type") if arg.type_attr else arg.type
     if isinstance(dtype, int):
-        dtype = known_type(dtype + REF_OFFSET * arg.is_ref) if dtype else None
+        offset = REF_OFFSET if arg.is_ref else 0
+        dtype = known_type(dtype + offset) if dtype else None
     if not arg.number_attr:
         return OpenType(dtype)
     length = _open_value(attrs, arg.number_attr, "i")

@@ -28,7 +28,7 @@ OpDefs: TypeAlias = (
 
 
 def op_defs(source: OpDefs) -> Sequence[pb.OpDef]:
-    """Return the ops of an OpDef, an OpList or its bytes, or an iterable of OpDefs. Borrowed."""
+    """Return the ops of an OpDef, an OpList, its bytes or an iterable, without copying them."""
     if is_message(pb.OpDef, source):
         return [unwrap(pb.OpDef, source)]
     if isinstance(source, BytesLike):

@@ -11,9 +11,9 @@ from tfmsg._wording import count, suggestion, within
 from tfmsg.errors import Error, InvalidArgumentError
 from tfmsg.messages import unwrap
 from tfmsg.ops._attr_types import check_attr
-from tfmsg.ops._context import describe_node
 from tfmsg.ops._defaults import attrs_with_defaults
 from tfmsg.ops._lookup import Ops, find_node_op
+from tfmsg.ops._names import describe_node
 from tfmsg.ops._node_types import signature_types
 from tfmsg.schema import pb
 
@@ -34,7 +34,10 @@ def ValidateNodeDef(
         InvalidArgumentError: The node does not suit the op.
         NotFoundError: There is no such op.
 
-    >>> ValidateNodeDef(pb.NodeDef(name="n", op="Neg", attr={"T": pb.AttrValue(type=1)}))
+    >>> import tfmsg
+    >>> node = tfmsg.NodeDefBuilder("n", "Neg").Input("x", 0, "float32").Finalize()
+    >>> node.clear_input()
+    >>> ValidateNodeDef(node)
     Traceback (most recent call last):
     tfmsg.errors.InvalidArgumentError: node 'n' (Neg): it has 0 inputs, but needs 1: x
     """

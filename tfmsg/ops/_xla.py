@@ -1,4 +1,4 @@
-"""XlaCallModule, the op in which JAX exports a whole function: what it holds, and who can run it.
+"""Describe the module in an XlaCallModule node, as JAX exports it, and which releases run it.
 
 The op's `version` attr is that of its calling convention, and says nothing of the StableHLO inside.
 A release must know both. tools/extract_xla.py records what each one knows.
@@ -18,7 +18,7 @@ from tfmsg.ops._releases import Release
 from tfmsg.ops._xla_bytecode import Bytecode, ModuleWeight, read_bytecode
 from tfmsg.schema import pb
 
-# What each version of the calling convention brought.
+# The version of the calling convention that introduced each feature.
 _WITH_BYTECODE = 4
 _WITH_TF_FUNCTIONS = 5
 WITH_DISABLED_CHECKS = 6
@@ -39,8 +39,8 @@ class XlaModule:
         version: The version of the calling convention, or None if the node has none.
         platforms: The platforms that it was compiled for, such as "CUDA".
         disabled_checks: The checks that TensorFlow is to skip, such as "platform".
-        bytecode: What it holds, or None if that could not be read.
-        problem: Why it could not be read.
+        bytecode: The module's content, or None if it could not be read.
+        problem: The error that reading the bytecode raised, if any.
     """
 
     def __init__(self, attrs: Mapping[str, pb.AttrValue]) -> None:
@@ -63,17 +63,17 @@ class XlaModule:
 
     @property
     def is_damaged(self) -> bool:
-        """Whether no TensorFlow can read it either."""
+        """Whether the bytecode is corrupt, so that TensorFlow cannot read it either."""
         return isinstance(self.problem, DecodeError)
 
     @property
     def runs_on_cpu(self) -> bool:
-        """Whether TensorFlow agrees to compile it for a CPU."""
+        """Whether TensorFlow's platform check lets the module run on a CPU."""
         return not self.platforms or "CPU" in self.platforms or "platform" in self.disabled_checks
 
     @property
     def weights(self) -> tuple[ModuleWeight, ...]:
-        """The weights that it holds as constants, as far as it could be read."""
+        """The module's constant weights. There are none if the bytecode could not be read."""
         return self.bytecode.weights if self.bytecode else ()
 
     @property
@@ -84,14 +84,14 @@ class XlaModule:
 
     @property
     def is_portable(self) -> bool:
-        """Whether it is known to hold nothing that belongs to one platform."""
+        """Whether the module is known to hold nothing that is specific to one platform."""
         if self.bytecode is None:
             return self._is_text and not self._mentions("custom_call", "sdy.")
         return not self.foreign_calls and not self.bytecode.uses_shardy
 
     @property
     def oldest_version(self) -> int | None:
-        """The oldest `version` under which it means the same, or None if that is not known."""
+        """The oldest `version` under which the module means the same, or None if unknown."""
         if self.version is None or not _WITH_BYTECODE <= self.version <= _WITH_SHARDY:
             return None
         if code := self.bytecode:

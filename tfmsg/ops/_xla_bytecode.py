@@ -64,7 +64,7 @@ _LARGEST_RANK = 254
 
 
 class ModuleWeight(NamedTuple):
-    """A constant array of floats or bytes in a module, which is no scalar and no repeated value."""
+    """A constant array of floats or bytes in a module, other than a scalar or a repeated value."""
 
     dtype: DataType
     shape: tuple[int, ...]
@@ -111,10 +111,10 @@ def read_bytecode(data: bytes) -> Bytecode:
     """
     if not data.startswith(MAGIC):
         raise UnimplementedError("it is not MLIR bytecode")
-    return _Reader(data).read()
+    return _BytecodeReader(data).read()
 
 
-class _Cursor:
+class _ByteRange:
     """A position in a stretch of the bytecode, which reading moves forward."""
 
     __slots__ = ("data", "end", "position")
@@ -130,11 +130,11 @@ class _Cursor:
         self.position += size
         return start
 
-    def take(self, size: int) -> _Cursor:
-        return _Cursor(self.data, self.skip(size), self.position)
+    def take(self, size: int) -> _ByteRange:
+        return _ByteRange(self.data, self.skip(size), self.position)
 
-    def copy(self) -> _Cursor:
-        return _Cursor(self.data, self.position, self.end)
+    def copy(self) -> _ByteRange:
+        return _ByteRange(self.data, self.position, self.end)
 
     def rest(self) -> memoryview:
         return memoryview(self.data)[self.position : self.end]
@@ -158,7 +158,7 @@ class _Cursor:
         number = self.number()
         return number >> 1, bool(number & 1)
 
-    def section(self) -> tuple[int, _Cursor]:
+    def section(self) -> tuple[int, _ByteRange]:
         """Read a section, and return its id and its content."""
         kind, size = self.byte(), self.number()
         if kind & _IS_ALIGNED:
@@ -169,29 +169,29 @@ class _Cursor:
         return kind & ~_IS_ALIGNED, self.take(size)
 
 
-class _Entry(NamedTuple):
+class _TableEntry(NamedTuple):
     """An attribute or a type: its dialect and code, and what follows the code.
 
     The code is None if the entry is spelled as text.
     """
 
     kind: tuple[str, int | None]
-    fields: _Cursor
+    fields: _ByteRange
 
 
-class _Reader:
+class _BytecodeReader:
     """Reads the tables of one module, and then walks through its ops."""
 
     def __init__(self, data: bytes) -> None:
-        self._file = _Cursor(data, len(MAGIC), len(data))
+        self._file = _ByteRange(data, len(MAGIC), len(data))
         self._items_left = limits.MAX_XLA_MODULE_ITEMS
         self._version = self._file.number()
         self._strings: list[str] = []
         self._dialects: list[str] = []
         self._op_names: list[str] = []
-        self._attributes: list[_Entry] = []
-        self._types: list[_Entry] = []
-        self._properties: list[_Cursor] = []
+        self._attributes: list[_TableEntry] = []
+        self._types: list[_TableEntry] = []
+        self._properties: list[_ByteRange] = []
         self._ops = collections.Counter[str]()
         self._custom_calls: set[str] = set()
 
@@ -204,7 +204,9 @@ class _Reader:
         self._read_op_names(sections[_DIALECTS])
         self._read_entries(sections[_ENTRY_SIZES], sections[_ENTRIES])
         if table := sections.get(_PROPERTIES):
-            self._properties = [table.take(table.number()) for _ in self._times(table.number())]
+            self._properties = [
+                table.take(table.number()) for _ in self._bounded_range(table.number())
+            ]
         self._read_block(sections[_IR], depth=0)
         return Bytecode(
             self._version,
@@ -217,8 +219,8 @@ class _Reader:
             any(text == "sdy" or text.startswith(("sdy.", "xla.sdy.")) for text in self._strings),
         )
 
-    def _times(self, count: int) -> range:
-        """Return the range for a loop. Every loop comes here, so that the limit bounds all work."""
+    def _bounded_range(self, count: int) -> range:
+        """Return `range(count)`, charged to the limit on items. Every loop over input uses it."""
         if count > self._file.end:
             raise DecodeError(f"it counts {count:,} items in {self._file.end:,} bytes")
         self._items_left -= count
@@ -236,8 +238,8 @@ class _Reader:
             raise DecodeError("it is cut short in its header")
         return _text(file.take(end + 1 - file.position))
 
-    def _read_sections(self) -> dict[int, _Cursor]:
-        sections: dict[int, _Cursor] = {}
+    def _read_sections(self) -> dict[int, _ByteRange]:
+        sections: dict[int, _ByteRange] = {}
         while self._file.position < self._file.end:
             kind, content = self._file.section()
             if kind in sections:
@@ -247,12 +249,12 @@ class _Reader:
             raise DecodeError(f"it lacks section {min(missing)}")
         return sections
 
-    def _read_strings(self, table: _Cursor) -> None:
-        sizes = [table.number() for _ in self._times(table.number())]
+    def _read_strings(self, table: _ByteRange) -> None:
+        sizes = [table.number() for _ in self._bounded_range(table.number())]
         self._strings = [_text(table.take(size)) for size in reversed(sizes)]
 
-    def _read_op_names(self, table: _Cursor) -> None:
-        for _ in self._times(table.number()):
+    def _read_op_names(self, table: _ByteRange) -> None:
+        for _ in self._bounded_range(table.number()):
             if self._version < _WITH_DIALECT_VERSIONS:
                 index = table.number()
             else:
@@ -266,39 +268,39 @@ class _Reader:
             index = table.flagged()[0] if self._version >= _WITH_PROPERTIES else table.number()
             self._op_names.append(f"{dialect}.{_at(self._strings, index)}")
 
-    def _grouped_by_dialect(self, table: _Cursor) -> Iterator[str]:
+    def _grouped_by_dialect(self, table: _ByteRange) -> Iterator[str]:
         """Yield the dialect of each item in the rest of a table. The caller reads the item."""
         while table.position < table.end:
-            self._times(1)
+            self._bounded_range(1)
             dialect = _at(self._dialects, table.number())
-            for _ in self._times(table.number()):
+            for _ in self._bounded_range(table.number()):
                 yield dialect
 
-    def _read_entries(self, sizes: _Cursor, contents: _Cursor) -> None:
+    def _read_entries(self, sizes: _ByteRange, contents: _ByteRange) -> None:
         attribute_count, type_count = sizes.number(), sizes.number()
         entries = []
         for dialect in self._grouped_by_dialect(sizes):
             size, has_code = sizes.flagged()
             fields = contents.take(size)
-            entries.append(_Entry((dialect, fields.number() if has_code else None), fields))
+            entries.append(_TableEntry((dialect, fields.number() if has_code else None), fields))
         if len(entries) != attribute_count + type_count:
             raise DecodeError("its attributes and types are miscounted")
         self._attributes, self._types = entries[:attribute_count], entries[attribute_count:]
 
-    def _read_block(self, ir: _Cursor, depth: int) -> None:
+    def _read_block(self, ir: _ByteRange, depth: int) -> None:
         op_count, has_arguments = ir.flagged()
         if has_arguments:
-            arguments = self._times(ir.number())
+            arguments = self._bounded_range(ir.number())
             for _ in arguments:
                 _type, has_location = ir.flagged()
                 if has_location or self._version < _WITH_OPTIONAL_LOCATIONS:
                     ir.number()
             if self._version >= _WITH_USE_ORDERS and ir.byte():
                 self._skip_use_orders(ir, len(arguments))
-        for _ in self._times(op_count):
+        for _ in self._bounded_range(op_count):
             self._read_op(ir, depth)
 
-    def _read_op(self, ir: _Cursor, depth: int) -> None:
+    def _read_op(self, ir: _ByteRange, depth: int) -> None:
         name, parts, _location = _at(self._op_names, ir.number()), ir.byte(), ir.number()
         self._ops[name] += 1
         attrs = _at(self._attributes, ir.number()) if parts & _HAS_ATTRS else None
@@ -315,33 +317,33 @@ class _Reader:
         if parts & _HAS_REGIONS:
             self._read_regions(ir, depth + 1)
 
-    def _read_regions(self, ir: _Cursor, depth: int) -> None:
+    def _read_regions(self, ir: _ByteRange, depth: int) -> None:
         if depth > limits.MAX_NESTING:
             raise ResourceExhaustedError(f"its ops are nested more than {limits.MAX_NESTING} deep")
         region_count, is_isolated = ir.flagged()
         if is_isolated and self._version >= _WITH_NESTED_SECTIONS:
             _, ir = ir.section()
-        for _ in self._times(region_count):
+        for _ in self._bounded_range(region_count):
             if block_count := ir.number():
                 _value_count = ir.number()
-                for _ in self._times(block_count):
+                for _ in self._bounded_range(block_count):
                     self._read_block(ir, depth)
 
-    def _skip_list(self, ir: _Cursor) -> int:
+    def _skip_list(self, ir: _ByteRange) -> int:
         """Move past a count and as many numbers, and return the count."""
-        return len([ir.number() for _ in self._times(ir.number())])
+        return len([ir.number() for _ in self._bounded_range(ir.number())])
 
-    def _skip_use_orders(self, ir: _Cursor, value_count: int) -> None:
+    def _skip_use_orders(self, ir: _ByteRange, value_count: int) -> None:
         """Move past the order of each value's uses. With just one value, no index is written."""
         has_indexes = value_count > 1
-        for _ in self._times(ir.number() if has_indexes else 1):
+        for _ in self._bounded_range(ir.number() if has_indexes else 1):
             if has_indexes:
                 ir.number()
             use_count, _is_in_pairs = ir.flagged()
-            for _ in self._times(use_count):
+            for _ in self._bounded_range(use_count):
                 ir.number()
 
-    def _call_target(self, attrs: _Entry | None, properties: _Cursor | None) -> str:
+    def _call_target(self, attrs: _TableEntry | None, properties: _ByteRange | None) -> str:
         """Return a custom call's `call_target_name`. Old formats keep it among the other attrs."""
         if properties:
             fields = properties.copy()
@@ -349,7 +351,7 @@ class _Reader:
             return self._string_attribute(fields.number())
         if attrs and attrs.kind == _DICT_ATTRIBUTE:
             fields = attrs.fields.copy()
-            for _ in self._times(fields.number()):
+            for _ in self._bounded_range(fields.number()):
                 key, value = fields.number(), fields.number()
                 if self._string_attribute(key) == "call_target_name":
                     return self._string_attribute(value)
@@ -381,7 +383,7 @@ class _Reader:
         if (rank := fields.number()) > _LARGEST_RANK:
             raise DecodeError(f"a constant has {rank:,} axes")
         # The lowest bit of a size is its sign, and a constant has no negative sizes.
-        shape = tuple(fields.flagged()[0] for _ in self._times(rank))
+        shape = tuple(fields.flagged()[0] for _ in self._bounded_range(rank))
         dialect, code = _at(self._types, fields.number()).kind
         if dialect != "vhlo" or code is None:
             return None, shape
@@ -394,12 +396,12 @@ def _at(table: Sequence[T], index: int) -> T:
     return table[index]
 
 
-def _text(string: _Cursor) -> str:
+def _text(string: _ByteRange) -> str:
     """Decode a string without its closing zero. Only names matter here, so a long one is cut."""
     return str(string.rest()[:-1][:200], errors="backslashreplace")
 
 
-def _vhlo_names(entries: list[_Entry], names: Mapping[int, str]) -> frozenset[str]:
+def _vhlo_names(entries: list[_TableEntry], names: Mapping[int, str]) -> frozenset[str]:
     kinds = {entry.kind for entry in entries}
     codes = [code for dialect, code in kinds if dialect == "vhlo" and code is not None]
     return frozenset(names.get(code, f"#{code}") for code in codes)
