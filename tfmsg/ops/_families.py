@@ -38,6 +38,8 @@ CONTROL_FLOW_OPS = BRANCH_OPS | LOOP_OPS
 CALLING_OPS = CALL_OPS | CONTROL_FLOW_OPS
 PYTHON_OPS = _ops("EagerPyFunc PyFunc PyFuncStateless")
 """These call back into the Python process that made the graph."""
+GRAPH_ONLY_OPS = _ops("AccumulateNV2 ParallelConcat")
+"""No kernel computes these. TensorFlow replaces them, but not always inside a function."""
 STATEFUL_FORMS = {
     "PartitionedCall": "StatefulPartitionedCall",
     "StatelessCase": "Case",

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmsg.ops._dtypes import type_name
-from tfmsg.ops._families import PYTHON_OPS
+from tfmsg.ops._families import GRAPH_ONLY_OPS, PYTHON_OPS
 from tfmsg.ops._releases import Release, has_op, history, releases
 from tfmsg.schema import pb
 
 _FILE = Path(__file__).with_name("releases") / "kernels.json"
 
-# TensorFlow replaces AccumulateNV2 before it looks for kernels. Python registers its own callbacks.
-_NEED_NO_KERNEL = PYTHON_OPS | {"AccumulateNV2"}
+# Python registers the kernels of its own callbacks.
+_NEED_NO_KERNEL = PYTHON_OPS | GRAPH_ONLY_OPS
 
 Attrs = Mapping[str, pb.AttrValue]
 

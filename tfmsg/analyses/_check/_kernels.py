@@ -13,6 +13,7 @@ from tfmsg.graph import nodes_by_name, take_upstream
 from tfmsg.models import Model, parts_of
 from tfmsg.ops import (
     BATCH_NORM_OPS,
+    GRAPH_ONLY_OPS,
     VARIABLE_OPS,
     CpuFault,
     Release,
@@ -32,6 +33,8 @@ def check_kernels(
     model: Model, usage: OpUsage, target: Release, out: Findings, *, cpu_only: bool
 ) -> None:
     """Report each op, type and layout that the target cannot run on a CPU."""
+    if model.kind == "SavedModel":
+        _check_graph_only_ops(model, usage, out, cpu_only=cpu_only)
     faults = {use: fault for use in usage.uses if (fault := cpu_fault(use.op, use.attrs, target))}
     if faults and not any(use.op in VARIABLE_OPS for use in usage.uses):
         faults = {use: fault for use, fault in faults.items() if not _is_spelled_out(use, fault)}
@@ -50,6 +53,23 @@ def check_kernels(
                 places[use].append(place)
     for use, where in places.items():
         out.add(_describe(use, faults[use], target, cpu_only), where)
+
+
+def _check_graph_only_ops(model: Model, usage: OpUsage, out: Findings, *, cpu_only: bool) -> None:
+    """Report the ops that TensorFlow must replace, where a function hides them from a loader."""
+    for op in sorted(GRAPH_ONLY_OPS.intersection(use.op for use in usage.uses)):
+        places = [
+            Place(body.name, name)
+            for body in _bodies_that_need_kernels(model, usage)
+            for name, use, _ in body.nodes
+            if body.function and use.op == op
+        ]
+        if places:
+            message = (
+                f"{op!r} runs only once TensorFlow has replaced it, which not every loader does "
+                "inside a function. `tfmsg convert --device cpu` replaces it."
+            )
+            out.add(Finding("error" if cpu_only else "warning", "kernel", message, op=op), places)
 
 
 def _is_spelled_out(use: Use, fault: CpuFault) -> bool:
