@@ -90,6 +90,14 @@ class XlaModule:
         return not self.foreign_calls and not self.bytecode.uses_shardy
 
     @property
+    def may_use_16_bit_floats(self) -> bool:
+        """Whether it has the type float16 or bfloat16, or types that could not be read."""
+        if self.bytecode is None:
+            return not self._is_text or self._mentions("f16")
+        is_vhlo = any(op.startswith("vhlo.") for op in self.bytecode.ops)
+        return not is_vhlo or not self.bytecode.types.isdisjoint({"f16", "bf16"})
+
+    @property
     def oldest_version(self) -> int | None:
         """The oldest `version` under which the module means the same, or None if unknown."""
         if self.version is None or not _WITH_BYTECODE <= self.version <= _WITH_SHARDY:

@@ -45,6 +45,8 @@ from tfmsg.ops import (
     PYTHON_OPS,
     RESTORE_OPS,
     RETURN_OPS,
+    XLA_MODULE_OP,
+    XlaModule,
     describe_node,
     free_name,
     producer,
@@ -61,6 +63,13 @@ _HALF_NAMES |= {"TFT_HALF": "TFT_FLOAT", "TFT_BFLOAT16": "TFT_FLOAT"}
 # to choose. The lists and stacks of loops are the exception: the graph fills them itself.
 _CONTAINERS = DataType.DT_STRING, DataType.DT_RESOURCE, DataType.DT_VARIANT
 _LOOP_STORAGE = "TensorList", "EmptyTensorList", "TensorArray", "Stack"
+# Branches and loops pack tensors into variants with these, but so do datasets and callers.
+_PACKING_OPS = {"OptionalFromValue", "OptionalGetValue", "OptionalHasValue", "OptionalNone"}
+_PACKING_OPS |= {
+    "RaggedTensorToVariant",
+    "RaggedTensorFromVariant",
+    "RaggedTensorToVariantGradient",
+}
 _KEEPING_OPS = (ARG_OPS | RETURN_OPS | PLACEHOLDER_OPS | PYTHON_OPS) | {
     *("Bitcast", "NextAfter", "ImmutableConst"),
     *("SerializeSparse", "SerializeManySparse", "DeserializeSparse"),
@@ -103,9 +112,9 @@ def to_float32(
     """
     for body in graph.bodies():
         _refuse_hidden_types(body)
-    plan = _Plan(graph, _nodes_of(graph, fed), entries)
-    adapters = plan.add_adapters()
     ends = _nodes_of(graph, fetched) | {node for node in graph if not node.is_used}
+    plan = _Plan(graph, _nodes_of(graph, fed), ends, entries)
+    adapters = plan.add_adapters()
 
     changes = Counter[str]()
     for body in graph.bodies():
@@ -131,8 +140,10 @@ def _nodes_of(graph: Graph, tensors: Iterable[str]) -> set[Node]:
 class _Plan:
     """Decides which nodes are widened, and which functions keep the types of their signatures."""
 
-    def __init__(self, graph: Graph, fed: set[Node], entries: Collection[str]) -> None:
-        self._graph, self._fed, self._entries = graph, fed, entries
+    def __init__(
+        self, graph: Graph, fed: set[Node], ends: set[Node], entries: Collection[str]
+    ) -> None:
+        self._graph, self._fed, self._ends, self._entries = graph, fed, ends, entries
         # A saver only moves variables, and whoever reads the model must still see how.
         self._savers = {
             name
@@ -148,6 +159,21 @@ class _Plan:
                     self._keeping.append(node)
                 else:
                     self.widened[node] = None
+        packing = [node for node in self._keeping if node.op in _PACKING_OPS]
+        if packing and not self._shares_variants():
+            self.widened |= dict.fromkeys(packing)
+
+    def _shares_variants(self) -> bool:
+        """Return whether a variant may come from, or go to, something that keeps its types."""
+        graph, values = self._graph, list[Value]()
+        for node in self._keeping:
+            if node.op not in _PACKING_OPS and node.op != "Identity":
+                values += *node.inputs, *node.outputs
+        for name in self._entries:
+            if name in graph.functions:
+                values += *graph.functions[name].arguments, *graph.functions[name].results
+        values += [value for node in graph if node in self._ends for value in node.outputs]
+        return any(value.dtype in (None, DataType.DT_VARIANT) for value in values)
 
     def _keeps_types(self, node: Node) -> bool:
         if node in self._fed or node.graph.name in self._savers:
@@ -212,7 +238,7 @@ def _refuse_hidden_types(body: Graph) -> None:
         ]
         if node.op in body.functions:
             given += [attrs[name] for name in attrs if not name.startswith("_")]
-        if node.op == "XlaCallModule":
+        if node.op == XLA_MODULE_OP and XlaModule(attrs).may_use_16_bit_floats:
             reason = "its types are inside an XLA module; export the model again in float32"
         elif any(value.type in _HALVES for value in given):
             reason = "it passes a 16-bit type to a polymorphic function; inline the graph first"

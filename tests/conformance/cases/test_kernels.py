@@ -133,6 +133,23 @@ def test_an_op_that_tensorflow_rewrites_away_is_no_alarm():
     assert not kinds(graph.as_graph_def().SerializeToString(), device="cpu")
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: tf.raw_ops.AccumulateNV2(inputs=[x, x], shape=[2, 3]), 2 * X),
+        (lambda x: tf.raw_ops.ParallelConcat(values=[x[1:], x[:1]], shape=[2, 3]), X[::-1]),
+    ],
+    ids=["AccumulateNV2", "ParallelConcat"],
+)
+def test_an_op_that_a_function_hides_from_rewriting_is_found_and_replaced(function, expected):
+    save_module("model", traced(lambda x: {"y": function(x)}, tf.TensorSpec([2, 3], name="x")))
+    with pytest.raises(tf.errors.OpError):
+        served("model", X)
+    assert kinds("model") == [("warning", "kernel")]
+    tfmsg.retarget("model", device="cpu").save("out")
+    assert served("out", X) == [expected.tolist()] * 3
+
+
 @pytest.mark.parametrize("job", [tfmsg.inline_model, tfmsg.simplify])
 @pytest.mark.filterwarnings("ignore:.*no CPU kernel")
 def test_an_op_without_a_kernel_stays_in_its_function(job):
@@ -339,6 +356,35 @@ def test_a_dataset_keeps_its_types_under_float32():
     save_function("model", total, tf.TensorSpec([2, 3], name="x"))
     tfmsg.retarget("model", float32=True).save("out")
     assert served("out", X) == [X.sum() * 2] * 3
+
+
+def through_ragged_rows(x):
+    return tf.map_fn(tf.sin, tf.RaggedTensor.from_tensor(x, [1, 3])).flat_values
+
+
+def gradient_of_a_branch(x):
+    return tf.gradients(tf.cond(x[0, 0] > 0, lambda: tf.sin(tf.sin(x)), lambda: x), x)[0]
+
+
+@pytest.mark.parametrize("function", [through_ragged_rows, gradient_of_a_branch])
+def test_what_loops_and_branches_pack_into_variants_is_not_rounded(function):
+    def mixed(x):
+        return {"y": tf.cast(function(tf.cast(x, tf.float16)), tf.float32)}
+
+    save_module("model", traced(mixed))
+    tfmsg.retarget("model", float32=True).save("out")
+    for found in served("out", X):
+        assert_allclose(found, traced(function)(X), 2e-6)
+
+
+def test_an_optional_from_a_dataset_keeps_its_types_under_float32():
+    def first_row(x):
+        rows = iter(tf.data.Dataset.from_tensor_slices(tf.cast(x, tf.float16)))
+        return {"y": rows.get_next_as_optional().get_value() * 2}
+
+    save_module("model", traced(first_row))
+    tfmsg.retarget("model", float32=True).save("out")
+    assert served("out", X) == [(X[0] * 2).tolist()] * 3
 
 
 def test_a_bare_graph_keeps_its_ends_under_float32():

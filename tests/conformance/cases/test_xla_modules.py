@@ -106,3 +106,24 @@ def test_a_lowered_keras_model_keeps_its_results_and_its_gradients():
     assert "lowered the version of XlaCallModule (2 times)" in older.notes
     older.save("older")
     assert answers("older") == answers(original)
+
+
+@pytest.mark.parametrize("is_bytecode", [True, False])
+@pytest.mark.parametrize("inner", ["f64", "f16", "bf16"])
+def test_float32_refuses_only_a_module_with_a_16_bit_type(inner, is_bytecode):
+    module = f"""module @m {{ func.func public @main(%a: tensor<3xf32>) -> tensor<3xf32> {{
+        %0 = stablehlo.convert %a : (tensor<3xf32>) -> tensor<3x{inner}>
+        %1 = stablehlo.convert %0 : (tensor<3x{inner}>) -> tensor<3xf32>
+        return %1 : tensor<3xf32> }} }}"""
+    if is_bytecode:
+        module = stablehlo.serialize_portable_artifact_str(module, stablehlo.get_minimum_version())
+    attrs = {"version": 9, "Tout": [tf.float32], "Sout": [[3]], "platforms": ["CPU"]}
+    save_module(
+        "model", traced(lambda x: {"y": xla.call_module([x[0]], module=module, **attrs)[0]})
+    )
+    if inner == "f64":
+        tfmsg.retarget("model", float32=True).save("out")
+        assert served("out", X) == [X[0].tolist()] * 3
+    else:
+        with pytest.raises(tfmsg.UnimplementedError, match="inside an XLA module"):
+            tfmsg.retarget("model", float32=True)
