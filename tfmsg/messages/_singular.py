@@ -118,6 +118,7 @@ def _sub_message_accessor(
         if writable and not self._writable:
             raise read_only(parent)
         children = parent.children
+        seen: ref[Cell] | None
         if children is not None and name in children:  # Only a set field has a child cell.
             seen = children[name]
             cell = seen()
