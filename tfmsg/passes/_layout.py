@@ -13,6 +13,7 @@ Below, `first(x)` is a Transpose that moves the channels from the last axis to t
     Relu(first(x))                -> first(Relu(x)), and so for every elementwise op
     Add(first(x), y)              -> first(Add(x, last(y))), if `last(y)` takes no new Transpose
     ConcatV2, Split, Pad, Mean, Squeeze, ExpandDims and their kin likewise, with their axes moved
+    Slice, StridedSlice, and the SpaceToBatchND and BatchToSpaceND of a dilated layer likewise
     Shape(first(x))               -> the sizes of Shape(x), in the other order
 """
 
@@ -77,6 +78,7 @@ _ELEMENTWISE_OPS = (UNARY_OPS | BROADCASTING_OPS) - {"UniformQuantizedAdd"} | {
     *("EluGrad", "LeakyReluGrad", "ReluGrad", "Relu6Grad", "SigmoidGrad", "TanhGrad"),
 }
 _OPS_WITH_AXES = {"ConcatV2", "ExpandDims", "Shape", "Split", "SplitV", "Squeeze"}
+_OPS_WITH_AXES |= {"Slice", "StridedSlice", "SpaceToBatchND", "BatchToSpaceND"}
 _PASSED_OPS = _ELEMENTWISE_OPS | _OPS_WITH_AXES | PAD_OPS | REDUCTION_OPS
 
 
@@ -273,7 +275,37 @@ def _pass_op_with_axes(node: Node, image: _Image) -> Value | Sequence[Value] | N
         return [_first(part, rank) for part in new.outputs]
     if node.op in REDUCTION_OPS:
         return _pass_reduction(node, image)
+    if node.op in ("Slice", "StridedSlice"):
+        return _pass_slice(node, image)
+    if node.op in ("SpaceToBatchND", "BatchToSpaceND"):
+        return _pass_blocks(node, image)
     return _pass_change_of_rank(node, image)
+
+
+def _pass_slice(node: Node, image: _Image) -> Value | None:
+    """Move a `first` past a slice that names every axis, and keeps each."""
+    (x, rank), order = image, _to_last(image.rank)
+    _, *bounds = node.inputs
+    changes_axes = any(node.attrs.get(f"{m}_mask") for m in ("ellipsis", "new_axis", "shrink_axis"))
+    if changes_axes or any(_length(vector) != rank for vector in bounds):
+        return None
+    new = _copy_with(node, [x, *(_reordered(vector, order) for vector in bounds)])
+    for name in "begin_mask", "end_mask":
+        if mask := node.attrs.get(name):
+            bits = [(mask >> axis) & 1 for axis in order]
+            new.proto.attr[name].i = sum(bit << axis for axis, bit in enumerate(bits))
+    return _first(new.outputs[0], rank)
+
+
+def _pass_blocks(node: Node, image: _Image) -> Value | None:
+    """Move a `first` past an op that trades blocks for batches, if it leaves the channels alone."""
+    (x, rank), (_, block_shape, margins) = image, node.inputs
+    blocks = _integers(block_shape)
+    if not blocks or len(blocks) != rank - 1 or blocks[0] != 1:
+        return None
+    order = [*range(1, rank - 1), 0]  # Neither input has a row for the batch.
+    inputs = [_reordered(block_shape, order), _reordered(margins, order)]
+    return _first(_copy_with(node, [x, *inputs]).outputs[0], rank)
 
 
 def _pass_reduction(node: Node, image: _Image) -> Value | None:

@@ -243,6 +243,15 @@ def shuffle(x, layout):
     return tf.nn.depth_to_space(first * second - third, 2, data_format=layout)
 
 
+def dilated_and_cropped(x, layout):
+    y = tf.nn.depthwise_conv2d(x, weights(2, 3, 3, 2), [1] * 4, "SAME", layout, [2, 3])
+    if layout == "NCHW":
+        y = tf.slice(y[:, 1:, :-2, ::-1], [0, 1, 2, 0], [-1, 3, -1, 5])
+    else:
+        y = tf.slice(y[:, :-2, ::-1, 1:], [0, 2, 0, 1], [-1, -1, 5, 3])
+    return conv(y, layout)
+
+
 def gradient(x, layout):
     y = v1.nn.fused_batch_norm(conv(x, layout), weights(4), weights(4), data_format=layout)[0]
     y = tf.nn.avg_pool2d(tf.nn.max_pool2d(y, [2, 1], 1, "SAME", layout), 2, 2, "VALID", layout)
@@ -263,7 +272,8 @@ def in_an_old_loop(x, layout):
 
 
 @pytest.mark.parametrize(
-    "layer", [conv, conv1d, conv3d, shuffle, gradient, in_a_loop, in_an_old_loop]
+    "layer",
+    [conv, conv1d, conv3d, shuffle, dilated_and_cropped, gradient, in_a_loop, in_an_old_loop],
 )
 def test_a_channels_first_op_computes_what_its_twin_does(layer):
     with tf.Graph().as_default() as graph:
@@ -278,7 +288,7 @@ def test_a_channels_first_op_computes_what_its_twin_does(layer):
     converted = tfmsg.retarget(original.SerializeToString(), device="cpu").message
     expected = run(twin.as_graph_def(), "y:0", {"x:0": IMAGES})
     assert_allclose(run(converted, "y:0", {"x:0": IMAGES}), expected, 1e-4, 1e-5)
-    if layer in (conv, conv1d, conv3d, shuffle):
+    if layer in (conv, conv1d, conv3d, shuffle, dilated_and_cropped):
         assert len(tfmsg.Graph(converted).find("Transpose")) == 2
 
 
