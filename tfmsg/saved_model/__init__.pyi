@@ -87,6 +87,15 @@ from ._older_loaders import (
     strip_default_attrs as strip_default_attrs,
     type_save_functions as type_save_functions,
 )
+from ._origins import (
+    AssetPath as AssetPath,
+    Computed as Computed,
+    ConstValue as ConstValue,
+    Origin as Origin,
+    Restored as Restored,
+    TableContent as TableContent,
+    TableWrite as TableWrite,
+)
 from ._requests import (
     as_served as as_served,
     log_problems as log_problems,
@@ -106,17 +115,7 @@ from ._signatures import (
     read_signatures as read_signatures,
     signature_tensor_text as signature_tensor_text,
 )
-from ._state import (
-    AssetPath as AssetPath,
-    Computed as Computed,
-    ConstValue as ConstValue,
-    ModelState as ModelState,
-    Origin as Origin,
-    Restored as Restored,
-    TableContent as TableContent,
-    TableWrite as TableWrite,
-    require_content as require_content,
-)
+from ._state import ModelState as ModelState, require_content as require_content
 from ._tags import (
     Choice as Choice,
     as_tags as as_tags,

@@ -43,14 +43,14 @@ class FeatureSpec(NamedTuple):
 
 def parses_examples(graph: pb.GraphDef) -> bool:
     """Return whether any node of the graph or of its functions parses a tf.Example."""
-    from tfmsg.ops import PARSE_OPS  # Only a model that takes strings is asked.
+    from tfmsg.ops import PARSE_OPS  # Imported late: few models take strings.
 
     bodies = graph.node, *(function.node_def for function in graph.library.function)
     return any(node.op in PARSE_OPS for nodes in bodies for node in nodes[:])
 
 
 def feature_note(spec: FeatureSpec) -> str:
-    """Return a few words on whether an example may lack the feature, or "" if it may not."""
+    """Return a note such as "optional" or "default 0" for a feature, or "" if it is required."""
     if spec.kind != "dense":
         return spec.kind
     if spec.default is None or not spec.shape.is_fully_defined():
@@ -85,5 +85,6 @@ def _text(spec: FeatureSpec) -> str:
 
 
 def _fills(count: int, shape: TensorShape) -> bool:
+    """Return whether `count` values fill the shape, whose first dimension may be unknown."""
     known = math.prod(size for size in shape.dims or () if size is not None)
     return count == known if shape.is_fully_defined() or not known else count % known == 0

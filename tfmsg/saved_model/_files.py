@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 STANDARD_FOLDERS = ("assets", "assets.extra", "variables")
 CHECKPOINT_PREFIX = "variables/variables"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
-# A saved graph outdates them all. The fingerprint's hashes depend on TensorFlow's own serializer.
+# Saving a graph outdates these files. Only TensorFlow's own serializer can renew the fingerprint.
 GRAPH_RECORDS = (FINGERPRINT, *GRAPH_FILES, "saved_model.cpb")
 
 # Files that TensorFlow and its tools look for, though the graph does not name them.
@@ -81,8 +81,8 @@ class ModelFiles:
         self.warmup_signatures = served_signature_bytes(message)
         self._changes: dict[str, Place | None] = {}
         self._index = _index_beside(main_file, message)
-        self._index_version = _version(self._index)
-        # All that can be found in a folder that cannot be listed, and whether loaders need it.
+        self._index_version = _size_and_time(self._index)
+        # For a folder that cannot be listed: the files to look for, and whether loaders need each.
         self._named: dict[str, bool] = {}
         if main_file and not can_list(main_file) and isinstance(message, pb.SavedModel):
             self._named = {f"{CHECKPOINT_PREFIX}.index": needs_checkpoint(message)}
@@ -99,7 +99,9 @@ class ModelFiles:
             return Variables()
         self._check_checkpoint_is_ours()
         with reading(index):
-            is_present = self._exists(index, f"{CHECKPOINT_PREFIX}.index") or _has_remains(index)
+            is_present = self._exists(index, f"{CHECKPOINT_PREFIX}.index") or _has_checkpoint_files(
+                index
+            )
             if not is_present and can_list(index):
                 index = v1_checkpoint(index.parent / index.stem) or index
                 is_present = index != self._index
@@ -142,25 +144,25 @@ class ModelFiles:
         """
         new: dict[str, Place | None] = {}
         for given, file in changes.items():
-            name = _changeable(given)
+            name = _asset_name(given)
             if isinstance(file, bytes):
                 file = virtual_folder({name: file}, "the model") / name
             new[name] = file and file.absolute()
         other = copy.copy(self)
         other._changes = _outside(self._changes, new) | new
-        other.changed |= {_entry(name) for name in new}
+        other.changed |= {_top_entry(name) for name in new}
         return other
 
     def with_copies(self, source: ModelFiles, new_names: Mapping[str, str]) -> ModelFiles:
         """Return these files with some files or folders of another model, under their new names."""
-        listing = source.listing({_entry(name) for name in new_names})
+        listing = source.listing({_top_entry(name) for name in new_names})
         if absent := [name for name in new_names if name not in listing]:
             raise MissingFileError(f"{source.folder or 'the model'} has no file {absent[0]!r}")
         return self.with_files(
             {
                 new_names[holder] + name[len(holder) :]: file
                 for name, file in listing.items()
-                for holder in _holders(name)
+                for holder in _with_parents(name)
                 if holder in new_names
             }
         )
@@ -173,23 +175,23 @@ class ModelFiles:
     def listing(
         self, entries: Collection[str] | None = None, skip: Path | None = None
     ) -> dict[str, Place]:
-        """Return each file and folder to copy, by name: all, or those in some entries.
+        """Return the files and folders to copy, by name. `entries` limits them to top-level names.
 
-        The graph is not among them, and nor is a checkpoint from `with_variables`. `skip` is
-        an output that may lie inside the folder.
+        The graph's file is left out, and so is a checkpoint from `with_variables`. `skip` is an
+        output that may lie inside the folder.
         """
-        found = dict(self._as_read(entries, skip))
+        found = dict(self._original_files(entries, skip))
         if "variables" in self.changed:
             is_outdated = re.compile(CHECKPOINT_PREFIX + CHECKPOINT_SUFFIX).fullmatch
             found = {name: file for name, file in found.items() if not is_outdated(name)}
         found = _outside(found, self._changes)
         for name, file in self._changes.items():
-            if file is not None and (entries is None or _entry(name) in entries):
+            if file is not None and (entries is None or _top_entry(name) in entries):
                 found[name] = file
         return found
 
     def linked_entries(self) -> set[str]:
-        """Return the entries that may be read only because the graph's file is a link too.
+        """Return the top-level entries that are readable only while the graph's file is a link.
 
         Their links lead into the store where that file really lies. See `check_inside`.
         """
@@ -198,7 +200,7 @@ class ModelFiles:
             return set()
         entries = set()
         for entry in children(main.parent):
-            with contextlib.suppress(FailedPreconditionError):  # It cannot be read now either.
+            with contextlib.suppress(FailedPreconditionError):  # Skip an unreadable entry.
                 files = self.listing([entry.name]).values()
                 if any(depends_on_link(file, main) for file in files):
                     entries.add(entry.name)
@@ -212,7 +214,7 @@ class ModelFiles:
         return [
             name
             for name, is_needed in named.items()
-            if is_needed and name not in found and _entry(name) not in self.changed
+            if is_needed and name not in found and _top_entry(name) not in self.changed
         ]
 
     def checkpoint_fault(self, model: pb.SavedModel) -> str | None:
@@ -228,25 +230,26 @@ class ModelFiles:
         return f"it has no {CHECKPOINT_PREFIX}.index" if is_absent else None
 
     def find(self, name: str) -> dict[str, Place]:
-        """Return a file, or a folder and all in it, by the rest of each name after `name`."""
+        """Return the file or folder `name` and its contents, keyed by what follows `name`."""
         name = relative_name(name) or ""
-        listing = self.listing([_entry(name)])
+        listing = self.listing([_top_entry(name)])
         return {key[len(name) :]: file for key, file in listing.items() if _is_within(key, name)}
 
-    def _as_read(
+    def _original_files(
         self, entries: Collection[str] | None, skip: Path | None
     ) -> Iterator[tuple[str, Place]]:
+        """Yield the names and places of the files beside the graph, before any change."""
         if (main := self.main_file) is None:
             return
         if "variables" not in self.changed and (entries is None or "variables" in entries):
             self._check_checkpoint_is_ours()
         if not can_list(main):
             for name, _ in self._with_shards():
-                is_wanted, file = entries is None or _entry(name) in entries, main.parent / name
+                is_wanted, file = entries is None or _top_entry(name) in entries, main.parent / name
                 if is_wanted and self._exists(file, name) and file.is_file():
                     yield name, file
             return
-        # A file under another name does not own the folder around it.
+        # Unless the graph has a standard name, its folder may hold unrelated files.
         is_owner = main.name.lower() in GRAPH_RECORDS
         roots = [
             root
@@ -260,7 +263,7 @@ class ModelFiles:
 
     def _check_checkpoint_is_ours(self) -> None:
         """Raise if another checkpoint has taken the place of the one that went with the graph."""
-        now = _version(self._index)
+        now = _size_and_time(self._index)
         if self._index_version and now and now != self._index_version:
             raise FailedPreconditionError(
                 f"{self._index} was replaced after the model was loaded, and may hold another "
@@ -268,6 +271,7 @@ class ModelFiles:
             )
 
     def _with_shards(self) -> Iterator[tuple[str, bool]]:
+        """Yield the known file names and the checkpoint's shards, and whether each is needed."""
         from tfmsg.checkpoint import shard_files
 
         yield from self._named.items()
@@ -275,7 +279,7 @@ class ModelFiles:
 
     def _exists(self, file: Place, name: str) -> bool:
         # A bucket that may not be listed refuses a request for a file that it does not have.
-        # That passes for an absence only if the model can do without the file.
+        # So a refusal counts as "absent", but only for an optional file.
         try:
             return exists(file)
         except AccessDeniedError:
@@ -293,7 +297,7 @@ def _index_beside(file: Place | None, message: object) -> Place | None:
     return file.parent / f"{PurePosixPath(file.name.removesuffix('.gz')).stem}.index"
 
 
-def _version(file: Place | None) -> tuple[int, int] | None:
+def _size_and_time(file: Place | None) -> tuple[int, int] | None:
     """Return the size and the time of a file on disk, or None for any other."""
     if not isinstance(file, Path):
         return None
@@ -304,26 +308,27 @@ def _version(file: Place | None) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-def _has_remains(index: Place) -> bool:
-    """Shards without their index are a damaged checkpoint, not a model without variables."""
+def _has_checkpoint_files(index: Place) -> bool:
+    """Return whether an index or a shard exists. Shards alone are a damaged checkpoint."""
     return can_list(index) and any(
         entry.name == index.name or entry.name.startswith(f"{index.stem}.data-")
         for entry in children(index.parent)
     )
 
 
-def _changeable(given: str) -> str:
+def _asset_name(given: str) -> str:
+    """Return the name in normal form, or raise if it would replace the graph or the variables."""
     name = relative_name(given)
-    if name is None or _entry(name).lower() in (".", "variables", *GRAPH_RECORDS):
+    if name is None or _top_entry(name).lower() in (".", "variables", *GRAPH_RECORDS):
         raise InvalidArgumentError(f"{given!r} cannot name an asset; use a name like assets/a.txt")
     return name
 
 
-def _entry(name: str) -> str:
+def _top_entry(name: str) -> str:
     return name.partition("/")[0]
 
 
-def _holders(name: str) -> Iterator[str]:
+def _with_parents(name: str) -> Iterator[str]:
     """Yield the name of a file, and of each folder around it."""
     while name:
         yield name
@@ -333,7 +338,9 @@ def _holders(name: str) -> Iterator[str]:
 def _outside(files: Mapping[str, T], names: Container[str]) -> dict[str, T]:
     """Return the files that have none of these names, and lie in no folder that has one."""
     return {
-        name: file for name, file in files.items() if not any(h in names for h in _holders(name))
+        name: file
+        for name, file in files.items()
+        if not any(h in names for h in _with_parents(name))
     }
 
 

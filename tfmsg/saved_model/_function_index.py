@@ -14,7 +14,7 @@ FUNCTION_KINDS = ("function", "bare_concrete_function")
 
 
 class Functions(Mapping[str, Function]):
-    """A model's tf.functions. Each is listed once, nearest first, and is found by any path."""
+    """A model's tf.functions. Each is listed under its shortest path, and found by any path."""
 
     def __init__(self, objects: pb.SavedObjectGraph) -> None:
         self._objects = objects

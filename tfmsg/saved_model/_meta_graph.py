@@ -1,4 +1,4 @@
-"""A meta graph's records: all that it says outside its GraphDef."""
+"""Reading the parts of a MetaGraphDef outside its graph: signatures, assets and collections."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Mention(NamedTuple):
 
 
 class MetaGraph:
-    """Answers questions about a MetaGraphDef, which it borrows. That of a bare graph is empty.
+    """Answers questions about a MetaGraphDef, without copying it. A bare graph has an empty one.
 
     Args:
         proto: The message.
@@ -84,7 +84,7 @@ class MetaGraph:
         return sorted(key for key in self.proto.signature_def if key not in NOT_SIGNATURES)
 
     def signature(self, key: str) -> pb.SignatureDef:
-        """Return a signature that can be served, or raise an error that lists those."""
+        """Return a signature that can be served, or raise an error that lists the valid keys."""
         if key in NOT_SIGNATURES or key not in self.proto.signature_def:
             raise no_signature(key, self.signature_keys())
         return self.proto.signature_def[key]
@@ -162,7 +162,9 @@ class MetaGraph:
                 for alias, info in sorted(tensors.items()):
                     place = f"{side} {alias!r} of signature {key!r}"
                     yield from (Mention(name, "signature", place) for name in tensor_names(info))
-        yield from (Mention(name, "saver", "the saver") for name in _of_saver(self.proto.saver_def))
+        yield from (
+            Mention(name, "saver", "the saver") for name in _names_in_saver(self.proto.saver_def)
+        )
         for asset in self.proto.asset_file_def:
             yield Mention(asset.tensor_info.name, "asset", f"asset {asset.filename!r}")
         for index, node in enumerate(self.objects.nodes[:]):
@@ -180,7 +182,9 @@ def no_signature(key: object, keys: Collection[str]) -> NotFoundError:
 
 def default_signature(keys: Sequence[str]) -> str | None:
     """Return the key that is meant if none is given: the default, or the only one."""
-    return keys[0] if len(keys) == 1 else DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in keys else None
+    if len(keys) == 1:
+        return keys[0]
+    return DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in keys else None
 
 
 def tensor_names(*infos: pb.TensorInfo) -> tuple[str, ...]:
@@ -238,11 +242,11 @@ def names_in_item(key: str, data: bytes) -> list[str]:
         initial = variable.initializer_name, variable.initial_value_name
         return [variable.variable_name, variable.snapshot_name, *initial]
     if key == "savers" and (saver := try_parse(pb.SaverDef, data)):
-        return _of_saver(saver)
+        return _names_in_saver(saver)
     if key == "cond_context" and (cond := try_parse(pb.CondContextDef, data)):
-        return _of_context(cond)
+        return _names_in_context(cond)
     if key == "while_context" and (loop := try_parse(pb.WhileContextDef, data)):
-        return _of_context(loop)
+        return _names_in_context(loop)
     if key == "queue_runners":  # A QueueRunnerDef: the queue, and the ops that fill and close it.
         with contextlib.suppress(DecodeError):
             texts = [data[at:end] for n, _, _, at, end in fields(data) if n <= _LAST_QUEUE_OP]
@@ -250,11 +254,11 @@ def names_in_item(key: str, data: bytes) -> list[str]:
     return []
 
 
-def _of_saver(saver: pb.SaverDef) -> list[str]:
+def _names_in_saver(saver: pb.SaverDef) -> list[str]:
     return [saver.filename_tensor_name, saver.save_tensor_name, saver.restore_op_name]
 
 
-def _of_context(context: pb.CondContextDef | pb.WhileContextDef) -> list[str]:
+def _names_in_context(context: pb.CondContextDef | pb.WhileContextDef) -> list[str]:
     """Return the tensors of a TensorFlow 1 `cond` or loop, which Python looks up on import."""
     values = context.values_def
     names = [context.pivot_name, *values.values, *values.external_values.values()]
@@ -266,5 +270,5 @@ def _of_context(context: pb.CondContextDef | pb.WhileContextDef) -> list[str]:
         names.append(context.maximum_iterations_name)
     for nested in context.nested_contexts:
         if member := nested.WhichOneof("ctxt"):
-            names += _of_context(getattr(nested, member))
+            names += _names_in_context(getattr(nested, member))
     return names

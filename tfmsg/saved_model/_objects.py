@@ -1,4 +1,4 @@
-"""The object graph: what each object refers to, the one walk over it, and each object's path.
+"""Reading and walking an object graph, and finding the attribute path of each object.
 
 A SavedModel and its checkpoint each have an object graph. Both number their objects by position,
 with the root at 0, and both may have cycles.
@@ -34,7 +34,7 @@ def edges(node: AnyObject) -> list[Edge]:
 
 
 def linked_objects(node: pb.SavedObject) -> list[int]:
-    """Return the index of every object that this one names itself. Its traces capture more."""
+    """Return the index of each object that `node` refers to, apart from its traces' captures."""
     targets = [index for _, index in edges(node)]
     targets += [dependency.node_id for dependency in node.dependencies[:]]
     for slot in node.slot_variables[:]:
@@ -43,7 +43,7 @@ def linked_objects(node: pb.SavedObject) -> list[int]:
 
 
 def trace_names(node: pb.SavedObject) -> list[str]:
-    """Return the names of the library functions that the object stands for, or comes from."""
+    """Return the names of an object's traces, or of the function that holds a captured tensor."""
     if node.HasField("bare_concrete_function"):
         return [node.bare_concrete_function.concrete_function_name]
     if node.HasField("captured_tensor"):
@@ -118,7 +118,7 @@ class ObjectGraph:
         return list(dict.fromkeys(name for node in objects for name in trace_names(node)))
 
     def redirect_traces(self, renames: Mapping[str, str]) -> None:
-        """Make the objects call other functions, each of which takes the old one's record."""
+        """Point the objects at renamed functions, and move each trace's record to its new name."""
         for old, new in renames.items():
             if old in self.traces:
                 self.traces[new].CopyFrom(self.traces[old])
@@ -167,7 +167,8 @@ def walk_objects(
     seen = set() if seen is None else seen
     queue = [NO_PARENT]
     for parent in queue:
-        for name, child in starts if parent == NO_PARENT else edges_of(parent):
+        outgoing = starts if parent == NO_PARENT else edges_of(parent)
+        for name, child in outgoing:
             if 0 <= child < count:
                 if is_new := child not in seen:
                     seen.add(child)
@@ -219,7 +220,7 @@ class ObjectPaths(dict[int, str]):
                 self._name_from([(f"<capture {i} {label}>", c) for i, c in inputs if c not in self])
 
     def _name_from(self, starts: list[Edge]) -> None:
-        """Name the objects at these paths, and all that they lead to, unless they have a name."""
+        """Give a path to each object that `starts` leads to, and that has none yet."""
         steps = walk_objects(starts, self.edges.__getitem__, len(self.edges), self._seen)
         for parent, name, child, is_new in steps:
             if is_new:

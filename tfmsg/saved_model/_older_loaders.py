@@ -1,4 +1,4 @@
-"""The records of an object graph that an older `tf.saved_model.load` stumbles over."""
+"""Adjusting a model's records so that older releases of TensorFlow can load it."""
 
 from __future__ import annotations
 
@@ -34,10 +34,14 @@ def type_save_functions(objects: ObjectGraph) -> int:
     for index in indices.intersection(range(len(objects.nodes))):
         function = objects.nodes[index].bare_concrete_function
         trace = objects.traces.get(function.concrete_function_name)
-        halves = trace.canonicalized_input_signature.tuple_value.values if trace else ()
+        args_and_kwargs = trace.canonicalized_input_signature.tuple_value.values if trace else ()
         signature = function.function_spec.input_signature
-        if halves and halves[0].tuple_value.values and signature.HasField("none_value"):
-            signature.CopyFrom(halves[0])
+        if (
+            args_and_kwargs
+            and args_and_kwargs[0].tuple_value.values
+            and signature.HasField("none_value")
+        ):
+            signature.CopyFrom(args_and_kwargs[0])
             changed += 1
     return changed
 

@@ -1,4 +1,4 @@
-"""Finding the nodes that parse a signature's input as tf.Example, and what they ask for."""
+"""Finding the nodes that parse a signature's input as tf.Example, and the features they read."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tfmsg.saved_model._signatures import Signature
 
 _RESHAPING_OPS = RESHAPE_OPS | {"EnsureShape", "Identity"}
-# They move strings about, and change none. What any other op makes may not be an Example.
+# These ops pass strings on unchanged. The output of any other op may no longer be an Example.
 _MOVING_OPS = frozenset(
     {*_RESHAPING_OPS, *FLOW_OPS, *MERGE_OPS, *BACK_EDGE_OPS, "PlaceholderWithDefault"}
     | {"ConcatV2", "GatherV2", "Pack", "Slice", "Split", "StridedSlice", "Unpack"}
@@ -51,7 +51,7 @@ def _parsed_features(graph: Graph, tensor: str, outputs: Iterable[str]) -> dict[
     """Return the features that are parsed from a tensor on the way to the outputs, by name."""
     features: dict[str, FeatureSpec] = {}
     try:
-        search = _Search(graph, upstream(graph.value(name).producer for name in outputs))
+        search = _ParserSearch(graph, upstream(graph.value(name).producer for name in outputs))
         for node in search.parsers(graph.value(tensor)):
             for name, spec in search.features_of(node):
                 if name not in features or spec.required:
@@ -61,7 +61,7 @@ def _parsed_features(graph: Graph, tensor: str, outputs: Iterable[str]) -> dict[
     return dict(sorted(features.items()))
 
 
-class _Search:
+class _ParserSearch:
     """Follows a tensor through the main graph's `needed` nodes, and into the functions it calls."""
 
     def __init__(self, graph: Graph, needed: set[Node]) -> None:
@@ -70,6 +70,7 @@ class _Search:
         self._passed: dict[Value, Value] = {}  # What the caller gives for a function's argument.
 
     def parsers(self, start: Value) -> list[Node]:
+        """Return the parsing nodes that get their serialized examples from `start`."""
         found, pending, seen = [], [start], set()
         while pending:
             if (value := pending.pop()) in seen:
@@ -117,6 +118,7 @@ class _Search:
         return node.proto.attr["value"].tensor if has_tensor else None
 
     def _keys(self, values: Iterable[Value]) -> list[bytes]:
+        """Return the feature names that these constants hold."""
         keys = []
         for value in values:
             if (tensor := self._constant(value)) is None:
@@ -125,6 +127,7 @@ class _Search:
         return keys
 
     def features_of(self, node: Node) -> Iterator[tuple[str, FeatureSpec]]:
+        """Yield the name and the spec of each feature that a parsing node reads."""
         attrs, inputs = node.attrs, list(node.inputs)
         first_default = len(inputs) - len(attrs["Tdense"])
         ragged: list[bytes] = []
@@ -146,6 +149,7 @@ class _Search:
                 yield key.decode(), spec
 
     def _dense(self, dtype: Any, shape: TensorShape, default: Value) -> FeatureSpec:
+        """Return the spec of a dense feature, with its default if that is a constant."""
         tensor = self._constant(default)
         if tensor is None:
             return FeatureSpec("dense", dtype, shape)

@@ -28,7 +28,7 @@ _CLASSIFY_OUTPUTS = {"classes": DataType.DT_STRING, "scores": DataType.DT_FLOAT}
 
 
 class RequestProblem(NamedTuple):
-    """Why a request does not fit. Unless `is_certain`, it fails only if some op minds."""
+    """Why a request does not fit. If `is_certain` is false, the model's ops may still accept it."""
 
     text: str
     is_certain: bool = True
@@ -48,7 +48,7 @@ def signature_key(spec: pb.ModelSpec) -> str:
 
 
 def as_served(signatures: Mapping[str, Signature], graph: pb.GraphDef) -> dict[str, Signature]:
-    """Return the signatures with the types of the placeholders, which are what a server goes by."""
+    """Return the signatures with the dtypes of their placeholders, as a server checks them."""
     types = {
         f"{node.name}:0": stored_dtype(node.attr["dtype"].type)
         for node in graph.node
@@ -165,6 +165,7 @@ def _unknown(owner: str, role: str, key: str, known: Iterable[str]) -> RequestPr
 
 
 def _tensor_problems(tensor: pb.TensorProto, wanted: SignatureTensor) -> Iterator[RequestProblem]:
+    """Yield each way in which a request's tensor does not fit an input of the signature."""
     from tfmsg.tensors import full_dims, read_values
 
     if wanted.kind != "dense":
@@ -260,6 +261,7 @@ def _whole_examples(given: pb.Input) -> list[pb.Example]:
 def _example_input_problems(
     inputs: Mapping[str, SignatureTensor], batch: int | None
 ) -> Iterator[RequestProblem]:
+    """Yield a problem unless the only input is a batch of strings called "inputs"."""
     tensor = inputs.get("inputs")
     if len(inputs) != 1 or tensor is None or not _is_dense(tensor, DataType.DT_STRING):
         yield RequestProblem("must have a single input, of strings, called 'inputs'")
@@ -272,6 +274,7 @@ def _example_input_problems(
 def _classify_problems(
     outputs: Mapping[str, SignatureTensor], batch: int | None
 ) -> Iterator[RequestProblem]:
+    """Yield each way in which the outputs do not suit the Classify API."""
     fetched = {key: outputs[key] for key in _CLASSIFY_OUTPUTS if key in outputs}
     if not fetched or len(outputs) > 2:
         yield RequestProblem("must have one or two outputs, with 'classes' or 'scores' among them")
@@ -285,6 +288,7 @@ def _classify_problems(
 def _regress_problems(
     outputs: Mapping[str, SignatureTensor], batch: int | None
 ) -> Iterator[RequestProblem]:
+    """Yield each way in which the outputs do not suit the Regress API."""
     if outputs.keys() != {"outputs"}:
         yield RequestProblem("must have a single output, called 'outputs'")
         return
@@ -307,7 +311,7 @@ def _output_problems(
 
 
 def _is_dense(tensor: SignatureTensor, dtype: DataType) -> bool:
-    """Return whether it is a dense tensor of this type, or of one that the signature omits."""
+    """Return whether a tensor is dense, and has this dtype or declares none."""
     if tensor.kind != "dense":
         return False
     return not isinstance(tensor.dtype, DataType) or tensor.dtype.base_dtype == dtype

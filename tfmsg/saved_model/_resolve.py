@@ -65,7 +65,10 @@ def find_trace(functions: Mapping[str, Function], name: str) -> tuple[Function, 
 
 
 def default_function(functions: Mapping[str, Function]) -> list[Function]:
-    """Return the function that is meant if none is named, or else all that could be."""
+    """Return the candidates for the function to use when none is named.
+
+    They are the outermost functions that have a trace, or `__call__` alone if it is one of them.
+    """
     named = [f for path, f in functions.items() if f.traces and not path.startswith("<")]
     depth = min((function.path.count(".") for function in named), default=0)
     outermost = [function for function in named if function.path.count(".") == depth]

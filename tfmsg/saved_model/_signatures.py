@@ -87,19 +87,19 @@ class Signature(NamedTuple):
         return ReadOnlyDict(item for tensor in inputs for item in (tensor.features or {}).items())
 
 
-class Signatures(ReadOnlyDict[Signature]):
+class SignatureMap(ReadOnlyDict[Signature]):
     """A model's signatures by key. A wrong key raises an error that lists the right ones."""
 
     def __missing__(self, key: object) -> Signature:
         raise no_signature(key, self)
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Signature]]]:
-        return Signatures, (dict(self),)
+        return SignatureMap, (dict(self),)
 
 
 def read_signatures(
     meta_graph: MetaGraph, functions: Mapping[str, Function], label: str
-) -> Signatures:
+) -> SignatureMap:
     """Return the meta graph's signatures. Errors name the model by `label`."""
     keys = meta_graph.signature_keys()
     wrapped = _WrappedFunctions(meta_graph, functions)
@@ -111,12 +111,14 @@ def read_signatures(
         from tfmsg.saved_model._parsing import with_features  # Only such models need a Graph.
 
         signatures = with_features(signatures, meta_graph.graph_def)
-    return Signatures(zip(keys, signatures, strict=True))
+    return SignatureMap(zip(keys, signatures, strict=True))
 
 
 def _signature(
     key: str, saved: pb.SignatureDef, wrapped: _WrappedFunctions, label: str
 ) -> Signature:
+    """Read one SignatureDef. Errors name the model by `label`."""
+
     def read(role: str, name: str, info: pb.TensorInfo) -> SignatureTensor:
         try:
             if role == "output":
@@ -191,7 +193,7 @@ class _WrappedFunctions:
         return None, None, {}
 
 
-def read_signature_map(data: bytes, label: str) -> Signatures:
+def read_signature_map(data: bytes, label: str) -> SignatureMap:
     """Return the signatures of a serialized SignatureDefMap, which comes without their graph."""
     saved = parse(pb.SignatureDefMap, data).signature_def
     return read_signatures(MetaGraph(pb.MetaGraphDef(signature_def=saved)), {}, label)

@@ -10,7 +10,7 @@ from tfmsg.schema import pb
 
 
 class Choice(NamedTuple):
-    """Which graph was chosen, in a form that outlasts edits to the message."""
+    """The position and the tags of a chosen meta graph, by which it is found again after edits."""
 
     position: int = 0
     tags: frozenset[str] = frozenset()

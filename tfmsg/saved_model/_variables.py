@@ -1,4 +1,4 @@
-"""The three records of a variable, and how they find each other.
+"""Matching a variable's records in the object graph, the checkpoint and the main graph.
 
 The object graph has its type and its author's name. The checkpoint has its value, under a key that
 the checkpoint's own object graph gives. The main graph has a node for it, which the saver restores.
@@ -79,6 +79,7 @@ def variable_records(meta_graph: MetaGraph, checkpoint: Variables) -> list[Varia
 
 
 def _collected_records(meta_graph: MetaGraph) -> Iterator[VariableRecord]:
+    """Yield a record for each variable in the collections of a TensorFlow 1 model."""
     if meta_graph.objects.nodes:
         return
     trainable = {v.variable_name for v in meta_graph.variable_defs("trainable_variables")}
@@ -97,7 +98,7 @@ def checkpoint_objects(meta_graph: MetaGraph, checkpoint: Variables) -> pb.Track
 
 
 def match_objects(objects: pb.SavedObjectGraph, stored: pb.TrackableObjectGraph) -> dict[int, int]:
-    """Return the checkpoint's object for each of the model's that has one, both by index.
+    """Map the index of each of the model's objects to that of its match in the checkpoint.
 
     As in a restore, the two are found by following the same attribute names from both roots.
     """
@@ -172,12 +173,12 @@ def slot_keys(meta_graph: MetaGraph, checkpoint: Variables) -> set[str]:
     named = (_SLOT_NAME.fullmatch(key) for key in checkpoint)
     return {
         *(found[0] for found in named if found and found[1] in checkpoint),
-        *_updated_along(meta_graph),
-        *_of_keras(checkpoint_objects(meta_graph, checkpoint)),
+        *_slots_of_apply_ops(meta_graph),
+        *_slots_of_keras(checkpoint_objects(meta_graph, checkpoint)),
     }
 
 
-def _updated_along(meta_graph: MetaGraph) -> Iterator[str]:
+def _slots_of_apply_ops(meta_graph: MetaGraph) -> Iterator[str]:
     """Yield the variables that an op such as ApplyAdam is given after the one that it trains."""
     keys = {
         producer(variable.variable_name): variable.save_slice_info_def.full_name
@@ -188,8 +189,12 @@ def _updated_along(meta_graph: MetaGraph) -> Iterator[str]:
             yield from (keys[name] or name for name in node.input[1:] if name in keys)
 
 
-def _of_keras(objects: pb.TrackableObjectGraph) -> Iterator[str]:
-    """Since Keras 2.11, an optimizer has one list with its slots, its step and its rate."""
+def _slots_of_keras(objects: pb.TrackableObjectGraph) -> Iterator[str]:
+    """Yield the keys of the slots of Keras optimizers.
+
+    Since Keras 2.11, an optimizer keeps its slots, its step and its rate in one list. The step and
+    the rate are also its attributes, which tells them from the slots.
+    """
     nodes = dict(enumerate(objects.nodes))
     for node in nodes.values():
         own = dict(edges(node))
@@ -200,7 +205,7 @@ def _of_keras(objects: pb.TrackableObjectGraph) -> Iterator[str]:
 
 
 def namesakes(meta_graph: MetaGraph, checkpoint: Variables) -> list[Namesakes]:
-    """Return the variables that have one name and one value, inside and outside Keras's copies."""
+    """Group the variables that share a name and a value, where some are Keras's copies."""
     groups: dict[object, Namesakes] = {}
     for record in variable_records(meta_graph, checkpoint):
         if record.key in checkpoint:
@@ -212,7 +217,7 @@ def namesakes(meta_graph: MetaGraph, checkpoint: Variables) -> list[Namesakes]:
 
 
 def stored_twice(meta_graph: MetaGraph, checkpoint: Variables) -> dict[str, str]:
-    """Return the original of each copy of a weight, both by key, where their names tell."""
+    """Map the key of each weight's copy to its original's, where the name leaves no doubt."""
     if not any(_KERAS_COPIES in key for key in checkpoint):
         return {}
     return {

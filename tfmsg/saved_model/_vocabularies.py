@@ -1,7 +1,8 @@
 """Finding the files that a graph's initializers read, such as vocabularies.
 
 A path may be one of another machine, and may lead anywhere, so it is never followed out of the
-model's folder. It stands for the longest of its ends that is a file in that folder, or in assets/.
+model's folder. For "/a/b/c.txt", that folder and its assets/ are searched for "a/b/c.txt", then
+"b/c.txt", then "c.txt".
 """
 
 from __future__ import annotations
@@ -43,17 +44,19 @@ class Vocabularies:
         """Return the file that a path in the graph stands for.
 
         Raises:
-            MissingFileError: It is not there, or only a namesake is, which another path means too.
+            MissingFileError: The file is absent, or two different paths would lead to it.
         """
         parts = self._parts(path)
-        if (found := self._longest_end(parts)) is None:
+        if (found := self._longest_suffix(parts)) is None:
             raise MissingFileError(
                 f"its file {path!r} is missing; put {PureWindowsPath(path).name} beside the "
                 "graph's file or into assets/, and open the model by its path"
             )
         file, depth = found
         others = {
-            other: text for other, text in self._claims.get(file, {}).items() if other != parts
+            other: text
+            for other, text in self._paths_by_file.get(file, {}).items()
+            if other != parts
         }
         if others and depth < len(parts):
             raise MissingFileError(
@@ -67,14 +70,14 @@ class Vocabularies:
         return self._files.find("assets")
 
     @functools.cached_property
-    def _claims(self) -> dict[Place, dict[_Parts, str]]:
+    def _paths_by_file(self) -> dict[Place, dict[_Parts, str]]:
         """All the paths in the graph that lead to each file."""
         claims: dict[Place, dict[_Parts, str]] = {}
         for value in self._state.file_paths():
             is_asset = value.producer.name in self._state.assets
             if not is_asset and (path := constant_path(value)) is not None:
                 parts = self._parts(path)
-                if found := self._longest_end(parts):
+                if found := self._longest_suffix(parts):
                     claims.setdefault(found[0], {})[parts] = path
         return claims
 
@@ -87,8 +90,8 @@ class Vocabularies:
                 return whole.relative_to(folder).parts
         return whole.parts
 
-    def _longest_end(self, parts: _Parts) -> tuple[Place, int] | None:
-        """Return the file for the longest end of a path that there is, and that end's length."""
+    def _longest_suffix(self, parts: _Parts) -> tuple[Place, int] | None:
+        """Return the file for the longest suffix of a path that exists, and the suffix's length."""
         if (main := self._main_file) is None:
             return None
         for depth in range(min(len(parts), _DEEPEST_SUBFOLDER), 0, -1):

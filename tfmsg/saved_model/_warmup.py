@@ -1,7 +1,7 @@
 """The requests that TensorFlow Serving replays as it loads a model.
 
-If one fails, the server refuses the model, so they must follow every change of a signature. No job
-says what it changed: a key was renamed if the tensors that it had now go by another key.
+If one fails, the server refuses the model, so they must follow every change of a signature. Renames
+are inferred: a key was renamed if the tensors that it had now go by another key.
 """
 
 from __future__ import annotations
@@ -68,7 +68,7 @@ def follow_signatures(files: ModelFiles, root: object) -> tuple[ModelFiles, int]
     if not any(changed & _keys_used(log) for log in logs):
         return files, 0
     saved = {key: parse(pb.SignatureDef, data) for key, data in before.items()}
-    change = _Change(pb.MetaGraphDef(signature_def=saved), served_graph(root))
+    change = _RequestUpdater(pb.MetaGraphDef(signature_def=saved), served_graph(root))
     followed = [change.apply(log) if changed & _keys_used(log) else log for log in logs]
     kept = [log for log in followed if log is not None]
     return with_warmup(files, kept, root), len(logs) - len(kept)
@@ -83,7 +83,7 @@ def _keys_used(log: pb.PredictionLog) -> set[str]:
     return set(map(signature_key, _model_specs(log)))
 
 
-class _Change:
+class _RequestUpdater:
     """Rewrites a request that was made for one meta graph's signatures, to suit another's."""
 
     def __init__(self, old: pb.MetaGraphDef, new: pb.MetaGraphDef) -> None:
@@ -104,7 +104,7 @@ class _Change:
         for spec in _model_specs(log):
             if (key := self._keys[signature_key(spec)]) != signature_key(spec):
                 spec.signature_name = key
-        # A shape that did not fit before was evidently harmless.
+        # A doubtful shape that the old signature had too is no reason to drop the request.
         harmless = sum(not problem.is_certain for problem in log_problems(original, self._before))
         problems = list(log_problems(log, self._after))
         fits = len(problems) <= harmless and not any(problem.is_certain for problem in problems)
@@ -130,7 +130,7 @@ def _tensors_of_signature(saved: pb.SignatureDef) -> Hashable:
 def _new_keys(
     old: Mapping[str, Any], new: Mapping[str, Any], tensors_of: Callable[[Any], Hashable]
 ) -> dict[str, str]:
-    """Return what each old key has become: the key of the same tensors, or else itself if free."""
+    """Map each old key to the new key of the same tensors, or else to itself if that is unused."""
     found = {key: key for key in old if key in new and tensors_of(old[key]) == tensors_of(new[key])}
     free: dict[Hashable, list[str]] = {}
     for key in sorted(new.keys() - found.keys(), reverse=True):

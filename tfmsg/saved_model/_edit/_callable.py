@@ -38,7 +38,7 @@ class ModelWorkspace(Workspace):
 
 
 class CallableFunctions(Mapping[str, Callable[..., Any]]):
-    """What `edit.functions` gives. It follows the edit, so new functions are there at once."""
+    """The mapping behind `edit.functions`. A function appears as soon as the edit adds it."""
 
     def __init__(self, open_draft: Callable[[], Draft]) -> None:
         self._open_draft = open_draft
@@ -60,7 +60,7 @@ class CallableFunctions(Mapping[str, Callable[..., Any]]):
 
 
 class CallableSignatures(CallableFunctions):
-    """What `edit.signatures` gives."""
+    """The mapping behind `edit.signatures`."""
 
     def __getitem__(self, key: str) -> Callable[..., Any]:
         draft = self._open_draft()
@@ -146,6 +146,6 @@ class _Callable:
 
 
 def _by_name(names: list[str], call: Arguments) -> dict[str, Any]:
-    """Return a call's arguments by parameter name. `names` are those of the first ones."""
+    """Return a call's arguments by parameter name. `names` names the positional arguments."""
     pairs = [*zip(names, call.args, strict=False), *call.kwargs.items()]
     return {parameter_name(name): value for name, value in pairs}

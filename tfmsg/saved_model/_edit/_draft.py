@@ -45,7 +45,7 @@ class Renamed(NamedTuple):
 
 
 class Imported(NamedTuple):
-    """What earlier imports took from one model, and later ones share.
+    """The objects and shared names already imported from one model, for later imports to reuse.
 
     Attributes:
         objects: Our index for each of its variables and resources, by its own.
@@ -106,7 +106,10 @@ class Draft:
         return graph
 
     def kept(self, body: Graph, except_outputs: Container[str] = ()) -> Kept:
-        """Return all that the model names in a body, but for these tensors of its signatures."""
+        """Return the nodes and functions that the model refers to, which a cleanup must keep.
+
+        `except_outputs` names tensors of signatures that do not count.
+        """
         if body.name is not None:
             tensors = self.objects.captured_tensors()
             names = [name for function, name in tensors if function == body.name]
@@ -126,7 +129,7 @@ class Draft:
 
     @property
     def has_graph(self) -> bool:
-        """Whether `graph` was asked for."""
+        """Whether `graph` has been built. Until then, no node can have been edited."""
         return "graph" in vars(self)
 
     @property
@@ -137,7 +140,7 @@ class Draft:
         return self._graph_def
 
     def state(self, checkpoint: Variables | None = None) -> ModelState:
-        """Return what loading gives the variables, tables and assets, until the next change."""
+        """Return where the variables, tables and assets get their values. Any edit outdates it."""
         checkpoint = self.files.variables if checkpoint is None else checkpoint
         return ModelState(self.meta_graph, self.graph, checkpoint)
 
@@ -172,6 +175,7 @@ class Draft:
         return self._own(unchecked.add(self.graph, proto))
 
     def _own(self, node: Node) -> Node:
+        """Record that tfmsg added the node, so that it is not taken for a user's edit."""
         self.own_nodes.add(node.name)
         self._as_added[node] = _computation(node)
         return node
@@ -187,7 +191,7 @@ class Draft:
         return free_name(to_node_name(text), self.graph, self._counters)
 
     def drop_unneeded(self, tensors: Iterable[str], functions: Iterable[str] = ()) -> None:
-        """Remove what served only these tensors and functions, which the model no longer names."""
+        """Remove the nodes and functions that only these former tensors and functions needed."""
         graph = self.graph
         suspects = upstream(self._nodes(tensors))
         named = self._nodes(mention.name for mention in self.meta_graph.named_tensors())

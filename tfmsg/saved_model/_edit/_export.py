@@ -33,7 +33,7 @@ def set_only_signature(
 
 
 def keep_servable(draft: Draft, main_file: Place | None) -> None:
-    """Keep what the signatures need, and see that loaders prepare it.
+    """Keep only what the signatures need, and add the saver and init op that loaders require.
 
     `main_file` is the graph's file, in whose folder its vocabularies may lie.
     """
@@ -101,13 +101,13 @@ def _check_prepared(draft: Draft) -> None:
     names = [name for each in meta_graph.signatures().values() for name in signature_tensors(each)]
     needed = upstream(graph[producer(name)] for name in names)
     for item in state:
-        if item.node not in needed or (item.origin and item.node not in lacking):
+        if item.node not in needed:
             continue
-        if item.kind == "table" and item.node not in lacking:
+        if item.node in lacking or (not item.origin and item.kind != "table"):
+            cause = "its checkpoint lacks it" if checkpoint else "it has no checkpoint"
+            raise FailedPreconditionError(
+                f"the graph needs the {item.kind} {item.node.name!r}, and {cause}. Give a frozen "
+                "graph, or a .meta file that has its .index and .data files beside it"
+            )
+        if not item.origin:
             require_content(item, needed)
-            continue
-        cause = "its checkpoint lacks it" if checkpoint else "it has no checkpoint"
-        raise FailedPreconditionError(
-            f"the graph needs the {item.kind} {item.node.name!r}, and {cause}. Give a frozen "
-            "graph, or a .meta file that has its .index and .data files beside it"
-        )

@@ -62,11 +62,12 @@ def extract(
     held: Iterable[int] = (),
     known: Collection[int] = (),
 ) -> Extract:
-    """Return the objects `roots` and all that they need.
+    """Return the objects `roots`, with every object and function that they depend on.
 
-    Those in `held` keep their paths too. Those in `known` are left out, for the caller has them.
+    The objects in `held` also keep their attribute paths. The objects in `known` are left out,
+    because the caller already has them.
     """
-    source, needs = meta_graph.objects, _Needs(meta_graph)
+    source, needs = meta_graph.objects, _Dependencies(meta_graph)
     needs.objects.update(known)
     needs.add(roots)
     while resources := needs.related_resources():
@@ -82,7 +83,7 @@ def extract(
 
     kinds = (*STATE_KINDS, "asset")
     stateful = {index for index in needed if source.nodes[index].WhichOneof("kind") in kinds}
-    holders, homeless = _holders(source, {*stateful, *records, *held})
+    holders, pathless = _holders(source, {*stateful, *records, *held})
     kept = sorted((holders | needed).difference(known))
     numbers = {old: new for new, old in enumerate([*kept, *known])}
     objects = ObjectGraph(pb.SavedObjectGraph())
@@ -92,16 +93,16 @@ def extract(
         objects.nodes[-1].ClearField("slot_variables")
     for name in needs.traces:
         objects.traces[name].CopyFrom(source.traces[name])
-    # A value is restored only if attributes lead to it, which they do not to an optimizer's slot.
+    # Only objects with an attribute path are restored, so give one to an optimizer's slot.
     names = UniqueNames(child.local_name for child in source.nodes[ROOT].children)
-    for index in sorted(homeless.intersection(records)):
+    for index in sorted(pathless.intersection(records)):
         objects.nodes[ROOT].children.add(local_name=names.take("_captured"), node_id=index)
     renumber(objects, numbers)
     return Extract(objects, numbers, needs.functions, {numbers[i]: r for i, r in records.items()})
 
 
-class _Needs:
-    """A growing set of objects and functions, which holds all that any of them needs."""
+class _Dependencies:
+    """Collects objects and functions, along with everything that they depend on."""
 
     def __init__(self, meta_graph: MetaGraph) -> None:
         self._library, self._graph = meta_graph.graph_def.library, meta_graph.objects
@@ -128,7 +129,10 @@ class _Needs:
             starts = [("", index) for name in sorted(gradients) for index in self._captures(name)]
 
     def related_resources(self) -> list[int]:
-        """Return the other resources that share state with these, and may have to prepare it."""
+        """Return the other resources that share state with the collected objects.
+
+        Their initializers may have to run for the collected objects to work.
+        """
         states = {
             index: self._state([child for _, child in self._methods(index)])
             for index, node in enumerate(self._nodes)
@@ -143,10 +147,12 @@ class _Needs:
         state = shared_state([], self._library, names)
         for index in (index for record in records if record for index in record.bound_inputs):
             with contextlib.suppress(IndexError):
-                state |= {index} if self._nodes[index].WhichOneof("kind") in STATE_KINDS else set()
+                if self._nodes[index].WhichOneof("kind") in STATE_KINDS:
+                    state.add(index)
         return state
 
     def _needs_of(self, index: int) -> list[Edge]:
+        """Return an edge to each object that the object at `index` directly depends on."""
         node = self._nodes[index]
         found = [dependency.node_id for dependency in node.dependencies]
         for saveable in node.saveable_objects.values():
@@ -160,6 +166,7 @@ class _Needs:
         return [("", child) for child in found]
 
     def _captures(self, name: str) -> list[int]:
+        """Return the objects that a trace captures, and record that the trace is needed."""
         if name not in self._graph.traces:
             return []
         self.traces.add(name)
@@ -178,7 +185,7 @@ class _Needs:
 
 
 def _holders(objects: ObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]]:
-    """Return the objects on the shortest paths to `wanted`, and those of it that have no path."""
+    """Return the objects on the shortest paths to `wanted`, and the wanted ones without a path."""
     nodes = objects.nodes[:]
     steps = walk_objects([("", ROOT)], lambda index: edges(nodes[index]), len(nodes))
     parents = {child: parent for parent, _, child, is_new in steps if is_new}
@@ -191,7 +198,7 @@ def _holders(objects: ObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]
 
 
 def _only_attributes(node: pb.SavedObject) -> pb.SavedObject:
-    """Return a plain object in place of a layer or another that only holds what is needed."""
+    """Return a plain object with the attributes of `node`, to replace a layer or the like."""
     identifier = node.user_object.identifier
     plain = plain_object(identifier if identifier in _CONTAINERS else PLAIN_OBJECT)
     plain.children.extend(node.children)

@@ -25,8 +25,8 @@ from tfmsg.saved_model._files import ModelFiles
 from tfmsg.saved_model._function_index import Functions
 from tfmsg.saved_model._meta_graph import MetaGraph
 from tfmsg.saved_model._objects import ROOT
+from tfmsg.saved_model._origins import Restored, RestoreStep
 from tfmsg.saved_model._resolve import find_function
-from tfmsg.saved_model._state import Restored, RestoreStep
 from tfmsg.saved_model._variables import OBJECT_GRAPH_KEY, StoredObject, stored_keys, stored_records
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of, serialize

@@ -43,7 +43,7 @@ from tfmsg.specs import TensorSpec
 from tfmsg.wire import copy_of
 
 
-class _Place(NamedTuple):
+class _InnerTensor(NamedTuple):
     """A tensor: the names of the calls that lead to its function, and its name there."""
 
     calls: tuple[str, ...]
@@ -55,7 +55,7 @@ def with_outputs(draft: Draft, wrapper: Wrapper, outputs: Mapping[str, str]) -> 
 
     The functions that it calls are added to the model, and so is its own.
     """
-    copies = _Copies(draft, wrapper.function)
+    copies = _FunctionCopies(draft, wrapper.function)
     names = _tensor_names(copies.top, wrapper)
     places = {key: _find(names, outputs[key], draft.graph) for key in sorted(outputs)}
     top = copies.copy(copies.top, list(places.values()))
@@ -90,8 +90,8 @@ def _tensor_names(top: Graph, wrapper: Wrapper) -> TensorNames:
     return TensorNames(top, inputs, dict(zip(keys, top.results, strict=False)))
 
 
-def _find(names: TensorNames, name: str, callers: Container[str]) -> _Place:
-    """Return the tensor of this name. It may start with one of `callers`, the graph's calls."""
+def _find(names: TensorNames, name: str, callers: Container[str]) -> _InnerTensor:
+    """Find a tensor by name. A leading "call/" is ignored if `callers` has that node."""
     first, _, rest = name.partition("/")
     if first in callers and rest and not names.is_key(name) and names.is_whole(rest):
         name = rest
@@ -101,7 +101,7 @@ def _find(names: TensorNames, name: str, callers: Container[str]) -> _Place:
         raise within(
             f"the signature computes no tensor {name!r} outside its loops and branches", error
         ) from None
-    return _Place(tuple(call.name for call in frame.calls), value.name)
+    return _InnerTensor(tuple(call.name for call in frame.calls), value.name)
 
 
 def _callee(body: Graph, call: str) -> Graph:
@@ -110,14 +110,14 @@ def _callee(body: Graph, call: str) -> Graph:
     return function
 
 
-def _value_at(body: Graph, place: _Place) -> Value:
+def _value_at(body: Graph, place: _InnerTensor) -> Value:
     for call in place.calls:
         body = _callee(body, call)
     return body.value(place.tensor)
 
 
-def _expose(body: Graph, place: _Place) -> Value:
-    """Return the value in `body` for a tensor, which each function on the way now returns."""
+def _expose(body: Graph, place: _InnerTensor) -> Value:
+    """Make each function on the way to a tensor return it, and return its value in `body`."""
     if not place.calls:
         return body.value(place.tensor)
     callee = _callee(body, place.calls[0])
@@ -131,7 +131,7 @@ def _add_result(body: Graph, stem: str, value: Value) -> None:
     body.add_result(names.take(to_arg_name(stem)), value)
 
 
-class _Copies:
+class _FunctionCopies:
     """A small library of one function, all that it calls, and the copies that are made of them."""
 
     def __init__(self, draft: Draft, function: pb.FunctionDef) -> None:
@@ -146,7 +146,7 @@ class _Copies:
         self._originals: dict[Graph, str] = {}
         self.top = self._functions[function.signature.name]
 
-    def copy(self, body: Graph, places: list[_Place]) -> Graph:
+    def copy(self, body: Graph, places: list[_InnerTensor]) -> Graph:
         """Return a copy of a function, whose calls on the way to these places run copies too."""
         function = copy_of(message_of(body))
         for node in function.node_def:
@@ -157,7 +157,7 @@ class _Copies:
                 else:
                     node.op = name
         original, function.signature.name = body.name or "", self._names.take(body.name or "")
-        # With more results, it could not stand in for another implementation of its interface.
+        # Grappler swaps functions that implement one API, but the copy has other results.
         for attr in "api_implements", "api_preferred_device":
             function.attr.pop(attr, None)
         copy = self._functions.add(function)
@@ -165,7 +165,7 @@ class _Copies:
         return copy
 
     def trim(self, body: Graph) -> None:
-        """Remove from a copy, and the copies that it calls, what its results do not need."""
+        """Remove the nodes that no result needs, from a copy and from the copies that it calls."""
         self._prune(body)
         for node in body:
             if (callee := called_function(node)) is not None and callee in self._originals:
@@ -178,7 +178,7 @@ class _Copies:
         self._prune(body)
 
     def remove_if_unused(self, body: Graph, argument: Value) -> bool:
-        """Remove an argument that no node and no gradient uses. Return whether it was one."""
+        """Remove an argument if no node and no gradient uses it. Return whether it was removed."""
         node = argument.producer
         is_unused = not (
             argument.uses or node.control_consumers or node.name in self._captured(body)
@@ -193,6 +193,7 @@ class _Copies:
             add_copy(self._draft, message_of(body), original)
 
     def _prune(self, body: Graph) -> None:
+        """Remove the nodes that no result, side effect or custom gradient of the function needs."""
         effects = [node for node in body.control_outputs if self._has_effect(node)]
         needed = upstream([*effects, *(value.producer for value in body.results)])
         needed |= upstream(body[name] for name in self._captured(body, needed) if name in body)
@@ -202,7 +203,8 @@ class _Copies:
     def _captured(self, body: Graph, nodes: set[Node] | None = None) -> set[str]:
         """Return the nodes and arguments that the custom gradients of these nodes capture."""
         captures = gradient_captures(self._draft, self._originals[body])
-        attrs = [node.proto.attr for node in (body if nodes is None else nodes)]
+        users = body if nodes is None else nodes
+        attrs = [node.proto.attr for node in users]
         types = {string_attr(each, GRADIENT_OP_TYPE) for each in attrs}
         return {producer(name) for t in types & captures.keys() for name in captures[t].values()}
 

@@ -25,8 +25,9 @@ class _Side(NamedTuple):
 
 
 class EditedInterface:
-    """Makes each signature's outputs uses of their values, and writes back those that moved.
+    """Keeps the signatures in step with `graph.inputs` and `graph.outputs` during an edit.
 
+    Each signature's outputs count as uses of their values, so rewiring moves them too.
     `graph.inputs` and `graph.outputs` are those of the default signature, or the only one.
     """
 
@@ -35,7 +36,7 @@ class EditedInterface:
         self._sides: list[_Side] | None = None
 
     def hold(self) -> None:
-        """Give the graph the signatures' inputs and outputs, unless it has them."""
+        """Attach the signatures' inputs and outputs to the graph, unless they are attached."""
         if self._sides is not None:
             return
         graph, signatures = self._draft.graph, self._draft.meta_graph.signatures()
@@ -47,7 +48,7 @@ class EditedInterface:
         for key, signature in signatures.items():
             try:
                 inputs, ends = signature_values(graph, signature)
-            except Error:  # The edit may be there to mend it.
+            except Error:  # The signature is broken, and this edit may be meant to mend it.
                 continue
             outputs = {alias: end for alias, end in ends.items() if isinstance(end, Value)}
             sides = [
@@ -60,7 +61,7 @@ class EditedInterface:
             self._sides += sides
 
     def release(self) -> None:
-        """Write what has changed into the signatures, and let go of the graph's values."""
+        """Write changed inputs and outputs into the signatures, and detach them from the graph."""
         for side in self._sides or ():
             self._write_back(side)
         for side in self._sides or ():
@@ -69,7 +70,7 @@ class EditedInterface:
 
     @contextlib.contextmanager
     def released(self) -> Iterator[None]:
-        """Let the block change the signatures themselves."""
+        """Detach the signatures for the length of a block that edits them directly."""
         was_held = self._sides is not None
         self.release()
         try:
@@ -79,18 +80,17 @@ class EditedInterface:
                 self.hold()
 
     def _write_back(self, side: _Side) -> None:
+        """Copy changed inputs or outputs into their signature. A TensorFlow 2 model refuses."""
         draft = self._draft
         changed = {
             key: value
             for key, value in side.now.items()
             if key not in side.before or side.before[key].name != value.name
         }
-        # An input whose node is gone was not taken out of the signature, and is reported as broken.
-        removed = [
-            k for k, v in side.before.items() if k not in side.now and v.producer in draft.graph
-        ]
-        if side.role == "output":
-            removed = [key for key in side.before if key not in side.now]
+        removed = [key for key in side.before if key not in side.now]
+        if side.role == "input":
+            # An input whose node was deleted stays in the signature, for `verify` to report.
+            removed = [key for key in removed if side.before[key].producer in draft.graph]
         if not (changed or removed) or not draft.meta_graph.signature_keys():
             return
         if draft.objects:
@@ -107,7 +107,7 @@ class EditedInterface:
             _set_tensor(infos, key, value)
 
     def _kept(self, body: Graph, needed: set[Node]) -> Kept:
-        """Return all that the model names in a body, for `cleanup`."""
+        """Return the nodes and functions that `cleanup` must keep, because the model refers to them."""
         if body.name is not None:
             return self._draft.kept(body)
         moved = {

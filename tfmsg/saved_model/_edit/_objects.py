@@ -76,11 +76,12 @@ def renumber(objects: ObjectGraph, numbers: Mapping[int, int]) -> None:
         trace.bound_inputs[:] = [numbers[index] for index in trace.bound_inputs]
 
 
-class _WithoutOne(dict[int, int]):
+class _IndexesAfterRemoval(dict[int, int]):
     """The new indexes of objects when one is removed. An index that was wrong stays as it is."""
 
     def __init__(self, count: int, removed: int) -> None:
-        super().__init__((i, i - (i > removed)) for i in range(count) if i != removed)
+        remaining = [index for index in range(count) if index != removed]
+        super().__init__((old, new) for new, old in enumerate(remaining))
 
     def __missing__(self, index: int) -> int:
         return index
@@ -91,7 +92,7 @@ def remove_object(objects: ObjectGraph, index: int, *, keep_numbers: bool) -> No
     if keep_numbers and index < len(objects.nodes) - 1:
         objects.nodes[index].CopyFrom(plain_object())
     else:
-        numbers = _WithoutOne(len(objects.nodes), index)
+        numbers = _IndexesAfterRemoval(len(objects.nodes), index)
         del objects.nodes[index]
         renumber(objects, numbers)
 

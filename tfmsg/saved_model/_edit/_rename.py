@@ -56,7 +56,7 @@ def _is_parameter(key: str) -> bool:
 
 
 def free_input_key(stem: str, parameters: set[str]) -> str:
-    """Return a key like `stem` whose Python parameter is not among these, and add that to them."""
+    """Return a key like `stem` whose Python parameter is not in `parameters`, and add it there."""
     if not parameter_name(stem).isidentifier():
         stem = to_arg_name(stem)
     keys = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))
@@ -66,6 +66,7 @@ def free_input_key(stem: str, parameters: set[str]) -> str:
 
 
 def _check_distinct(keys: Collection[str], renames: Mapping[str, str], what: str) -> None:
+    """Raise if two keys would be the same after renaming."""
     owners: dict[str, str] = {}
     for old in sorted(keys):
         new = renames.get(old, old)
@@ -74,6 +75,7 @@ def _check_distinct(keys: Collection[str], renames: Mapping[str, str], what: str
 
 
 def _check_parameters(keys: Collection[str], renames: Mapping[str, str], place: str) -> None:
+    """Raise unless the renamed inputs make valid and distinct Python parameters."""
     for new in renames.values():
         if not _is_parameter(new):
             raise InvalidArgumentError(
@@ -90,7 +92,7 @@ def _rename_in_function(draft: Draft, key: str, change: Renamed) -> None:
     bare = (pb.SavedObject() if index is None else objects.nodes[index]).bare_concrete_function
     original = draft.function(name := bare.concrete_function_name)
     if index is None or original is None or name not in objects.traces:
-        raise _unusual(key, "function is missing")
+        raise _cannot_rename(key, "function is missing")
     function, record = copy_of(original), copy_of(objects.traces[name])
     if change.inputs:
         _rename_inputs(key, function, record, bare, change.inputs)
@@ -101,7 +103,7 @@ def _rename_in_function(draft: Draft, key: str, change: Renamed) -> None:
     replace_trace(draft, [index], function, record)
 
 
-def _unusual(key: str, problem: str) -> UnimplementedError:
+def _cannot_rename(key: str, problem: str) -> UnimplementedError:
     return UnimplementedError(
         f"cannot rename the keys of signature {key!r} safely: in the object graph, its {problem}. "
         "Export the model again"
@@ -128,14 +130,15 @@ def _rename_inputs(
     bare: pb.SavedBareConcreteFunction,
     renames: Mapping[str, str],
 ) -> None:
+    """Rename the keyword arguments of a signature's function, and sort them by the new keys."""
     old_keys = list(bare.argument_keywords)
-    halves = record.canonicalized_input_signature.tuple_value.values
-    if len(halves) != 2 or len(halves[1].dict_value.fields) != len(old_keys):
-        raise _unusual(key, "inputs are not all keyword arguments")
+    args_and_kwargs = record.canonicalized_input_signature.tuple_value.values
+    if len(args_and_kwargs) != 2 or len(args_and_kwargs[1].dict_value.fields) != len(old_keys):
+        raise _cannot_rename(key, "inputs are not all keyword arguments")
     if not renames.keys() <= set(old_keys) or len(old_keys) > len(function.signature.input_arg):
-        raise _unusual(key, "inputs are not those of the SignatureDef")
+        raise _cannot_rename(key, "inputs are not those of the SignatureDef")
     new_keys = [renames.get(old, old) for old in old_keys]
-    specs = halves[1].dict_value.fields
+    specs = args_and_kwargs[1].dict_value.fields
     # Releases spell a key's parameter in different ways, so the two are paired by position.
     parameters = dict(zip(sorted(specs), map(parameter_name, new_keys), strict=True))
     for position, (parameter, old) in enumerate(zip(parameters, old_keys, strict=True)):
@@ -156,11 +159,12 @@ def _rename_outputs(
     signature: pb.SignatureDef,
     renames: Mapping[str, str],
 ) -> None:
+    """Rename the results of a signature's function, and sort them by the new keys."""
     specs, results = record.output_signature.dict_value.fields, function.signature.output_arg
     # A sparse or ragged output is several results in a row.
     owners = [old for old, info in sorted(signature.outputs.items()) for _ in tensor_names(info)]
     if set(specs) != set(signature.outputs) or len(owners) != len(results):
-        raise _unusual(key, "outputs are not those of the SignatureDef")
+        raise _cannot_rename(key, "outputs are not those of the SignatureDef")
     for old, new in renames.items():
         _rename_spec(specs[old], new)
     rename_keys(specs, renames)

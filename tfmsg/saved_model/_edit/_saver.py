@@ -11,7 +11,8 @@ from tfmsg.errors import UnimplementedError
 from tfmsg.graph import Node, Value, unchecked
 from tfmsg.ops import producer
 from tfmsg.saved_model._edit._draft import Draft
-from tfmsg.saved_model._state import ModelState, Restored, RestoreStep
+from tfmsg.saved_model._origins import Restored, RestoreStep
+from tfmsg.saved_model._state import ModelState
 from tfmsg.saved_model._variables import OBJECT_GRAPH_KEY, savers_objects
 from tfmsg.schema import CheckpointFormatVersion, DataType, pb
 
@@ -24,7 +25,7 @@ _READERS = {
     IMPORT_TABLE: "LookupTableExportV2",
     "LookupTableImport": "LookupTableExport",
 }
-# The attrs in which each of those states the types of its tensors.
+# For each op that restores or reads, the attrs that hold the types of its tensors.
 _TYPE_ATTRS = {
     **dict.fromkeys([ASSIGN_VARIABLE, "ReadVariableOp"], ("dtype",)),
     **dict.fromkeys(["Assign", "Identity"], ("T",)),
@@ -33,46 +34,46 @@ _TYPE_ATTRS = {
 }
 
 
-def check_writable(states: Iterable[RestoreStep]) -> None:
-    """Raise unless `write_saver` knows how to save and restore each of these."""
-    for state in states:
-        if state.handle is None or state.op not in _READERS:
+def check_writable(restores: Iterable[RestoreStep]) -> None:
+    """Raise unless `write_saver` supports the op of each restore step."""
+    for step in restores:
+        if step.handle is None or step.op not in _READERS:
             raise UnimplementedError(
-                f"the saver restores {state.tensors[0].key!r} with the op {state.op}, and tfmsg "
+                f"the saver restores {step.tensors[0].key!r} with the op {step.op}, and tfmsg "
                 "can write a saver only for variables and lookup tables"
             )
 
 
-def write_saver(draft: Draft, states: Sequence[RestoreStep], objects: bytes | None) -> None:
+def write_saver(draft: Draft, restores: Sequence[RestoreStep], objects: bytes | None) -> None:
     """Give the model a new saver. `objects` is the object graph that it writes to checkpoints.
 
     The nodes of the old saver stay, for the caller to remove.
     """
-    check_writable(states)
+    check_writable(restores)
     saver = draft.meta_graph.proto.saver_def
     if producer(saver.filename_tensor_name) not in draft.graph:
         path = draft.add("Placeholder", "saver_filename", dtype="string", shape=[])
         saver.filename_tensor_name = f"{path.name}:0"
     filename = draft.graph.value(saver.filename_tensor_name)
-    tensors = [tensor for state in states for tensor in state.tensors]
+    tensors = [tensor for restore in restores for tensor in restore.tensors]
 
-    steps = []
+    assignments = []
     if tensors:
         dtypes = [tensor.dtype for tensor in tensors]
-        lists = _lists(draft, "save/RestoreV2", tensors)
+        lists = _names_and_slices(draft, "save/RestoreV2", tensors)
         values = iter(
             draft.add("RestoreV2", "save/RestoreV2", filename, *lists, dtypes=dtypes).outputs
         )
-        for state in states:
-            restored = [_reshaped(draft, next(values), tensor) for tensor in state.tensors]
-            steps.append(_add_step(draft, state.op, state, restored))
-    saver.restore_op_name = draft.add("NoOp", "save/restore_all", control_inputs=steps).name
+        for restore in restores:
+            restored = [_reshaped(draft, next(values), tensor) for tensor in restore.tensors]
+            assignments.append(_add_step(draft, restore.op, restore, restored))
+    saver.restore_op_name = draft.add("NoOp", "save/restore_all", control_inputs=assignments).name
 
-    current = [value for state in states for value in _read_out(draft, state)]
+    current = [value for restore in restores for value in _read_out(draft, restore)]
     if objects is not None:
         tensors.append(Restored(OBJECT_GRAPH_KEY, DataType.DT_STRING))
         current += draft.add_strings("save/object_graph", objects).outputs
-    lists = _lists(draft, "save/SaveV2", tensors)
+    lists = _names_and_slices(draft, "save/SaveV2", tensors)
     save = draft.add("SaveV2", "save/SaveV2", filename, *lists, current)
     done = draft.add("Identity", "save/control_dependency", filename, control_inputs=[save])
     saver.save_tensor_name, saver.sharded = f"{done.name}:0", False
@@ -86,7 +87,8 @@ def _reshaped(draft: Draft, value: Value, tensor: Restored) -> Value:
     return draft.add("Reshape", "save/Reshape", value, shape).outputs[0]
 
 
-def _lists(draft: Draft, scope: str, tensors: Sequence[Restored]) -> list[Node]:
+def _names_and_slices(draft: Draft, scope: str, tensors: Sequence[Restored]) -> list[Node]:
+    """Add the two Consts that tell SaveV2 or RestoreV2 the keys and slices of its tensors."""
     keys = [tensor.key.encode(errors="surrogateescape") for tensor in tensors]
     return [
         draft.add_strings(f"{scope}/tensor_names", keys),
@@ -94,28 +96,29 @@ def _lists(draft: Draft, scope: str, tensors: Sequence[Restored]) -> list[Node]:
     ]
 
 
-def _read_out(draft: Draft, state: RestoreStep) -> list[Value]:
-    node = _add_step(draft, _READERS[state.op], state, [])
-    return [unchecked.output(node, port) for port in range(len(state.tensors))]
+def _read_out(draft: Draft, restore: RestoreStep) -> list[Value]:
+    """Add an op that reads a variable or a table for saving, and return its outputs."""
+    node = _add_step(draft, _READERS[restore.op], restore, [])
+    return [unchecked.output(node, port) for port in range(len(restore.tensors))]
 
 
-def _add_step(draft: Draft, op: str, state: RestoreStep, values: list[Value]) -> Node:
+def _add_step(draft: Draft, op: str, restore: RestoreStep, values: list[Value]) -> Node:
     """Add an op on a variable or a table. It goes unchecked, because there may be thousands."""
-    assert state.handle is not None  # `check_writable` has seen to that.
+    assert restore.handle is not None  # `check_writable` has seen to that.
     proto = pb.NodeDef(name=f"save/{op}", op=op)
-    for attr, tensor in zip(_TYPE_ATTRS[op], state.tensors, strict=False):
+    for attr, tensor in zip(_TYPE_ATTRS[op], restore.tensors, strict=False):
         proto.attr[attr].type = tensor.dtype
-    node = unchecked.add(draft.graph, proto, [state.handle, *values])
+    node = unchecked.add(draft.graph, proto, [restore.handle, *values])
     draft.own_nodes.add(node.name)
     return node
 
 
-def replace_saver(draft: Draft, states: Sequence[RestoreStep]) -> None:
+def replace_saver(draft: Draft, restores: Sequence[RestoreStep]) -> None:
     """Give the model a new saver for the same checkpoint, and remove the nodes of the old one."""
     saver = draft.meta_graph.proto.saver_def
     old_saver = [saver.save_tensor_name, saver.restore_op_name]
     _, objects = savers_objects(draft.meta_graph) or ("", None)
-    write_saver(draft, states, objects)
+    write_saver(draft, restores, objects)
     draft.drop_unneeded(old_saver)
 
 

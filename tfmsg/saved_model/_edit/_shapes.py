@@ -33,7 +33,7 @@ def update_shapes(draft: Draft, before: Draft) -> None:
                 _overwrite(info.tensor_shape, value.shape)
                 has_new_inputs = True
         for info, value in _dense(draft, signature.outputs):
-            # An output that the graph knows nothing of may have followed its input.
+            # A new input shape can change an output's, even where inference cannot tell.
             if has_new_inputs or _is_outdated(info.tensor_shape, value, is_reshaped(value)):
                 _overwrite(info.tensor_shape, value.shape)
     functions = draft.graph.functions
@@ -55,7 +55,7 @@ def _update_results(trace: Graph, structure: pb.StructuredValue) -> None:
 
 
 def _forget_captured_constants(draft: Draft, before: Draft) -> None:
-    """Forget what traces record of the edited constants that they take as their last arguments.
+    """Drop the shapes and values that traces record for captured constants that were edited.
 
     Only the object graph ties the two together, so the graph's own edits cannot follow this.
     """
@@ -80,10 +80,10 @@ def _forget_captured_constants(draft: Draft, before: Draft) -> None:
 
 
 def _is_outdated(declared: pb.TensorShapeProto, value: Value, is_doubtful: bool) -> bool:
-    """Return whether a declared shape must give way to the inferred one.
+    """Return whether a declared shape must be replaced by the shape inferred for `value`.
 
-    TensorFlow folds what is declared into its callers. So once an edit has put a shape in doubt,
-    only what inference proves may stay.
+    TensorFlow folds declared shapes into callers. So if an edit may have changed the shape
+    (`is_doubtful`), only the sizes that inference proves may stay.
     """
     if not is_doubtful and recorded_shape(value).rank is not None:
         return False

@@ -1,4 +1,4 @@
-"""Adding and removing signatures, in both of their records."""
+"""Adding and removing signatures, both as SignatureDefs and in the object graph."""
 
 from __future__ import annotations
 
@@ -44,7 +44,9 @@ def add_signature(
     _check_request(draft, key, function, trace, like, outputs)
     model = None if like is None else draft.meta_graph.signature(like)
     if model is not None and not draft.objects.nodes:
-        draft.meta_graph.proto.signature_def[key].CopyFrom(_of_main_graph(draft, model, outputs))
+        draft.meta_graph.proto.signature_def[key].CopyFrom(
+            _main_graph_signature(draft, model, outputs)
+        )
         return
     functions = Functions(draft.objects.proto)
     if function is not None:
@@ -70,7 +72,9 @@ def add_signature(
     if (holder := objects.child(ROOT, "signatures")) is None:
         holder = add_object(objects, ROOT, "signatures", plain_object(SIGNATURE_MAP))
     add_object(objects, holder, key, pb.SavedObject(bare_concrete_function=wrapper.bare))
-    signature = _inputs(draft, key, wrapper) if model is None else copy_of(model)
+    signature = (
+        _signature_with_placeholders(draft, key, wrapper) if model is None else copy_of(model)
+    )
     if model is None or outputs is not None:
         _call(draft, handles, key, wrapper, signature)
     draft.meta_graph.proto.signature_def[key].CopyFrom(signature)
@@ -79,6 +83,7 @@ def add_signature(
 def _check_request(
     draft: Draft, key: str, function: object, trace: object, like: object, outputs: object
 ) -> None:
+    """Raise unless the arguments of `add_signature` are valid together."""
     check_signature_key(key)
     if key in draft.meta_graph.proto.signature_def or key in draft.objects.signatures():
         raise AlreadyExistsError(f"the model already has a signature {key!r}; remove that first")
@@ -92,6 +97,7 @@ def _check_request(
 
 
 def _existing_wrapper(draft: Draft, key: str) -> Wrapper:
+    """Return the function behind a signature, with copies of its records."""
     objects = draft.objects
     index = objects.child(objects.child(ROOT, "signatures") or ROOT, key)
     bare = (pb.SavedObject() if index is None else objects.nodes[index]).bare_concrete_function
@@ -102,7 +108,7 @@ def _existing_wrapper(draft: Draft, key: str) -> Wrapper:
     return Wrapper(function, copy_of(objects.traces[name]), copy_of(bare))
 
 
-def _of_main_graph(
+def _main_graph_signature(
     draft: Draft, model: pb.SignatureDef, outputs: Mapping[str, str] | None
 ) -> pb.SignatureDef:
     """Return a TensorFlow 1 signature with the inputs of `model`, and these outputs."""
@@ -160,14 +166,14 @@ def set_outputs(draft: Draft, signature: pb.SignatureDef, values: Mapping[str, V
 def unfed_placeholders(
     draft: Draft, graph: Graph, signature: pb.SignatureDef, values: Iterable[Value]
 ) -> list[str]:
-    """Return the placeholders that these values need, and that neither it nor a loader feeds."""
+    """Return the placeholders that `values` need, and that no signature input or asset feeds."""
     fed = [graph.value(name) for name in tensor_names(*signature.inputs.values())]
     assets = {producer(asset.tensor_info.name) for asset in draft.meta_graph.assets()}
     needed = upstream([value.producer for value in values if value not in fed], fed)
     return sorted({node.name for node in needed if node.op in PLACEHOLDER_OPS} - assets)
 
 
-def _inputs(draft: Draft, key: str, wrapper: Wrapper) -> pb.SignatureDef:
+def _signature_with_placeholders(draft: Draft, key: str, wrapper: Wrapper) -> pb.SignatureDef:
     """Return a SignatureDef with a new placeholder for each of the wrapper's inputs."""
     signature = pb.SignatureDef()
     _, keywords = wrapper.record.canonicalized_input_signature.tuple_value.values
@@ -195,13 +201,13 @@ def remove_signature(draft: Draft, key: str) -> None:
     objects, functions = draft.objects, []
     index = objects.signatures().get(key)
     if index is None:
-        draft.meta_graph.signature(key)
+        draft.meta_graph.signature(key)  # Raises if there is no such signature.
     tensors = signature_tensors(draft.meta_graph.proto.signature_def.get(key) or pb.SignatureDef())
     draft.change_signatures({key: None})
     is_held = any(index in linked_objects(node) for node in objects.nodes)
     if index is not None and ROOT < index < len(objects.nodes) and not is_held:
         functions = trace_names(objects.nodes[index])
-        # Keras's metadata names objects by their numbers, and so does the note of imports.
+        # Keras's metadata and `draft.imported` both refer to objects by index.
         keep_numbers = bool(draft.files.find(KERAS_METADATA) or draft.imported)
         remove_object(objects, index, keep_numbers=keep_numbers)
         for name in set(functions).difference(*map(trace_names, objects.nodes)):

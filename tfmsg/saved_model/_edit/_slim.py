@@ -23,7 +23,8 @@ from tfmsg.saved_model._meta_graph import (
     signature_tensors,
 )
 from tfmsg.saved_model._objects import ROOT
-from tfmsg.saved_model._state import ModelState, RestoreStep
+from tfmsg.saved_model._origins import RestoreStep
+from tfmsg.saved_model._state import ModelState
 from tfmsg.saved_model._variables import (
     OBJECT_GRAPH_KEY,
     stored_keys,
@@ -38,14 +39,14 @@ _VARIABLE_LISTS = "variables", "trainable_variables", "non_trainable_variables"
 
 
 def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
-    """Remove all but these signatures, and all that they do not need."""
+    """Keep these signatures, and remove every node, object and file that they do not need."""
     meta_graph, graph = draft.meta_graph, draft.graph
     state = draft.state()
     if serve_every_variable(draft, state):
         state = draft.state()
     if draft.objects and _merge_copies(draft, state, keys):
         state = draft.state()
-    all_assets, all_states = _filenames(meta_graph), state.restore_steps()
+    all_assets, all_steps = _filenames(meta_graph), state.restore_steps()
     # A loader makes the saver of a model that has none, such as a Hub module, from its collections.
     is_saved_by_name = not (draft.objects or state.has_saver)
     implied_steps = [] if meta_graph.init_op() else state.implied_steps
@@ -53,12 +54,12 @@ def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
     draft.change_signatures(dict.fromkeys(sorted(others - {*keys, INIT_SIGNATURE})))
     part = _keep_objects(draft) if draft.objects.nodes else None
 
-    all_keys = _keys(all_states).union(draft.files.variables)
+    all_keys = _keys(all_steps).union(draft.files.variables)
     records = part.records.values() if part else ()
     saved = {key for record in records for key in stored_keys(record, all_keys)}
-    needed, states = _needed(draft, keys, all_states, saved, implied_steps)
-    saved |= _keys(states)
-    if has_saver := bool(states or part) and not is_saved_by_name:
+    needed, steps = _needed_nodes_and_steps(draft, keys, all_steps, saved, implied_steps)
+    saved |= _keys(steps)
+    if has_saver := bool(steps or part) and not is_saved_by_name:
         needed |= upstream(_nodes(draft, [meta_graph.proto.saver_def.filename_tensor_name]))
 
     graph.remove(*(node for node in graph if node not in needed))
@@ -66,7 +67,7 @@ def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
     _keep_assets(draft)
     objects = encode_stored(draft.objects, part.records) if part else None
     if has_saver:
-        write_saver(draft, states, objects)
+        write_saver(draft, steps, objects)
     else:
         meta_graph.proto.ClearField("saver_def")
     draft.keep_functions()
@@ -75,10 +76,9 @@ def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
 
 
 def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) -> bool:
-    """Let the signatures use one copy of each weight that Keras stored twice.
+    """Make the signatures use one copy of each weight that Keras stored twice.
 
-    The other copy is then needed by nothing, and goes with all else that is not. Return whether
-    the model has any such weights.
+    The other copy is then unused, and is removed later. Return whether the model has such weights.
     """
     checkpoint = draft.files.variables
     pairs = stored_twice(draft.meta_graph, checkpoint) | state.copies()
@@ -104,49 +104,53 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
         if checkpoint.info(copy) != checkpoint.info(original):
             continue
         trainable = {draft.objects.nodes[indexes[k]].variable.trainable for k in (copy, original)}
-        if indexes[copy] in captured and len(trainable) > 1:  # Its gradient would come or go.
+        if indexes[copy] in captured and len(trainable) > 1:
+            # Merging would change whether the weight gets a gradient.
             continue
         numbers[indexes[copy]] = indexes[original]
         for user, position in old.uses:
             callee = called_function(user)
-            if callee is None or callee.name in draft.objects.traces:  # But not the saver.
+            if callee is None or callee.name in draft.objects.traces:
+                # The saver's functions are no traces, and keep the old handle.
                 unchecked.set_input(user, position, new)
     for trace in draft.objects.traces.values():
         trace.bound_inputs[:] = [numbers.get(index, index) for index in trace.bound_inputs]
     return True
 
 
-def _needed(
+def _needed_nodes_and_steps(
     draft: Draft,
     signatures: Collection[str],
-    states: list[RestoreStep],
+    steps: list[RestoreStep],
     saved: set[str],
     implied_steps: list[Node],
 ) -> tuple[set[Node], list[RestoreStep]]:
-    """Return the nodes to keep, and what the saver must restore. `saved` has the objects' keys."""
+    """Return the nodes and the restore steps to keep. `saved` has the kept objects' keys."""
 
-    def is_held(state: RestoreStep) -> bool:
-        return any(tensor.key in saved for tensor in state.tensors)
+    def is_held(step: RestoreStep) -> bool:
+        return any(tensor.key in saved for tensor in step.tensors)
 
     # An object's value needs its place in the saver, even if no signature's nodes read it.
-    needed = upstream([*_named_nodes(draft, signatures), *_handles(filter(is_held, states))])
+    needed = upstream([*_named_nodes(draft, signatures), *_handles(filter(is_held, steps))])
     needed |= upstream(_keep_init_steps(draft, needed, implied_steps))
     used = _state_of(draft, needed)
     kept = [
-        s for s in states if is_held(s) or s.handle is None or _is_among(s.handle.producer, used)
+        s for s in steps if is_held(s) or s.handle is None or _is_among(s.handle.producer, used)
     ]
     needed |= upstream([*_handles(kept), *_variable_nodes(draft, needed)])
-    if CUSTOM_STATE in used and not draft.objects.nodes:  # It may read any asset beside its own.
+    if CUSTOM_STATE in used and not draft.objects.nodes:
+        # A custom op that is given one asset may read the others beside it.
         assets = draft.meta_graph.assets()
         needed |= upstream(_nodes(draft, [asset.tensor_info.name for asset in assets]))
     return needed, kept
 
 
-def _keys(states: Iterable[RestoreStep]) -> set[str]:
-    return {tensor.key for state in states for tensor in state.tensors}
+def _keys(steps: Iterable[RestoreStep]) -> set[str]:
+    return {tensor.key for step in steps for tensor in step.tensors}
 
 
 def _keep_objects(draft: Draft) -> Extract:
+    """Remove the objects that the remaining signatures do not need, and return the rest."""
     objects, signatures = draft.objects, draft.objects.signatures().values()
     # Code that trains or wraps a loaded model looks for Keras's lists of variables.
     lists = [objects.child(ROOT, name) for name in _VARIABLE_LISTS]
@@ -164,8 +168,8 @@ def _nodes(draft: Draft, names: Iterable[str]) -> list[Node]:
     return [draft.graph[producer(name)] for name in names if name]
 
 
-def _handles(states: Iterable[RestoreStep]) -> list[Node]:
-    return [state.handle.producer for state in states if state.handle is not None]
+def _handles(steps: Iterable[RestoreStep]) -> list[Node]:
+    return [step.handle.producer for step in steps if step.handle is not None]
 
 
 def _named_nodes(draft: Draft, keys: Iterable[str]) -> list[Node]:
@@ -196,12 +200,14 @@ def _is_among(handle: Node, state: set[Hashable]) -> bool:
 
 
 def _keep_init_steps(draft: Draft, needed: set[Node], implied_steps: list[Node]) -> list[Node]:
-    """Take out of the init op what prepares nothing that is needed. Return the nodes to keep."""
+    """Remove the init op's steps that prepare only unneeded state. Return the roots to keep."""
     init = draft.meta_graph.init_op()
     roots = _nodes(draft, [init or ""]) + implied_steps
     found, queue = set(roots), list(roots)
     for node in queue:
-        for step in node.control_inputs if node.op == "NoOp" else ():
+        if node.op != "NoOp":
+            continue
+        for step in node.control_inputs:
             if step not in found:
                 found.add(step)
                 queue.append(step)
@@ -244,6 +250,7 @@ def _keep_collections(draft: Draft) -> None:
 
 
 def _keep_assets(draft: Draft) -> None:
+    """Remove the records of assets whose nodes are gone, and renumber the others."""
     meta_graph = draft.meta_graph
 
     def is_kept(asset: pb.AssetFileDef) -> bool:
@@ -262,6 +269,7 @@ def _keep_assets(draft: Draft) -> None:
 
 
 def _keep_declared_ops(draft: Draft) -> None:
+    """Remove the ops that the graph no longer uses from `stripped_op_list`."""
     graph = draft.graph_def
     used = {
         node.op for body in bodies(graph.node, graph.library, unused=True) for node in body.nodes

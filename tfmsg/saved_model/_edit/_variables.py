@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _KERAS_ADAPT = "_adapt_step_"  # The trace with which a preprocessing layer gathers statistics.
 
 
-class _Catalog:
+class _VariableCatalog:
     """What a model says of the variables in its checkpoint.
 
     Attributes:
@@ -79,12 +79,12 @@ class _Catalog:
 
 
 class EditedVariables(Mapping[str, "NDArray[Any]"]):
-    """What `edit.variables` gives. It lists checkpoint keys, and takes other names too."""
+    """The mapping behind `edit.variables`. It lists checkpoint keys, and takes other names too."""
 
     def __init__(self, draft: Callable[[], Draft]) -> None:
         self._draft = draft  # It raises once the edit has ended.
         self._changes: dict[str, NDArray[Any]] = {}
-        self._described: _Catalog | None = None
+        self._described: _VariableCatalog | None = None
 
     @property
     def _checkpoint(self) -> Variables:
@@ -94,7 +94,7 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
         return (key for key in self._checkpoint if key != OBJECT_GRAPH_KEY)
 
     def __len__(self) -> int:
-        return len(self._checkpoint) - (OBJECT_GRAPH_KEY in self._checkpoint)
+        return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and bool(self._candidates(name))
@@ -151,10 +151,10 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
         array.flags.writeable = False
         return array
 
-    def _catalog(self) -> _Catalog:
+    def _catalog(self) -> _VariableCatalog:
         checkpoint = self._checkpoint  # Importing a function replaces it.
         if self._described is None or self._described.checkpoint is not checkpoint:
-            self._described = _Catalog(self._draft())
+            self._described = _VariableCatalog(self._draft())
         return self._described
 
     def _records(self) -> dict[str, VariableRecord]:
@@ -172,7 +172,8 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
         found = self._candidates(as_text("a variable's name", name))
         if not found:
             advice = suggestion(name, [*(r.name for r in self._records().values()), *self])
-            advice = advice or " `tfmsg variables` lists them." * bool(self)
+            if not advice and len(self) > 0:
+                advice = " `tfmsg variables` lists them."
             raise NotFoundError(f"the model's checkpoint has no variable {name!r}.{advice}")
         keys = found[:1]
         if (twin := self._catalog().twins.get(found[0], "")) in self._checkpoint:
@@ -202,8 +203,14 @@ def apply_changes(variables: EditedVariables, draft: Draft) -> None:
     draft.files = draft.files.with_variables(values)
 
 
-def _check_copies_agree(catalog: _Catalog, key: str, changes: Mapping[str, NDArray[Any]]) -> None:
-    """Among equal namesakes nothing tells which is whose copy, so the user has to set both."""
+def _check_copies_agree(
+    catalog: _VariableCatalog, key: str, changes: Mapping[str, NDArray[Any]]
+) -> None:
+    """Raise if a weight that is stored twice was set without its copy.
+
+    Where several weights share a name and a value, nothing tells which copy belongs to which, so
+    the user has to set both.
+    """
     if (copies := catalog.unpaired.get(key)) is None:
         return
     served, listed = (
@@ -226,7 +233,7 @@ def _keys_text(keys: list[str]) -> str:
     return listing([repr(key.removesuffix(VALUE_SUFFIX)) for key in keys], 4)
 
 
-def _check_not_baked_in(draft: Draft, catalog: _Catalog, keys: Collection[str]) -> None:
+def _check_not_baked_in(draft: Draft, catalog: _VariableCatalog, keys: Collection[str]) -> None:
     """Raise for a variable that functions know only as a constant, as in Keras's Normalization."""
     from tfmsg.tensors import read_tensor  # It imports NumPy.
 

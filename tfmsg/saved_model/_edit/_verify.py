@@ -1,4 +1,4 @@
-"""Checking an edited graph against all that the rest of the model says of it."""
+"""Checking that an edited graph still agrees with the model's signatures, saver and objects."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def verify(draft: Draft, before: Draft, *, keeps_results: bool) -> None:
     _refuse(problems + list(_changed_traces(draft, before)))
     if keeps_results:
         return
-    changes = _Changes(before.graph_def, draft.graph_def, draft.untouched_own_nodes())
+    changes = _GraphChanges(before.graph_def, draft.graph_def, draft.untouched_own_nodes())
     if draft.objects:
         _refuse(list(_ignored_edits(draft, changes)))
     elif changes.nodes:
@@ -74,7 +74,7 @@ def _refuse(problems: list[str]) -> None:
 def drop_keras_metadata(objects: ObjectGraph, files: ModelFiles) -> ModelFiles:
     """Remove the configuration from which Keras would rebuild the model from before an edit."""
     for node in objects.nodes:
-        if node.user_object.metadata:  # Its place before TensorFlow 2.5.
+        if node.user_object.metadata:  # Before TensorFlow 2.5, Keras kept it here.
             node.user_object.ClearField("metadata")
     if objects.nodes and files.find(KERAS_METADATA):
         return files.with_files({KERAS_METADATA: None})
@@ -83,14 +83,14 @@ def drop_keras_metadata(objects: ObjectGraph, files: ModelFiles) -> ModelFiles:
 
 def computes_differently(before: pb.GraphDef, after: MetaGraph) -> bool:
     """Return whether a function, a gradient or a captured constant of `before` has changed."""
-    changes = _Changes(before, after.graph_def, own_nodes=set())
+    changes = _GraphChanges(before, after.graph_def, own_nodes=set())
     constants = after.objects.captured_constants()
     changed_constants = changes.nodes.intersection(constants, nodes_by_name(before.node))
     return bool(changes.functions or changes.gradients or changed_constants)
 
 
-class _Changes:
-    """What a user's edits made the graph compute differently.
+class _GraphChanges:
+    """The nodes, functions and gradients that compute differently after a user's edits.
 
     Attributes:
         nodes: The names of the main graph's nodes that are new or changed.
@@ -126,7 +126,9 @@ class _Changes:
 
 
 def _is_same_node(old: pb.NodeDef | None, new: pb.NodeDef) -> bool:
-    return old is not None and (old == new or _meaning(old, {}) == _meaning(new, {}))
+    return old is not None and (
+        old == new or _node_computation(old, {}) == _node_computation(new, {})
+    )
 
 
 def _is_same_function(old: pb.FunctionDef, new: pb.FunctionDef) -> bool:
@@ -136,22 +138,28 @@ def _is_same_function(old: pb.FunctionDef, new: pb.FunctionDef) -> bool:
     if len(old.node_def) != len(new.node_def):
         return False
     by_position = {a.name: b.name for a, b in zip(old.node_def, new.node_def, strict=True)}
-    return _body(new, {}) in (_body(old, {}), _body(old, by_position))
+    return _function_computation(new, {}) in (
+        _function_computation(old, {}),
+        _function_computation(old, by_position),
+    )
 
 
-def _body(function: pb.FunctionDef, renames: Mapping[str, str]) -> object:
-    """Return all that decides what a function computes, with some of its nodes renamed."""
+def _function_computation(function: pb.FunctionDef, renames: Mapping[str, str]) -> object:
+    """Return a function's arguments, nodes and results for comparison, after `renames`."""
     signature = function.signature
     return (
         [argument.name for argument in signature.input_arg],
-        {_renamed(node.name, renames): _meaning(node, renames) for node in function.node_def},
+        {
+            _renamed(node.name, renames): _node_computation(node, renames)
+            for node in function.node_def
+        },
         [_renamed(function.ret.get(result.name, ""), renames) for result in signature.output_arg],
         {_renamed(name, renames) for name in function.control_ret.values()},
     )
 
 
-def _meaning(node: pb.NodeDef, renames: Mapping[str, str]) -> object:
-    """Return all that decides what a node computes, which its device and annotations do not."""
+def _node_computation(node: pb.NodeDef, renames: Mapping[str, str]) -> object:
+    """Return a node's op, inputs and attrs for comparison, without device and annotations."""
     inputs = [_renamed(name, renames).removesuffix(":0") for name in node.input]
     # A call turns stateful when its function gains an effect.
     return STATEFUL_FORMS.get(node.op, node.op), inputs, computing_attrs(node)
@@ -192,6 +200,7 @@ def _has(graph: Graph, name: str) -> bool:
 
 
 def _broken_signature(draft: Draft, key: str, signature: pb.SignatureDef) -> Iterator[str]:
+    """Yield a sentence on each wrong dtype and each unfed placeholder of a signature."""
     graph = draft.graph
     try:
         for alias, info in (*signature.inputs.items(), *signature.outputs.items()):
@@ -228,7 +237,7 @@ def _changed_traces(draft: Draft, before: Draft) -> Iterator[str]:
             )
 
 
-def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
+def _ignored_edits(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
     """Yield a sentence on each change that only some loaders would see.
 
     Sessions and servers run the main graph. `tf.saved_model.load` reads only its captured
@@ -248,7 +257,7 @@ def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
         run = {body.name for body in bodies(nodes, graph.library, roots, gradients=False)}
         return changes.functions.intersection(run)
 
-    for task, nodes, traces in _tasks(draft):
+    for task, nodes, traces in _loader_tasks(draft):
         in_sessions = changed_among(nodes, [])
         in_python = changed_among([], traces)
         # The two may run copies of one function, and then both copies need the same edit.
@@ -269,7 +278,7 @@ def _ignored_edits(draft: Draft, changes: _Changes) -> Iterator[str]:
                 )
 
 
-def _idle_effects(draft: Draft, changes: _Changes) -> Iterator[str]:
+def _idle_effects(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
     """Yield a sentence on each new side effect that takes a request's data, and would never run."""
     graph, mentions = draft.graph, draft.meta_graph.named_tensors()
     effects = [
@@ -293,8 +302,12 @@ def _idle_effects(draft: Draft, changes: _Changes) -> Iterator[str]:
             )
 
 
-def _tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
-    """Yield what loaders do: in words, as the nodes that sessions run, and as Python's traces."""
+def _loader_tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[str]]]:
+    """Yield each task of a loader: loading the model, and computing each signature.
+
+    A task is its description, the nodes that a session runs for it, and the traces that
+    `tf.saved_model.load` runs for it.
+    """
     meta_graph, objects = draft.meta_graph, draft.objects
 
     def traces(indices: Iterable[int | None]) -> list[str]:
