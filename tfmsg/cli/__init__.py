@@ -14,8 +14,7 @@ import click
 import tfmsg
 from tfmsg import limits
 from tfmsg._wording import suggestion, visible
-from tfmsg.cli._printing import note
-from tfmsg.cli._streams import discard_output, standard_streams
+from tfmsg.cli._printing import discard_output, note, standard_streams
 
 __all__ = ["PURPOSES", "main"]
 
@@ -71,7 +70,7 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
-    """Each public module here holds the command of its name, and is imported when that is run."""
+    """Finds each command in the module of its name, and imports it only when it is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(name for commands in PURPOSES.values() for name in commands)
@@ -115,7 +114,7 @@ class _Commands(click.Group):
 
 @contextlib.contextmanager
 def _exit_statuses() -> Iterator[None]:
-    """Give each way of failing its own status, before click reports it as 1."""
+    """Turn each kind of failure into its own exit status, since click would report 1."""
     try:
         yield
     except tfmsg.Error as error:
@@ -130,6 +129,7 @@ def _exit_statuses() -> Iterator[None]:
 
 
 def _set_limits(ctx: click.Context, option: click.Parameter, settings: tuple[str, ...]) -> None:
+    """Apply each --limit NAME=NUMBER to `tfmsg.limits`."""
     for setting in settings:
         name, _, value = setting.partition("=")
         if name.upper() not in limits.__all__ or not value.isdecimal():

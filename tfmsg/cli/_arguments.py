@@ -1,4 +1,4 @@
-"""A call written on the command line. The text is parsed as Python, and never run."""
+"""Parsing the arguments of a call for `tfmsg match`. They are read as Python, and never run."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _ADVICE = "write a tensor as float32[2,3], and quote a string twice, as in \"'te
 
 
 def parse_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
+    """Return the positional and keyword arguments in words such as `3` and `training=True`."""
     args, kwargs = [], {}
     for word in words:
         keyword = _KEYWORD.fullmatch(word)
@@ -32,7 +33,7 @@ def parse_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
 
 
 def parse_value(text: str) -> Any:
-    """A Python literal, in which tensors and specs are written as `tfmsg show` prints them.
+    """Parse a Python literal, in which tensors and specs are written as `tfmsg show` does.
 
     >>> parse_value("{'x': float32[?, 3], 'k': (1, None)}")
     {'x': TensorSpec([None, 3], 'float32'), 'k': (1, None)}
@@ -49,6 +50,7 @@ def parse_value(text: str) -> Any:
 
 
 def _value(node: ast.expr | None) -> Any:
+    """Return the value of a literal, a dtype, a tensor such as `float32[2]`, or a call."""
     match node:
         case ast.List(items):
             return [_value(item) for item in items]
@@ -69,6 +71,7 @@ def _value(node: ast.expr | None) -> Any:
 
 
 def _call(name: str, args: list[Any], kwargs: dict[Any, Any]) -> Any:
+    """Return the value of `array(...)`, of a spec's constructor, or else of a namedtuple."""
     if name == "array" and len(args) == 1 and isinstance(args[0], specs.TensorSpec):
         return TensorArgument(args[0], "array")
     if name in dir(specs) and name.endswith("Spec"):

@@ -16,7 +16,7 @@ from tfmsg.tensors import as_data_type
 
 
 def read_attr_options(options: Sequence[str], function: pb.FunctionDef) -> dict[str, AttrLike]:
-    """TensorFlow ignores an attr that a function has no use for. Here it is taken for a typo."""
+    """Parse each NAME=VALUE for a function. An unknown name is refused as a likely typo."""
     attrs: dict[str, AttrLike] = {}
     types = attr_types(function) if options else {}
     for option in options:
@@ -43,6 +43,7 @@ def _refusal(message: str) -> click.BadParameter:
 
 
 def _read(text: str, declared: str | None) -> AttrLike:
+    """Parse one value as its declared type. Text in braces is an AttrValue in text format."""
     if declared != "string" and text.startswith("{") and text.endswith("}"):
         return AttrValue.from_text(text[1:-1])
     if declared is None:
@@ -52,7 +53,7 @@ def _read(text: str, declared: str | None) -> AttrLike:
 
 
 def _guess(text: str) -> AttrLike:
-    """For a placeholder that the signature does not declare."""
+    """Parse the value of an attr whose type is not declared, as the first type that fits."""
     for kind in "int", "float", "bool", "type":
         with contextlib.suppress(ValueError):
             return _READERS[kind](text)
@@ -60,7 +61,7 @@ def _guess(text: str) -> AttrLike:
 
 
 def _items(text: str) -> list[str]:
-    """`a,b` or `[a, b]`. Commas within inner brackets do not count."""
+    """Split `a,b` or `[a, b]` into items. Commas within inner brackets do not split."""
     text = text.strip()
     if re.fullmatch(r"\[([^\[\]]|\[[^\[\]]*])*]", text):
         text = text[1:-1]
@@ -68,7 +69,10 @@ def _items(text: str) -> list[str]:
 
 
 def _bool(text: str) -> bool:
-    return bool(["false", "true"].index(text.strip().lower()))
+    word = text.strip().lower()
+    if word not in ("true", "false"):
+        raise ValueError(f"not a bool: {text!r}")
+    return word == "true"
 
 
 def _shape(text: str) -> list[int | None] | None:

@@ -1,4 +1,4 @@
-"""Opening what the command line names."""
+"""Opening the models, checkpoints and op lists that a command is given."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 def open_model(path: str, tags: str | None, kind: str | None, *, whole: bool = False) -> Model:
-    """Open a model, and note what `load` chose or missed. `whole` keeps all of a file's graphs."""
+    """Open a model and print its notes. With `whole`, no graph has to be chosen by tags."""
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bar("Reading"):
         if whole:
@@ -53,6 +53,7 @@ def open_checkpoint(path: str) -> Variables:
 
 
 def read_ops(op_files: Iterable[str]) -> OpRegistry:
+    """Return the built-in ops, with those that the files of --ops declare."""
     from tfmsg.ops import OpRegistry
 
     ops = OpRegistry()
@@ -64,7 +65,7 @@ def read_ops(op_files: Iterable[str]) -> OpRegistry:
 def each_result(
     paths: Iterable[str], job: Callable[[str], T], *, as_json: bool
 ) -> Iterator[tuple[str, T | None]]:
-    """Yield each path and what `job` makes of it. A failure is reported, and gives None."""
+    """Yield each path with the result of `job`, or with None after printing the job's error."""
     for path in paths:
         try:
             result = job(path)

@@ -28,7 +28,7 @@ _CALLS_SHOWN = 10
 
 
 def check_output(output: str, force: bool) -> None:
-    """Refuse a file that cannot be written before the work, not after it."""
+    """Raise if the output cannot be written, so that a command fails before its work."""
     if output != STANDARD_STREAM:
         check_file_output(output, force=force)
 
@@ -42,7 +42,7 @@ def check_folder(output: str) -> None:
 
 
 def check_json(as_json: bool, output: str | None) -> None:
-    """Refuse to print both a report and the result."""
+    """Raise if both a JSON report and the result would go to standard output."""
     if as_json and output == STANDARD_STREAM:
         raise click.UsageError(
             "--json and `-o -` would both print; for the result in JSON, give --format json"
@@ -134,7 +134,10 @@ def _note_files_left_behind(model: Model, output: str) -> None:
 def write_graph(
     graph: GraphDef, sources: Sequence[Model], output: str, force: bool, file_format: str | None
 ) -> None:
-    """Write the graph, or its library if the sources were libraries, and say what it lacks."""
+    """Write a graph, or its library if the sources were libraries.
+
+    A note tells if variables or tables of a source model are left without their values.
+    """
     is_library = all(model.graph is None for model in sources)
     if not any(parts_of(model).has_meta_graph for model in sources):
         file_format = format_for(sources[0], output, file_format)
@@ -153,14 +156,14 @@ def _needs_variables(ops: Iterable[str]) -> bool:
     return not VARIABLE_OPS.isdisjoint(ops)
 
 
-class Size(NamedTuple):
-    """How large a graph is."""
+class GraphSize(NamedTuple):
+    """The numbers of nodes and functions in a graph."""
 
     nodes: int
     functions: int
 
     @classmethod
-    def of(cls, source: Model | GraphDef) -> Size:
+    def of(cls, source: Model | GraphDef) -> GraphSize:
         parts = parts_of(source).outline
         return cls(len(parts.graph.node), len(parts.library.function))
 
@@ -178,7 +181,9 @@ def require_graph(model: Model) -> Model:
 
 
 def note_kept(calls: list[KeptCall]) -> None:
+    """Print a note on each of the first few calls that were not inlined."""
     for call in calls[:_CALLS_SHOWN]:
-        note(f"{call}{' (see --ignore-noinline)' if call.requested else ''}")
+        advice = " (see --ignore-noinline)" if call.requested else ""
+        note(f"{call}{advice}")
     if len(calls) > _CALLS_SHOWN:
         note(f"... and {len(calls) - _CALLS_SHOWN} more")

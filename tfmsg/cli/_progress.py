@@ -33,6 +33,7 @@ class _Bar:
                 self._draw()
 
     def keep_time(self) -> None:
+        """Redraw the bar at every tick until the work is over. This runs in its own thread."""
         while not self.is_over.wait(_TICK):
             with _lock:
                 self._draw()
@@ -64,7 +65,7 @@ class _Bar:
 
 @contextlib.contextmanager
 def progress_bar(description: str, unit: str = "") -> Iterator[Progress]:
-    """Give `report(done, total)`. Work that cannot be counted need not call it.
+    """Yield a callback `report(done, total)`. If it is never called, only the time is shown.
 
     The bar leaves no trace when the block ends.
     """

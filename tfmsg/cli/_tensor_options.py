@@ -1,4 +1,4 @@
-"""`--to`, `--from` and `--set`, which name tensors alike in every command, and how to simplify."""
+"""The options that name tensors (--to, --from, --set), and those that control simplifying."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ def show_checkpoint(checkpoint: Variables, path: str, most: int | None, as_json:
         echo_json(head | variables_data(listed), one_line=True)
         return
     hidden = len(listed) - len(listed[:most])
-    more = [f"... and {hidden:,} more (--all)"] * (hidden > 0)
+    more = [f"... and {hidden:,} more (--all)"] if hidden else []
     head_lines = aligned([["Checkpoint", path], ["Index", str(checkpoint.path)]], "")
     echo_lines([*head_lines, "", *table_lines(listed[:most]), *more, *total_lines(listed)])
 
@@ -38,6 +38,7 @@ def _role(variable: ListedVariable) -> str:
 
 
 def table_lines(listed: list[ListedVariable]) -> list[str]:
+    """Return a table with a row for each variable. Columns that say nothing are left out."""
     sizes = [f"{variable.size:,}" for variable in listed]
     width = max(map(len, ["Bytes", *sizes]))
     rows = [["Name", "Type", "Bytes".rjust(width), "Role", "Key"]]
@@ -60,17 +61,20 @@ def _sums(listed: list[ListedVariable]) -> dict[str, int]:
 
 
 def total_lines(listed: list[ListedVariable]) -> Iterator[str]:
+    """Yield the totals for each role, such as trainable, and for all variables."""
     groups = {label: [v for v in listed if _role(v) == role] for role, label in _ROLES.items()}
     shown = {label: group for label, group in groups.items() if 0 < len(group) < len(listed)}
     rows = []
     for label, group in (shown | {"Total": listed}).items():
         number, values, size = _sums(group).values()
         rows.append([label, count(number, "variable"), count(values, "value"), bytes_text(size)])
-    yield from [""] * bool(listed)
+    if listed:
+        yield ""
     yield from aligned(rows, "")
 
 
 def bytes_text(size: int) -> str:
+    """Return a size as text, such as "1.5 MB"."""
     for unit, scale in ("GB", 10**9), ("MB", 10**6), ("kB", 10**3):
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
@@ -78,6 +82,7 @@ def bytes_text(size: int) -> str:
 
 
 def variables_data(listed: list[ListedVariable]) -> dict[str, Any]:
+    """Return the variables and their totals as plain data, for --json."""
     rows = [
         {
             "name": variable.name,

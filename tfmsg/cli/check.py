@@ -18,6 +18,7 @@ from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.cli._progress import progress_bar
 from tfmsg.ops import find_release
 
+_PASSED, _FAILED, _UNREADABLE = 0, 1, 2  # Exit statuses. The worst one is the command's.
 _MOST_PLACES = 3
 _MOST_OF_A_KIND = 20
 _CUDNN_OPS = "CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"
@@ -63,7 +64,7 @@ def check(
 
     What a CPU has no kernel for is a warning, and with --device cpu an error.
     """
-    # A bad option is told once, before any model is read.
+    # Check the options first, so that a bad one is reported once, and not for each model.
     release, ignored = find_release(target).name, as_kinds(ignore)
     ops = read_ops(op_files)
 
@@ -78,11 +79,15 @@ def check(
     statuses: list[int] = []
     for path, report in each_result(paths, check_one, as_json=as_json):
         if report is not None and not as_json:
-            gap = [""] * any(status < 2 for status in statuses)
+            follows_a_report = any(status != _UNREADABLE for status in statuses)
+            gap = [""] if follows_a_report else []
             echo_lines([*gap, *_lines(path, report, everything)])
-        statuses.append(2 if report is None else 0 if report.ok else 1)
+        if report is None:
+            statuses.append(_UNREADABLE)
+        else:
+            statuses.append(_PASSED if report.ok else _FAILED)
     if len(paths) > 1 and not as_json:
-        passed, failed, unread = map(statuses.count, range(3))
+        passed, failed, unread = map(statuses.count, (_PASSED, _FAILED, _UNREADABLE))
         echo_lines(["", f"{passed} passed, {failed} failed, {unread} could not be read."])
     sys.exit(max(statuses))
 
@@ -114,6 +119,7 @@ def _finding(finding: Finding, everything: bool) -> Iterator[str]:
 
 
 def _summary(report: Report) -> Iterator[str]:
+    """Yield the commands that would mend the findings, and the oldest release that fits."""
     if mendable := [finding for finding in report.findings if finding.mendable]:
         share = f"{len(mendable)} of {count(len(report.findings), 'finding')}"
         yield f"`tfmsg convert --strip-default-attrs` mends {share}."
@@ -123,7 +129,9 @@ def _summary(report: Report) -> Iterator[str]:
     if not all(finding.mendable for finding in too_new):
         yield f"`tfmsg convert --target {report.target}` mends what has an exact older form."
     oldest, if_stripped = report.oldest_release, report.oldest_release_if_stripped
-    notes = ["custom ops aside"] * any(finding.kind == "custom-op" for finding in report.findings)
+    notes = []
+    if any(finding.kind == "custom-op" for finding in report.findings):
+        notes.append("custom ops aside")
     if if_stripped != oldest:
         notes.append(f"{if_stripped or 'none'} without its default attrs")
     note = f" ({'; '.join(notes)})" if notes else ""

@@ -70,7 +70,8 @@ def convert(
     variables and assets, unless the output is named as a file. - is standard input or output.
     """
     check_json(as_json, output)
-    model, changes = open_model(path, None, kind, whole=True), list[str]()
+    model = open_model(path, None, kind, whole=True)
+    changes: list[str] = []
     lines = []
     if target is not None or device is not None or float32:
         file_format = format_for(model, output, file_format)

@@ -122,7 +122,8 @@ def draw(
     if signature is not None:
         is_function = signature not in model.signatures and names_signature(model, signature)
         function = signature if is_function else model.signatures[signature].key
-        layers = True if is_function and layers is None else layers
+        if is_function and layers is None:
+            layers = True
     chosen = None
     if function is not None and trace is not None:
         chosen = _numbered_trace(find_function(model.functions, function), trace)
@@ -148,6 +149,7 @@ def draw(
 
 
 def _format(named: str | None, output: str) -> str:
+    """Return the format to draw in: the named one, or else the one that the suffix says."""
     if output == STANDARD_STREAM:
         if named == "png" and sys.stdout.isatty():
             raise click.UsageError("a PNG would garble the terminal; name a file with -o")

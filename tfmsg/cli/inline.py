@@ -17,7 +17,7 @@ from tfmsg.cli._options import (
     output_options,
 )
 from tfmsg.cli._output import (
-    Size,
+    GraphSize,
     check_json,
     check_output,
     format_for,
@@ -63,7 +63,8 @@ def inline(
     """
     check_json(as_json, output)
     model = require_graph(open_model(path, tags, kind))
-    stays_whole, kept = _stays_whole(model, output), list[tfmsg.KeptCall]()
+    stays_whole = _stays_whole(model, output)
+    kept: list[tfmsg.KeptCall] = []
     if not stays_whole:
         check_output(output, force)
     job = tfmsg.inline_model if stays_whole else tfmsg.inline
@@ -82,12 +83,12 @@ def inline(
         write_graph(flat, [model], output, force, file_format)
     if not as_json:
         note_kept(kept)
-    data = {**Size.of(flat)._asdict(), "kept_calls": [call._asdict() for call in kept]}
-    report(output, as_json, data, [f"{Size.of(model)} became {Size.of(flat)}."])
+    data = {**GraphSize.of(flat)._asdict(), "kept_calls": [call._asdict() for call in kept]}
+    report(output, as_json, data, [f"{GraphSize.of(model)} became {GraphSize.of(flat)}."])
 
 
 def _stays_whole(model: Model, output: str) -> bool:
-    """Return whether the output's name promises what the model is, and not just a graph."""
+    """Return whether the output is named like a SavedModel or a .meta, and not a GraphDef."""
     if model.kind == "MetaGraphDef":
         return ".meta" in Path(output).suffixes
     if model.kind != "SavedModel" or output == STANDARD_STREAM:

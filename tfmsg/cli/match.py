@@ -41,7 +41,7 @@ Exit status: 0 if a trace fits, 1 if none does, 2 on bad input or usage.
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A negative number is an argument. With a space before it, click sees no option."""
+        """Put a space before each negative number, so that click does not take it for an option."""
         spaced = [f" {arg}" if arg[:1] == "-" and arg[1:2].isdigit() else arg for arg in args]
         return super().parse_args(ctx, spaced)
 

@@ -12,7 +12,14 @@ import tfmsg
 from tfmsg._wording import count, listing, within
 from tfmsg.cli._input import open_model, read_ops
 from tfmsg.cli._options import json_option, ops_option, output_options, pairs, reading_options
-from tfmsg.cli._output import Size, check_json, check_output, report, require_graph, write_graph
+from tfmsg.cli._output import (
+    GraphSize,
+    check_json,
+    check_output,
+    report,
+    require_graph,
+    write_graph,
+)
 from tfmsg.cli._progress import progress_bar
 from tfmsg.errors import Error
 from tfmsg.models import parts_of
@@ -80,7 +87,8 @@ def merge(
     for model in models:
         ops = parts_of(model).op_registry(ops)
     merged: Any = models[0]
-    imports, lines = [], list[str]()
+    imports = []
+    lines: list[str] = []
     with progress_bar("Merging", " files") as progress:
         for path, model, prefix in zip_longest(others, models[1:], prefixes):
             mapped = input_map if model is models[-1] else {}
@@ -106,7 +114,7 @@ def merge(
             lines += _rename_lines(path, prefix, nodes, functions)
             progress(len(imports), len(others))
     write_graph(merged, models, output, force, file_format)
-    size = Size.of(merged)
+    size = GraphSize.of(merged)
     report(
         output, as_json, {**size._asdict(), "imports": imports}, [*lines, f"The result has {size}."]
     )
@@ -115,6 +123,7 @@ def merge(
 def _rename_lines(
     path: str, prefix: str | None, nodes: dict[str, str], functions: dict[str, str]
 ) -> Iterator[str]:
+    """Yield a line on the nodes, and one on the functions, that a clash made the merge rename."""
     scope = f"{prefix.rstrip('/')}/" if prefix else ""
     clashes = {old: new for old, new in nodes.items() if new != scope + old}
     for noun, renames in ("node", clashes), ("function", functions):

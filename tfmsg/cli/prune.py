@@ -13,7 +13,14 @@ from tfmsg.cli._options import (
     output_options,
     signature_option,
 )
-from tfmsg.cli._output import Size, check_json, check_output, report, require_graph, write_graph
+from tfmsg.cli._output import (
+    GraphSize,
+    check_json,
+    check_output,
+    report,
+    require_graph,
+    write_graph,
+)
 from tfmsg.cli._printing import note
 from tfmsg.cli._progress import progress_bar
 from tfmsg.cli._tensor_options import from_option, set_option, to_option
@@ -76,5 +83,5 @@ def prune(
             note(f"Fetch {value.name!r} in place of {key!r}.")
     nodes_to_run = [name for name in outputs if name.removeprefix("^") in pruned]
     fetches += [name for name in nodes_to_run if name not in pruned.outputs]
-    data = {**Size.of(graph)._asdict(), "inputs": feeds, "outputs": fetches}
-    report(output, as_json, data, [f"{Size.of(model)} became {Size.of(graph)}."])
+    data = {**GraphSize.of(graph)._asdict(), "inputs": feeds, "outputs": fetches}
+    report(output, as_json, data, [f"{GraphSize.of(model)} became {GraphSize.of(graph)}."])

@@ -77,7 +77,8 @@ def show(
             described = overview(model, traces=everything)
             echo_json({"path": path, "ok": True, **described}, one_line=True)
         else:
-            echo_lines([*[""] * bool(shown), *_lines(model, path, everything)])
+            gap = [""] if shown else []
+            echo_lines([*gap, *_lines(model, path, everything)])
         return True
 
     for _, is_shown in each_result(paths, show_one, as_json=as_json):
@@ -88,7 +89,15 @@ def show(
 
 def _lines(model: Model, path: str, everything: bool) -> Iterator[str]:
     yield from _header(model, path)
-    for section in _message, _signatures, _ends, _functions, _xla_modules, _library, _ops:
+    for section in (
+        _message,
+        _signatures,
+        _inputs_and_outputs,
+        _functions,
+        _xla_modules,
+        _library,
+        _ops,
+    ):
         if lines := list(section(model, everything)):
             yield from ["", *lines]
 
@@ -153,22 +162,23 @@ def _signatures(model: Model, everything: bool) -> Iterator[str]:
         yield from _signature(signature)
 
 
-def _ends(model: Model, everything: bool) -> Iterator[str]:
+def _inputs_and_outputs(model: Model, everything: bool) -> Iterator[str]:
     """List the placeholders and the likely outputs of a graph without signatures."""
     if model.signatures:
         return
     inputs, outputs = likely_ends(model)
     found = placeholders(model)
-    # Those that the outputs need come first.
+    # List first the placeholders that the outputs need.
     found = {name: found[name] for name in inputs if name in found} | found
     unneeded = found.keys() - inputs.keys() if outputs else set()
     for title, tensors in ("Placeholders", found), ("Likely outputs", outputs):
         rows = [
-            [name, tensor_text(spec.dtype, spec.shape), "not needed" * (name in unneeded)]
+            [name, tensor_text(spec.dtype, spec.shape), "not needed" if name in unneeded else ""]
             for name, spec in tensors.items()
         ]
         if rows:
-            yield from [""] * bool(found and tensors is outputs)
+            if found and tensors is outputs:
+                yield ""
             yield title
             yield from aligned(rows if everything else rows[:_MOST_LISTED], "  ")
             yield from _more(0 if everything else len(rows) - _MOST_LISTED)
@@ -207,6 +217,7 @@ class _FunctionLines:
 
 
 def _functions(model: Model, everything: bool) -> Iterator[str]:
+    """List the outermost tf.functions, or with `everything` all of them and their traces."""
     functions = shown = list(model.functions.values())
     if not everything:
         # The signatures' wrappers are shown above; Keras adds many functions deep down.

@@ -1,4 +1,3 @@
-from ._describe import message_text as message_text
 from ._draft import ModelDraft as ModelDraft
 from ._edit import Edit as Edit
 from ._graph import (
@@ -19,6 +18,7 @@ from ._model import Model as Model, as_model as as_model, load as load, load_who
 from ._overview import (
     in_order as in_order,
     likely_ends as likely_ends,
+    message_text as message_text,
     overview as overview,
     placeholders as placeholders,
     trace_overview as trace_overview,

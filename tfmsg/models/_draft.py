@@ -1,4 +1,4 @@
-"""The one way to change a model: on a copy, which is verified before anything takes it."""
+"""Drafts: copies of a model that edits and transforms change, and verify before they are used."""
 
 from __future__ import annotations
 

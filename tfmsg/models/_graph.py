@@ -19,9 +19,9 @@ from tfmsg.wire import copy_of
 
 
 def read_into(graph: Graph, source: Source, ops: OpRegistry | None) -> None:
-    """Set up a new Graph with a copy of a source, and with the inputs and outputs that it tells."""
+    """Fill a new Graph with a copy of a source, and with its default signature's tensors."""
     ops = given_ops(source, ops)
-    if isinstance(source, Graph):  # This spares a copy.
+    if isinstance(source, Graph):  # `to_message` would copy the graph a second time.
         parts = parts_of(checked_message(source))
         if source.name is None:
             parts.set_interface(*(_names(side) for side in (source.inputs, source.outputs)))
@@ -47,7 +47,7 @@ def _names(values: Mapping[str, Value]) -> dict[str, str]:
 def set_interface(
     graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value | Node]
 ) -> None:
-    """Tell a graph its inputs and outputs. A node to run is no tensor, and is left out."""
+    """Set `graph.inputs` and `graph.outputs`. An output that is a node to run is left out."""
     graph.inputs.update(inputs)
     graph.outputs.update({key: end for key, end in outputs.items() if isinstance(end, Value)})
 
@@ -77,9 +77,9 @@ def graph_of(source: Source, ops: OpRegistry | None = None) -> Graph:
 
 
 def table_setup(graph: Graph, needed: set[Node], meta_graph: MetaGraph | None = None) -> list[Node]:
-    """Return the initializers of the tables that these nodes use, and the init ops that run them.
+    """Return the initializers of the tables that `needed` uses, and the init ops that run them.
 
-    Those init ops no longer wait for the initializers of other tables.
+    This also edits those init ops: their control edges from other tables' initializers are removed.
     """
     if graph.name is not None:
         return []

@@ -1,4 +1,4 @@
-"""The inputs and outputs that a request means in a graph, and cutting the graph down to them."""
+"""Finding the inputs and outputs that a caller named, and cutting the graph down to them."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Inlining(NamedTuple):
 
 
 class Interface:
-    """The inputs and outputs that a request means in a graph.
+    """The tensors of a graph that a `Request` names as its inputs and outputs.
 
     Making one changes the graph only if it has to be inlined, to reach a tensor inside a call.
 
@@ -103,7 +103,7 @@ class Interface:
 
         is_nested = any(each.frame.caller for each in (*outputs.values(), *fed, *fixed))
         is_by_key = any(name in names.outputs and name not in graph for name in outputs)
-        # Only its interface tells that such a tensor is fed. Without it, a Const would be folded.
+        # A bare graph may feed a Const. Only its signature says so, and stops that being folded.
         feeds_inner = self.is_bare and any(v.producer.op not in INPUT_OPS for v in self._declared)
         needs_signature = keep_signature or is_nested or is_by_key or feeds_inner
         if request.outputs and not (request.signature or needs_signature):
@@ -118,12 +118,13 @@ class Interface:
                 raise InvalidArgumentError(f"{name!r} cannot be an input and have a value too")
             self._add_input(inputs, names, new_key, name, tensor, spec)
 
-        flat = self._flatten([*inputs.values(), *outputs.values(), *fixed], is_nested)
+        flat = self._inline_and_locate([*inputs.values(), *outputs.values(), *fixed], is_nested)
         self.inputs = {name: cast(Value, flat[tensor]) for name, tensor in inputs.items()}
         self.outputs = {name: flat[target] for name, target in outputs.items()}
         self._values = {cast(Value, flat[tensor]): value for tensor, value in fixed.items()}
 
     def _chosen_outputs(self, names: TensorNames) -> dict[str, _Target]:
+        """Return the outputs by key: those that the caller named, or else the signature's."""
         if not self._request.outputs:
             return {key: names.find(key) for key in names.outputs}
         chosen: dict[str, _Target] = {}
@@ -152,7 +153,7 @@ class Interface:
         tensor: NestedValue,
         spec: GivenSpec,
     ) -> None:
-        """Add an input that the caller named. One of the signature's keeps its key."""
+        """Add an input that the caller named. If the signature has it already, it keeps its key."""
         earlier = [key for key in inputs if inputs[key] == tensor]
         if any(key in self.specs for key in earlier):
             raise InvalidArgumentError(f"a tensor can be an input only once, unlike {name!r}")
@@ -169,14 +170,17 @@ class Interface:
             self._note_key(names, new_key, name)
 
     def _note_key(self, names: TensorNames, new_key: str | None, name: str) -> None:
+        """Add the name to `keys` if it is a new key, another signature's key or a layer's name."""
         is_others_key = names.is_key(name) and name not in {**names.inputs, **names.outputs}
         if new_key or is_others_key or names.is_layer(name):
             self.keys.add(new_key or name)
         if new_key:
             self.new_keys.add(new_key)
 
-    def _flatten(self, targets: list[_Target], is_nested: bool) -> dict[_Target, Value | Node]:
-        """Inline the graph if need be, and return what each target is in the graph itself."""
+    def _inline_and_locate(
+        self, targets: list[_Target], is_nested: bool
+    ) -> dict[_Target, Value | Node]:
+        """Inline the graph if needed, and map each target to its main-graph value or node."""
         graph = self.graph
         if graph.name is None and graph.functions and (is_nested or self._inlining):
             self._inlining = self._inlining or Inlining()
@@ -190,9 +194,10 @@ class Interface:
             )
         else:
             taken = set()
-        return {target: self._inlined(target, taken) for target in targets}
+        return {target: self._locate(target, taken) for target in targets}
 
-    def _inlined(self, target: _Target, taken: Container[str]) -> Value | Node:
+    def _locate(self, target: _Target, taken: Container[str]) -> Value | Node:
+        """Return a target's value or node after inlining. `taken` has the names from before."""
         nested = _nested_node(target)
         if target.frame.caller is None:
             return target[1]
@@ -202,11 +207,9 @@ class Interface:
                 "call is marked to stay, give ignore_noinline=True (--ignore-noinline)"
             )
         node = self.graph[nested.name]
-        return (
-            node
-            if isinstance(target, NestedNode)
-            else unchecked.output(node, target.value.port or 0)
-        )
+        if isinstance(target, NestedNode):
+            return node
+        return unchecked.output(node, target.value.port or 0)
 
     @property
     def nodes(self) -> list[Node]:
@@ -219,11 +222,11 @@ class Interface:
         return inputs, {key: end.name for key, end in self.outputs.items()}
 
     def keep(self, nodes: Iterable[Node]) -> None:
-        """Let these nodes stay as they are, whether or not the outputs need them."""
+        """Protect these nodes from pruning and simplifying, even if no output needs them."""
         self._keep += nodes
 
     def names(self) -> passes.Names:
-        """Return what simplifying must keep."""
+        """Return the names of the nodes that simplifying must keep."""
         pinned = [end for end in self.outputs.values() if isinstance(end, Node) or end.port]
         names = [node_of(end).name for end in (*pinned, *self._keep)]
         return passes.Names([node.name for node in self.nodes], names)
@@ -237,7 +240,7 @@ class Interface:
         """Remove what the outputs do not need. The inputs become Placeholders, or get their values.
 
         Args:
-            record_on: The ops that record the shapes which follow from a new one. By default, all.
+            record_on: The ops whose new output shapes are recorded after a cut. By default, all.
             remove_branches: Also remove the branches that cannot run once the values are known.
         """
         named = [*(self.inputs[key] for key in self.specs), *self._values]
@@ -268,7 +271,9 @@ class Interface:
         for value, given in self._values.items():
             passes.fix_value(new[value], given)
         if self._values and remove_branches:
-            skipped = set(passes.PASSES) - {"dead", "branches", "inline" if self._inlining else ""}
+            skipped = set(passes.PASSES) - {"dead", "branches"}
+            if self._inlining:
+                skipped.discard("inline")
             ignore_noinline = bool(self._inlining and self._inlining.ignore_noinline)
             self.simplify(passes.Options(skipped, ignore_noinline=ignore_noinline))
         self._values = {}
@@ -313,7 +318,7 @@ def names_in(graph: Graph, parts: ModelParts, key: str | None, request: Request)
         except Error:
             if each == key and not request.outputs:
                 raise
-            continue  # A broken signature is in the way only if it is asked for.
+            continue  # A broken signature is an error only if its outputs are wanted.
         if each == key:
             own = sides
         for alias, end in (*sides[0].items(), *sides[1].items()):
@@ -345,7 +350,8 @@ def _parse(names: TensorNames, given: Given) -> tuple[str | None, str, GivenSpec
         spec = words.pop()
     if len(words) > 2 or not all(word and word.isprintable() for word in words):
         raise InvalidArgumentError(f"expected [KEY=]TENSOR[=TYPE], not {'='.join(words)!r}")
-    return words[0] if len(words) == 2 else None, words[-1], given_spec(spec)
+    key = words[0] if len(words) == 2 else None
+    return key, words[-1], given_spec(spec)
 
 
 def _is_typed(names: TensorNames, first: str, second: str) -> bool:

@@ -79,7 +79,7 @@ def as_model(source: Source, tags: str | Iterable[str] | None = None) -> Model:
     return Model(parts.with_root(copy_of(parts.root)) if is_borrowed else parts)
 
 
-def _remembered(compute: Callable[[Model], T]) -> Callable[[Model], T]:
+def _cached(compute: Callable[[Model], T]) -> Callable[[Model], T]:
     """Keep a method's result until `message` is fetched or the root message is replaced."""
 
     @functools.wraps(compute)
@@ -148,7 +148,7 @@ class Model(HoldsParts, ReadOnly):
         return view(messages.GraphDef, self._parts.graph) if self._parts.has_graph else None
 
     @property
-    @_remembered
+    @_cached
     def library(self) -> FunctionLibrary:
         """The graph's functions, read-only, with the model's custom ops.
 
@@ -175,7 +175,7 @@ class Model(HoldsParts, ReadOnly):
         return self._parts.outline.graph.versions.producer or None
 
     @property
-    @_remembered
+    @_cached
     def functions(self) -> Mapping[str, Function]:
         """Every tf.function, by attribute path."""
         outline = self._parts.outline
@@ -183,7 +183,7 @@ class Model(HoldsParts, ReadOnly):
         return Functions(root if isinstance(root, pb.SavedObjectGraph) else objects)
 
     @property
-    @_remembered
+    @_cached
     def signatures(self) -> Mapping[str, Signature]:
         """Every serving signature, by key."""
         label = str(self.path or "the data")
@@ -195,7 +195,7 @@ class Model(HoldsParts, ReadOnly):
         return self._parts.files.variables
 
     @property
-    @_remembered
+    @_cached
     def ops(self) -> Mapping[str, int]:
         """How many nodes run each op, in the graph and all functions. Calls are left out."""
         outline = self._parts.outline

@@ -1,4 +1,4 @@
-"""A model as plain data: what `tfmsg show --json` prints. docs/loading.md describes it."""
+"""Describing a model for `tfmsg show`: as plain data for --json, and a lone message as text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfmsg.errors import Error
-from tfmsg.models._describe import message_text
 from tfmsg.models._model import Model
 from tfmsg.models._source import parts_of
 from tfmsg.saved_model import (
@@ -19,7 +18,8 @@ from tfmsg.saved_model import (
     named_arguments,
     signature_text,
 )
-from tfmsg.specs import dtype_name, stored_dtype, structure_text
+from tfmsg.schema import pb
+from tfmsg.specs import decode_structure, dtype_name, is_named_tuple, stored_dtype, structure_text
 from tfmsg.tensors import TensorShape, read_shape
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from tfmsg.ops import XlaModule
 
 T = TypeVar("T")
+
+_WIDEST_STRUCTURE = 100
 
 
 def in_order(named: Mapping[str, T]) -> list[tuple[str, T]]:
@@ -60,7 +62,7 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
     parts = parts_of(model)
     if model.signatures or not parts.graph.node:
         return {}, {}
-    from tfmsg.graph import graph_on  # Showing a SavedModel is quick without these.
+    from tfmsg.graph import graph_on  # Imported late, so that `show` starts quickly.
     from tfmsg.passes import likely_inputs, likely_outputs
     from tfmsg.shapes import infer
 
@@ -79,15 +81,49 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
 
 
 def xla_modules(model: Model) -> Iterator[tuple[str | None, str, XlaModule]]:
-    """Yield each XlaCallModule's function, or None in the main graph, its name and its module."""
+    """Yield (function, node, module) for each XlaCallModule. The main graph's function is None."""
     parts = parts_of(model)
     functions = [(each.signature.name, each.node_def) for each in parts.library.function]
     for function, nodes in (None, parts.graph.node), *functions:
         for node in nodes:
             if node.op == "XlaCallModule":
-                from tfmsg.ops import XlaModule  # Showing any other model imports no `ops`.
+                from tfmsg.ops import XlaModule  # Imported late, for a quick start.
 
                 yield function, node.name, XlaModule(node.attr)
+
+
+def _wrapped_structure(value: Any, indent: str = "", label: str = "") -> str:
+    """Return a structure as text, with one item a line wherever a line would be too long."""
+    line = indent + label + structure_text(value)
+    if len(line) <= _WIDEST_STRUCTURE or not isinstance(value, Mapping | list | tuple) or not value:
+        return line
+    if isinstance(value, Mapping):
+        start, end = "{", "}"
+        items = [(f"{key!r}: ", item) for key, item in value.items()]
+    elif is_named_tuple(value):
+        names = [f"{name}=" for name in value._fields]  # type: ignore[union-attr]
+        start, end = f"{type(value).__name__}(", ")"
+        items = list(zip(names, value, strict=True))
+    else:
+        start, end = ("[", "]") if isinstance(value, list) else ("(", ")")
+        items = [("", item) for item in value]
+    body = [f"{_wrapped_structure(item, indent + '  ', name)}," for name, item in items]
+    return "\n".join([indent + label + start, *body, indent + end])
+
+
+def message_text(model: Model) -> str | None:
+    """Return a single message in its most readable form, or None for a graph or a library."""
+    message = parts_of(model).as_read
+    if parts_of(model).has_graph or isinstance(message, pb.FunctionDefLibrary):
+        return None
+    if isinstance(message, pb.StructuredValue):
+        return _wrapped_structure(decode_structure(message))
+    if isinstance(message, pb.FunctionSpec) and message.HasField("fullargspec"):
+        saved = pb.SavedObject(function=pb.SavedFunction(function_spec=message))
+        function = Function("", saved, pb.SavedObjectGraph())
+        jit = "" if function.jit_compile is None else f"\njit_compile={function.jit_compile}"
+        return signature_text(function) + jit
+    return str(model.message)
 
 
 def overview(model: Model, *, traces: bool) -> dict[str, Any]:

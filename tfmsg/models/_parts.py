@@ -1,4 +1,4 @@
-"""What a Model is made of, as generated messages, for the jobs that work on one."""
+"""`ModelParts`: the generated messages and the files behind a Model, which jobs work on."""
 
 from __future__ import annotations
 
@@ -48,12 +48,13 @@ class ModelParts:
         self.choice, self.revision = choice, 0
         self.has_meta_graph = isinstance(reading.message, pb.SavedModel | pb.MetaGraphDef)
         self.has_graph = self.has_meta_graph or isinstance(reading.message, pb.GraphDef)
-        self._content: Any = (
-            reading.message
-        )  # The generated message, until its facade is asked for.
+        # The generated message, which its facade replaces once that is asked for.
+        self._content: Any = reading.message
         self._weights = reading.weights
-        apart = reading.signatures
-        self._apart = None if apart is None else wrap(messages.MetaGraphDef, apart)
+        separate = reading.signatures
+        self._separate_signatures = (
+            None if separate is None else wrap(messages.MetaGraphDef, separate)
+        )
         self._interface: messages.SignatureDef | None = None
         self._lock = threading.RLock()
 
@@ -61,11 +62,9 @@ class ModelParts:
     def as_read(self) -> Any:
         """The root message, whose large weights may still be in the file."""
         content = self._content
-        return (
-            content
-            if isinstance(content, Message)
-            else messages.unwrap(content._generated, content)
-        )
+        if isinstance(content, Message):
+            return content
+        return messages.unwrap(content._generated, content)
 
     @property
     def root(self) -> Any:
@@ -83,7 +82,10 @@ class ModelParts:
     def meta_graph_of(self, root: Any) -> MetaGraph:
         """Return the chosen meta graph in the root message, or in a copy of that."""
         if isinstance(root, pb.GraphDef):
-            return MetaGraph(None if self._apart is None else self._apart.proto, lambda: root)
+            return MetaGraph(
+                None if self._separate_signatures is None else self._separate_signatures.proto,
+                lambda: root,
+            )
         return MetaGraph(self.choice.find(root))
 
     @property
@@ -115,7 +117,7 @@ class ModelParts:
     @property
     def has_signatures_apart(self) -> bool:
         """Whether the signatures lie outside the root message, as in TensorFlow.js."""
-        return self._apart is not None
+        return self._separate_signatures is not None
 
     def op_registry(self, parent: OpRegistry | None = None) -> OpRegistry:
         """Return the ops of `parent`, or the built-in ones, with those that the model declares."""
@@ -126,16 +128,16 @@ class ModelParts:
 
     @property
     def outline(self) -> ModelParts:
-        """The same parts for work that needs no tensor's values. Large ones may be absent."""
+        """These parts without reading large weights, for work that needs no tensor's values."""
         return self.outline_and_weights()[0]
 
     @property
     def for_shapes(self) -> ModelParts:
-        """The outline, if it has the small constants that shapes depend on. Else these parts."""
+        """The parts for shape inference. A TensorFlow.js outline would lack its small constants."""
         return self if self.format == "tfjs" else self.outline
 
     def outline_and_weights(self) -> tuple[ModelParts, Weights | None]:
-        """Return the outline, and what can read one of its nodes with its tensors."""
+        """Return the outline, and the reader of its missing weights, or None if it has all."""
         with self._lock:
             if self._weights is None:
                 return self, None
@@ -144,7 +146,7 @@ class ModelParts:
         return outline, weights
 
     def with_root(self, root: Message, files: ModelFiles | None = None) -> ModelParts:
-        """Return the parts of a model with the same tags, another root, and these or its files."""
+        """Return new parts with the same tags and another root. `files` replaces the files."""
         parts = ModelParts(Reading(root, self.format, notes=self.notes), self.choice, self.path)
         parts.file, parts.files = self.file, files or self.files
         return parts
@@ -163,17 +165,18 @@ class ModelParts:
         return parts
 
     def replace(self, root: Message, files: ModelFiles, meta_graph: pb.MetaGraphDef) -> None:
-        """Take a copy of an edited root message, and its files. A facade stays the model's.
+        """Replace the root message by a copy of an edited one, and replace the files.
 
-        `meta_graph` has the signatures, which count only if they lie outside the root.
+        A facade that was handed out is updated in place. `meta_graph` is used only where the
+        signatures lie outside the root, as in TensorFlow.js.
         """
         with self._lock:
             if self.has_facade:
                 self._content.CopyFrom(root)
             else:
                 self._content = copy_of(root)
-            if self._apart is not None:
-                self._apart = wrap(messages.MetaGraphDef, meta_graph)
+            if self._separate_signatures is not None:
+                self._separate_signatures = wrap(messages.MetaGraphDef, meta_graph)
             self._weights, self.files, self.revision = None, files, self.revision + 1
 
     @property
@@ -206,7 +209,7 @@ class ModelParts:
 def count_ops(
     nodes: Sequence[pb.NodeDef], library: pb.FunctionDefLibrary, more: Mapping[str, int] = {}
 ) -> dict[str, int]:
-    """Return how many nodes run each op, in all bodies and with `more`. Calls are left out."""
+    """Count the nodes of each op in `nodes` and the library, on top of `more`, without calls."""
     functions, counts = library.function[:], Counter(more)
     for body in nodes, *(function.node_def for function in functions):
         counts.update([node.op for node in body[:]])

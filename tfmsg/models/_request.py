@@ -41,7 +41,7 @@ class Given(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What a caller asks for, by the names that they gave."""
+    """The signature, outputs, inputs and fixed values that a caller named for a job."""
 
     signature: str | None
     outputs: list[Given]
@@ -74,6 +74,7 @@ class Request(NamedTuple):
 
 
 def _given(given: InputsLike | None, role: str) -> list[Given]:
+    """Split each input or output that a caller gave into its words and its spec."""
     names = as_names(() if given is None else given, role)
     specs = given.values() if isinstance(given, Mapping) else [None] * len(names)
     found = []
@@ -88,22 +89,22 @@ def _given(given: InputsLike | None, role: str) -> list[Given]:
 def choose_signature(
     source: Source, request: Request, ops: OpRegistry | None
 ) -> tuple[Model, str | None]:
-    """Return the model and the key of the signature that is meant, or None if none is.
+    """Return the model and the key of the requested signature, or None if there is none.
 
-    For a tf.function, it is a copy of the model, with a new signature that calls the function.
+    If the request names a tf.function, the model is a copy with a new signature that calls it.
     """
     model = Model(parts_of(source))
     keys, name = list(parts_of(model).signatures), request.signature
     if name is None and keys:
         if (key := default_signature(keys)) is None and not request.outputs:
-            raise _several(model, "signatures", keys)
+            raise _ambiguity_error(model, "signatures", keys)
         return model, key
     if name is None:
         functions = default_function(model.functions)
         if request.outputs and [len(function.traces) for function in functions] != [1]:
             return model, None
         if len(functions) > 1:
-            raise _several(model, "functions", [function.path for function in functions])
+            raise _ambiguity_error(model, "functions", [function.path for function in functions])
         if not functions:
             return model, None
         name = functions[0].path
@@ -118,7 +119,7 @@ def choose_signature(
 
 
 def signature_key(model: Model, name: str) -> str | None:
-    """Return the key of the signature that has this key, or this path, if there is one."""
+    """Return the key for "KEY" or "signatures.KEY", or None if the model has no such signature."""
     keys = parts_of(model).signatures
     return next((key for key in (name, name.removeprefix("signatures.")) if key in keys), None)
 
@@ -129,7 +130,7 @@ def names_signature(model: Model, name: str) -> bool:
     return signature_key(model, name) is not None or name in model.functions or name in traces
 
 
-def _several(model: Model, kind: str, names: list[str]) -> Error:
+def _ambiguity_error(model: Model, kind: str, names: list[str]) -> Error:
     return InvalidArgumentError(
         f"{model.path or 'the model'} has several {kind}; choose one with signature= "
         f"(--signature): {listing([*map(repr, names)], _MOST_KEYS_SHOWN)}"

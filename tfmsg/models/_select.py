@@ -92,7 +92,7 @@ def read_interface(source: Source, request: Request, ops: OpRegistry | None) -> 
     if name is None:
         model, key = choose_signature(Model(parts), request, ops)
         parts = parts_of(model)
-    if request.names_tensors:  # They may have to be inlined, or set.
+    if request.names_tensors:  # Inlining or fixing a value changes the graph, so copy it.
         graph = graph_of(Model(parts), ops)
     else:
         graph = graph_on(graph_message(parts), parts.op_registry(ops))
@@ -110,12 +110,12 @@ def read_interface(source: Source, request: Request, ops: OpRegistry | None) -> 
     if request.values and interface.outputs:
         interface.cut()
     if interface.kept_calls is not None:
-        _forget_waits_for_reads(graph)
+        _drop_control_edges_from_reads(graph)
     return interface
 
 
 def _body_name(model: Model, request: Request) -> str | None:
-    """Return the library's name for the function that is asked for, if no signature can call it."""
+    """Return the library name of the requested function, if no signature can call it."""
     parts, name = parts_of(model), request.signature
     if parts.kind == "FunctionDef":
         return str(parts.root.signature.name)
@@ -126,8 +126,11 @@ def _body_name(model: Model, request: Request) -> str | None:
     return name if any(f.signature.name == name for f in parts.library.function) else None
 
 
-def _forget_waits_for_reads(graph: Graph) -> None:
-    """An inlined call waits for every read in it, also of the weights that were cut off."""
+def _drop_control_edges_from_reads(graph: Graph) -> None:
+    """Remove control edges from variable reads.
+
+    An inlined call waits for every read in its body, which would keep weights that no output needs.
+    """
     for node in graph:
         if waited := node.control_inputs:
             node.control_inputs = [each for each in waited if each.op not in VARIABLE_READ_OPS]

@@ -1,4 +1,4 @@
-"""The one way from anything that holds a model, a graph or a message to the parts of a Model."""
+"""Turning any source, such as a path, a message or a Graph, into the parts of a Model."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tfmsg.schema import pb
 
 
 class HoldsParts:
-    """The base class of Model, so that code which Model itself uses can take one."""
+    """The base class of Model. It lets `parts_of` accept a Model without importing that class."""
 
     def __init__(self, parts: ModelParts) -> None:
         self._parts = parts

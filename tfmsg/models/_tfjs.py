@@ -22,13 +22,13 @@ class AbsentWeightsError(NotFoundError, FailedPreconditionError):
 
 
 def adapt_tfjs(graph: Graph, parts: ModelParts) -> None:
-    """Spell out the fused ops, and let the graph fill its tables before it uses them."""
+    """Expand TensorFlow.js's fused ops, and make the graph fill its tables before using them."""
     expand_fused_ops(graph)
     add_table_initializer(graph, parts)
 
 
 def with_table_initializer(parts: ModelParts) -> Any:
-    """Return the root message to save. A GraphDef has no place for a second graph but in itself."""
+    """Return the root message to save, with a TensorFlow.js table initializer merged into it."""
     if parts.format != "tfjs" or parts.file is None or not read_table_initializer(parts.file):
         return parts.root
     graph = graph_on(copy_of(parts.root), parts.op_registry())
@@ -37,7 +37,7 @@ def with_table_initializer(parts: ModelParts) -> Any:
 
 
 def add_table_initializer(graph: Graph, parts: ModelParts) -> None:
-    """Let the graph fill its tables itself, as the model's second graph would."""
+    """Merge a TensorFlow.js model's initializer graph, which fills its tables, into `graph`."""
     if parts.format != "tfjs" or parts.file is None:
         return
     if (initializer := read_table_initializer(parts.file)) is None:
@@ -50,14 +50,13 @@ def add_table_initializer(graph: Graph, parts: ModelParts) -> None:
     for name, source in tables.items():
         if name in graph and graph[name] in old:
             table = graph[renames.get(source, source)]
-            unchecked.set_inputs(node := graph[name], [unchecked.output(table)])
+            node = graph[name]
+            unchecked.set_inputs(node, [unchecked.output(table)])
             unchecked.add_control_inputs(node, fills)
             unchecked.make_identity(node, [DataType.DT_RESOURCE])
     for node in graph.find(PLACEHOLDER_OPS):
-        if (
-            unchecked.output(node).dtype == DataType.DT_RESOURCE
-            and unchecked.output(node).consumers
-        ):
+        handle = unchecked.output(node)
+        if handle.dtype == DataType.DT_RESOURCE and handle.consumers:
             raise DecodeError(
                 f"{parts.file} is damaged: its signature gives {node.name!r} no table from "
                 "modelInitializer; convert the model again"

@@ -1,4 +1,4 @@
-"""How a job returns a new model: it changes a draft, which is verified as an edit is."""
+"""`transforming`, by which a job changes a verified copy of a model and returns the new model."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tfmsg.ops import OpRegistry
 
 
 class Transform(ModelDraft):
-    """A draft that becomes a new Model, where that of an edit goes back into its own."""
+    """A draft whose result is a new Model. An edit's draft replaces the original instead."""
 
     @property
     def model(self) -> Model:
@@ -25,7 +25,7 @@ class Transform(ModelDraft):
 def transforming(
     source: Source, ops: OpRegistry | None = None, *, result: Result = "same"
 ) -> Iterator[Transform]:
-    """Give a draft to change in a way that keeps its results, and verify it when the block ends.
+    """Yield a draft for changes that keep the model's results, and verify it after the block.
 
     `draft.model` is then the new model. The arguments are those of `ModelDraft`.
     """
