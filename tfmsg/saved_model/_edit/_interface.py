@@ -107,7 +107,7 @@ class EditedInterface:
             _set_tensor(infos, key, value)
 
     def _kept(self, body: Graph, needed: set[Node]) -> Kept:
-        """Return the nodes and functions that `cleanup` must keep, because the model refers to them."""
+        """Return the nodes and functions that the model refers to, which `cleanup` must keep."""
         if body.name is not None:
             return self._draft.kept(body)
         moved = {
