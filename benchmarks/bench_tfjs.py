@@ -5,7 +5,6 @@ are also compared in the runtime, which `make conformance` installs.
 """
 
 import contextlib
-import functools
 import os
 import shutil
 import subprocess
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import tfmsg
 from benchmarks.bench_simplify import _TENSORFLOW as FREEZE_AND_GRAPPLER
-from benchmarks.harness import BUILD, Row, best_of, resnet50, run_process
+from benchmarks.harness import BUILD, Row, resnet50, run_process
 
 _OFFICIAL = """
 import contextlib, sys, tensorflowjs
@@ -24,7 +23,7 @@ for model in sys.argv[1:]:
     with contextlib.suppress(Exception):
         tensorflowjs.converters.convert_tf_saved_model(model, f"{model}-official")
 """
-_CALLS = 20
+_CALLS = 200
 
 
 def rows() -> Iterator[Row]:
@@ -53,7 +52,12 @@ def against_official(python: str, scratch: Path) -> Iterator[Row]:
     import tf_keras
 
     from tests.conformance.test_tfjs import NETWORKS, export_network
-    from tests.conformance.tfjs_runtime import RuntimeFailure, assert_same, run_in_node
+    from tests.conformance.tfjs_runtime import (
+        RuntimeFailure,
+        assert_same,
+        run_in_node,
+        time_in_node,
+    )
 
     models = {}
     for library in keras, tf_keras:
@@ -74,11 +78,10 @@ def against_official(python: str, scratch: Path) -> Iterator[Row]:
                 good.append(file)
                 right[side] += 1
         if good == files:
-            times = best_of(*(functools.partial(run_in_node, f, feeds[:1] * _CALLS) for f in files))
             for side, file in enumerate(files):
                 totals[0][side] += sum(tfmsg.load(file).ops.values())
                 totals[1][side] += sum(each.stat().st_size for each in file.parent.iterdir()) / 1024
-                totals[2][side] += times[side] / _CALLS
+                totals[2][side] += time_in_node(file, feeds[:1] * _CALLS)
     nodes, sizes, calls = totals
     job = f"Of {len(models)} networks, tfmsg gets {right[0]} right, the official one {right[1]}"
     yield Row(f"{job}; the nodes of those", nodes[0], nodes[1], "nodes", within=0.7)

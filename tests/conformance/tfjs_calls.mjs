@@ -10,17 +10,20 @@ async function fromTensor(tensor) {
   return { dtype: tensor.dtype, shape: tensor.shape, values: Array.from(await tensor.data(), plain) };
 }
 
-// Returns the outputs by key for each of `feeds`. It frees all tensors in between, as a page would.
+// Returns the outputs by key, and the time, for each of `feeds`. It frees all tensors in between.
 export async function callModel(tf, model, { feeds, isAsync, outputs }) {
   const keys = outputs ?? Object.keys(model.modelSignature.outputs);
   const answers = [];
+  const seconds = [];
   for (const feed of feeds) {
     const inputs = Object.fromEntries(Object.entries(feed).map(([key, value]) => [key, toTensor(tf, value)]));
+    const start = performance.now();
     const results = [isAsync ? await model.executeAsync(inputs, keys) : model.execute(inputs, keys)].flat();
+    seconds.push((performance.now() - start) / 1000);
     const values = await Promise.all(results.map(fromTensor));
     answers.push(Object.fromEntries(keys.map((key, index) => [key, values[index]])));
     tf.dispose([inputs, results]);
   }
   model.dispose();
-  return answers;
+  return { answers, seconds };
 }

@@ -26,7 +26,7 @@ process.on("unhandledRejection", () => {});
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
   try {
-    console.log(JSON.stringify({ answers: await callModel(tf, await load(request.file), request) }));
+    console.log(JSON.stringify(await callModel(tf, await load(request.file), request)));
   } catch (error) {
     console.log(JSON.stringify({ error: error.stack }));
   }

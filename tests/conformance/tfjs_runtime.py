@@ -37,7 +37,7 @@ try {
   if (!(await tf.setBackend("webgl"))) throw new Error("this browser has no WebGL");
   tf.env().set("WEBGL_CPU_FORWARD", false); // Else small tensors never reach a shader.
   const request = await (await fetch("request.json")).json();
-  answer = { answers: await callModel(tf, await tf.loadGraphModel("model/model.json"), request) };
+  answer = await callModel(tf, await tf.loadGraphModel("model/model.json"), request);
 } catch (error) {
   answer = { error: error.stack };
 }
@@ -88,12 +88,21 @@ def _node():
     return process
 
 
-def run_in_node(file, feeds, is_async=True, outputs=None):
-    """Load a `model.json`, and return its outputs by key for each dict of `feeds`."""
+def _ask_node(file, feeds, is_async=True, outputs=None):
     node = _node()
     request = _request(feeds, is_async, file=str(Path(file).absolute()), outputs=outputs)
     print(request, file=node.stdin, flush=True)
-    return _answers(node.stdout.readline())
+    return node.stdout.readline()
+
+
+def run_in_node(file, feeds, is_async=True, outputs=None):
+    """Load a `model.json`, and return its outputs by key for each dict of `feeds`."""
+    return _answers(_ask_node(file, feeds, is_async, outputs))
+
+
+def time_in_node(file, feeds):
+    """Return the seconds that the quickest of the calls takes."""
+    return min(json.loads(_ask_node(file, feeds))["seconds"])
 
 
 def run_in_browser(file, feeds, is_async=True):
