@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from tfmsg.ops._dtypes import type_name
 from tfmsg.ops._families import GRAPH_ONLY_OPS, PYTHON_OPS
 from tfmsg.ops._releases import Release, has_op, history, releases
-from tfmsg.schema import pb
+from tfmsg.schema import DataType, pb
 
 _FILE = Path(__file__).with_name("releases") / "kernels.json"
 
@@ -41,6 +41,11 @@ class CpuFault(NamedTuple):
     def is_layout(self) -> bool:
         """Whether a kernel exists and refuses the layout. That fails only if the node runs."""
         return self.attr == "data_format"
+
+    @property
+    def is_16_bit_float(self) -> bool:
+        """Whether the type that has no kernel is float16 or bfloat16."""
+        return self.value in map(type_name, (DataType.DT_HALF, DataType.DT_BFLOAT16))
 
 
 def cpu_fault(op: str, attrs: Attrs, release: Release) -> CpuFault | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import Counter
 
 from tfmsg._wording import a, count, listing
@@ -86,8 +85,6 @@ def _advice(found: list[Finding]) -> str:
     if all(finding.first_release for finding in found):
         return "choose a later release, or export it without"
     if all(finding.kind in ("kernel", "layout") for finding in found):
-        if any(re.search("=(half|float16|bfloat16)", finding.message) for finding in found):
-            return "pass float32=True (--float32), or export it without"
         return "export it without"
     return "first mend"
 

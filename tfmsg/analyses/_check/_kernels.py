@@ -87,6 +87,8 @@ def _describe(use: Use, fault: CpuFault, target: Release, cpu_only: bool) -> Fin
         kind = "kernel"
         types = f" with {fault.attr}={fault.value}" if fault.attr else ""
         message = f"{name} has no CPU kernel for {use.op!r}{types}."
+        if fault.is_16_bit_float:
+            message += " Try `tfmsg convert --float32` (float32=True)."
     finding = Finding("error" if cpu_only else "warning", kind, message, (), use.op, fault.attr)
     running = [
         release
