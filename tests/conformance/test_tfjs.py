@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 import tfmsg
-from tests.conformance import corpus, judge_subjects, loaders, networks, tfjs_runtime
+from tests.conformance import corpus, gpu_export, judge_subjects, loaders, networks, tfjs_runtime
 from tests.conformance.cases.support import old_control_flow
 from tests.conformance.judge_answers import Failure, ask_graph
 from tests.conformance.random_programs import random_graph
@@ -94,6 +94,17 @@ def test_a_model_for_a_gpu(tmp_path):
     saved = tfmsg.save_tfjs(graph.as_graph_def(), tmp_path, outputs=["y"])
     (answer,) = run(saved, {"x": IMAGE.transpose(0, 3, 1, 2)})
     assert_same(answer, {"y": tf.transpose(layers(IMAGE, "NHWC"), [0, 3, 1, 2])})
+
+
+def test_recurrent_layers_that_were_exported_on_a_gpu(tmp_path):
+    x = keras.Input((None, 4), name="x")
+    y = keras.layers.Bidirectional(keras.layers.LSTM(3, return_sequences=True))(x)
+    model = keras.Model(x, keras.layers.GRU(2, bias_initializer="random_normal")(y))
+    expected = model(IMAGE[0])
+    gpu_export.export(model, tmp_path / "model")
+    assert "CudnnRNNV3" in tfmsg.load(tmp_path / "model").ops
+    (answer,) = run(tfmsg.save_tfjs(tmp_path / "model", tmp_path / "web"), {"x": IMAGE[0]})
+    assert_same(answer, {"output_0": expected})
 
 
 def test_exposed_state(tmp_path):
