@@ -9,6 +9,7 @@ import pytest
 import tfmsg
 from tests.shapes.test_infer import dense, function, loop, source
 from tfmsg import Graph, shapes
+from tfmsg.schema import pb
 from tfmsg.shapes._engine import InferenceRun
 
 
@@ -92,3 +93,39 @@ def test_asking_and_editing_at_each_node_visits_each_a_few_times(order, monkeypa
         assert node.outputs[0].shape == [2]
         g.replace(node, g.add("Tanh", node.inputs[0]))
     assert len(visits) < 3 * len(g)
+
+
+def test_a_shape_follows_an_edit_in_a_function_that_another_calls():
+    g = Graph()
+    inner, outer = (g.functions.add(pb.FunctionDef(signature={"name": name})) for name in "fg")
+    inner.add_result("y", inner.add("Tile", inner.add_argument("x", "float32"), [1], name="tile"))
+    outer.add_result("y", outer.add("f", outer.add_argument("x", "float32")))
+    y = g.add("g", source(g, [2])).outputs[0]
+    for times in 1, 2, 3:
+        inner["tile"].inputs[1].constant = [times]
+        assert y.shape == [2 * times]
+
+
+def test_a_shape_follows_a_function_that_is_added_after_its_call():
+    whole = Graph()
+    body = whole.functions.add(pb.FunctionDef(signature={"name": "f"}))
+    body.add_result("y", body.add("Tile", body.add_argument("x", "float32"), [3]))
+    whole.add("PartitionedCall", [source(whole, [2])], f="f", name="y")
+    g = Graph(pb.GraphDef(node=whole.to_message().proto.node, versions={"producer": 2000}))
+    assert g.value("y").shape.rank is None
+    g.functions.add(body.to_message())
+    assert g.value("y").shape == [6]
+
+
+def test_tracing_many_branches_visits_each_node_a_few_times(monkeypatch):
+    def branches(x, flag):
+        for _ in range(50):
+            x = tfmsg.cond(flag, lambda x=x: x + x, lambda x=x: x * x)
+        return x
+
+    visits, visit = [], InferenceRun.visit
+    monkeypatch.setattr(
+        InferenceRun, "visit", lambda run, node: (visits.append(node), visit(run, node))
+    )
+    g = tfmsg.trace(branches, [tfmsg.TensorSpec([2]), tfmsg.TensorSpec([], "bool")])
+    assert len(visits) < 5 * sum(len(body) for body in g.bodies())

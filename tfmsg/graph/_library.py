@@ -18,6 +18,7 @@ from tfmsg.errors import (
 from tfmsg.graph._op_layout import OpLayout
 from tfmsg.graph._references import node_references
 from tfmsg.graph._walk import retain
+from tfmsg.graph.unchecked import note_change
 from tfmsg.ops import OpRegistry, Ops, describe_node, find_op
 from tfmsg.schema import pb
 
@@ -98,10 +99,13 @@ class Library(Mapping[str, "Graph"]):
         self._functions[name] = self._graph_def.library.function[-1]
         self._signatures.pop(name, None)
         self._layouts.pop(name, None)
-        self._callers = self._changed = None
+        body = self[name]
+        for node in body._nodes:
+            self._note_calls(node)
+        note_change(body._control_result)  # Some node may have named the function before it came.
         versions = self._graph_def.versions
         versions.min_consumer = max(versions.min_consumer, FIRST_WITH_FUNCTIONS)
-        return self[name]
+        return body
 
     def __delitem__(self, name: str) -> None:
         """Remove a function that no node names, and the gradient entries that mention it."""
@@ -170,5 +174,4 @@ class Library(Mapping[str, "Graph"]):
         """Take note of the functions that a new or changed node names."""
         if self._callers is not None:
             for reference in node_references(node._proto):
-                if reference.name in self._functions:
-                    self._callers.setdefault(reference.name, {})[node] = None
+                self._callers.setdefault(reference.name, {})[node] = None

@@ -142,6 +142,7 @@ class Budget:
     def __init__(self, nodes: int = 0) -> None:
         self._plans: dict[Graph, Sequence[_loops.Step]] = {}
         self.arrays: Arrays = {}  # Values computed for one condition are reused for later ones.
+        self.called: set[str] = set()  # Each function that was looked for, found or not.
         self.left = limits.MAX_INFERENCE_VISITS * (nodes + 1000)
 
     def plan(self, graph: Graph) -> Sequence[_loops.Step]:

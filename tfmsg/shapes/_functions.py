@@ -111,6 +111,7 @@ def _infer(
 ) -> Inference:
     """Infer one call of a function. Raise Undecided if that cannot be done."""
     library = run.node.graph.functions
+    run.budget.called.add(name)
     body = None
     if name in library:
         given = {

@@ -23,6 +23,8 @@ class ShapeTracker:
     def __init__(self) -> None:
         self._bodies: dict[Graph, _CachedBody] = {}
         self._rules: dict[str, Rule] = {}
+        # For each function, the calls of every query that looked into it, at any depth.
+        self._calls: dict[str, list[tuple[_CachedBody, list[Node]]]] = {}
         # Callers see a query as a read, and may make it from several threads.
         self._lock = threading.RLock()
 
@@ -34,7 +36,9 @@ class ShapeTracker:
             # Take the body out of the cache meanwhile, so that a rule that raises leaves no partial
             # state.
             body = self._bodies.pop(graph, None) or _CachedBody(graph)
-            body.infer(value.producer)
+            calls, functions = body.infer(value.producer)
+            for name in functions:
+                self._calls.setdefault(name, []).append((body, calls))
             self._bodies[graph] = body
             if found := body.blocked.get(value.producer):
                 raise found.error()
@@ -44,19 +48,18 @@ class ShapeTracker:
         """Invalidate the cached results that edits since the last query may have changed."""
         changed = unchecked.take_changes(graph)
         if changed is None or self._rules != CUSTOM_RULES:
-            self._bodies = {}
+            self._bodies, self._calls = {}, {}
             self._rules = dict(CUSTOM_RULES)
             return
-        functions = {node.graph for node in changed if node.graph.name is not None}
         for node in changed:
             if node.op == "_Arg":
                 self._bodies.pop(node.graph, None)
             elif node.graph in self._bodies:
                 self._bodies[node.graph].drop([node])
-        for each, body in self._bodies.items():
-            if functions - {each}:
-                result = body.run.result
-                body.drop([*result.calls, *result.without_rule])
+            if node.graph.name is not None:
+                for body, calls in self._calls.pop(node.graph.name, ()):
+                    body.drop(calls.copy())
+                    calls.clear()  # The query's other functions share this list.
 
 
 class _CachedBody:
@@ -69,10 +72,13 @@ class _CachedBody:
         self._known: set[Node] = {value.producer for value in graph.arguments}
         self._frames: _loops.Frames = {}
 
-    def infer(self, root: Node) -> None:
-        """Infer a node and its ancestors, and record in `blocked` those that cannot run."""
+    def infer(self, root: Node) -> tuple[list[Node], set[str]]:
+        """Infer a node and its ancestors, and record in `blocked` those that cannot run.
+
+        Return the new nodes that may call functions, and the names of all that they reach.
+        """
         if root in self._known:
-            return
+            return [], set()
         nodes = [root]
         self._known.add(root)
         for node in nodes:
@@ -84,11 +90,17 @@ class _CachedBody:
         run.budget = Budget(len(nodes))
         run.visit_all(_loops.schedule(nodes, self._frames))
         run.demands.clear()
-        if not (self.blocked or run.result.failures or run.result.calls):
-            return
+        result = run.result
+        if self.blocked or result.failures or result.calls:
+            self._note_blocked(nodes)
+        calls = [node for node in nodes if node in result.calls or node in result.without_rule]
+        return calls, run.budget.called
+
+    def _note_blocked(self, nodes: list[Node]) -> None:
+        result = self.run.result
         for node in nodes:
             before = (self.blocked.get(value.producer) for value in node.inputs)
-            if found := next(filter(None, before), None) or run.result.contradiction_at(node):
+            if found := next(filter(None, before), None) or result.contradiction_at(node):
                 self.blocked[node] = found
 
     def drop(self, nodes: list[Node]) -> None:

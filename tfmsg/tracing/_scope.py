@@ -54,11 +54,12 @@ class Workspace:
         self.host = host
         self.scopes: dict[str, Scope] = {}
         self.graph_functions: dict[Hashable, str] = {}
+        self._name_counters: dict[str, int] = {}
 
     def free_function_name(self, stem: str) -> str:
         """Return a name like `stem` that no function has, here or in the host."""
         taken = {function.signature.name for function in self.host.library.function}
-        return free_name(stem, taken | self.scopes.keys(), {})
+        return free_name(stem, taken | self.scopes.keys(), self._name_counters)
 
     def callee(self, name: str) -> Graph:
         """Return a function of the host, after copying it here with all that it calls."""
