@@ -133,6 +133,7 @@ def freeze(
 
 
 def _summary(frozen: tfmsg.FrozenGraph, output: str) -> list[str]:
+    """Return the report: the tensors to feed and to fetch, and op counts if it was simplified."""
     rows = [["in", *item] for item in frozen.inputs.items()]
     rows += [["out", *item] for item in frozen.outputs.items()]
     variables = count(len(frozen.variables), "variable")

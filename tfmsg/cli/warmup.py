@@ -81,6 +81,7 @@ def warmup(
 
 
 def _shaped_input(text: str) -> tuple[str, GivenSpec]:
+    """Parse KEY=TYPE into an input's key and its spec, which must have a shape."""
     key, _, declared = text.partition("=")
     if not declared or (spec := parse_spec(declared)).shape is None:
         raise click.UsageError(f"--from needs a shape, as in '{key}=[1,3]'")

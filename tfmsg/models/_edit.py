@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Edit:
-    """Changes to a model, which it takes all at once when the `with` block ends.
+    """A set of changes that a model takes all at once, when the `with` block ends.
 
     Get one from `model.edit()`. Until the block ends, the model shows none of the changes. After
     an exception, or if the changes would break something that the model names, it stays as it was.
@@ -66,6 +66,7 @@ class Edit:
             self._draft = None
 
     def _commit(self, draft: ModelDraft) -> None:
+        """Verify the draft, and make it the model's content."""
         parts = self._parts
         is_edited = parts.has_facade and serialize(parts.root) != self._original
         if is_edited or parts.revision != self._revision:
@@ -80,6 +81,7 @@ class Edit:
         parts.replace(draft.parts.root, files, draft.meta_graph.proto)
 
     def _open(self) -> ModelDraft:
+        """Return the draft, or raise outside the `with` block."""
         if self._draft is None:
             raise FailedPreconditionError(
                 "an edit works only inside its block: `with model.edit() as edit:`"
@@ -87,6 +89,7 @@ class Edit:
         return self._draft
 
     def _with_signatures(self) -> Draft:
+        """Return the draft, or raise if the model is of a kind that holds no signatures."""
         if not self._parts.has_meta_graph:
             raise FailedPreconditionError(
                 f"{a(self._parts.kind)} has no place for signatures; tfmsg.export makes a "
@@ -123,7 +126,7 @@ class Edit:
 
     @property
     def signatures(self) -> Mapping[str, Callable[..., Any]]:
-        """The signatures by key, likewise. Each takes its inputs by key, and returns a dict."""
+        """The signatures by key, for a traced function to call. Each maps inputs to a dict."""
         self._with_signatures()
         return saved_model.CallableSignatures(self._open)
 

@@ -1,4 +1,4 @@
-"""Dicts to tf.Example and back."""
+"""Converting between dicts of features and tf.Example messages."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ def read_example(
 
 
 def _floats(stored: pb.FloatList) -> NDArray[Any]:
-    """Return a list that is not empty as an array, without making a Python float of each value."""
+    """Return a non-empty FloatList as an array, without making a Python float of each value."""
     import numpy as np
 
     data = stored.SerializeToString()  # A tag of one byte, a length, and then the floats.
@@ -124,6 +124,7 @@ def _floats(stored: pb.FloatList) -> NDArray[Any]:
 
 
 def _specs_of(signature: Signature | None) -> Mapping[str, FeatureSpec]:
+    """Return the features that a signature parses, or {} without a signature."""
     if signature is None:
         return {}
     if not isinstance(signature, Signature):
@@ -180,7 +181,7 @@ def _plain_values(value: Any) -> tuple[DataType, Sequence[Any]] | None:
 
 
 def _converted(value: TensorLike, dtype: DataType | None) -> tuple[DataType | None, Sequence[Any]]:
-    """Return the type to store any value as, and its elements in that type."""
+    """Return the dtype to store a value as, and its flat elements converted to that dtype."""
     array, found = tensors.coerce(value, dtype)
     if dtype is None and not array.size and not hasattr(value, "dtype"):
         return None, []

@@ -1,4 +1,4 @@
-"""Making up the inputs of a request, where that can be done without risk of a failure."""
+"""Making up the inputs of a warmup request, where such inputs cannot make the request fail."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class SampleMaker:
     def request(
         self, signature: Signature, given: Mapping[str, Any], *, is_named: bool
     ) -> pb.PredictRequest:
-        """Return a request with those of the given values that the signature takes.
+        """Return a request for a signature, from the given values and made-up ones.
 
         Args:
             signature: The signature to call.
@@ -66,10 +66,10 @@ class SampleMaker:
         values = {key: value for key, value in given.items() if key in signature.inputs}
         if not is_named:
             gives_strings = any(signature.inputs[key].dtype == DataType.DT_STRING for key in values)
-            felt = [
+            observable = [
                 n for n in nodes if not (_changes_variable(n) and self._writes.is_unobserved(n))
             ]
-            _refuse_effects(felt, gives_strings=gives_strings, has_assets=self._has_assets)
+            _refuse_effects(observable, gives_strings=gives_strings, has_assets=self._has_assets)
         batch = self._batch_of(values, signature)
         for key, tensor in signature.inputs.items():
             self._check_type(key, tensor)
@@ -77,7 +77,7 @@ class SampleMaker:
             if spec is None and (default := _default(tensor)) is not None:
                 values[key] = default  # Older servers refuse a request that leaves one out.
             elif spec is None or isinstance(spec, TensorSpec | GivenSpec):
-                values[key] = _made_up(key, tensor, given_spec(spec), batch, nodes)
+                values[key] = _made_up_input(key, tensor, given_spec(spec), batch, nodes)
         is_all = len(outputs) == len(signature.outputs)
         return predict_request("", values, signature, outputs=() if is_all else outputs).proto
 
@@ -92,6 +92,7 @@ class SampleMaker:
         return VariableWrites(outputs)
 
     def _check_type(self, key: str, tensor: SignatureTensor) -> None:
+        """Raise if a signature declares another dtype for an input than the graph takes."""
         real = self._graph.value(tensor.name).dtype if tensor.name else None
         if real and tensor.dtype and real != base_type(tensor.dtype):
             raise InvalidArgumentError(
@@ -110,7 +111,7 @@ class SampleMaker:
                 f"it needs the Placeholder {min(unfed)!r}, which is none of its inputs"
             )
         functions, seen = self._graph.functions, set()
-        for node in nodes:  # It grows meanwhile.
+        for node in nodes:  # The list grows as the bodies of called functions are added.
             for reference in node_references(node.proto):
                 if reference.name in functions and reference.name not in seen:
                     seen.add(reference.name)
@@ -118,6 +119,7 @@ class SampleMaker:
         return nodes
 
     def _batch_of(self, values: Mapping[str, Any], signature: Signature) -> int:
+        """Return the batch size that the given values have, or else the default one."""
         for key, value in values.items():
             declared = signature.inputs[key].shape
             if declared.rank and declared[0] is None:
@@ -135,21 +137,24 @@ def _refuse_effects(nodes: list[Node], *, gives_strings: bool, has_assets: bool)
     the machine that saved it, and a server may lack them.
     """
     for node in sorted(nodes, key=lambda node: node.op):
-        if _changes_variable(node):
-            effect = "changes a variable"
-        elif _changes_table(node):
-            effect = "changes a table"
-        elif CHANGES_QUEUE.match(node.op):
-            effect = "changes a queue"
-        elif _writes_files(node):
-            effect = "writes files"
-        elif READS_FILES.match(node.op) and not gives_strings:
-            if has_assets and node.inputs and not _uses_constant_string(node.inputs[0].producer):
-                continue
-            effect = "reads files"
-        else:
-            continue
-        raise InvalidArgumentError(f"it {effect} ({node.op}); name it to warm it up")
+        if effect := _effect_of(node, gives_strings=gives_strings, has_assets=has_assets):
+            raise InvalidArgumentError(f"it {effect} ({node.op}); name it to warm it up")
+
+
+def _effect_of(node: Node, *, gives_strings: bool, has_assets: bool) -> str | None:
+    """Return a node's side effect in words, such as "writes files", or None if it is harmless."""
+    if _changes_variable(node):
+        return "changes a variable"
+    if _changes_table(node):
+        return "changes a table"
+    if CHANGES_QUEUE.match(node.op):
+        return "changes a queue"
+    if _writes_files(node):
+        return "writes files"
+    if not READS_FILES.match(node.op) or gives_strings:
+        return None
+    reads_asset = has_assets and node.inputs and not _uses_constant_string(node.inputs[0].producer)
+    return None if reads_asset else "reads files"
 
 
 def _uses_constant_string(node: Node) -> bool:
@@ -185,7 +190,7 @@ def _default(tensor: SignatureTensor) -> TensorProto | None:
     return default.tensor if tensor.shape.is_compatible_with(default.shape) else None
 
 
-def _made_up(
+def _made_up_input(
     key: str, tensor: SignatureTensor, spec: GivenSpec, batch: int, nodes: Collection[Node]
 ) -> object:
     """Return a TensorProto for an input, of the shape that the signature and `spec` give."""
@@ -207,18 +212,20 @@ def _made_up(
     if (tensor.argument or "").endswith(".dense_shape"):
         raise InvalidArgumentError(f"{place} is part of a sparse tensor; {_ADVICE}")
     dims = [batch if size is None else size for size in shape]
-    return _zeros(dtype, dims, _string(place, tensor, nodes) if dtype.is_string else b"")
+    return _zeros(dtype, dims, _sample_string(place, tensor, nodes) if dtype.is_string else b"")
 
 
 def _zeros(dtype: DataType, dims: list[int], string: bytes = b"") -> TensorProto:
     """Return a tensor that repeats 0, or `string`. It stores the value only once."""
-    return from_numpy([] if 0 in dims else string if dtype.is_string else 0, dtype, dims)
+    if 0 in dims:
+        return from_numpy([], dtype, dims)
+    return from_numpy(string if dtype.is_string else 0, dtype, dims)
 
 
-def _string(place: str, tensor: SignatureTensor, nodes: Collection[Node]) -> bytes:
-    """Return an empty string, or the least tf.Example that the input takes."""
+def _sample_string(place: str, tensor: SignatureTensor, nodes: Collection[Node]) -> bytes:
+    """Return an empty string, or the smallest tf.Example that the input accepts."""
     features = tensor.features or {}
-    # An empty string is no image, number or path.
+    # Ops that decode an image, a number or a path would fail on an empty string.
     demanding = {
         node.op
         for node in nodes

@@ -39,8 +39,8 @@ def warmup(
 ) -> Model:
     """Return a copy of a SavedModel with new warmup requests for TensorFlow Serving.
 
-    An input that is not given is its default, or else zeros, empty strings or the least tf.Example
-    that fits. A request that fails stops the server, so nothing is guessed but the batch size.
+    An input that is not given is its default, or else zeros, empty strings or the smallest
+    tf.Example that fits. A request that fails stops the server, so only the batch size is guessed.
 
     Args:
         source: A SavedModel, in any form.
@@ -96,9 +96,15 @@ def _check_is_served(model: Model) -> None:
 
 
 def _samples(inputs: object) -> list[Mapping[str, Any]]:
-    is_list = isinstance(inputs, Iterable) and not isinstance(inputs, Mapping | str)
+    """Return a dict of inputs for each request, from dicts and paths of `.npz` files."""
+    if inputs is None:
+        return [{}]
+    if isinstance(inputs, Iterable) and not isinstance(inputs, Mapping | str):
+        given = inputs
+    else:
+        given = [inputs]
     samples = []
-    for each in inputs if is_list else [{} if inputs is None else inputs]:  # type: ignore[attr-defined]
+    for each in given:
         if not isinstance(each, Mapping | str | os.PathLike):
             raise WrongTypeError(f"expected a dict of inputs or an .npz file, not {brief(each)}")
         samples.append(each if isinstance(each, Mapping) else read_npz(each))

@@ -38,7 +38,7 @@ def add_function(draft: Draft, path: str, given: pb.FunctionDef, spec: SpecLike 
     _check_self_contained(draft, function)
     message = _with_input_signature(spec, graph_on(function, draft.ops))
     _, (arguments, keywords) = trace_arguments(message)
-    _take_arguments(function, graph_on(function, draft.ops), arguments, keywords)
+    _fit_arguments(function, graph_on(function, draft.ops), arguments, keywords)
     outputs = _sort_results(function, graph_on(function, draft.ops))
 
     function.signature.name = name = draft.free_function_name(function.signature.name or "function")
@@ -89,6 +89,7 @@ def _add_object(
 
 
 def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
+    """Raise if a function has attrs, or uses an op, a function or a node that does not exist."""
     name, library = function.signature.name, draft.graph.functions
     if function.signature.attr:
         raise InvalidArgumentError(
@@ -97,7 +98,9 @@ def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
         )
     for node in function.node_def:
         callees = [func.name for value in node.attr.values() for func in funcs_in(value)]
-        for used in [node.op] * (node.op not in draft.ops) + callees:
+        if node.op not in draft.ops:
+            callees.insert(0, node.op)
+        for used in callees:
             if used not in library:
                 raise NotFoundError(
                     f"{name!r} uses {used!r}, which is no known op and no function of the model. "
@@ -108,22 +111,24 @@ def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
 
 
 def _with_input_signature(spec: SpecLike | None, body: Graph) -> pb.FunctionSpec:
-    """Return the spec. Without an input signature, each first parameter is one of the arguments."""
+    """Return the spec, with an input signature made of the body's arguments if it has none."""
     if spec is None:
-        kind, names = Parameter.POSITIONAL_OR_KEYWORD, [v.producer.name for v in body.arguments]
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        names = [value.producer.name for value in body.arguments]
         spec = make_signature((name, kind, Parameter.empty) for name in names)
-    described = function_with(message := as_spec(spec))
+    message = as_spec(spec)
+    described = function_with(message)
     if described.input_signature is not None:
         return message
     specs = [_spec_of_value(value, None) for value in body.arguments]
     return as_spec(function_spec(described.python_signature, specs, described.jit_compile))
 
 
-def _take_arguments(
+def _fit_arguments(
     function: pb.FunctionDef, body: Graph, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
     """Check the function's arguments against the specs, and put them in a trace's order."""
-    specs = [spec for value in (*arguments, *keywords.values()) for spec in _flat(value)]
+    specs = [spec for value in (*arguments, *keywords.values()) for spec in _flat_specs(value)]
     name, values = function.signature.name, body.arguments
     if len(specs) != len(values):
         raise InvalidArgumentError(
@@ -140,18 +145,21 @@ def _take_arguments(
             )
         write_shape((spec or own).shape, shapes.list.shape.add())
     function.attr[INPUT_SHAPES].CopyFrom(shapes)
-    keys = [key for key, value in keywords.items() for _ in _flat(value)]
+    keys = [key for key, value in keywords.items() for _ in _flat_specs(value)]
     reorder_arguments(function, sorted_order([""] * (len(specs) - len(keys)) + keys))
 
 
-def _flat(structure: Any) -> Iterator[TensorSpec | None]:
+def _flat_specs(structure: Any) -> Iterator[TensorSpec | None]:
     """Yield the spec of each tensor, or None for a component of a composite one."""
     for _, leaf in leaves(structure):
         yield from (leaf if isinstance(leaf, TensorSpec) else None for _ in tensor_paths(leaf))
 
 
 def _sort_results(function: pb.FunctionDef, body: Graph) -> Any:
-    """Return what a call gives. Several results are a dict, which loaders fill in sorted order."""
+    """Sort the function's results by name, and return the structure that a call returns.
+
+    Several results make a dict, which loaders fill in sorted order.
+    """
     names = [arg.name for arg in function.signature.output_arg]
     specs = [_spec_of_value(value, name) for name, value in zip(names, body.results, strict=True)]
     reorder(function.signature.output_arg, sorted_order(names))

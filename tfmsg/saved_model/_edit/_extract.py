@@ -1,19 +1,19 @@
 """Taking some objects out of a model, with all that they need and nothing else.
 
-`slim` makes a model of the result, and `import_function` adds it to another model.
+`slim` makes a model of the result, and `import_function` adds it to another model. Besides what
+objects refer to, they need the resources that they share by name, without any edge.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from tfmsg.checkpoint import Variables
 from tfmsg.errors import DataLossError, UnimplementedError
-from tfmsg.graph import bodies, registered_gradients_of
-from tfmsg.ops import UniqueNames
-from tfmsg.saved_model._edit._calls import shared_state, sharing
+from tfmsg.graph import bodies, registered_gradients_of, shared_name
+from tfmsg.ops import OpRegistry, UniqueNames
 from tfmsg.saved_model._edit._objects import (
     LISTS,
     PLAIN_OBJECT,
@@ -35,6 +35,11 @@ from tfmsg.schema import pb
 
 STATE_KINDS = "variable", "resource"
 _CONTAINERS = (*LISTS, "trackable_dict_wrapper", SIGNATURE_MAP)
+
+K = TypeVar("K")
+
+CUSTOM_STATE = ("custom op",)
+"""Stands for the state of all custom ops, which can share it in ways that no graph shows."""
 
 
 class Extract(NamedTuple):
@@ -203,3 +208,24 @@ def _only_attributes(node: pb.SavedObject) -> pb.SavedObject:
     plain = plain_object(identifier if identifier in _CONTAINERS else PLAIN_OBJECT)
     plain.children.extend(node.children)
     return plain
+
+
+def shared_state(
+    nodes: Sequence[pb.NodeDef], library: pb.FunctionDefLibrary, functions: Iterable[str] = ()
+) -> set[Hashable]:
+    """Return the shared names of the resources that these nodes and functions use, at any depth."""
+    built_in = OpRegistry()
+    found = list(bodies(nodes, library, functions, gradients=False))
+    every_node = [node for body in found for node in body.nodes]
+    state: set[Hashable] = {name for node in every_node if (name := shared_name(node))}
+    ops = {node.op for node in every_node} - {body.name for body in found}
+    return state if all(op in built_in for op in ops) else state | {CUSTOM_STATE}
+
+
+def sharing(state: set[Hashable], candidates: Mapping[K, set[Hashable]]) -> list[K]:
+    """Return the candidates that use any of `state`, directly or through another candidate."""
+    state, found = set(state), dict[K, None]()
+    while new := [key for key, own in candidates.items() if key not in found and own & state]:
+        found |= dict.fromkeys(new)
+        state.update(*(candidates[key] for key in new))
+    return list(found)

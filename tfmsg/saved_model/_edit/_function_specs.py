@@ -36,7 +36,7 @@ _MOST_COMBINED = 8  # With more changed defaults than this, not every combinatio
 
 
 def as_spec(spec: SpecLike, like: Function | None = None) -> pb.FunctionSpec:
-    """Return a FunctionSpec. What a signature or a plain callable cannot say is as in `like`."""
+    """Return a FunctionSpec. `like` supplies the input signature and `jit_compile` if needed."""
     if not isinstance(spec, messages.Handle | Message):
         if like is None or hasattr(spec, "python_function"):  # A tf.function has its own settings.
             spec = function_spec(spec)
@@ -63,7 +63,7 @@ def set_function_spec(draft: Draft, name: str, spec: SpecLike) -> None:
             "rename the inputs of a signature, use tfmsg.rename_signature"
         )
     message = as_spec(spec, old)
-    change = _Change(old, function_with(message))
+    change = _SpecChange(old, function_with(message))
     for trace in old.traces:
         change.check(trace)
         if draft.function(trace.name) is None:
@@ -74,16 +74,16 @@ def set_function_spec(draft: Draft, name: str, spec: SpecLike) -> None:
         nodes, names = draft.objects.nodes, {trace.name for trace in old.traces}
         # Newer files also hold each trace as an attribute of the function, with a spec of its own.
         children = [child.node_id for child in node.children if 0 <= child.node_id < len(nodes)]
-        twins = [
+        trace_objects = [
             i for i in children if nodes[i].bare_concrete_function.concrete_function_name in names
         ]
         for trace in {trace.name: trace for trace in old.traces}.values():
-            owners = [i for i in twins if trace.name in trace_names(nodes[i])]
+            owners = [i for i in trace_objects if trace.name in trace_names(nodes[i])]
             _rename_in_trace(draft, trace, index, owners, change.renames)
 
 
-class _Change:
-    """A function's old and new parameters. `renames` has the new name of each that gets one."""
+class _SpecChange:
+    """Compares a function's old and new parameters. `renames` maps old names to new ones."""
 
     def __init__(self, old: Function, new: Function) -> None:
         self._old, self._new = old, new
@@ -129,7 +129,7 @@ class _Change:
         return ""
 
     def _calls(self, whole: Arguments) -> Iterator[Arguments]:
-        """Yield a trace's call, and that call without each set of the changed defaults."""
+        """Yield the call of a trace, and variants that omit parameters whose defaults changed."""
         names = _named(self._old.python_signature.parameters, Parameter.POSITIONAL_OR_KEYWORD)
         changed = self._changed_defaults
         sizes = range(len(changed) + 1) if len(changed) <= _MOST_COMBINED else (0, 1, len(changed))
@@ -141,6 +141,7 @@ class _Change:
             )
 
     def _choose(self, function: Function, call: Arguments, renames: Mapping[str, str]) -> Any:
+        """Return the index of the trace that a call runs under a spec, or else the mismatches."""
         traces = [_renamed(Arguments(t.args, t.kwargs), renames) for t in self._old.traces]
         specs = function.input_signature
         return choose_trace(function.python_signature, specs, traces, _renamed(call, renames))
@@ -186,7 +187,11 @@ def _covers(new: Any, old: Any) -> bool:
 
 
 def _rename_in_trace(
-    draft: Draft, trace: Trace, function: int, twins: Sequence[int], renames: Mapping[str, str]
+    draft: Draft,
+    trace: Trace,
+    function: int,
+    trace_objects: Sequence[int],
+    renames: Mapping[str, str],
 ) -> None:
     """Rename parameters in a trace, whose keyword tensors come in the order of their names."""
     body = copy_of(draft.function(trace.name) or pb.FunctionDef())
@@ -202,13 +207,13 @@ def _rename_in_trace(
         for value in (*half.tuple_value.values, *half.dict_value.fields.values()):
             if (name := value.tensor_spec_value.name) in renames:
                 value.tensor_spec_value.name = renames[name]
-    for bare in (draft.objects.nodes[index].bare_concrete_function for index in twins):
+    for bare in (draft.objects.nodes[index].bare_concrete_function for index in trace_objects):
         rename_parameters(bare.function_spec, renames)
         keywords = [renames.get(name, name) for name in bare.argument_keywords]
         if len(keywords) == len(order):
             bare.argument_keywords[:] = [keywords[position] for position in order]
     if record != trace_record(trace):
-        replace_trace(draft, [function, *twins], body, record)
+        replace_trace(draft, [function, *trace_objects], body, record)
 
 
 def rename_parameters(spec: pb.FunctionSpec, renames: Mapping[str, str]) -> None:
@@ -217,9 +222,9 @@ def rename_parameters(spec: pb.FunctionSpec, renames: Mapping[str, str]) -> None
         if pair.key in ("args", "kwonlyargs"):
             items = pair.value.list_value.values
             names = [renames.get(item.string_value, item.string_value) for item in items]
-            for item, name in zip(
-                items, names if pair.key == "args" else sorted(names), strict=True
-            ):
+            if pair.key == "kwonlyargs":
+                names.sort()
+            for item, name in zip(items, names, strict=True):
                 item.string_value = name
         elif pair.key == "kwonlydefaults":
             rename_keys(pair.value.dict_value.fields, renames)

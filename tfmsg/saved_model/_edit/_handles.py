@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 from tfmsg.errors import DataLossError, UnimplementedError
 from tfmsg.graph import Node, Value, called_function, shared_name
 from tfmsg.ops import FunctionRef, free_name, producer
-from tfmsg.saved_model._edit._calls import CUSTOM_STATE, shared_state
 from tfmsg.saved_model._edit._draft import Draft
+from tfmsg.saved_model._edit._extract import CUSTOM_STATE, shared_state
 from tfmsg.saved_model._edit._saver import ASSIGN_VARIABLE
 from tfmsg.saved_model._meta_graph import INIT_COLLECTIONS, INIT_SIGNATURE
 from tfmsg.saved_model._objects import trace_names
@@ -23,7 +23,7 @@ from tfmsg.tensors import read_shape
 
 
 class Handles:
-    """Finds the tensor for each object, and adds nodes for one that has none."""
+    """Finds the main graph's tensor for each captured object, and adds nodes where needed."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._objects = draft, draft.objects
@@ -54,21 +54,22 @@ class Handles:
             self._values[index] = self._variable(saved.name, saved.dtype, read_shape(saved.shape))
         else:
             (creator,) = self._traces_of(index, "_create_resource")
-            self._values[index] = self._start("create_resource", creator).outputs[0]
+            self._values[index] = self._init_call("create_resource", creator).outputs[0]
         return self._values[index]
 
     def initialize(self, index: int) -> None:
         """Make the init op fill a resource."""
         for trace in self._traces_of(index, "_initialize"):
-            add_init_steps(self._draft, [self._start("initialize_resource", trace)])
+            add_init_steps(self._draft, [self._init_call("initialize_resource", trace)])
 
     def _value(self, index: int) -> Value:
+        """Return the main graph's tensor for an object, and create it if there is none."""
         if index not in self._values:
             node = self._objects.nodes[index]
             if node.HasField("constant"):
                 self._values[index] = self._draft.graph.value(node.constant.operation)
             elif node.HasField("asset"):
-                self._values[index] = self._remembered_path(self._fed_path(node))
+                self._values[index] = self._path_in_variable(self._fed_path(node))
             elif index in self._restored:
                 self._values[index] = self._restored[index]
             elif (found := self._by_shared_name(index)) is not None:
@@ -94,10 +95,8 @@ class Handles:
 
     def _by_shared_name(self, index: int) -> Value | None:
         """Return the handle of the node that makes the same resource as the object, if any."""
-        library, creators = (
-            self._draft.graph_def.library,
-            self._traces_of(index, "_create_resource"),
-        )
+        library = self._draft.graph_def.library
+        creators = self._traces_of(index, "_create_resource")
         names = shared_state([], library, creators) - {CUSTOM_STATE}
         for node in self._draft.graph:
             callee = called_function(node)
@@ -105,8 +104,8 @@ class Handles:
                 return node.outputs[0]
         return None
 
-    def _start(self, name: str, trace: str) -> Node:
-        """Add a call that the init op may run. That is fed the assets' paths directly."""
+    def _init_call(self, name: str, trace: str) -> Node:
+        """Add a call for the init op to run. It reads assets' paths from their fed nodes."""
         nodes = [(index, self._objects.nodes[index]) for index in self._captures(trace)]
         inputs = [self._fed_path(n) if n.HasField("asset") else self._value(i) for i, n in nodes]
         return self._call(name, trace, inputs)
@@ -118,8 +117,8 @@ class Handles:
         asset = self._draft.meta_graph.proto.asset_file_def[node.asset.asset_file_def_index]
         return self._draft.graph.value(asset.tensor_info.name)
 
-    def _remembered_path(self, fed: Value) -> Value:
-        """Loaders feed an asset's path to the init op alone, so a variable keeps it for later."""
+    def _path_in_variable(self, fed: Value) -> Value:
+        """Store an asset's path in a variable and return a read, since only the init op is fed."""
         draft, name = self._draft, f"{fed.producer.name}/variable"
         variable = self._variable(name, "string", [])
         add_init_steps(draft, [draft.add(ASSIGN_VARIABLE, f"{name}/Assign", variable, fed)])
@@ -127,7 +126,8 @@ class Handles:
 
     def _variable(self, name: str, dtype: object, shape: object) -> Value:
         name = self._draft.free_node_name(name or "Variable")
-        self._shared_names.add(shared := free_name(name, self._shared_names, {}))
+        shared = free_name(name, self._shared_names, {})
+        self._shared_names.add(shared)
         node = self._draft.add("VarHandleOp", name, dtype=dtype, shape=shape, shared_name=shared)
         return node.outputs[0]
 

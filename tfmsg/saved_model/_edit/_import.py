@@ -40,18 +40,19 @@ def import_function(
     functions = Functions(source.objects.proto)
     index = functions.index_of(find_function(functions, name))
     names = free_path(draft.objects, name if path is None else path)
-    # A path may be opened twice, so a model that is as its files have it goes by their place.
+    # The same model may be loaded twice, so identify an unchanged one by its path.
     identity = files if files.changed or not files.main_file else str(files.main_file)
     key = identity, serialize(source.objects.proto, deterministic=True)
     earlier = draft.imported.get(key) or Imported({}, {})
     part = extract(source, files.variables, [index], known=earlier.objects)
 
-    # First all that can fail, and nothing that changes the model.
+    # Do every step that can fail first, so that a failure leaves the model unchanged.
     tensors = _saved_tensors(part, stored(files.variables))
-    saved = _SavedSoFar(draft) if tensors else None
+    saved = _CheckpointExtender(draft) if tensors else None
     constants = _constants(part, source)
     filenames, new_files = _copy_assets(part, source, files, draft.files, names[-1])
-    library, ops = merged_library(draft, part, source, shared_names := dict(earlier.shared_names))
+    shared_names = dict(earlier.shared_names)
+    library, ops = merged_library(draft, part, source, shared_names)
 
     draft.files = new_files
     draft.meta_graph.info.stripped_op_list.op.extend(ops)
@@ -97,6 +98,7 @@ def _saved_tensors(
 
 
 def _constants(part: Extract, source: MetaGraph) -> dict[str, pb.NodeDef]:
+    """Return the source's Const nodes that the extracted objects refer to, by name."""
     nodes = nodes_by_name(source.graph_def.node)
     names = [node.constant.operation for node in part.objects.nodes if node.HasField("constant")]
     if absent := [name for name in names if name not in nodes]:
@@ -154,14 +156,14 @@ def _add_nodes(
 def _add_objects(
     draft: Draft, part: Extract, path: list[str], function: int, known: Mapping[int, int]
 ) -> dict[int, int]:
-    """Append the objects, with the function at `path`. Return our index for each of the part's."""
+    """Append the extracted objects, with the function at `path`. Return their new indexes."""
     objects, parent = draft.objects, make_parents(draft.objects, path[:-1])
     offset, children = len(objects.nodes), objects.nodes[parent].children
     numbers = {new: known.get(old, offset + new) for old, new in part.numbers.items()}
     renumber(part.objects, numbers)
     objects.proto.MergeFrom(part.objects.proto)
     children.add(local_name=path[-1], node_id=numbers[function])
-    # A function cannot hold variables, so their old root does, as an attribute beside it.
+    # A function has no attributes for variables, so the source's root is added to hold them.
     name = free_name(f"_{path[-1]}_captures", {child.local_name for child in children}, {})
     children.add(local_name=name, node_id=numbers[ROOT])
     return numbers
@@ -177,8 +179,8 @@ def _add_state(draft: Draft, indexes: list[int]) -> dict[int, Value]:
     return created
 
 
-class _SavedSoFar:
-    """What the checkpoint and the saver hold, to which more is added."""
+class _CheckpointExtender:
+    """Adds imported variables and tables to the model's checkpoint and saver."""
 
     def __init__(self, draft: Draft) -> None:
         if not draft.files.has_checkpoint:
@@ -186,8 +188,8 @@ class _SavedSoFar:
                 "cannot add variables to a model that was opened without its checkpoint; load it "
                 "by the path of its folder"
             )
-        self._draft, self._states = draft, draft.state().restore_steps()
-        check_writable(self._states)
+        self._draft, self._steps = draft, draft.state().restore_steps()
+        check_writable(self._steps)
         self._records = stored_records(draft.meta_graph, draft.files.variables)
         self._values: dict[str, Any] = dict(stored(draft.files.variables))
 
@@ -210,13 +212,13 @@ class _SavedSoFar:
             if self._draft.objects.nodes[index].HasField("variable")
             else IMPORT_TABLE
         )
-        self._states.append(RestoreStep(handle, op, tensors))
+        self._steps.append(RestoreStep(handle, op, tensors))
 
     def write(self) -> None:
         """Replace the checkpoint and the saver."""
         draft, saver = self._draft, self._draft.meta_graph.proto.saver_def
         old_saver = [saver.save_tensor_name, saver.restore_op_name]
         objects = encode_stored(draft.objects, self._records)
-        write_saver(draft, self._states, objects)
+        write_saver(draft, self._steps, objects)
         draft.drop_unneeded(old_saver)
         draft.files = draft.files.with_variables(self._values | {OBJECT_GRAPH_KEY: objects})

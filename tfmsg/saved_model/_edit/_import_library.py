@@ -29,9 +29,10 @@ from tfmsg.wire import copy_of, parse
 def merged_library(
     draft: Draft, part: Extract, source: MetaGraph, shared_names: dict[str, str]
 ) -> tuple[pb.FunctionDefLibrary, list[pb.OpDef]]:
-    """Return our library with their functions, and the custom ops that only they declare.
+    """Return the draft's library with the source's functions, and the source's new custom ops.
 
-    The model is not changed. `part` follows the renames, and `shared_names` gains those of tables.
+    The draft is not changed. Renamed functions are renamed in `part` too, and `shared_names` gains
+    the new shared name of each table.
     """
     ours, theirs = draft.graph_def.library, copy_of(source.graph_def.library)
     keep_functions(theirs, bodies([], theirs, sorted(part.functions)))
@@ -49,7 +50,7 @@ def merged_library(
 def _keep_resources_apart(
     ours: pb.GraphDef, theirs: pb.FunctionDefLibrary, renames: dict[str, str]
 ) -> None:
-    """Rename their tables that have the shared name of one of ours, and would be the same."""
+    """Rename imported resources whose shared names the model uses, so that they stay separate."""
     holders = [node for f in theirs.function for node in f.node_def if shared_name(node)]
     every_body = bodies(ours.node, ours.library, unused=True) if holders else ()
     taken = {shared_name(node) for body in every_body for node in body.nodes}
@@ -64,10 +65,10 @@ def _keep_resources_apart(
 def _keep_captures_apart(
     ours: pb.FunctionDefLibrary, theirs: pb.FunctionDefLibrary, objects: ObjectGraph
 ) -> None:
-    """Rename their traces and gradients whose names we have, even if the functions are equal.
+    """Rename imported traces and gradients whose names are taken, even if they are equal.
 
-    `import_library` keeps equal functions once, but captures are recorded by a function's name,
-    and theirs are other objects.
+    `import_library` keeps equal functions once. But captures are recorded by a function's name, and
+    the imported function captures other objects.
     """
     our_names = {function.signature.name for function in ours.function}
     unique = UniqueNames(our_names | {function.signature.name for function in theirs.function})
@@ -102,7 +103,7 @@ def _rename_traces(objects: ObjectGraph, renames: Mapping[str, str]) -> None:
 
 
 def add_library(draft: Draft, merged: pb.FunctionDefLibrary) -> None:
-    """Add what is new in `merged`. Our own functions stay the messages that they are."""
+    """Add the functions and gradients of `merged` that the draft's library lacks."""
 
     def add(library: pb.FunctionDefLibrary) -> None:
         present = {function.signature.name for function in library.function}

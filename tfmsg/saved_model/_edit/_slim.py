@@ -9,9 +9,8 @@ from tfmsg.errors import DataLossError
 from tfmsg.files import relative_name
 from tfmsg.graph import Node, bodies, called_function, retain, shared_name, unchecked, upstream
 from tfmsg.ops import producer
-from tfmsg.saved_model._edit._calls import CUSTOM_STATE, shared_state, sharing
 from tfmsg.saved_model._edit._draft import Draft
-from tfmsg.saved_model._edit._extract import Extract, extract
+from tfmsg.saved_model._edit._extract import CUSTOM_STATE, Extract, extract, shared_state, sharing
 from tfmsg.saved_model._edit._objects import LISTS, encode_stored
 from tfmsg.saved_model._edit._saver import serve_every_variable, write_saver
 from tfmsg.saved_model._meta_graph import (

@@ -18,7 +18,7 @@ def replace_trace(
     function: pb.FunctionDef,
     record: pb.SavedConcreteFunction,
 ) -> None:
-    """Give the objects `owners` a changed form of their trace that has the function's name.
+    """Make the objects `owners` run `function` in place of the trace of the same name.
 
     If other objects have the same trace, or callers need its arguments in the old order, the
     original stays for them, and the owners get a function with another name.
@@ -43,7 +43,7 @@ def replace_trace(
 
 
 def _replace(library: pb.FunctionDefLibrary, function: pb.FunctionDef) -> None:
-    """Put in a new message, by which a Graph knows that it must read the body again."""
+    """Replace a function by a new message, so that a Graph notices and reads its body again."""
     position = [f.signature.name for f in library.function].index(function.signature.name)
     del library.function[position]
     library.function.insert(position, function)
@@ -84,7 +84,7 @@ def add_copy(draft: Draft, function: pb.FunctionDef, original: str) -> None:
     """
     captures = gradient_captures(draft, original)
     new_types: dict[str, str] = {}
-    for node in function.node_def if captures else ():
+    for node in function.node_def:
         if (old := string_attr(node.attr, GRADIENT_OP_TYPE)) in captures:
             if old not in new_types:
                 new_types[old] = _copy_gradient(draft, old, captures[old], function.signature.name)

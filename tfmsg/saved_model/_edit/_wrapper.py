@@ -33,7 +33,7 @@ from tfmsg.wire import copy_of
 
 
 class Wrapper(NamedTuple):
-    """What the object graph and the library hold of a signature."""
+    """The function behind a signature: its FunctionDef, its trace's record and its object."""
 
     function: pb.FunctionDef
     record: pb.SavedConcreteFunction
@@ -57,7 +57,7 @@ def wrap_trace(draft: Draft, key: str, function: Function, trace: Trace) -> Wrap
     inputs = {k: TensorSpec(values[i].shape, arguments[i].type, k) for i, k in enumerate(keys)}
 
     name = draft.free_function_name(f"__inference_signature_wrapper_{to_arg_name(key)}")
-    wrapper = _calling(callee, name)
+    wrapper = _forwarding_function(callee, name)
     for position, alias in enumerate(keys):
         wrapper.arg_attr[position].attr["_user_specified_name"].s = alias.encode()
     order = sorted_order(list(map(parameter_name, keys)))
@@ -99,6 +99,7 @@ def _input_keys(function: Function, trace: Trace, callee: pb.FunctionDef) -> lis
 
 
 def _given_name(function: pb.FunctionDef, position: int) -> str:
+    """Return the name that the author gave the argument at `position`, or ""."""
     if position not in function.arg_attr:
         return ""
     return string_attr(function.arg_attr[position].attr, "_user_specified_name")
@@ -121,7 +122,7 @@ def _outputs(structure: Any) -> dict[str, Any]:
     return found
 
 
-def _calling(callee: pb.FunctionDef, name: str) -> pb.FunctionDef:
+def _forwarding_function(callee: pb.FunctionDef, name: str) -> pb.FunctionDef:
     """Return a function with the callee's arguments and results, which only calls it."""
     signature = callee.signature
     function = pb.FunctionDef(arg_attr=callee.arg_attr)
@@ -146,7 +147,7 @@ def _calling(callee: pb.FunctionDef, name: str) -> pb.FunctionDef:
 
 
 def describe_results(signature: pb.SignatureDef, wrapper: Wrapper, values: Iterable[Value]) -> None:
-    """Give a signature the wrapper's outputs, whose tensors are these."""
+    """Describe the wrapper's outputs in a SignatureDef. `values` are their flat tensors."""
     rest = iter(values)
     for alias, spec in sorted(wrapper.record.output_signature.dict_value.fields.items()):
         _describe_result(signature.outputs[alias], spec, rest)
@@ -155,14 +156,17 @@ def describe_results(signature: pb.SignatureDef, wrapper: Wrapper, values: Itera
 def _describe_result(
     info: pb.TensorInfo, spec: pb.StructuredValue, values: Iterator[Value]
 ) -> None:
+    """Describe one dense, sparse or composite output, taking its tensors from `values`."""
     if not spec.HasField("type_spec_value"):
         dense = getattr(spec, spec.WhichOneof("kind") or "tensor_spec_value")
         info.name, info.dtype = next(values).name, dense.dtype
         info.tensor_shape.CopyFrom(dense.shape)
     elif spec.type_spec_value.type_spec_class == TypeSpecClass.SPARSE_TENSOR_SPEC:
         shape, dtype = spec.type_spec_value.type_state.tuple_value.values
-        sparse, info.dtype = info.coo_sparse, dtype.tensor_dtype_value
-        sparse.indices_tensor_name, sparse.values_tensor_name = next(values).name, next(values).name
+        info.dtype = dtype.tensor_dtype_value
+        sparse = info.coo_sparse
+        sparse.indices_tensor_name = next(values).name
+        sparse.values_tensor_name = next(values).name
         sparse.dense_shape_tensor_name = next(values).name
         info.tensor_shape.CopyFrom(shape.tensor_shape_value)
     else:
@@ -172,7 +176,7 @@ def _describe_result(
 
 
 def describe_tensor(info: pb.TensorInfo, value: Value) -> None:
-    """Make an input or an output of a signature name this tensor."""
+    """Write a tensor's name, dtype and shape into an input or an output of a signature."""
     info.name, info.dtype = value.name, value.dtype or 0
     write_shape(value.shape, info.tensor_shape)
 
