@@ -13,7 +13,7 @@ _PART = re.compile(
 
 
 def device_parts(device: str) -> dict[str, str] | None:
-    """Return those of job, replica, task, type and id that a name sets; None if it is invalid."""
+    """Parse a device name into its job, replica, task, type and id. Return None if invalid."""
     parts: dict[str, str] = {}
     for text in filter(None, device.split("/")):
         if not (match := _PART.fullmatch(text)):
@@ -25,7 +25,7 @@ def device_parts(device: str) -> dict[str, str] | None:
 
 
 def merge_devices(own: str, outer: str) -> str:
-    """Return the device `own`, with each part that it leaves open taken from `outer`."""
+    """Return the device `own`, with its unspecified parts taken from `outer`."""
     ours, theirs = device_parts(own), device_parts(outer)
     if not own or ours is None or theirs is None:
         return own or outer

@@ -12,21 +12,21 @@ def _ops(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-# A graph's ends.
+# A graph's inputs and outputs.
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
 INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 PIPELINE_OPS = frozenset(
     {"IteratorGetNext", "IteratorGetNextSync"}
     | {f"QueueDequeue{how}{v}" for how in ("", "Many", "UpTo") for v in ("", "V2")}
 )
-"""These hand out the elements of an input pipeline."""
+"""Ops that return the next element of an input pipeline."""
 ARG_OPS = frozenset({"_Arg", "_DeviceArg"})
 RETURN_OPS = frozenset({"_Retval", "_DeviceRetval"})
 IDENTITY_OPS = frozenset({"Identity", "IdentityN"})
 SHAPE_OPS = frozenset({"Rank", "Shape", "ShapeN", "Size", "VariableShape"})
-"""These need only the shape of their input."""
+"""Ops that read only the shape of their input, and not its values."""
 
-# These run functions.
+# Ops that run functions.
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 CALL_SCOPE = re.compile(r"(Stateful)?PartitionedCall(_\d+)?")
 """The name that TensorFlow gives a call, which inlining makes a scope."""
@@ -37,9 +37,9 @@ XLA_MODULE_OP = "XlaCallModule"
 CONTROL_FLOW_OPS = BRANCH_OPS | LOOP_OPS
 CALLING_OPS = CALL_OPS | CONTROL_FLOW_OPS
 PYTHON_OPS = _ops("EagerPyFunc PyFunc PyFuncStateless")
-"""These call back into the Python process that made the graph."""
+"""Ops that call back into the Python process that made the graph."""
 GRAPH_ONLY_OPS = _ops("AccumulateNV2 ParallelConcat")
-"""No kernel computes these. TensorFlow replaces them, but not always inside a function."""
+"""Ops without a kernel. TensorFlow replaces them, but not always inside a function."""
 STATEFUL_FORMS = {
     "PartitionedCall": "StatefulPartitionedCall",
     "StatelessCase": "Case",
@@ -47,24 +47,24 @@ STATEFUL_FORMS = {
     "StatelessWhile": "While",
 }
 
-# TensorFlow 1 builds its loops and branches from these.
+# The ops from which TensorFlow 1 builds its loops and branches.
 ENTER_OPS = frozenset({"Enter", "RefEnter"})
 EXIT_OPS = frozenset({"Exit", "RefExit"})
 SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
 MERGE_OPS = frozenset({"Merge", "RefMerge"})
 BACK_EDGE_OPS = frozenset({"NextIteration", "RefNextIteration"})
 FLOW_OPS = ENTER_OPS | SWITCH_OPS
-"""What follows one of these is in the frame of a loop, or on a branch that may not run."""
+"""Ops whose consumers are inside a loop's frame, or on a branch that may not run."""
 OLD_CONTROL_FLOW_OPS = FLOW_OPS | EXIT_OPS | MERGE_OPS | BACK_EDGE_OPS | {"LoopCond"}
 
 # Variables and tables.
 VARIABLE_OPS = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 VALUE_READ_OPS = _ops("ReadVariableOp ResourceGather ResourceGatherNd")
-"""These give a variable's value, or a part of it."""
+"""Ops that return a variable's value, or a part of it."""
 VARIABLE_READ_OPS = VALUE_READ_OPS | _ops(
     "DisableCopyOnRead IsVariableInitialized VarIsInitializedOp VariableShape"
 )
-"""These take a variable and leave it as it is."""
+"""Ops that take a variable and do not change it."""
 OPTIMIZER_STEP = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w*")
 HASH_TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
 TABLE_OPS = HASH_TABLE_OPS | {
@@ -77,7 +77,7 @@ TABLE_FILL_OPS = frozenset(
     for op in ("InitializeTable", "InitializeTableFromTextFile", "LookupTableImport")
     for version in ("", "V2")
 )
-"""These give a table all of its content."""
+"""Ops that set the whole content of a table."""
 TABLE_INSERT_OPS = frozenset({"LookupTableInsert", "LookupTableInsertV2"})
 TABLE_READ_OPS = frozenset(
     f"LookupTable{action}{version}"
@@ -104,30 +104,30 @@ WRITES_FILES = re.compile(
 CHANGES_QUEUE = re.compile("Queue(Enqueue|Dequeue|Close)|(Ordered)?(Map)?(Stage|Unstage)(?!Size)")
 PARSE_OPS = _ops("ParseExample ParseExampleV2 ParseSingleExample")
 
-# These move tensors, and compute nothing.
+# Ops that move tensors, and compute nothing.
 CHECK_OPS = frozenset({"CheckNumerics", "CheckNumericsV2", "EnsureShape"})
-"""These pass their input on, or fail."""
+"""Ops that return their input unchanged, or fail if it does not pass their check."""
 UNIFORM_OPS = frozenset({"RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2"})
-"""These draw floats from 0 up to, but never, 1. Their first input is the shape."""
+"""Ops that draw random floats in [0, 1). Their first input is the shape."""
 GRADIENT_BARRIER_OPS = _ops("PreventGradient StopGradient")
 PASSING_OPS = GRADIENT_BARRIER_OPS | _ops("""
     CheckNumerics CheckNumericsV2 CheckPinned Copy CopyHost CopyToMesh DebugGradientIdentity
     DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3 DeepCopy GuaranteeConst
     Identity Print RefIdentity Relayout RelayoutLike Snapshot XlaSharding""")
-"""The one output of these has the value of their first input."""
+"""Ops whose only output has the value of their first input."""
 JOINING_OPS = _ops("Concat ConcatV2 Pack")
 PAD_OPS = _ops("MirrorPad Pad PadV2")
 SLICE_OPS = _ops("Slice StridedSlice")
 SPLIT_OPS = _ops("Split SplitV Unpack")
 LOOKUP_OPS = _ops("Gather GatherV2 ResourceGather")
 HANDLE_OPS = VARIABLE_OPS | HASH_TABLE_OPS | {"Const", "Placeholder"}
-"""Without inputs, these give the same result whenever they run."""
+"""Ops without inputs whose output is the same each time that they run."""
 RESHAPE_OPS = frozenset({"ExpandDims", "Reshape", "Squeeze"})
 IN_PLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
-"""These overwrite their first input, although they are not marked stateful."""
+"""Ops that overwrite their first input, although they are not marked stateful."""
 
 
-# These work on each element alone.
+# Elementwise ops.
 ACTIVATION_OPS = _ops("Elu LeakyRelu Relu Relu6 Selu Sigmoid Softplus Softsign Tanh")
 UNARY_MATH_OPS = ACTIVATION_OPS | _ops("""
     Abs Acos Acosh Angle Asin Asinh Atan Atanh Ceil Cos Cosh Digamma Erf Erfc Erfinv Exp Expm1 Floor
@@ -151,11 +151,11 @@ BINARY_OPS = BINARY_MATH_OPS | _ops("""
     LogicalOr NextAfter Polygamma RandomGammaGrad RightShift UniformQuantizedAdd Zeta""")
 BROADCASTING_OPS = BINARY_OPS | {"SelectV2"}
 COMMUTATIVE_OPS = _ops("AddV2 Equal LogicalAnd LogicalOr Mul NotEqual")
-"""Add is not among them, because it also joins strings."""
+"""Ops whose two inputs can be swapped. Add is left out, because it also joins strings."""
 STEP_OPS = COMPARISON_OPS | _ops(
     "Cast Ceil Floor FloorDiv FloorMod Mod Rint Round Sign TruncateDiv"
 )
-"""The result of these can jump when an input changes in its last bit."""
+"""Discontinuous ops, whose result can jump when an input changes in its last bit."""
 SAME_SHAPE_OPS = UNARY_OPS | _ops("CheckNumerics Identity LogSoftmax Snapshot Softmax StopGradient")
 """Common ops whose one output has the shape of their one input."""
 
@@ -174,9 +174,9 @@ VIEW_OPS = frozenset(
         *("ReverseV2", "Tile", "Transpose"),
     }
 )
-"""An output of these may be the memory of an input."""
+"""Ops whose output may share its memory with an input."""
 
-# Stateful, but no other op can tell that they ran.
+# Ops that are marked stateful, but have no effect that another op can observe.
 _OBSERVER_OPS = (HANDLE_OPS | VARIABLE_READ_OPS) - {"DisableCopyOnRead"} | {
     "LookupTableFindV2",
     "LookupTableSizeV2",
@@ -207,7 +207,8 @@ def has_effect(op: pb.OpDef | None) -> bool:
 def takes_reference(op: pb.OpDef | None, position: int) -> bool:
     """Return whether the input is a reference to a variable, and not just the variable's value."""
     args = op.input_arg if op else ()
-    return bool(args) and args[min(position, len(args) - 1)].is_ref  # Lists of them come last.
+    # A position past the last arg belongs to that arg, which is then a list.
+    return bool(args) and args[min(position, len(args) - 1)].is_ref
 
 
 def writes_variable(op: str, *, is_ref: bool) -> bool:

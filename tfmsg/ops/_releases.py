@@ -25,7 +25,8 @@ class Release(NamedTuple):
     graph_version: int
     dtypes: frozenset[int]
     rejects_unknown_attrs: bool
-    structure_fields: frozenset[int]  # Those of StructuredValue.
+    # The numbers of the StructuredValue fields that the release knows.
+    structure_fields: frozenset[int]
     type_spec_classes: frozenset[int]
     removed: tuple[str, ...]
 
@@ -98,7 +99,7 @@ def has_op(release: Release, name: str) -> bool:
 def history(name: str) -> list[pb.OpDef | None]:
     """Return an op's definition in each release, or None where it has none.
 
-    Each call decodes anew. In its result, one object stands for as long as the op does not change.
+    Consecutive releases with the same definition share one object. Each call decodes afresh.
     """
     definitions: list[pb.OpDef | None] = [None] * len(releases())
     for position, data in _changes().get(name, {}).items():

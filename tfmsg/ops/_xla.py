@@ -91,7 +91,7 @@ class XlaModule:
 
     @property
     def may_use_16_bit_floats(self) -> bool:
-        """Whether it has the type float16 or bfloat16, or types that could not be read."""
+        """Whether the module has the type float16 or bfloat16, or types that could not be read."""
         if self.bytecode is None:
             return not self._is_text or self._mentions("f16")
         is_vhlo = any(op.startswith("vhlo.") for op in self.bytecode.ops)

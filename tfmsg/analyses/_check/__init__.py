@@ -1,6 +1,7 @@
-"""`check`: whether a TensorFlow release will load and run a model.
+"""`check`: find out whether a TensorFlow release will load and run a model.
 
-`_usage` groups the nodes by op and attrs, and `_run` calls a module for each check.
+Start at `_run.py`, which calls each check in turn. Most checks work on the groups of similar nodes
+that `_usage.py` builds, and report to the `Findings` of `_report.py`.
 """
 
 from __future__ import annotations
@@ -58,8 +59,11 @@ def check(
     from tfmsg.analyses._check._run import run
     from tfmsg.ops import find_release, is_for_cpu
 
-    release, registry, ignored = find_release(target), _as_registry(ops), as_kinds(ignore)
-    denied, model = _names("deny", deny), as_model(model)
+    release = find_release(target)
+    registry = _as_registry(ops)
+    ignored = as_kinds(ignore)
+    denied = _names("deny", deny)
+    model = as_model(model)
     if model.kind not in _KINDS_WITH_NODES:
         raise InvalidArgumentError(
             f"{model.path or 'the data'} is a {model.kind}, and not a model, a graph or functions"
@@ -81,7 +85,8 @@ def _as_registry(ops: CustomOps) -> OpRegistry:
 def as_kinds(ignore: str | Iterable[str]) -> set[str]:
     """Return the kinds of finding that `ignore` names, or raise if one is unknown."""
     kinds = _names("ignore", ignore)
-    for kind in sorted(kinds.difference(KINDS)):
+    if unknown := kinds.difference(KINDS):
+        kind = min(unknown)
         advice = suggestion(kind, KINDS) or f" The kinds are {', '.join(KINDS)}."
         raise InvalidArgumentError(f"no kind of finding is named {kind!r}.{advice}")
     return kinds

@@ -1,14 +1,14 @@
-"""Functions: that those which are named exist and fit their callers."""
+"""Check that the functions which a model names exist, and that they fit their callers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
 from tfmsg._wording import count
-from tfmsg.analyses._check._cycles import cycle_text, cycles
 from tfmsg.analyses._check._definitions import Definitions
 from tfmsg.analyses._check._report import Findings, Place, missing_function
-from tfmsg.analyses._check._usage import ANY, OpUsage, TypedBody, Types, Use, fits, joined
+from tfmsg.analyses._check._usage import ANY, OpUsage, OpUse, TypedBody, Types, fits, joined
+from tfmsg.analyses._check._wiring import cycle_text, cycles
 from tfmsg.graph import attr_references, funcs_in
 from tfmsg.ops import CALLING_OPS, history, passings, type_name
 from tfmsg.schema import pb
@@ -17,7 +17,10 @@ from tfmsg.schema import pb
 def index_functions(
     library: pb.FunctionDefLibrary, out: Findings, *, is_saved_model: bool
 ) -> dict[str, pb.FunctionDef]:
-    """Return the functions by name. Only `tf.saved_model.load` minds one that is listed twice."""
+    """Return the functions by name, and report duplicates.
+
+    An identical duplicate is an error only in a SavedModel, where `tf.saved_model.load` rejects it.
+    """
     functions: dict[str, pb.FunctionDef] = {}
     for function in library.function[:]:
         name = function.signature.name
@@ -29,13 +32,14 @@ def index_functions(
     return functions
 
 
-def named_by(use: Use) -> list[str]:
-    """Return the functions or ops in a node's attrs. An empty name leaves an optional one out."""
+def named_by(use: OpUse) -> list[str]:
+    """Return the functions or ops that a node's attrs name. An empty name means no function."""
     found = attr_references(use.attrs)
     return [ref.name for ref in found if ref.field == "name" and ref.name]
 
 
 def check_library(library: pb.FunctionDefLibrary, definitions: Definitions, out: Findings) -> None:
+    """Check the functions' names and signatures, and the library's gradient entries."""
     for name in definitions.functions:
         if history(name)[definitions.target.position] or definitions.is_given(name):
             out.error("duplicate-name", f"a function has the name of the op {name!r}.", Place(name))
@@ -66,6 +70,7 @@ def _signature_faults(signature: pb.OpDef) -> Iterator[str]:
 
 
 def check_recursion(usage: OpUsage, out: Findings) -> None:
+    """Report functions that call themselves, which `tf.saved_model.load` rejects."""
     callers: dict[str, list[str]] = {name: [] for name in usage.functions}
     for use in usage.uses:
         for callee in callers.keys() & {use.op, *named_by(use)}:
@@ -76,6 +81,7 @@ def check_recursion(usage: OpUsage, out: Findings) -> None:
 
 
 def check_calls(usage: OpUsage, definitions: Definitions, out: Findings) -> None:
+    """Check that each function named in an attr exists, and has the types its caller expects."""
     for use in usage.uses:
         for name in named_by(use):
             if definitions.in_target(name) is None:
@@ -86,17 +92,20 @@ def check_calls(usage: OpUsage, definitions: Definitions, out: Findings) -> None
             _report_placeholders(use, out)
 
 
-def _check_passing(use: Use, functions: Mapping[str, TypedBody], out: Findings) -> None:
+def _check_passing(use: OpUse, functions: Mapping[str, TypedBody], out: Findings) -> None:
     """Check that the functions of a call, a branch or a loop take and give the node's types."""
-    for passing in passings(use.example, use.definition) if use.definition else ():
+    if use.definition is None:
+        return
+    # The body of a For takes the loop's index before the tensors that the node passes.
+    first_passed = 1 if use.op == "For" else 0
+    for passing in passings(use.example, use.definition):
         for attr in passing.functions:
             for func in funcs_in(use.attrs[attr]):
                 if not func.name:
                     out.error("missing-function", f"attr {attr!r} names no function.", *use.places)
                 if (body := functions.get(func.name)) is None:
                     continue
-                # The body of a For also takes the index, before all that the node passes.
-                sides = [("input", passing.input_types, body.arguments[use.op == "For" :])]
+                sides = [("input", passing.input_types, body.arguments[first_passed:])]
                 if attr in passing.results:
                     sides.append(("output", passing.output_types, body.results))
                 for noun, types_attr, args in sides:
@@ -104,7 +113,7 @@ def _check_passing(use: Use, functions: Mapping[str, TypedBody], out: Findings) 
                         out.error("type-mismatch", message, *use.places)
 
 
-def _report_placeholders(use: Use, out: Findings) -> None:
+def _report_placeholders(use: OpUse, out: Findings) -> None:
     for place in use.places:
         if place.function is None:
             out.error("attr-value", "only a function's nodes can have attr placeholders.", place)
@@ -119,6 +128,7 @@ def _report_placeholders(use: Use, out: Findings) -> None:
 def _misfits(
     callee: str, noun: str, types: pb.AttrValue | None, args: list[tuple[str, Types]]
 ) -> Iterator[str]:
+    """Yield a message for each mismatch between a caller's types and its callee's args."""
     declared = joined(each for _, each in args)
     if declared is None or types is None or types.placeholder:
         return

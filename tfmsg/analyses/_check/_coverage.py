@@ -1,4 +1,4 @@
-"""The ops, attrs, types and GraphDef versions that a model needs, against every release."""
+"""Check a model's ops, attrs, types and GraphDef version against each TensorFlow release."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tfmsg.analyses._check._definitions import Definitions
-from tfmsg.analyses._check._flaws import Attrs, Flaw, dtypes_in, flaws, lacks
+from tfmsg.analyses._check._definitions import Attrs, Definitions, Flaw, dtypes_in, flaws, lacks
 from tfmsg.analyses._check._report import Finding, Findings, Place, missing_function
-from tfmsg.analyses._check._usage import OpUsage, Use
+from tfmsg.analyses._check._usage import OpUsage, OpUse
 from tfmsg.ops import Release, is_value_type, releases, type_name
 from tfmsg.schema import pb
 
@@ -20,9 +19,9 @@ _OpVersion = tuple[pb.OpDef, list[Release]]
 
 
 class Coverage:
-    """Reports what the target lacks, and narrows down the releases that lack nothing.
+    """Reports what the target release lacks, and finds the oldest release that lacks nothing.
 
-    What no release accepts, such as a custom op, is reported and rules none of them out.
+    Something that no release accepts, such as a custom op, is reported but rules out no release.
     """
 
     def __init__(self, definitions: Definitions, versions: pb.VersionDef, out: Findings) -> None:
@@ -43,7 +42,7 @@ class Coverage:
         for having in requirements:
             self._require(having)
         self._check_dtypes(usage)
-        by_op: dict[str, list[Use]] = defaultdict(list)
+        by_op: dict[str, list[OpUse]] = defaultdict(list)
         for use in usage.uses:
             by_op[use.op].append(use)
         for op, uses in by_op.items():
@@ -51,6 +50,7 @@ class Coverage:
         return _oldest(self._covering), _oldest(self._covering_if_stripped)
 
     def _require(self, having: list[Release]) -> None:
+        """Rule out the releases that are not in `having`, unless it is empty."""
         if having:
             self._covering.intersection_update(having)
             self._covering_if_stripped.intersection_update(having)
@@ -94,7 +94,8 @@ class Coverage:
                 message = f"{self._name} has no type {name}."
                 self._report(Finding("error", "dtype", message), having, where)
 
-    def _check_op(self, op: str, uses: list[Use]) -> None:
+    def _check_op(self, op: str, uses: list[OpUse]) -> None:
+        """Check all nodes of one op against the target, and rule out releases that reject them."""
         history = self._definitions.history(op)
         having = [release for release in releases() if history[release.position]]
         self._require(having)
@@ -107,14 +108,16 @@ class Coverage:
             if definition := history[release.position]:
                 versions.setdefault(id(definition), (definition, []))[1].append(release)
         spans = list(versions.values())
-        shown: dict[Flaw, list[tuple[Use, bool]]] = defaultdict(list)
+        shown: dict[Flaw, list[tuple[OpUse, bool]]] = defaultdict(list)
         for use in uses:
             stripped = self._definitions.stripped(op, use.attrs)
             rejecting = self._rejecting(use.attrs, spans)
             self._covering -= rejecting
             same = stripped is use.attrs
             self._covering_if_stripped -= rejecting if same else self._rejecting(stripped, spans)
-            for flaw in self._flaws(use.attrs, ours) if ours else ():
+            if ours is None:
+                continue
+            for flaw in self._flaws(use.attrs, ours):
                 shown[flaw].append((use, flaw.attr in use.attrs and flaw.attr not in stripped))
         for flaw, cases in shown.items():
             example = cases[0][0].attrs
@@ -132,7 +135,7 @@ class Coverage:
         return flaws(attrs, op, self._versions.producer)
 
     def _rejecting(self, attrs: Attrs, spans: list[_OpVersion]) -> set[Release]:
-        """Return the releases that find a flaw which some other release does not."""
+        """Return the releases that reject the attrs, ignoring flaws that every release finds."""
         if len(spans) < 2:
             return set()
         found = [self._flaws(attrs, op) for op, _ in spans]
@@ -173,7 +176,7 @@ class Coverage:
 
 
 def with_releases(finding: Finding, target: Release, having: list[Release]) -> Finding:
-    """Add the first later release that accepts the thing, or else the last earlier one."""
+    """Add to a finding the next release in `having` after the target, or else the last before."""
     if later := [release.name for release in having if release > target]:
         message = f"{finding.message} The first release that accepts it is {later[0]}."
         return finding._replace(message=message, first_release=later[0])
@@ -183,7 +186,7 @@ def with_releases(finding: Finding, target: Release, having: list[Release]) -> F
     return finding
 
 
-def _places(uses: Iterable[Use]) -> list[Place]:
+def _places(uses: Iterable[OpUse]) -> list[Place]:
     return [place for use in uses for place in use.places]
 
 

@@ -1,16 +1,93 @@
-"""Where an op's definition comes from: a release, the caller, the model or its library."""
+"""Find an op's definition in each release, and the ways in which a node's attrs violate one.
+
+A definition comes from a release, from the caller's custom ops, or from the model itself.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from tfmsg.analyses._check._flaws import Attrs
-from tfmsg.ops import OpRegistry, Release, attrs_equal, history, is_custom_op, releases
+from tfmsg.errors import Error
+from tfmsg.ops import (
+    OpRegistry,
+    Release,
+    attrs_equal,
+    check_attr,
+    history,
+    is_custom_op,
+    releases,
+    type_name,
+)
 from tfmsg.passes import default_attrs
-from tfmsg.schema import pb
+from tfmsg.schema import REF_OFFSET, pb
+
+Attrs = Mapping[str, pb.AttrValue]
+
+
+class Flaw(NamedTuple):
+    """One way in which attrs violate an OpDef. One cause gives an equal Flaw in any release."""
+
+    kind: str
+    attr: str | None = None
+    detail: str = ""
+    dtype: int = 0  # The type that is not allowed, if that is the flaw.
+
+
+def flaws(attrs: Attrs, op: pb.OpDef, graph_version: int) -> frozenset[Flaw]:
+    """Return every way in which a node's attrs violate this definition of its op."""
+    found = {Flaw("unknown-attr", name) for name in attrs.keys() - {attr.name for attr in op.attr}}
+    for attr in op.attr:
+        if attr.name in attrs:
+            found.update(_value_flaws(attrs[attr.name], attr))
+        elif not attr.HasField("default_value"):
+            found.add(Flaw("missing-attr", attr.name))
+    if op.HasField("deprecation") and graph_version >= op.deprecation.version:
+        found.add(Flaw("retired-op", None, str(op.deprecation.version)))
+    return frozenset(found)
+
+
+def _value_flaws(value: pb.AttrValue, attr: pb.OpDef.AttrDef) -> Iterator[Flaw]:
+    if value.placeholder:
+        return
+    try:
+        check_attr(value, attr)
+    except Error as error:
+        if any(lacks(releases()[-1], dtype) for dtype in dtypes_in(value)):
+            # An unknown type is reported once, and not again for each op that uses it.
+            return
+        yield from _disallowed(value, attr) or [Flaw("attr-value", attr.name, str(error))]
+
+
+def _disallowed(value: pb.AttrValue, attr: pb.OpDef.AttrDef) -> list[Flaw]:
+    """Return a flaw for each disallowed value, without the choices, which vary by release."""
+    allowed = attr.allowed_values.list
+    if allowed.type:
+        dtypes = [dtype for dtype in dtypes_in(value) if dtype not in allowed.type]
+        return [Flaw("dtype", attr.name, f"{type_name(t)} is not allowed", t) for t in dtypes]
+    texts = [value.s] if value.HasField("s") else value.list.s
+    refused = [text for text in texts if allowed.s and text not in allowed.s]
+    shown = [text[:80].decode(errors="backslashreplace") for text in refused]
+    return [Flaw("attr-value", attr.name, f"{text!r} is not allowed") for text in shown]
+
+
+def lacks(release: Release, dtype: int) -> bool:
+    """Return whether the release lacks a type that a later one might add (not 0 or a reference)."""
+    return 0 < dtype < REF_OFFSET and dtype not in release.dtypes
+
+
+def dtypes_in(value: pb.AttrValue) -> list[int]:
+    field = value.WhichOneof("value")
+    if field == "list":
+        return [*value.list.type, *(tensor.dtype for tensor in value.list.tensor)]
+    if field == "tensor":
+        return [value.tensor.dtype]
+    return [value.type] if field == "type" else []
 
 
 class Definitions:
+    """Looks up the OpDefs of a model's ops and functions, in the target and other releases."""
+
     def __init__(
         self,
         target: Release,
@@ -45,12 +122,12 @@ class Definitions:
         return self.history(name)[self.target.position]
 
     def for_types(self, name: str) -> pb.OpDef | None:
-        """Return any definition, so that an op which the target lacks hides no wiring fault."""
+        """Return the op's definition from any source, so that its edges can always be checked."""
         newest = next(filter(None, reversed(self.history(name))), None)
         return self.in_target(name) or newest or self._declared.get(name)
 
     def stripped(self, name: str, attrs: Attrs) -> Attrs:
-        """Return the attrs that are not at their defaults; `attrs` itself if that is all."""
+        """Return the attrs that differ from their defaults: `attrs` itself, if all do."""
         if name in self.functions:
             return attrs
         if name not in self._defaults:

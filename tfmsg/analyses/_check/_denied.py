@@ -1,4 +1,4 @@
-"""Ops that a model must not have, each with the shortest path by which it is called."""
+"""Report the ops that the caller denies, each with the shortest call path that reaches it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""That a CPU can run each node that something can reach."""
+"""Check that the target release has a CPU kernel for each node that can be reached."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tfmsg.analyses._check._calls import named_by
 from tfmsg.analyses._check._coverage import with_releases
 from tfmsg.analyses._check._report import Finding, Findings, Place
-from tfmsg.analyses._check._usage import OpUsage, TypedBody, Use
+from tfmsg.analyses._check._usage import OpUsage, OpUse, TypedBody
 from tfmsg.graph import nodes_by_name, take_upstream
 from tfmsg.models import Model, parts_of
 from tfmsg.ops import (
@@ -37,16 +37,18 @@ def check_kernels(
         _check_graph_only_ops(model, usage, out, cpu_only=cpu_only)
     faults = {use: fault for use in usage.uses if (fault := cpu_fault(use.op, use.attrs, target))}
     if faults and not any(use.op in VARIABLE_OPS for use in usage.uses):
-        faults = {use: fault for use, fault in faults.items() if not _is_spelled_out(use, fault)}
+        faults = {
+            use: fault for use, fault in faults.items() if not _is_rewritten_batch_norm(use, fault)
+        }
     if not faults:
         return
     reported = out.places_of(*_TYPE_KINDS)
-    places: dict[Use, list[Place]] = defaultdict(list)
+    places: dict[OpUse, list[Place]] = defaultdict(list)
     for body in _bodies_that_need_kernels(model, usage):
         suspects = [(use, node) for _, use, node in body.nodes if use in faults]
         running = _running_nodes(body) if suspects else set()
         for use, node in suspects:
-            # Every node is placed, and so needs a kernel. Only one that runs minds its layout.
+            # Every node needs a kernel to be placed, but a bad layout fails only if the node runs.
             is_harmless = faults[use].is_layout and node.name not in running
             place = Place(body.name, node.name)
             if not (is_harmless or "_kernel" in node.attr or place in reported):
@@ -72,13 +74,13 @@ def _check_graph_only_ops(model: Model, usage: OpUsage, out: Findings, *, cpu_on
             out.add(Finding("error" if cpu_only else "warning", "kernel", message, op=op), places)
 
 
-def _is_spelled_out(use: Use, fault: CpuFault) -> bool:
-    """In a frozen graph, TensorFlow turns a batch norm for inference into Mul and Add."""
+def _is_rewritten_batch_norm(use: OpUse, fault: CpuFault) -> bool:
+    """Return whether TensorFlow rewrites this batch norm to Mul and Add in a frozen graph."""
     is_inference = "is_training" in use.attrs and not use.attrs["is_training"].b
     return fault.is_layout and use.op in BATCH_NORM_OPS and is_inference
 
 
-def _describe(use: Use, fault: CpuFault, target: Release, cpu_only: bool) -> Finding:
+def _describe(use: OpUse, fault: CpuFault, target: Release, cpu_only: bool) -> Finding:
     name = f"TensorFlow {target.name}"
     if fault.is_layout:
         kind = "layout"
@@ -118,7 +120,7 @@ def _bodies_that_need_kernels(model: Model, usage: OpUsage) -> Iterator[TypedBod
 
 
 def _callees(body: TypedBody) -> Iterator[str]:
-    """Yield the names by which the body's nodes may run a function with a CPU's kernels."""
+    """Yield the names of the ops and functions that the body's nodes may run on a CPU."""
     device_indexes = {name: node for name, use, node in body.nodes if use.op == "DeviceIndex"}
     for _, use, node in body.nodes:
         if _is_compiled(node) or use.op.startswith("Xla"):

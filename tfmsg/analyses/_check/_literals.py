@@ -1,4 +1,4 @@
-"""What makes a stored shape or tensor invalid, wherever it stands."""
+"""Validate the shapes and tensors that are stored in attrs, specs and other records."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What each node says on its own: its device, and the shapes and tensors in its attrs."""
+"""Check each node on its own: its device, and the shapes and tensors in its attrs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tfmsg.analyses._check._literals import shape_fault, tensor_fault
 from tfmsg.analyses._check._report import Finding, Findings, Place
-from tfmsg.analyses._check._usage import OpUsage, TypedBody, Use, fits
+from tfmsg.analyses._check._usage import OpUsage, OpUse, TypedBody, fits
 from tfmsg.ops import PYTHON_OPS, type_name
 from tfmsg.schema import pb
 from tfmsg.tensors import lacks_weights
@@ -65,7 +65,7 @@ def _names_another_machine(part: re.Match[str]) -> bool:
     return part["job"] not in (None, "*", "localhost") or bool((part["task"] or "").strip("0*"))
 
 
-def _check_attr_values(use: Use, out: Findings) -> None:
+def _check_attr_values(use: OpUse, out: Findings) -> None:
     for name, value in use.attrs.items():
         for fault in filter(None, _value_faults(value, use.example)):
             message = f"attr {name!r} of {use.op!r}: {fault}."
@@ -89,7 +89,7 @@ def _value_faults(value: pb.AttrValue, node: pb.NodeDef) -> Iterator[str | None]
 
 
 def _check_unset_attrs(body: TypedBody, out: Findings) -> None:
-    """A graph's node may have an attr without a value. A function with one cannot be called."""
+    """Report internal attrs without a value, which make a function impossible to call."""
     for name, _, node in body.nodes:
         attrs = node.attr
         for key in attrs:

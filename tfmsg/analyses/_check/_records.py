@@ -1,4 +1,4 @@
-"""What loaders read around the graph: signatures, the saver, the init op, collections and assets.
+"""Check the records around a graph: signatures, saver, init op, collections, assets, warmup.
 
 A signature is stored twice. Sessions and servers read its SignatureDef, and `tf.saved_model.load`
 calls a function of the object graph. Each accepts a model in which the two differ, so that is a
@@ -19,8 +19,18 @@ from tfmsg.analyses._check._structures import StructureChecker, python_shape_fau
 from tfmsg.analyses._check._usage import fits
 from tfmsg.analyses._check._wiring import Wiring
 from tfmsg.errors import Error
+from tfmsg.models import Model, parts_of
 from tfmsg.ops import CALL_OPS, Release, base_type, find_release, history, producer, type_name
-from tfmsg.saved_model import ASSETS_COLLECTION, VARIABLE_COLLECTIONS, MetaGraph, tensor_names
+from tfmsg.saved_model import (
+    ASSETS_COLLECTION,
+    VARIABLE_COLLECTIONS,
+    MetaGraph,
+    as_served,
+    follow_signatures,
+    log_problems,
+    read_warmup,
+    tensor_names,
+)
 from tfmsg.schema import pb
 from tfmsg.specs import parameter_name
 from tfmsg.tensors import TensorShape, read_shape
@@ -33,7 +43,7 @@ _ITEM_CLASSES: dict[str, type[Message]] = {
     "while_context": pb.WhileContextDef,
 }
 
-# PEP 440, to which Python's session loader holds the writer's version.
+# Python's session loader requires the model's `tensorflow_version` to follow PEP 440.
 _VERSION = re.compile(
     r"v?(?:\d+!)?\d+(?:\.\d+)*"
     r"(?:[-_.]?(?:alpha|a|beta|b|preview|pre|c|rc)[-_.]?\d*)?"
@@ -48,7 +58,8 @@ _OTHER_SAVERS = "collection 'savers'"
 
 def check_meta_graph(meta_graph: MetaGraph, graph: Wiring, target: Release, out: Findings) -> None:
     for name, kind, place in meta_graph.named_tensors():
-        # Loaders neither save nor use a second saver. Signatures and constants have their checks.
+        # Loaders never run the save op or a second saver. Signatures and captured constants are
+        # checked elsewhere.
         is_unread = name == meta_graph.proto.saver_def.save_tensor_name or place == _OTHER_SAVERS
         if kind not in ("signature", "constant") and not is_unread:
             graph.find(name, "dangling-input", Place(item=place))
@@ -93,7 +104,9 @@ def _saver_faults(saver: pb.SaverDef, graph: Wiring) -> Iterator[str]:
 def _collection_faults(key: str, collection: pb.CollectionDef, graph: Wiring) -> Iterator[str]:
     if "" in collection.node_list.value:
         yield "an item names no node"
-    for data in collection.bytes_list.value if key in _ITEM_CLASSES else ():
+    if key not in _ITEM_CLASSES:
+        return
+    for data in collection.bytes_list.value:
         item = try_parse(_ITEM_CLASSES[key], data)
         if item is None:
             yield f"an item is no {_ITEM_CLASSES[key].__name__}"
@@ -130,7 +143,7 @@ def check_signatures(
 
 
 def check_feeds(meta_graph: MetaGraph, graph: Wiring, out: Findings) -> None:
-    """Check that each signature's inputs are all that its outputs need."""
+    """Check that each signature feeds every placeholder that its outputs need."""
     for key in meta_graph.signature_keys():
         signature = meta_graph.proto.signature_def[key]
         fetched = tensor_names(*signature.outputs.values())
@@ -143,12 +156,15 @@ def check_feeds(meta_graph: MetaGraph, graph: Wiring, out: Findings) -> None:
 def check_output_shapes(
     meta_graph: MetaGraph, shape_of: Callable[[str], TensorShape], out: Findings
 ) -> None:
-    """Without an object graph, `tf.saved_model.load` forces each declared shape on its tensor.
+    """Check that each signature's declared output shapes agree with the inferred ones.
 
-    It forgets the shapes of a call's results first, so there a contradiction may go unnoticed.
+    This matters only without an object graph, when `tf.saved_model.load` forces each declared shape
+    on its tensor. It first forgets the shapes of calls, so with functions a conflict is a warning.
     """
+    if meta_graph.proto.HasField("object_graph_def"):
+        return
     report = out.warning if meta_graph.graph_def.library.function else out.error
-    for key in () if meta_graph.proto.HasField("object_graph_def") else meta_graph.signature_keys():
+    for key in meta_graph.signature_keys():
         for alias, info in meta_graph.proto.signature_def[key].outputs.items():
             # Early exporters left the shape out, and servers have always run their models.
             if not (info.name and info.HasField("tensor_shape")):
@@ -172,6 +188,7 @@ def _check_tensor(info: pb.TensorInfo, graph: Wiring, place: Place, out: Finding
 
 
 def _differences(meta_graph: MetaGraph, graph: Wiring) -> Iterator[tuple[str, str]]:
+    """Yield (key, text) for each difference between a SignatureDef and its function."""
     objects, keys = meta_graph.objects, meta_graph.signature_keys()
     indices = objects.signatures()
     for key in indices.keys() - keys:
@@ -241,7 +258,10 @@ def _serving_call(signature: pb.SignatureDef, graph: Wiring) -> pb.NodeDef | Non
 def _wiring_differences(
     signature: pb.SignatureDef, function: pb.SavedBareConcreteFunction, call: pb.NodeDef
 ) -> Iterator[str]:
-    """The function takes its inputs in the order of its keywords, and sorts its outputs by key."""
+    """Yield a message if the SignatureDef and the function bind keys to different tensors.
+
+    The function takes its inputs in the order of its keywords, and sorts its outputs by key.
+    """
     keys = [key for key in function.argument_keywords if key in signature.inputs]
     fed = [producer(signature.inputs[key].name) for key in keys]
     if _is_reordering(fed, [producer(name) for name in call.input[: len(fed)]]):
@@ -313,3 +333,25 @@ def _file_fault(file: files.Place) -> str | None:
     if file.is_file() and files.is_lfs_pointer(file):
         return "a file that the model names is a Git LFS pointer (run `git lfs pull`)"
     return None
+
+
+def check_warmup(model: Model, out: Findings) -> None:
+    """Check that a server can replay the warmup requests, since it refuses the model otherwise."""
+    if model.kind != "SavedModel" or "serve" not in model.tags:
+        return
+    parts = parts_of(model)
+    try:
+        logs = read_warmup(follow_signatures(parts.files, parts.root)[0])
+        signatures = as_served(model.signatures, parts.graph) if logs else {}
+    except Error as error:
+        out.error("warmup", f"a server cannot replay the warmup requests: {error}.")
+        return
+    for index, log in enumerate(logs):
+        place = Place(item=f"warmup request {index}")
+        for text, is_certain in log_problems(log, signatures):
+            if not text.endswith(("?", ".")):
+                text += "."
+            if is_certain:
+                out.error("warmup", f"a warmup request fails, and stops the server: {text}", place)
+            else:
+                out.warning("warmup", f"a warmup request may fail: {text}", place)

@@ -1,4 +1,4 @@
-"""What `check` returns, and the collector that makes one finding of each cause."""
+"""The Report that `check` returns, and the collector that merges findings with one cause."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Place(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """One cause of trouble, with every place where it shows.
+    """One problem in a model, with every place where it occurs.
 
     Attributes:
         severity: "error" if a loader fails on it, at once or at the first call; else "warning".
@@ -157,7 +157,10 @@ class Findings:
 
     @contextlib.contextmanager
     def shared_by(self, twins: Mapping[str, str]) -> Iterator[None]:
-        """Meanwhile, report what is found in a function for all those that it stands for."""
+        """Within the block, repeat each finding in a function for all its duplicates.
+
+        `twins` maps each function to the one that is checked in its place, as `find_twins` returns.
+        """
         for name, first in twins.items():
             self._twins.setdefault(first, []).append(name)
         yield

@@ -1,4 +1,4 @@
-"""The checks, in turn."""
+"""Run every check on a model in turn, and assemble the Report."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tfmsg.analyses._check._definitions import Definitions
 from tfmsg.analyses._check._denied import check_denied
 from tfmsg.analyses._check._kernels import check_kernels
 from tfmsg.analyses._check._nodes import check_nodes
-from tfmsg.analyses._check._objects import TraceChecker, check_objects
+from tfmsg.analyses._check._objects import check_objects
 from tfmsg.analyses._check._records import (
     check_assets,
     check_feeds,
@@ -21,14 +21,14 @@ from tfmsg.analyses._check._records import (
     check_meta_graph,
     check_output_shapes,
     check_signatures,
+    check_warmup,
 )
 from tfmsg.analyses._check._report import Findings, Report
 from tfmsg.analyses._check._shapes import check_shapes
+from tfmsg.analyses._check._specs import TraceChecker
 from tfmsg.analyses._check._structures import StructureChecker
-from tfmsg.analyses._check._twins import find_twins
-from tfmsg.analyses._check._usage import OpUsage
+from tfmsg.analyses._check._usage import OpUsage, find_twins
 from tfmsg.analyses._check._variables import check_restores, check_variables, check_weights
-from tfmsg.analyses._check._warmup import check_warmup
 from tfmsg.analyses._check._wiring import Wiring
 from tfmsg.analyses._check._xla import XlaChecker
 from tfmsg.errors import Error
@@ -75,7 +75,8 @@ def run(
     structures = StructureChecker(target, out)
     check_meta_graph(meta_graph, graph, target, out)
     check_signatures(meta_graph, graph, structures, out)
-    if is_saved_model and not out.has_errors:  # An earlier fault would only show here once more.
+    # Skipped after an error, since it would only report consequences of that error.
+    if is_saved_model and not out.has_errors:
         check_feeds(meta_graph, graph, out)
     check_objects(meta_graph, usage, target, out)
     TraceChecker(meta_graph, usage.functions, structures, out).check(model.functions)

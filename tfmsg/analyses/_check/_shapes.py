@@ -1,4 +1,4 @@
-"""That each node can take the shapes that it gets, and gives those that are recorded for it.
+"""Check that each node accepts its input shapes, and produces the shapes recorded for it.
 
 TensorFlow's importer refuses a graph otherwise.
 """
@@ -33,13 +33,14 @@ def check_shapes(
         inferences = infer_as_imported(graph, twins)
     except Error:  # Two nodes of a function have one name, which the wiring reports.
         return lambda name: TensorShape()
-    # A bad attr or input would only show here once more.
+    # Skip nodes whose attrs or inputs were already reported, since their shape errors follow.
     broken = out.places_of("attr-value", "missing-attr", "input-count")
     for inference in set(inferences.values()):
         for place, message in _faults(inference):
             if place not in broken:
                 out.error("shape", message, place)
-    # The importer takes a constant at its word. A signature that feeds it puts a placeholder there.
+    # The importer trusts a constant's shape. But a signature that feeds the constant replaces it
+    # with a placeholder, so infer again for the signatures.
     if fed := signature_feeds(graph, parts.meta_graph.signatures().values()):
         inferences = infer_as_imported(graph, twins, fed)
     return functools.partial(_shape_of, inferences[None])
@@ -82,7 +83,7 @@ def _record_fault(op: str, needed: int, record: bytes) -> str | None:
 
 
 def _check_arguments(function: pb.FunctionDef, out: Findings) -> None:
-    """An argument's own attr wins over the function's list."""
+    """Check the shapes recorded for a function's arguments. `arg_attr` beats `_input_shapes`."""
     args, place = function.signature.input_arg[:], Place(function.signature.name)
     attrs = function.attr
     shapes = attrs[INPUT_SHAPES].list.shape[:] if INPUT_SHAPES in attrs else []

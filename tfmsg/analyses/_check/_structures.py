@@ -1,4 +1,4 @@
-"""That `tf.saved_model.load` can decode the Python values in function specs and traces."""
+"""Check that `tf.saved_model.load` can decode the Python values in function specs and traces."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _CONSTRUCTORS: dict[int, type] = {
 
 
 class StructureChecker:
-    """Checks StructuredValues. Keras repeats a few hundreds of times, so each is read once."""
+    """Checks StructuredValues. Results are cached, since Keras repeats the same few values."""
 
     def __init__(self, target: Release, out: Findings) -> None:
         self._target, self._out = target, out
@@ -50,7 +50,7 @@ class StructureChecker:
     def are_well_formed(
         self, structures: Iterable[pb.StructuredValue], places: list[Place]
     ) -> bool:
-        """Report what would stop the target, and return whether some release could decode all."""
+        """Report what the target cannot decode, and return whether all values are well formed."""
         all_well_formed = True
         for structure in structures:
             if (key := structure.SerializeToString()) not in self._known:
@@ -64,7 +64,7 @@ class StructureChecker:
     def _examine(self, structure: pb.StructuredValue) -> tuple[bool, list[Finding]]:
         values = _nested_values(structure)
         # Innermost first, because a damaged part also spoils the TypeSpec around it.
-        for fault in filter(None, map(_fault, reversed(values))):
+        if fault := next(filter(None, map(_fault, reversed(values))), None):
             message = f"tf.saved_model.load cannot decode a stored Python value: {fault}."
             return False, [Finding("error", "spec", message)]
         return True, [finding for value in values for finding in self._needs(value)]

@@ -1,4 +1,4 @@
-"""A model's nodes, grouped by op and attrs, so that each group is checked only once."""
+"""Group a model's similar nodes and duplicate functions, so that each is checked only once."""
 
 from __future__ import annotations
 
@@ -10,27 +10,28 @@ from typing import NamedTuple, TypeAlias
 from tfmsg import limits
 from tfmsg.analyses._check._report import Place
 from tfmsg.errors import Error, ResourceExhaustedError
-from tfmsg.ops import ArgPorts, OpenType, arg_ports, base_type, check_attr_type
+from tfmsg.ops import CALL_OPS, ArgPorts, OpenType, arg_ports, base_type, check_attr_type
 from tfmsg.schema import pb
+from tfmsg.wire import copy_of
 
 ANY = 0
-"""The type of a tensor that cannot be worked out. It fits all, so one fault is reported once."""
+"""Stands for an unknown dtype. It matches every type, so that one fault causes no others."""
 
 Types: TypeAlias = list[int] | None
 """The types of some tensors; None if not even their number is known."""
 
 _FREE_TEXT = "shared_name", "debug_name"
-"""Each variable has its own text in these attrs, and any text will do."""
+"""Attrs that differ for each variable and accept any text, so grouping ignores their values."""
 
 
-class Use:
+class OpUse:
     """The nodes that have one op and the same attrs, apart from free text and tensor elements.
 
     Attributes:
         example: The first of the nodes.
-        attrs: Its attrs, without the runtime's own, whose names start with "_".
-        definition: What gives its tensors their types. None if the op is unknown.
-        nodes: The function, or None, and the name of each node.
+        attrs: The example's attrs, without the internal ones whose names start with "_".
+        definition: The OpDef that gives the types of its tensors. None if the op is unknown.
+        nodes: For each node, its function's name (None in the graph) and its own name.
         tensors: The types behind each name that functions use for its outputs, such as "y:0".
     """
 
@@ -47,8 +48,10 @@ class Use:
     @cached_property
     def _typing_attrs(self) -> dict[str, pb.AttrValue]:
         """The valid attrs that can give a type or a length. The others are reported elsewhere."""
+        if self.definition is None:
+            return {}
         usable = {}
-        for attr in self.definition.attr if self.definition else ():
+        for attr in self.definition.attr:
             if attr.type in ("type", "list(type)", "int"):
                 value = self.attrs.get(attr.name, attr.default_value)
                 if attr.name in self.attrs or attr.HasField("default_value"):
@@ -58,7 +61,7 @@ class Use:
         return usable
 
     def list_lengths(self) -> int:
-        """Return how many tensors its attrs such as N ask for. A few bytes can ask for billions."""
+        """Return the sum of the list lengths in attrs such as N, which a bad file may inflate."""
         op, attrs = self.definition or pb.OpDef(), self.attrs
         names = [arg.number_attr for arg in op.input_arg[:] + op.output_arg[:]]
         return sum(max(attrs[name].i, 0) for name in names if name in attrs)
@@ -96,6 +99,7 @@ def types_of(kind: OpenType) -> Types:
 
 
 def joined(parts: Iterable[Types]) -> Types:
+    """Concatenate lists of types. The result is None if any of them is unknown."""
     whole: list[int] = []
     for part in parts:
         if part is None:
@@ -109,13 +113,13 @@ class TypedBody(NamedTuple):
 
     name: str | None
     function: pb.FunctionDef | None
-    nodes: list[tuple[str, Use, pb.NodeDef]]
+    nodes: list[tuple[str, OpUse, pb.NodeDef]]
     arguments: list[tuple[str, Types]]
     results: list[tuple[str, Types]]
 
 
 class OpUsage:
-    """All the bodies of a model, and the uses that their nodes fall into."""
+    """A model's graph and functions as TypedBodies, and its nodes grouped into OpUses."""
 
     def __init__(
         self,
@@ -124,7 +128,7 @@ class OpUsage:
         define: Callable[[str], pb.OpDef | None],
     ) -> None:
         self._define = define
-        self._uses: dict[tuple[object, ...], Use] = {}
+        self._uses: dict[tuple[object, ...], OpUse] = {}
         self._arg_types: dict[tuple[object, ...], Types] = {}
         self.graph = self._body(None, None, graph.node[:])
         self.functions = {name: self._body(name, f, f.node_def[:]) for name, f in functions.items()}
@@ -146,8 +150,9 @@ class OpUsage:
         for node in nodes:
             key = _key(node)
             if (use := self._uses.get(key)) is None:
-                use = self._uses[key] = Use(node, self._define(node.op))
-            use.nodes.append((name, node_name := node.name))
+                use = self._uses[key] = OpUse(node, self._define(node.op))
+            node_name = node.name
+            use.nodes.append((name, node_name))
             body.nodes.append((node_name, use, node))
         return body
 
@@ -159,7 +164,7 @@ class OpUsage:
 
 
 def _key(node: pb.NodeDef) -> tuple[object, ...]:
-    """Return what the checks can tell of a node's op and attrs."""
+    """Return a key that is equal for nodes whose ops and attrs get the same findings."""
     attrs = node.attr
     key: list[object] = [node.op]
     for name in attrs:
@@ -173,3 +178,47 @@ def _key(node: pb.NodeDef) -> tuple[object, ...]:
         else:
             key += name, (name in _FREE_TEXT and bool(value.s)) or value.SerializeToString()
     return tuple(key)
+
+
+_MOST_NODES = 100  # Larger functions seldom repeat.
+
+
+def find_twins(functions: Mapping[str, TypedBody]) -> dict[str, str]:
+    """Map each function to the first that differs from it only in names, with callees first.
+
+    Keras saves several functions for each layer. Of ResNet50's 695, about a hundred are distinct.
+    """
+    calls = {name: _calls(body) for name, body in functions.items()}
+    twins: dict[str, str] = {}
+    firsts: dict[object, str] = {}
+    started, pending = set(), list(functions)
+    while pending:
+        if (name := pending.pop()) in functions and name not in started:
+            started.add(name)
+            pending += [name, *(callee for callee in calls[name].values() if callee not in started)]
+        elif name in started and name not in twins:
+            renamed = {position: twins.get(f, f) for position, f in calls[name].items()}
+            twins[name] = firsts.setdefault(_without_names(functions[name], renamed), name)
+    return twins
+
+
+def _calls(body: TypedBody) -> dict[int, str]:
+    """Return the function of each plain call, by the node's position."""
+    return {
+        position: use.attrs["f"].func.name
+        for position, (_, use, _) in enumerate(body.nodes)
+        if use.op in CALL_OPS and "f" in use.attrs
+    }
+
+
+def _without_names(body: TypedBody, callees: Mapping[int, str]) -> object:
+    """Return a key that is equal for functions that differ only in generated names."""
+    if body.function is None or len(body.nodes) > _MOST_NODES:
+        return body.name
+    copy = copy_of(body.function)
+    copy.signature.name = ""
+    for holder in copy.arg_attr.values():
+        holder.attr.pop("_user_specified_name", None)
+    for position, callee in callees.items():
+        copy.node_def[position].attr["f"].func.name = callee
+    return copy.SerializeToString(deterministic=True)

@@ -1,4 +1,4 @@
-"""That a model's weights are there, and are its own. No variable's values are read."""
+"""Check that a model's checkpoint has each of its variables. No variable's values are read."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _UNSERVED = (
 
 
 def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bool:
-    """Check the checkpoint, and return whether one is due: a `.meta` file may travel alone."""
+    """Check the checkpoint. Return False if it is unreadably new, or optional and absent."""
     meta_graph = parts.meta_graph
     try:
         variables = parts.files.variables
@@ -47,7 +47,8 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
     except Error as error:
         out.error("variable", f"{error}.")
         return True
-    # From a remote store only the index is fetched, and the saver's copy of the objects must serve.
+    # For a remote checkpoint only the index is fetched, so use the saver's copy of the object
+    # graph.
     at_hand = variables if variables.path is None or on_disk(variables.path) else Variables()
     wanted = (
         {} if graph is None else _check_saver(parts, ModelState(meta_graph, graph, at_hand), out)
@@ -66,7 +67,8 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
         if fault := _fault(variables, key, wanted.get(key), folder):
             faults[key] = fault
     if meta_graph.objects.nodes:
-        with contextlib.suppress(Error):  # The checkpoint's object graph is among the faults.
+        # If the checkpoint's object graph is unreadable, `faults` already says so.
+        with contextlib.suppress(Error):
             faults = _check_objects(meta_graph, variables, at_hand, out) | faults
     for key, fault in faults.items():
         out.error("variable", fault, _variable(key))
@@ -130,7 +132,7 @@ def _check_objects(
 
 
 def _restored_objects(nodes: list[pb.SavedObject]) -> set[int]:
-    """Return the objects that the loader expects to restore: those that the root leads to."""
+    """Return the objects that the loader restores, which are those reachable from the root."""
 
     def held_by(index: int) -> list[tuple[str, int]]:
         node = nodes[index]
@@ -175,7 +177,7 @@ def check_restores(usage: OpUsage, out: Findings) -> None:
 
 
 def check_weights(usage: OpUsage, out: Findings) -> None:
-    """Find the constants of a TensorFlow.js model, or of a graph made from one, without shards."""
+    """Report constants without values, as in a TensorFlow.js model that lacks its shards."""
     for body in usage.bodies:
         for name, use, node in body.nodes:
             if use.op == "Const" and lacks_weights(node):

@@ -1,15 +1,15 @@
-"""Names and edges within one graph or function: every input is there, fits and comes earlier."""
+"""Check the names and edges of a graph or function: inputs exist, fit, and form no cycle."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 from tfmsg._wording import count
-from tfmsg.analyses._check._cycles import cycle_text, cycles
 from tfmsg.analyses._check._report import Findings, Place
-from tfmsg.analyses._check._usage import ANY, TypedBody, Types, Use, fits, types_of
+from tfmsg.analyses._check._usage import ANY, OpUse, TypedBody, Types, fits, types_of
 from tfmsg.errors import Error, NotFoundError
 from tfmsg.graph import colocated_with, take_upstream
 from tfmsg.ops import (
@@ -31,8 +31,8 @@ class Wiring:
 
     def __init__(self, body: TypedBody, out: Findings) -> None:
         self._body, self._out = body, out
-        self.nodes: dict[str, Use] = {name: use for name, use, _ in reversed(body.nodes)}
-        # The types behind each reference so far. An argument's bare name is one from the start.
+        self.nodes: dict[str, OpUse] = {name: use for name, use, _ in reversed(body.nodes)}
+        # A cache of the types of each input string, which starts with the function's arguments.
         self._known: dict[str, Types] = dict(body.arguments)
         self._argument_names = set(self._known)
 
@@ -64,20 +64,20 @@ class Wiring:
         return {name: node for name, _, node in reversed(self._body.nodes)}
 
     def unfed_placeholders(self, fetches: Iterable[str], feeds: Iterable[str]) -> list[str]:
-        """Return the placeholders that would have to run for the fetches, in spite of the feeds."""
+        """Return the placeholders that the fetches need and that are not among the feeds."""
         unfed = dict(self.messages)
         for name in feeds:
             unfed.pop(producer(name), None)
         return [node.name for node in take_upstream(unfed, fetches) if node.op in PLACEHOLDER_OPS]
 
     def _tensors(self, reference: str) -> Types:
-        """Return the types of what an input names, or raise if that is nothing."""
+        """Return the types of the tensors that an input names, or raise if there are none."""
         if reference not in self._known:
             find = self._in_function if self._body.function else self._in_graph
             self._known[reference] = find(reference)
         return self._known[reference]
 
-    def _node(self, name: str) -> Use:
+    def _node(self, name: str) -> OpUse:
         if name not in self.nodes:
             raise NotFoundError(f"no node is named {name!r}")
         return self.nodes[name]
@@ -119,7 +119,7 @@ class Wiring:
             if not is_node_name(name.lstrip("_") if self._body.function else name):
                 self._out.error("invalid-name", f"{NODE_NAME_RULE}.", Place(self._body.name, name))
 
-    def _check_inputs(self, name: str, use: Use, node: pb.NodeDef) -> list[str]:
+    def _check_inputs(self, name: str, use: OpUse, node: pb.NodeDef) -> list[str]:
         """Check the node's inputs, and return the names that it waits for."""
         references = node.input[:]
         data = [reference for reference in references if reference[:1] != "^"]
@@ -136,7 +136,7 @@ class Wiring:
         return list(map(producer, references))
 
     def _check_types(
-        self, use: Use, wanted: list[int], data: list[str], parts: list[list[int]], place: Place
+        self, use: OpUse, wanted: list[int], data: list[str], parts: list[list[int]], place: Place
     ) -> None:
         if (given := sum(map(len, parts))) != len(wanted):
             message = f"{use.op!r} needs {count(len(wanted), 'input')} here, and is given {given}."
@@ -208,3 +208,41 @@ def _element(types: Types, index: int | None, owner: str, noun: str) -> Types:
     if types is not None and not 0 <= index < len(types):
         raise NotFoundError(f"{owner} has {count(len(types), noun)}, so none is number {index}")
     return [ANY] if types is None else [types[index]]
+
+
+Key = TypeVar("Key", str, int)
+
+_MOST_SHOWN = 5
+
+
+def cycle_text(cycle: list[str]) -> str:
+    """Return a cycle as text, such as `'a' -> 'b' -> 'a'`."""
+    steps = [repr(name) for name in cycle[:_MOST_SHOWN]]
+    if len(cycle) > _MOST_SHOWN:
+        steps.append("...")
+    return " -> ".join([*steps, repr(cycle[0])])
+
+
+def cycles(sources: Mapping[Key, list[Key]]) -> Iterator[list[Key]]:
+    """Yield disjoint cycles, in data-flow order. `sources` maps each key to what it depends on."""
+    entered: set[Key] = set()
+    for start in sources:
+        if start in entered:
+            continue
+        entered.add(start)
+        trail, on_trail = [(start, iter(sources[start]))], {start}
+        while trail:
+            name = next(trail[-1][1], None)
+            if name is None:
+                on_trail.remove(trail.pop()[0])
+            elif name in on_trail:
+                cycle = []
+                while name in on_trail:
+                    cycle.append(trail.pop()[0])
+                    on_trail.remove(cycle[-1])
+                first = cycle.index(min(cycle))
+                yield cycle[first:] + cycle[:first]
+            elif name not in entered:
+                entered.add(name)
+                trail.append((name, iter(sources[name])))
+                on_trail.add(name)

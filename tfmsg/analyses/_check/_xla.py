@@ -1,4 +1,4 @@
-"""XLA modules against every release. TensorFlow loads any module, and fails at its first call."""
+"""Check which releases can run a model's XLA modules. A bad one loads, and fails when called."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _MOST_NAMED = 5
 
 
 class _Need(NamedTuple):
-    """One thing that a module needs of a release, and what to say of a release that lacks it."""
+    """A feature that a module needs: a test for a release, and the words to use if it fails."""
 
     is_met_by: Callable[[XlaSupport], bool]
     lack: str
@@ -69,7 +69,9 @@ class XlaChecker:
     def custom_calls(self) -> Iterator[tuple[str, list[Place]]]:
         """Yield the target of each custom call, with the nodes whose module has it."""
         for module, places in self._modules:
-            for target in module.bytecode.custom_calls if module.bytecode else ():
+            if module.bytecode is None:
+                continue
+            for target in module.bytecode.custom_calls:
                 yield target, places
 
     def _check_needs(self, module: XlaModule, places: list[Place]) -> None:
@@ -132,7 +134,7 @@ def _needs(module: XlaModule) -> Iterator[_Need]:
         yield _Need(lambda s: version in s.versions, f"runs no XLA module of version {version}")
     if (code := module.bytecode) is None:
         return
-    # The recorded limit is that for vhlo. Of bytecode in other dialects, nothing is known.
+    # The recorded bytecode versions apply only to the vhlo dialect.
     if any(op.startswith("vhlo.") for op in code.ops):
         yield _Need(
             lambda support: code.format_version <= support.format_version,
@@ -150,7 +152,7 @@ def _needs(module: XlaModule) -> Iterator[_Need]:
 
 
 def _part(noun: str, field: str, name: str) -> _Need:
-    """Return the need for a name in one of the sets of XlaSupport."""
+    """Return the need for one op, type or attribute. `field` is its set in XlaSupport."""
     return _Need(
         lambda support: name in getattr(support, field),
         f"lacks the {noun} {name!r}, which an XLA module uses",
@@ -158,6 +160,7 @@ def _part(noun: str, field: str, name: str) -> _Need:
 
 
 def _unchecked(modules: list[XlaModule], is_denying: bool) -> Iterator[str]:
+    """Yield a description of each part of the modules that could not be checked."""
     problems = {str(m.problem) for m in modules if m.problem and not m.is_damaged}
     for problem in sorted(problems):
         yield f"the StableHLO of an XLA module ({problem})"
