@@ -166,3 +166,10 @@ def test_a_gpu_module_with_a_custom_call_is_not_handed_to_a_cpu(exports, tmp_pat
     with pytest.raises(tfmsg.UnimplementedError) as refusal:
         tfmsg.retarget(path, device="cpu")
     assert "compiled for CUDA" in " ".join(refusal.value.details)
+
+
+@pytest.mark.parametrize("job", [tfmsg.retarget, tfmsg.freeze])
+def test_a_module_that_needs_jaxlib_is_refused_for_a_cpu(exports, job):
+    with pytest.raises(tfmsg.UnimplementedError, match="lapack_"):
+        job(exports["qr"], device="cpu")
+    assert tfmsg.check(job(exports["cuda"], device="cpu"), device="cpu").ok

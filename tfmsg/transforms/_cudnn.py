@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeAlias
 from tfmsg import raw_ops as op
 from tfmsg.graph import Graph, Node, Value, bodies_with, message_of, node_references, string_attr
 from tfmsg.ops import CUDNN_RNN_OPS, LOOP_OPS, FunctionRef
-from tfmsg.schema import pb
+from tfmsg.schema import DataType, pb
 from tfmsg.specs import TensorSpec
 from tfmsg.tracing import Workspace, trace_function, while_loop
 
@@ -75,13 +75,23 @@ class _Weights(NamedTuple):
     recurrent_bias: Value
 
 
-class _Layout(NamedTuple):
-    """What a node's attrs and shapes say of its network. `cells` is layers times directions."""
+class _Network(NamedTuple):
+    """What a node's attrs and shapes say of its network.
+
+    Attributes:
+        cells: The number of layers times that of directions.
+        width: The size of one input, if it is known.
+        units: The size of one state, if it is known.
+    """
 
     mode: bytes
     cells: int
     directions: int
     is_time_major: bool
+    has_lengths: bool
+    dtype: DataType
+    width: int | None
+    units: int | None
 
 
 def replace_cudnn(graph: Graph) -> Counter[str]:
@@ -89,15 +99,27 @@ def replace_cudnn(graph: Graph) -> Counter[str]:
 
     An op that has no exact plain form stays; `check(device="cpu")` names it.
     """
-    if not any(body.find(CUDNN_RNN_OPS) for body in bodies_with(graph, CUDNN_RNN_OPS)):
+    nodes = [
+        node for body in bodies_with(graph, CUDNN_RNN_OPS) for node in body.find(CUDNN_RNN_OPS)
+    ]
+    if not nodes:
         return Counter()
+    # Adding a function discards the shapes that were inferred, so all are read before the first.
     alternatives = _gpu_alternatives(graph)
+    networks = {node: _network_of(node) for node in nodes if node.graph.name not in alternatives}
+    # Even equal layers get a function each, because tf2onnx fails on loops that share a body.
+    functions = {
+        node: _add_plain_function(graph, network) for node, network in networks.items() if network
+    }
 
     def cudnn_to_loops(value: Value) -> Node | None:
         node = value.producer
-        if node.graph.name in alternatives or (layout := _layout_of(node)) is None:
+        if (network := networks.get(node)) is None:
             return None
-        return _call_plain_function(node, layout)
+        inputs = list(node.inputs)
+        if network.mode != b"lstm":
+            del inputs[2]  # Only an LSTM has a use for `input_c`.
+        return node.graph.add("PartitionedCall", inputs, f=FunctionRef(functions[node]))
 
     replaced = graph.rewrite(cudnn_to_loops, op=CUDNN_RNN_OPS, once=True)
     return +Counter({"replaced a cuDNN layer with a loop": replaced})
@@ -119,8 +141,8 @@ def _gpu_alternatives(graph: Graph) -> set[str]:
     return found
 
 
-def _layout_of(node: Node) -> _Layout | None:
-    """Return the node's layout, or None if plain ops cannot take its place."""
+def _network_of(node: Node) -> _Network | None:
+    """Return the node's network, or None if plain ops cannot take its place."""
     attrs = node.attrs
     if attrs["rnn_mode"] not in _CELLS or attrs["input_mode"] != b"linear_input":
         return None
@@ -137,26 +159,34 @@ def _layout_of(node: Node) -> _Layout | None:
     # TensorFlow hands cuDNN batch-major states without reordering them, which suits only one cell.
     if not is_time_major and cells > 1:
         return None
-    return _Layout(attrs["rnn_mode"], cells, directions, is_time_major)
+    return _Network(
+        attrs["rnn_mode"],
+        cells,
+        directions,
+        is_time_major,
+        has_lengths=len(node.inputs) > 4,
+        dtype=attrs["T"],
+        width=_known_size(node.inputs[0], 2),
+        units=_known_size(node.inputs[1], 2),
+    )
 
 
-def _call_plain_function(node: Node, layout: _Layout) -> Node:
-    """Add a function that computes what the node does, and return a call of it."""
-    graph, (sequence, first_h, first_c, params, *lengths) = node.graph, node.inputs
-    states = [first_h, first_c] if layout.mode == b"lstm" else [first_h]
-    dtype, units = node.attrs["T"], _known_size(first_h, 2)
-    state_shape = [layout.cells, None, units] if layout.is_time_major else [None, 1, units]
+def _add_plain_function(graph: Graph, network: _Network) -> str:
+    """Add a function that computes the network with plain ops, and return its name."""
+    dtype, units = network.dtype, network.units
+    state_shape = [network.cells, None, units] if network.is_time_major else [None, 1, units]
+    state = TensorSpec(state_shape, dtype)
     specs = [
-        TensorSpec([None, None, _known_size(sequence, 2)], dtype),
-        [TensorSpec(state_shape, dtype) for _ in states],
+        TensorSpec([None, None, network.width], dtype),
+        [state, state] if network.mode == b"lstm" else [state],
         TensorSpec([None], dtype),
-        [TensorSpec([None], "int32") for _ in lengths],
+        [TensorSpec([None], "int32")] if network.has_lengths else [],
     ]
 
     def recurrent(
         sequence: Value, states: list[Value], params: Value, lengths: list[Value]
     ) -> list[Value]:
-        return _run_network(layout, sequence, states, params, lengths[0] if lengths else None)
+        return _run_network(network, sequence, states, params, lengths[0] if lengths else None)
 
     # The trace calls none of the graph's functions, and needs only their names, to avoid them.
     host = pb.GraphDef()
@@ -167,15 +197,14 @@ def _call_plain_function(node: Node, layout: _Layout) -> Node:
         for loop in graph.functions.add(function).find(LOOP_OPS):
             # Otherwise TensorFlow takes the loop apart for tf2onnx, which then misreads it.
             loop.attrs["_lower_using_switch_merge"] = False
-    inputs = [sequence, *states, params, *lengths]
-    return graph.add("PartitionedCall", inputs, f=FunctionRef(traced.name))
+    return traced.name
 
 
 def _run_network(
-    layout: _Layout, sequence: Value, first: list[Value], params: Value, lengths: Value | None
+    network: _Network, sequence: Value, first: list[Value], params: Value, lengths: Value | None
 ) -> list[Value]:
     """Return the op's `output`, `output_h` and `output_c`. `first` is `input_h` and `input_c`."""
-    mode, cells, directions, is_time_major = layout
+    mode, cells, directions, is_time_major, *_ = network
     cell, cell_axis = _CELLS[mode], 0 if is_time_major else 1
 
     units = _size(first[0], 2)

@@ -320,8 +320,9 @@ def _fit_to_cpu(interface: Interface, options: Options) -> None:
     interface.outputs.update({k: v for k, v in graph.outputs.items() if k in interface.outputs})
     graph.inputs.clear()
     graph.outputs.clear()
-    errors = [f for f in check(graph, device="cpu").findings if f.severity == "error"]
-    if obstacles := [f.message for f in errors if f.kind in ("kernel", "layout")]:
+    errors = check(graph, device="cpu").errors
+    kinds = "kernel", "layout", "xla-module", "xla-platform"
+    if obstacles := [finding.message for finding in errors if finding.kind in kinds]:
         raise UnimplementedError(
             "a CPU cannot run it; export it without the following", details=obstacles
         )
