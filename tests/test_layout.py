@@ -92,7 +92,6 @@ def test_only_a_few_files_outside_saved_model_read_its_records():
     assert readers == {
         "tfmsg.analyses._check._objects",
         "tfmsg.analyses._check._records",
-        "tfmsg.analyses._check._specs",
         "tfmsg.analyses._diff._records",
     }
 

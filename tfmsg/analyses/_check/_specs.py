@@ -181,15 +181,16 @@ class TraceChecker:
         structures = saved.canonicalized_input_signature, saved.output_signature
         if not self._structures.are_well_formed(structures, places):
             return
-        if faults := list(self._trace_faults(saved, self._bodies[name])):
+        if faults := list(self._trace_faults(name, saved)):
             for fault in faults:
                 self._out.error("spec", f"trace {name!r} {fault}.", *places)
         else:
             self._sound_traces.add(name)
 
-    def _trace_faults(self, saved: pb.SavedConcreteFunction, body: TypedBody) -> Iterator[str]:
+    def _trace_faults(self, name: str, saved: pb.SavedConcreteFunction) -> Iterator[str]:
+        body = self._bodies[name]
         captured = []
-        for index in saved.bound_inputs[:]:
+        for index in self._meta_graph.objects.captures(name):
             if not 0 <= index < len(self._objects.nodes):
                 yield f"captures object {index}, which does not exist"
             elif index not in self._captured:
