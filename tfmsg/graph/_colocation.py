@@ -16,7 +16,9 @@ _LOCATION = b"loc:@"
 
 def colocated_with(node: pb.NodeDef) -> list[str]:
     """Return the names of the nodes that this one asks to be placed with."""
-    groups = node.attr[COLOCATION].list.s if COLOCATION in node.attr else ()
+    if COLOCATION not in node.attr:
+        return []
+    groups = node.attr[COLOCATION].list.s
     return [_name_in(group) for group in groups if group.startswith(_LOCATION)]
 
 

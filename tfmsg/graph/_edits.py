@@ -174,11 +174,12 @@ def replace(old: Node, new: Node) -> None:
         for value, successor in pairs:
             _flow.check_bring(successor, value)
 
-    new = _flow.place_replacement(old, new)
-    successors = dict(zip(outputs, new.outputs, strict=True))
+    if (placed := _flow.place_replacement(old, new)) is not new:
+        passed_on = dict(zip(outputs, placed.outputs, strict=True))
+        new, pairs = placed, [(value, passed_on[successor]) for value, successor in pairs]
     hand_over_shapes(old, new)
     for value, successor in pairs:
-        _move_uses(value, successors[successor], list(value._uses), keep_scope=bool(old._op))
+        _move_uses(value, successor, list(value._uses), keep_scope=bool(old._op))
     unchecked.replace_control_uses(old, [new])
     _hand_over_placement(old, new)
     unchecked.hand_over_name(old, new)
@@ -281,7 +282,8 @@ def _set_attrs(node: Node, attrs: Mapping[str, pb.AttrValue]) -> None:
 
 def _hand_over_placement(old: Node, new: Node) -> None:
     ours, theirs = new._proto, old._proto
-    ours.device = ours.device or theirs.device
+    if theirs.device and not ours.device:
+        ours.device = theirs.device
     if COLOCATION in theirs.attr and COLOCATION not in ours.attr:
         ours.attr[COLOCATION].CopyFrom(theirs.attr[COLOCATION])
         new._graph._colocation.add(new)

@@ -179,7 +179,8 @@ def scopes_of(graph: Graph) -> Scopes | None:
     """Return the graph's scopes, up to date, or None if it has no TensorFlow 1 control flow."""
     if graph._scopes is None:
         graph._scopes = Scopes(graph)
-    graph._scopes.catch_up()
+    if graph._scopes.changed:
+        graph._scopes.catch_up()
     return graph._scopes if graph._scopes.has_flow else None
 
 

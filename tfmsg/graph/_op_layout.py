@@ -46,8 +46,8 @@ class OpLayout:
             return None
         dtype = self.types[port]
         if isinstance(dtype, str):
-            attr = attrs.get(dtype) or self.defaults.get(dtype)
-            dtype = attr.type if attr else 0
+            attr = attrs[dtype] if dtype in attrs else self.defaults.get(dtype)
+            dtype = 0 if attr is None else attr.type
         return _TENSOR_TYPES.get(dtype + self._ref_offsets[port]) if dtype else None
 
     @cached_property
