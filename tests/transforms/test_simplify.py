@@ -270,3 +270,15 @@ def test_a_control_output_that_orders_nothing_is_dropped():
     graph = tfmsg.Graph(tfmsg.GraphDef(library={"function": [library["F"]]}))
     graph.add("F", graph.add("Placeholder", dtype="float32", name="x"), name="y")
     assert ops(simplified(graph, "y", skip=["inline"]).functions["F"]) == ["Relu"]
+
+
+def test_a_folded_weight_is_no_view_of_its_checkpoint(tmp_path):
+    weights, graph = np.arange(1024, dtype="float32"), tfmsg.Graph()
+    variable = graph.add("VariableV2", name="w", dtype="float32", shape=[1024])
+    x = graph.add("Placeholder", name="x", dtype="float32", shape=[1, 32])
+    graph.add("MatMul", x, graph.add("Reshape", variable, [32, 32]), name="y")
+    tfmsg.save_checkpoint(tmp_path / "ckpt", {"w": weights})
+    frozen = tfmsg.freeze(graph, outputs=["y"], checkpoint=tmp_path / "ckpt", simplify=True)
+    with next(tmp_path.glob("*.data-*")).open("r+b") as shard:
+        shard.write(bytes(weights.nbytes))
+    assert (tfmsg.Graph(frozen)["y"].inputs[1].constant.ravel() == weights).all()

@@ -91,7 +91,8 @@ class Constants:
         _make_empty_constant(node, dtype)
         unchecked.set_inputs(node, (), after)
         if not compact and dtype.size and array.nbytes > LARGE_BYTES and node.graph.name is None:
-            self.hold(node, dtype, array.shape, array)
+            # A read-only array may be a view of a checkpoint's file, which can change later.
+            self.hold(node, dtype, array.shape, array if array.flags.writeable else array.copy())
         else:
             value = array.reshape(-1)[:1] if compact else array
             tensors.write_tensor(value, node.proto.attr["value"].tensor, dtype, array.shape)

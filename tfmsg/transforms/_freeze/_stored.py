@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg import tensors
@@ -59,10 +60,10 @@ def locate(handle: Handle, source: Restored, checkpoint: Variables) -> Stored:
 
 
 def read_array(stored: Stored, checkpoint: Variables) -> NDArray[Any]:
-    """Return a copy of a value, so that the pages of its file can be given back."""
+    """Return a read-only view of a value. The pages of its file are given back when it goes."""
     entry = stored_variables(checkpoint)[stored.key]
-    array = entry.read(stored.region).reshape(stored.shape).copy()
-    entry.release()
+    array = entry.read(stored.region).reshape(stored.shape)
+    weakref.finalize(array, entry.release)
     return array
 
 
