@@ -16,7 +16,7 @@ from tfmsg.functions._index import (
     index_library,
     signature_bytes,
 )
-from tfmsg.graph import INTERFACE, Leads, function_references, node_references, string_attr
+from tfmsg.graph import INTERFACE, Reachability, function_references, node_references, string_attr
 from tfmsg.ops import OpRegistry, encoded_op
 from tfmsg.schema import pb
 from tfmsg.wire import M, copy_of, parse, serialize
@@ -114,15 +114,18 @@ class Contents:
         self, names: Iterable[str], nodes: Iterable[pb.NodeDef], gradients: bool
     ) -> set[str]:
         """Return the named functions, and every function that they or `nodes` may call."""
-        leads = Leads(self.rest if gradients else None, self.by_interface)
+        reachability = Reachability(self.rest if gradients else None, self.by_interface)
         found: set[str] = set()
-        pending = [*names, *(lead.callee for lead in leads.of(nodes, None, self.functions))]
+        pending = [
+            *names,
+            *(edge.callee for edge in reachability.edges_from(nodes, None, self.functions)),
+        ]
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
                 function = self.function(name)
-                onward = leads.of(function.node_def, function, self.functions)
-                pending += [lead.callee for lead in onward]
+                onward = reachability.edges_from(function.node_def, function, self.functions)
+                pending += [edge.callee for edge in onward]
         return found
 
     def by_interface(self) -> dict[str, list[str]]:

@@ -29,7 +29,6 @@ from ._interface import (
     drop_unused_functions as drop_unused_functions,
     set_keeper as set_keeper,
 )
-from ._leads import Leads as Leads
 from ._library import FIRST_WITH_FUNCTIONS as FIRST_WITH_FUNCTIONS, PRODUCER as PRODUCER
 from ._lookup import (
     advice as advice,
@@ -69,6 +68,7 @@ from ._references import (
     GRADIENT_OP_TYPE as GRADIENT_OP_TYPE,
     INTERFACE as INTERFACE,
     NAMING_STRINGS as NAMING_STRINGS,
+    Reachability as Reachability,
     Reference as Reference,
     attr_references as attr_references,
     funcs_in as funcs_in,

@@ -38,7 +38,7 @@ _IMMUTABLE = (int, float, bytes)
 
 
 class Attrs(MutableMapping[str, Any]):
-    """What `node.attrs` gives. Lists and arrays are read-only: assign a new one to change it."""
+    """The mapping `node.attrs`. Its lists and arrays are read-only: assign new ones instead."""
 
     __slots__ = ("_node",)
 
@@ -80,6 +80,7 @@ class Attrs(MutableMapping[str, Any]):
         self._store(name, None)
 
     def _find(self, name: object) -> pb.AttrValue | None:
+        """Return the stored value of an attr, or its default, or None."""
         if not isinstance(name, str):
             return None
         node = self._node
@@ -95,6 +96,7 @@ class Attrs(MutableMapping[str, Any]):
         return attr
 
     def _store(self, name: str, attr: pb.AttrValue | None) -> None:
+        """Check and set an attr, or with None remove it, and forget the shapes that rest on it."""
         node = self._node._graph._own_node(self._node)
         is_annotation = name.startswith("_")
         if not is_annotation and (op := node.op_def):

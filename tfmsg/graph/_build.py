@@ -1,4 +1,4 @@
-"""Making a node from an op and its inputs."""
+"""Add a node to a graph: infer its attrs from its inputs, and turn arrays into constants."""
 
 from __future__ import annotations
 
@@ -54,15 +54,15 @@ def add_node(
     op_name = as_text("an op's name", op_name)
     op = library._require(op_name)
     layout = library._layout(op_name)
-    draft = _Draft(graph, name, op_name, layout.node_name)
+    pending = _PendingNode(graph, name, op_name, layout.node_name)
     try:
-        draft.check_name()
+        pending.check_name()
         written = _written_attrs(layout, attrs) if attrs else {}
         # A usage that has passed inference and `check_node` before need not pass them again.
         usage, values = _usage(graph, layout, inputs, written)
         checked = layout.checked.get(usage)
         if checked is None:
-            values = draft.connect(op, inputs, written)
+            values = pending.connect(op, inputs, written)
             is_call = op_name in CALL_OPS or op_name in BRANCH_OPS
             if is_call and (types := _calls.result_types(written, graph)) is not None:
                 written.setdefault("Tout", pb.AttrValue(list=pb.AttrValue.ListValue(type=types)))
@@ -77,15 +77,15 @@ def add_node(
             [] if isinstance(controls, tuple) and not controls else graph._own_sources(controls)
         )
     except Error as error:
-        raise draft.explain(error) from None
-    node = draft.node(proto, values, draft.name)
+        raise pending.explain(error) from None
+    node = pending.node(proto, values, pending.name)
     if checked is None:
         check_node(node, op, written, values)
         _calls.check_call(node)
         if usage is not None:
             implied = {key: attr for key, attr in written.items() if key not in attrs}
             layout.checked[usage] = pb.NodeDef(op=op_name, attr=implied)
-    draft.attach(waits_for, has_shapes=OUTPUT_SHAPES in written)
+    pending.attach(waits_for, has_shapes=OUTPUT_SHAPES in written)
     if not layout.is_pure or op_name in library._functions:
         note_state(node)
         forget_unproved_arguments(node)
@@ -95,11 +95,11 @@ def add_node(
 def _usage(
     graph: Graph, layout: OpLayout, inputs: Sequence[object], attrs: Mapping[str, pb.AttrValue]
 ) -> tuple[Hashable, list[Value]]:
-    """Return all that inference and the checks of a node's ports rest on, and its inputs.
+    """Return a key under which the checks of a new node can be cached, and the node's inputs.
 
-    That is the types of the inputs, the names of the given attrs, and the values of those that
-    decide ports. A graph has few such usages, so each is inferred and checked once. The usage is
-    None where more matters: for constants, lists, placeholders, functions and state.
+    The key holds the types of the inputs, the names of the given attrs, and the values of the attrs
+    that decide ports. A graph has few distinct keys, so few nodes need inference and checks. The
+    key is None where more matters: for constants, lists, placeholders, functions and state.
     """
     if not layout.is_pure or layout.name == "Const":
         return None, []
@@ -110,7 +110,7 @@ def _usage(
             return None, []
         try:
             value = graph._own_value(given)
-        except Error:  # `_Draft.connect` raises it again, with the name of the input.
+        except Error:  # `_PendingNode.connect` raises it again, with the name of the input.
             return None, []
         kind = value._type
         if kind.is_list or not isinstance(kind.dtype, int):
@@ -137,19 +137,19 @@ def _with_attrs(
 def add_constant(graph: Graph, value: object, dtype: Any, name: str | None = None) -> Node:
     """Add a Const. If `dtype` is a placeholder, a Cast follows it, and is returned."""
     op = "Cast" if isinstance(dtype, AttrPlaceholder) else "Const"
-    draft = _Draft(graph, name, op, op)
+    pending = _PendingNode(graph, name, op, op)
     try:
-        draft.check_name()
-        node = draft.constant(value, dtype)._producer
+        pending.check_name()
+        node = pending.constant(value, dtype)._producer
     except Error as error:
-        raise draft.explain(error) from None
-    node._name = draft.name
-    draft.attach()
+        raise pending.explain(error) from None
+    node._name = pending.name
+    pending.attach()
     return node
 
 
 def attr_dict(attrs: Mapping[str, object] | None) -> dict[str, object]:
-    """Return the attrs that a caller gave in one argument."""
+    """Check the `attrs=` argument of `Graph.add`, and return a copy of it."""
     if attrs is None:
         return {}
     if not isinstance(attrs, Mapping):
@@ -157,7 +157,7 @@ def attr_dict(attrs: Mapping[str, object] | None) -> dict[str, object]:
     return {as_text("an attr's name", name): value for name, value in attrs.items()}
 
 
-class _Draft:
+class _PendingNode:
     """A new node and its constants, which join the graph only when all checks have passed."""
 
     def __init__(self, graph: Graph, name: str | None, op: str, default_name: str) -> None:
@@ -167,7 +167,7 @@ class _Draft:
         self._nodes: list[Node] = []
 
     def check_name(self) -> None:
-        """Raise unless a name that was given is valid, and free or that of a missing node."""
+        """Raise if the caller gave a name that is invalid or belongs to another node."""
         if self._is_named and not isinstance(self._graph._named.get(self.name), Missing):
             _edits.check_name(self._graph, self.name)
 
@@ -176,6 +176,7 @@ class _Draft:
         return within(describe_node(self.name, self._op), error)
 
     def node(self, proto: pb.NodeDef, inputs: list[Value], name: str) -> Node:
+        """Make a node that `attach` will add to the graph."""
         node = Node(self._graph, proto)
         node._name, node._inputs = name, inputs
         node._has_shapes = node._decides_shapes = False
@@ -216,6 +217,7 @@ class _Draft:
                 raise
 
     def constant(self, value: Any, dtype: Any) -> Value:
+        """Make a Const, and a Cast after it if `dtype` is a placeholder. Return the last output."""
         tensor = pb.TensorProto()
         if not isinstance(dtype, AttrPlaceholder):
             tensors.write_tensor(value, tensor, dtype)
@@ -256,6 +258,7 @@ class _Draft:
         return found
 
     def _value(self, part: object, arg: pb.OpDef.ArgDef, inference: AttrInference) -> Value:
+        """Return one given input as a Value, making a constant of an array or a number."""
         if isinstance(part, Value | Node):
             return self._graph._own_value(part)
         if isinstance(part, _LISTS) and any(isinstance(each, Value | Node) for each in part):
@@ -274,7 +277,7 @@ class _Draft:
 def _groups(
     op: pb.OpDef, inputs: Sequence[Any], attrs: dict[str, pb.AttrValue]
 ) -> Iterable[Sequence[object]]:
-    """Return what was given for each arg, whether its lists came whole or spread out."""
+    """Group the given inputs by the op's input args. A list may come whole or spread out."""
     if len(inputs) != len(op.input_arg):
         return group_inputs(op, inputs, attrs)
     pairs = zip(op.input_arg, inputs, strict=True)
@@ -284,6 +287,7 @@ def _groups(
 
 
 def _written_attrs(layout: OpLayout, attrs: Mapping[str, object]) -> dict[str, pb.AttrValue]:
+    """Convert Python values to AttrValues. A Const's `dtype` follows from its value."""
     written = {}
     for name, value in attrs.items():
         written[name] = pb.AttrValue()

@@ -1,4 +1,4 @@
-"""The nodes that run functions: what they pass, and whether it fits."""
+"""Match the nodes that run functions (calls, branches, loops, datasets) with those functions."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def passings_of(node: Node) -> list[Passing]:
-    """Return how the node hands tensors to functions. Most nodes do not."""
+    """Return which of the node's inputs go to which functions. Empty if it runs no function."""
     if node._op in node._graph._library:
         return [direct_passing(len(node._inputs))]
     op = node.op_def
@@ -76,14 +76,14 @@ def check_call(node: Node) -> None:
 
 
 def note_call(node: Node) -> None:
-    """Take note that a node has changed, so that it is checked if it runs a function."""
+    """Record that a node has changed. If it runs a function, it is checked when it is written."""
     node._graph._library._note_calls(node)
     if passings_of(node):
         node._graph._library._unchecked_calls[node] = None
 
 
 def check_edited_calls(graph: Graph) -> None:
-    """Raise if edits have left a call and its function at odds."""
+    """Raise if an edited call's inputs or outputs no longer match its function's signature."""
     pending = graph._library._unchecked_calls
     for node in pending:
         try:
@@ -107,7 +107,7 @@ def mark_stateful(function: Graph) -> None:
 
 
 def _plain_types(args: Sequence[pb.OpDef.ArgDef]) -> list[int] | None:
-    """Return the types of a function's args, unless its attrs give them."""
+    """Return the data types of a function's args, or None if any depends on an attr."""
     is_plain = all(arg.type and not arg.number_attr for arg in args)
     return [arg.type for arg in args] if is_plain else None
 
@@ -115,13 +115,18 @@ def _plain_types(args: Sequence[pb.OpDef.ArgDef]) -> list[int] | None:
 def _check_types(
     node: Node, verb: str, values: Sequence[Value], other: str, wanted: list[int] | None
 ) -> None:
+    """Raise unless the values have the wanted types. `verb` and `other` word the error."""
     given = [value.dtype for value in values]
     if wanted is None or (len(given) == len(wanted) and all(map(_may_be, given, wanted))):
         return
-    ours, theirs = (", ".join(type_name(t) if t else "?" for t in side) for side in (given, wanted))
+    place = describe_node(node._name, node._op)
     raise InvalidArgumentError(
-        f"{describe_node(node._name, node._op)} {verb} ({ours}), but {other} ({theirs})"
+        f"{place} {verb} ({_type_names(given)}), but {other} ({_type_names(wanted)})"
     )
+
+
+def _type_names(dtypes: Sequence[int | None]) -> str:
+    return ", ".join(type_name(dtype) if dtype else "?" for dtype in dtypes)
 
 
 def _may_be(given: int | None, wanted: int) -> bool:

@@ -1,4 +1,4 @@
-"""The attr with which a node asks to be placed with other nodes, which it names."""
+"""Read and update colocation: the `_class` attr, whose `loc:@name` entries name other nodes."""
 
 from __future__ import annotations
 
@@ -43,20 +43,20 @@ def _name_in(group: bytes) -> str:
 
 
 class Colocation:
-    """Finds the nodes of one graph that name a node in their colocation. Built on first need."""
+    """An index from a node's name to the nodes that are colocated with it, built on first use."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._nodes = nodes
         self._followers: dict[str, list[Node]] | None = None
 
     def add(self, node: Node) -> None:
-        """Take note of a new node, or of a new value of its attr."""
+        """Index a new node, or a node whose `_class` attr has changed."""
         if self._followers is not None:
             for name in colocated_with(node._proto):
                 self._followers.setdefault(name, []).append(node)
 
     def rename(self, old: str, new: str | None) -> None:
-        """Follow a node to its new name. None forgets it: TensorFlow refuses a missing one."""
+        """Replace a name in every `_class` attr. With None, remove it, as TensorFlow requires."""
         if self._followers is None:
             self._followers = {}
             for node in self._nodes:

@@ -1,4 +1,4 @@
-"""A list whose changes go to the graph."""
+"""The base of `node.inputs`, `graph.results` and the other lists that edit a graph's edges."""
 
 import abc
 from collections.abc import Callable, Iterator, MutableSequence
@@ -24,7 +24,7 @@ class EdgeList(MutableSequence[T], Generic[Owner, T]):
 
     @abc.abstractmethod
     def _put(self, items: list[T]) -> None:
-        """Make these the elements."""
+        """Check the new elements, and store them in the graph."""
 
     def _put_one(self, index: int, item: T) -> None:
         """Replace one element. A subclass may do so in a time that does not grow with the list."""
@@ -60,7 +60,7 @@ class EdgeList(MutableSequence[T], Generic[Owner, T]):
             self._change(list.__setitem__, index, item)
 
     def __delitem__(self, index: Any) -> None:
-        self[index]
+        self[index]  # Raises if there is no such element.
         self._change(list.__delitem__, index)
 
     def insert(self, index: int, item: T) -> None:
@@ -78,6 +78,7 @@ class EdgeList(MutableSequence[T], Generic[Owner, T]):
         self._put([])
 
     def _change(self, method: Callable[..., object], *args: Any) -> None:
+        """Apply a method of `list` to a copy of the elements, and store the result."""
         items = self._items()[:]
         method(items, *args)
         self._put(items)

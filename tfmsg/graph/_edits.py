@@ -1,4 +1,8 @@
-"""The edits that users make. Each checks all that it needs first, and only then changes."""
+"""The checked edits behind Graph, Node and Value.
+
+Each one checks types, cycles and TensorFlow 1 frames before it changes anything, so a refused edit
+leaves the graph as it was. `unchecked` has the bare steps.
+"""
 
 from __future__ import annotations
 
@@ -159,7 +163,7 @@ def replace_uses(old: Value, new: Value) -> None:
 
 
 def replace(old: Node, new: Node) -> None:
-    """Put `new` in the place of `old`, and remove that."""
+    """Give `new` the name, the uses and the control edges of `old`, and remove `old`."""
     if upstream_among(new, [old, *old.successors]):
         raise InvalidArgumentError(
             f"{new._name!r} cannot replace {old._name!r}, because it depends on it. To insert a "
@@ -222,7 +226,7 @@ def remove(graph: Graph, nodes: Sequence[Node]) -> None:
 
 
 def refuse_if_used(node: Node, leaving: Iterable[Node] = ()) -> None:
-    """Raise if any node but those `leaving` uses this one."""
+    """Raise if the node has a user that is not among the nodes that are `leaving` with it."""
     if users := [user for user in node.successors if user not in leaving]:
         names = [_describe_user(user) for user in users]
         raise FailedPreconditionError(
@@ -232,6 +236,7 @@ def refuse_if_used(node: Node, leaving: Iterable[Node] = ()) -> None:
 
 
 def _describe_user(node: Node) -> str:
+    """Name a node for an error's message. It may stand for a result or an output."""
     if node is node._graph._control_result:
         return "the function's control outputs"
     if node in node._graph._held_results:
@@ -240,7 +245,7 @@ def _describe_user(node: Node) -> str:
 
 
 def _paired(node: Node, others: Sequence[Value], too_few: str) -> list[tuple[Value, Value]]:
-    """Return each output that is in use with the value that will take its place, checked."""
+    """Pair each used output of the node with the value at its port in `others`, and check types."""
     pairs = []
     for position, value in enumerate(dict.fromkeys([*node.outputs, *node._values.values()])):
         if value._uses:
@@ -255,7 +260,7 @@ def _paired(node: Node, others: Sequence[Value], too_few: str) -> list[tuple[Val
 def _move_uses(
     old: Value, new: Value, uses: Sequence[tuple[Node, int]], *, keep_scope: bool = True
 ) -> None:
-    """Give these uses of `old` the value `new`, and keep their shapes, scopes and order true."""
+    """Switch these uses from `old` to `new`, and update recorded shapes, frames and effects."""
     if old._producer._has_shapes and not same_shape(old, new):
         forget_inputs(uses)
     elif old is not new:
@@ -281,6 +286,7 @@ def _set_attrs(node: Node, attrs: Mapping[str, pb.AttrValue]) -> None:
 
 
 def _hand_over_placement(old: Node, new: Node) -> None:
+    """Copy the device and the colocation of `old` to `new`, where `new` has none."""
     ours, theirs = new._proto, old._proto
     if theirs.device and not ours.device:
         ours.device = theirs.device

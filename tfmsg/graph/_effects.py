@@ -1,4 +1,4 @@
-"""Making the side effects that edits add to a function run, and in order.
+"""Make sure that the side effects that edits add to a function run, and run in order.
 
 TensorFlow runs a node only if a result or a control output needs it, and orders two nodes only if
 an edge does. `tf.function` adds those edges when a trace ends. Here they are added when the graph
@@ -35,7 +35,7 @@ _READ_ONLY_INPUTS = "_read_only_resource_inputs"
 
 
 def note_state(node: Node) -> None:
-    """Take note of a new or changed node, if it has state or runs a function that has."""
+    """Record a new or changed stateful node for `connect_effects`, and mark its function stateful."""
     op, graph = node.op_def, node._graph
     runs_state = any(map(_is_stateful, _functions_run(node)))
     if runs_state and node._op in STATEFUL_FORMS:
@@ -47,7 +47,7 @@ def note_state(node: Node) -> None:
 
 
 def connect_effects(graph: Graph) -> None:
-    """Add the edges that the noted nodes need, in their functions and in all that call those."""
+    """Add control edges that run and order the nodes from `note_state`, and their callers."""
     noted = graph._library._new_state
     nodes = {node: None for node in noted if node in node._graph}
     effects = _with_callers(node for node in nodes if _has_effect(node))
@@ -66,6 +66,7 @@ def connect_effects(graph: Graph) -> None:
 
 
 def _functions_run(node: Node) -> list[Graph]:
+    """Return the functions that the node runs directly."""
     return [body for passing in passings_of(node) for body in callees(node, passing.functions)]
 
 
@@ -88,7 +89,7 @@ def _has_effect(root: Node) -> bool:
 
 
 def _with_callers(effects: Iterable[Node]) -> dict[Node, None]:
-    """Return these nodes, and each node through which one of them comes to run."""
+    """Return these nodes, and the calls, branches and loops that run them, at any depth."""
     pending, seen = list(effects), set()
     for node in pending:
         if (function := node._graph) not in seen:
@@ -98,8 +99,11 @@ def _with_callers(effects: Iterable[Node]) -> dict[Node, None]:
 
 
 @dataclasses.dataclass
-class _Uses:
-    """The uses of one resource so far, as far as later ones must wait for them."""
+class _ResourceUses:
+    """The reads and writes of one resource so far, in program order.
+
+    A "new" use is one that an edit added. The older uses are already ordered among themselves.
+    """
 
     last_write: Node | None = None
     last_new_write: Node | None = None
@@ -107,7 +111,7 @@ class _Uses:
     new_reads: list[Node] = dataclasses.field(default_factory=list)
 
     def add(self, node: Node, *, is_new: bool, is_write: bool) -> list[Node]:
-        """Take note of the next use, and return the uses that it must be made to wait for."""
+        """Record the next use, and return the earlier uses that it needs control edges from."""
         earlier = [self.last_new_write]
         if is_new and is_write:
             earlier += self.since_new_write
@@ -128,7 +132,7 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
 
     A new node stands before the first node that needs it, or else at the end.
     """
-    uses: dict[Hashable, _Uses] = {}
+    uses: dict[Hashable, _ResourceUses] = {}
     for node in program_order(function):
         if node._op in IDENTITY_OPS or node._op in STRUCTURAL_OPS:
             continue
@@ -139,13 +143,13 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
         if is_write and not resources:
             resources[None] = None  # Prints and assertions keep their order among themselves.
         for resource in resources:
-            so_far = uses.setdefault(resource, _Uses())
+            so_far = uses.setdefault(resource, _ResourceUses())
             for other in so_far.add(node, is_new=is_new, is_write=is_write):
                 wait_for(node, other)
 
 
 def _resource(handle: Value) -> Hashable:
-    """Return something that is equal for the handles of one resource."""
+    """Return a key for the resource behind a handle: its shared name, or the handle's origin."""
     while True:
         node, port = handle._producer, handle.port or 0
         if node._op in SWITCH_OPS or node._op in ENTER_OPS:
@@ -182,5 +186,6 @@ def _run_always(function: Graph, effects: list[Node]) -> None:
 
 
 def _can_wait(value: Value) -> bool:
+    """Return whether a result can go through an Identity that carries a control edge."""
     kind = value._type
     return not kind.is_list and kind.dtype not in (None, DataType.DT_RESOURCE)

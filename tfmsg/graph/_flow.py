@@ -1,4 +1,4 @@
-"""Keeping edited nodes in their TensorFlow 1 loops and branches.
+"""Keep edited nodes in their TensorFlow 1 loops and branches.
 
 Such a graph has no nesting: its edges alone decide where a node runs. A node is in a loop if its
 inputs come from that loop's Enter nodes, and all of them must. It is on a branch if an input comes
@@ -49,7 +49,7 @@ class Branch(NamedTuple):
         return self.predicate.name, self.port
 
 
-class Scope(NamedTuple):
+class FlowScope(NamedTuple):
     """Where a node runs: in which loop, and on which branches within that loop.
 
     `outer` is where the loop itself runs. Outside all loops it is None, and `frame` is empty.
@@ -60,11 +60,11 @@ class Scope(NamedTuple):
     branches: frozenset[Branch] = frozenset()
     frame: str = ""
     parallel_iterations: int = 10
-    outer: Scope | None = None
+    outer: FlowScope | None = None
     is_first_trip: bool = False
 
     @property
-    def loops(self) -> list[Scope]:
+    def loops(self) -> list[FlowScope]:
         """The scope in each loop around this one, from the outermost to this one itself."""
         found, scope = [], self
         while scope.outer is not None:
@@ -77,20 +77,20 @@ class Scope(NamedTuple):
         """The branches in this loop, and those on which the loops around it run."""
         return self.branches | self.outer.all_branches if self.outer else self.branches
 
-    def without_branches(self) -> Scope:
+    def without_branches(self) -> FlowScope:
         """Return the scope in the same loop that is on no branch."""
         return self._replace(branches=frozenset())
 
-    def covers(self, other: Scope) -> bool:
-        """Return whether a node here is in the other's loop, and runs only if the other does."""
+    def covers(self, other: FlowScope) -> bool:
+        """Return whether this scope is in the same loop as `other`, and on all of its branches."""
         return self.frame == other.frame and self.branches >= other.branches
 
 
-TOP = Scope()
+TOP = FlowScope()
 
 
 class Scopes:
-    """The scopes of one graph's nodes, each worked out on first need and kept until it changes.
+    """The FlowScope of each node of a graph, computed on first use and cached until an edit.
 
     Attributes:
         changed: The nodes whose edges, op or attrs have changed since the last question.
@@ -102,9 +102,9 @@ class Scopes:
         self.changed: dict[Node, None] = {}
         self.has_flow = any(node._op in FLOW_OPS for node in graph._nodes)
         self.exits: dict[str, dict[Node, None]] = {}
-        self._after: dict[Node, Scope] = {}
+        self._after: dict[Node, FlowScope] = {}
 
-    def of(self, value: Value) -> Scope:
+    def of(self, value: Value) -> FlowScope:
         """Return the scope of a node that takes only this value."""
         node = value._producer
         scope = self.after(node)
@@ -113,7 +113,7 @@ class Scopes:
             return scope._replace(branches=scope.branches | {branch})
         return scope
 
-    def after(self, node: Node) -> Scope:
+    def after(self, node: Node) -> FlowScope:
         """Return the scope of a node that only waits for this one."""
         # Sources are worked out first, on a stack of our own, since graphs can be very deep.
         pending, started = [node], set()
@@ -130,7 +130,7 @@ class Scopes:
                 pending += current, *missing
         return self._after[node]
 
-    def before(self, node: Node) -> Scope:
+    def before(self, node: Node) -> FlowScope:
         """Return the scope that the node's inputs and control inputs put it in."""
         inputs = [value for value in node._inputs if value._producer._op not in BACK_EDGE_OPS]
         controls = [other for other in node._controls if other._op not in BACK_EDGE_OPS]
@@ -141,7 +141,7 @@ class Scopes:
         merged = self.joined(inputs, ())._replace(branches=shared, is_first_trip=False)
         return _join(merged, self.joined((), controls))
 
-    def joined(self, inputs: Iterable[Value], controls: Iterable[Node]) -> Scope:
+    def joined(self, inputs: Iterable[Value], controls: Iterable[Node]) -> FlowScope:
         """Return the scope of a node with these edges: in the innermost of their loops."""
         return functools.reduce(_join, [*map(self.of, inputs), *map(self.after, controls)], TOP)
 
@@ -158,7 +158,7 @@ class Scopes:
                     if self._after.pop(each, None) is not None:
                         outdated += each.successors
 
-    def _work_out(self, node: Node) -> Scope:
+    def _work_out(self, node: Node) -> FlowScope:
         """Compute `after` from the scopes of the node's sources."""
         scope = self.before(node)
         if node._op in ENTER_OPS:
@@ -166,7 +166,7 @@ class Scopes:
             parallel = attrs["parallel_iterations"].i if "parallel_iterations" in attrs else 10
             is_constant = "is_constant" in attrs and attrs["is_constant"].b
             frame = string_attr(attrs, "frame_name")
-            return Scope(frozenset(), frame, parallel, scope, is_first_trip=not is_constant)
+            return FlowScope(frozenset(), frame, parallel, scope, is_first_trip=not is_constant)
         if node._op in EXIT_OPS and scope.outer is not None:
             self.exits.setdefault(scope.frame, {})[node] = None
             return scope.outer
@@ -185,7 +185,7 @@ def scopes_of(graph: Graph) -> Scopes | None:
 
 
 def check_fit(
-    scopes: Scopes, scope: Scope, inputs: Iterable[Value], controls: Iterable[Node] = ()
+    scopes: Scopes, scope: FlowScope, inputs: Iterable[Value], controls: Iterable[Node] = ()
 ) -> None:
     """Raise unless a node in this scope can take these values and wait for these nodes."""
     frames = [loop.frame for loop in scope.loops]
@@ -217,7 +217,7 @@ def check_fit(
 
 
 def check_can_meet(scopes: Scopes, inputs: Iterable[Value], controls: Iterable[Node]) -> None:
-    """Raise if these edges come from places that do not run together, as a branch's sides."""
+    """Raise if a node with these edges could never run, as when they span both sides of a Switch."""
     given = [(value._producer, scopes.of(value)) for value in inputs]
     given += [(node, scopes.after(node)) for node in controls]
     sides: dict[Value, tuple[int, Node]] = {}
@@ -243,9 +243,12 @@ def _first_trip_only(node: Node) -> InvalidArgumentError:
 
 
 def fit(
-    graph: Graph, scope: Scope, inputs: Sequence[Value], controls: Sequence[Node]
+    graph: Graph, scope: FlowScope, inputs: Sequence[Value], controls: Sequence[Node]
 ) -> tuple[list[Value], list[Node]]:
-    """Return edges that stand for these, and put a node in the scope. Call `check_fit` first."""
+    """Return the inputs and controls for a node in `scope`, adding Enter nodes and pivots.
+
+    Call `check_fit` first.
+    """
     if (scopes := scopes_of(graph)) is None:
         return list(inputs), list(controls)
     values = [_enter(scopes, value, scope) for value in inputs]
@@ -280,7 +283,7 @@ def fit_edges(
     is_merge = node._op in MERGE_OPS
     if is_merge or not keep_branches:
         scope = scope.without_branches()
-    if is_merge:  # It is what takes a loop variable's first value.
+    if is_merge:  # Only a Merge may take the first value of a loop variable.
         scope = scope._replace(is_first_trip=True)
     check_fit(scopes, scope, inputs, controls)
     if not is_merge:
@@ -301,7 +304,7 @@ def _fit_merge_inputs(merge: Node, inputs: Sequence[Value]) -> list[Value]:
 
 
 def check_bring(new: Value, old: Value) -> None:
-    """Raise unless `bring` can put `new` where `old` is."""
+    """Raise unless `new` can be used in the loop and on the branches of `old`."""
     if scopes := scopes_of(new._producer._graph):
         check_fit(scopes, _scope_to_keep(scopes, old, new), [new])
 
@@ -331,7 +334,7 @@ def place_replacement(old: Node, new: Node) -> Node:
         return new
     if _ends_loop(old) and new._op not in SWITCH_OPS:
         raise InvalidArgumentError(f"{old._name!r} ends a loop, so only a Switch can replace it")
-    # An Enter in place of an Enter, or the like, must match on the side of its inputs.
+    # If an Enter replaces an Enter, or an Exit an Exit, their inputs' scopes must match.
     is_same_kind = any({old._op, new._op} <= family for family in _FAMILIES)
     scope = scopes.before(old) if is_same_kind else scopes.after(old)
     reached = scopes.before(new) if is_same_kind else scopes.after(new)
@@ -355,14 +358,14 @@ def _ends_loop(node: Node) -> bool:
     return is_switch and _predicate(node)._producer._op == "LoopCond"
 
 
-def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> Scope:
+def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> FlowScope:
     """Return the scope that `new` must be in to stand for `old`."""
     if old._producer._op in SWITCH_OPS and new._producer._op in SWITCH_OPS:
-        return scopes.after(old._producer)  # The new Switch decides in place of the old one.
+        return scopes.after(old._producer)  # The new Switch makes its own branches.
     return scopes.of(old)
 
 
-def _enter(scopes: Scopes, value: Value, scope: Scope) -> Value:
+def _enter(scopes: Scopes, value: Value, scope: FlowScope) -> Value:
     """Pass a value into each loop of the scope that it is not in yet."""
     for loop in scope.loops[len(scopes.of(value).loops) :]:
         node = value._producer._graph.add(
@@ -377,7 +380,7 @@ def _enter(scopes: Scopes, value: Value, scope: Scope) -> Value:
 
 
 def _pivot(branch: Branch) -> Node:
-    """Add a node that runs only on this branch. A control edge from a Switch holds for all."""
+    """Add an Identity that runs only on this branch. A control edge from a Switch has no side."""
     predicate, graph = branch.predicate, branch.predicate._producer._graph
     switches = [node for node in predicate.consumers if node._op in SWITCH_OPS]
     if branch.is_of_loop and switches:  # Compilers expect one Switch for each loop variable.
@@ -390,7 +393,7 @@ def _pivot(branch: Branch) -> Node:
 
 
 def add_token(graph: Graph, controls: Sequence[Node]) -> Value:
-    """Add a constant that carries control edges along where only a value can go."""
+    """Add a Const that waits for these nodes, to carry their control edges through a data edge."""
     return graph.add("Const", value=True, control_inputs=controls).outputs[0]
 
 
@@ -402,7 +405,7 @@ def _passing_on(node: Node) -> Node:
     return graph.add("Identity", node) if len(outputs) == 1 else graph.add("IdentityN", outputs)
 
 
-def _join(first: Scope, second: Scope) -> Scope:
+def _join(first: FlowScope, second: FlowScope) -> FlowScope:
     """Return the scope of a node with an edge from each: the inner loop, and all branches."""
     if first is second or second is TOP:
         return first
@@ -422,7 +425,7 @@ def _forward_sources(node: Node) -> list[Node]:
 
 
 def _predicate(switch: Node) -> Value:
-    """Return what a Switch tests. TensorFlow passes that to most of them through an Identity."""
+    """Return a Switch's predicate, looking through the Identity that TensorFlow puts before it."""
     value = switch._inputs[1]
     node = value._producer
     return node._inputs[0] if node._op == "Identity" and node._inputs else value

@@ -1,4 +1,4 @@
-"""Ordering nodes that lie in different TensorFlow 1 loops and branches.
+"""Order nodes that lie in different TensorFlow 1 loops and branches.
 
 A plain control edge will not do there. One from a branch that is not taken keeps the waiting node
 from running too, and one that crosses the border of a loop is invalid. So the news that a node has
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.graph import unchecked
-from tfmsg.graph._flow import TOP, Branch, Scope, Scopes, add_token, fit, scopes_of
+from tfmsg.graph._flow import TOP, Branch, FlowScope, Scopes, add_token, fit, scopes_of
 from tfmsg.graph._order import sorted_by, sorted_nodes
 from tfmsg.graph._references import string_attr
 from tfmsg.ops import ENTER_OPS, EXIT_OPS
@@ -69,8 +69,8 @@ def wait_for(node: Node, other: Node) -> None:
         unchecked.add_control_inputs(node, waits)
 
 
-def finished(node: Node, waiter: Scope = TOP) -> Node | None:
-    """Return a node that the waiter's scope can wait for, once `node` has run or been skipped.
+def finished(node: Node, waiter: FlowScope = TOP) -> Node | None:
+    """Return a node in the scope `waiter` that runs once `node` has run or has been skipped.
 
     That is None if the two are on different sides of one branch, and so never both run.
     """
@@ -94,7 +94,7 @@ def finished(node: Node, waiter: Scope = TOP) -> Node | None:
 
 
 def _innermost(scopes: Scopes, branches: Iterable[Branch]) -> Branch | None:
-    """Return the most deeply nested of the branches within one loop. Its body is the outermost."""
+    """Return the most deeply nested of some branches in one loop. The loop's body ranks lowest."""
 
     def depth(branch: Branch) -> tuple[bool, int, tuple[str, int]]:
         # The more branches a predicate lies on itself, the more deeply its own are nested.
@@ -103,7 +103,7 @@ def _innermost(scopes: Scopes, branches: Iterable[Branch]) -> Branch | None:
     return max(branches, key=depth, default=None)
 
 
-def _after_branch(node: Node, branch: Branch, scope: Scope) -> Node:
+def _after_branch(node: Node, branch: Branch, scope: FlowScope) -> Node:
     """Return a node that runs after `node` if the branch is taken, and also if it is not."""
     graph, rest = node._graph, scope.branches - {branch}
     tokens = [add_token(graph, [node])]
@@ -114,7 +114,7 @@ def _after_branch(node: Node, branch: Branch, scope: Scope) -> Node:
     return graph.add("Identity", graph.add("Merge", tokens).outputs[0])
 
 
-def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: Scope) -> Node:
+def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: FlowScope) -> Node:
     """Give the loop one more variable, which waits for `node` on its way, and return its Exit.
 
     `side` is the side of the loop's condition that the node is on, if it is on either.
@@ -142,7 +142,7 @@ def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: Scope) -
     return graph.add("Exit", leaving)
 
 
-def _condition_of(scopes: Scopes, node: Node, scope: Scope) -> Value:
+def _condition_of(scopes: Scopes, node: Node, scope: FlowScope) -> Value:
     """Return the output of the LoopCond of the loop that the node is in."""
     for other in node._graph:
         if other._op == "LoopCond" and scopes.after(other).frame == scope.frame:
@@ -153,7 +153,7 @@ def _condition_of(scopes: Scopes, node: Node, scope: Scope) -> Value:
     )
 
 
-def _token_in(graph: Graph, scope: Scope) -> Value:
+def _token_in(graph: Graph, scope: FlowScope) -> Value:
     """Add a constant that is computed exactly when the scope runs."""
     _, waits = fit(graph, scope, [], [])
     return add_token(graph, waits)

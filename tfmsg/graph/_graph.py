@@ -13,7 +13,7 @@ from tfmsg.errors import FailedPreconditionError, InvalidArgumentError, WrongTyp
 from tfmsg.graph import _build, _edits, _interface, _signature
 from tfmsg.graph._colocation import Colocation
 from tfmsg.graph._flow import Scopes
-from tfmsg.graph._interface import Inputs, Outputs
+from tfmsg.graph._interface import GraphInputs, Outputs
 from tfmsg.graph._library import Library
 from tfmsg.graph._lookup import find_node, find_value
 from tfmsg.graph._node import Argument, Missing, Node, Result
@@ -60,6 +60,7 @@ class Graph:
         read_into(self, pb.GraphDef() if source is None else source, ops)
 
     def _read(self, message: pb.GraphDef | pb.FunctionDef, library: Library) -> None:
+        """Set up this Graph on a message, and build its nodes and edges."""
         self._message = message
         self._function = message if isinstance(message, pb.FunctionDef) else None
         self._protos = message.node if isinstance(message, pb.GraphDef) else message.node_def
@@ -69,14 +70,14 @@ class Graph:
         self._arguments: list[Argument] = []
         self._results: list[Result] = []
         self._control_result = Result(self, "control outputs")
-        self._inputs, self._outputs = Inputs(self), Outputs(self)
-        self._held_results: dict[Result, None] = {}  # Those that stand for a GraphDef's outputs.
+        self._inputs, self._outputs = GraphInputs(self), Outputs(self)
+        self._held_results: dict[Result, None] = {}  # A GraphDef's outputs, each as a Result node.
         self._colocation = Colocation(self._nodes)
         self._counters: dict[str, int] = {}
         self._has_levels = False
         self._scopes: Scopes | None = None
         self._added: list[Node] | None = None  # While a rule runs, the nodes that it adds.
-        # What the message does not show yet.
+        # The edits that have not been written to the message yet.
         self._rewired: dict[Node, None] = {}
         self._is_reordered = False
         read_body(self)
@@ -270,7 +271,7 @@ class Graph:
         """
         _interface.cleanup(self)
 
-    # A function's ends. A GraphDef has none.
+    # A function's arguments and results. A GraphDef has none.
 
     @property
     def name(self) -> str | None:
@@ -370,7 +371,7 @@ class Graph:
     # For the other modules of this package.
 
     def _own_node(self, node: object) -> Node:
-        """Return the argument, if it is a node of this graph."""
+        """Return `node`, or raise if it is not a node of this graph."""
         if not isinstance(node, Node):
             raise WrongTypeError(f"expected a Node, not {type(node).__name__}")
         if node not in self._nodes:
@@ -379,7 +380,7 @@ class Graph:
         return node
 
     def _own_value(self, value: object) -> Value:
-        """Return a value of this graph, or the only output of one of its nodes."""
+        """Return `value`, or a node's only output. Raise if it is not a value of this graph."""
         if isinstance(value, Node):
             self._check_source(value)
             if len(outputs := value.outputs) != 1:
@@ -395,7 +396,7 @@ class Graph:
         return value
 
     def _own_sources(self, nodes: object) -> list[Node]:
-        """Return the nodes that a node is to wait for: one or several, or the makers of values."""
+        """Return the control inputs that a caller gave: one or several nodes, or their values."""
         is_one = isinstance(nodes, str | Value) or not isinstance(nodes, Iterable)
         given: Any = [nodes] if is_one else nodes
         found = [node._producer if isinstance(node, Value) else node for node in given]
@@ -406,6 +407,7 @@ class Graph:
         return found
 
     def _check_source(self, node: Node) -> None:
+        """Raise if the node belongs to another graph, or was removed."""
         if node._graph is not self:
             raise InvalidArgumentError(f"{node._name!r} belongs to another graph or function")
         if self._named.get(node._name) is not node and not isinstance(node, Result):
@@ -418,7 +420,9 @@ class Graph:
         proto = self._protos.add()
         proto.CopyFrom(node._proto)
         proto.name, node._proto = node._name, proto
-        self._named[node._name], self._nodes[node], self._is_reordered = node, None, True
+        self._named[node._name] = node
+        self._nodes[node] = None
+        self._is_reordered = True
         self._colocation.add(node)
         self._library._note_calls(node)
         if self._added is not None:
@@ -429,6 +433,7 @@ class Graph:
         return self._attach(Node(self, proto), name)
 
     def _shape_of(self, value: Value) -> TensorShape:
+        """Infer a value's shape, with the one tracker that the graph and its functions share."""
         library = self._library
         if library._shapes is None:
             from tfmsg.shapes import ShapeTracker
@@ -452,6 +457,7 @@ def graph_on(
 def _restore(
     message: Source, ops: OpRegistry, inputs: dict[str, str], outputs: dict[str, str]
 ) -> Graph:
+    """Rebuild a Graph that was pickled or copied."""
     graph = Graph(message, ops=ops)
     if graph.name is None:
         graph.inputs.update({key: graph.value(name) for key, name in inputs.items()})
@@ -460,4 +466,5 @@ def _restore(
 
 
 def _matching(names: Iterable[str], patterns: list[str]) -> set[str]:
+    """Return the names that match any of the shell patterns."""
     return {n for n in names if any(fnmatch.fnmatchcase(n, pattern) for pattern in patterns)}

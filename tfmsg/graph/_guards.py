@@ -1,6 +1,6 @@
-"""Tracking the side effects and branch conditions that each node depends on.
+"""Track the side effects and branch conditions that each node depends on.
 
-A pass may move or drop an edge only if all of that still comes before the edge's user.
+These are the node's "guards". A pass may move or drop an edge only if its user keeps them all.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 GuardSet = frozenset[Hashable]
 
 _NONE: GuardSet = frozenset()
-# Both keep the work for each node bounded. Past them, an edge stays that could have gone.
+# Limits that bound the work for each node. Past them, a removable edge is merely kept.
 _MOST_GUARDS, _LONGEST_SEARCH = 32, 512
 
 
@@ -47,6 +47,7 @@ class NodeTest:
         return any(map(self._holds_in, functions)) if functions else self._test(node)
 
     def _holds_in(self, function: Graph) -> bool:
+        """Return whether any node passes the test, in this function or in one that it can reach."""
         if function not in self._functions:
             pending, seen = [function], {function}
             while pending and not self._functions.get(pending[-1]):
@@ -123,7 +124,7 @@ def readers_of_mutable_memory(graph: Graph, overwritten: Iterable[Node]) -> set[
 class Guards:
     """Finds for each node and value the nearest guards before it.
 
-    A guard is a node that matters, or a step of TensorFlow 1's control flow: one side of a Switch,
+    A guard is a node with an effect, or a step of TensorFlow 1's control flow: a side of a Switch,
     or the way into or out of a loop. Nodes that are added later are looked at on first need.
 
     Args:
@@ -142,18 +143,21 @@ class Guards:
             self.update(node)
 
     def of(self, *sources: Node | Value) -> GuardSet:
-        """Return the nearest guards of a node that would take these values and wait for these."""
+        """Return the nearest guards of a node that has these data inputs and control inputs."""
         found = _NONE
         for source in sources:
             node = source.producer if isinstance(source, Value) else source
             own = self._nearest[node] if node in self._nearest else self.update(node)
             if node.op in SWITCH_OPS and isinstance(source, Value) and node.inputs:
                 own |= {(node.inputs[-1], source.port)}
-            found = found | own if found and own is not found else own or found
+            if not found:
+                found = own
+            elif own is not found:
+                found |= own
         return found
 
     def update(self, node: Node) -> GuardSet:
-        """Look at a node again, since its edges have changed."""
+        """Compute and return a node's nearest guards. Call it whenever the node's edges change."""
         op, own = node.op, frozenset([node])
         if op == "_Arg":
             found = _NONE
@@ -171,7 +175,7 @@ class Guards:
         return found
 
     def covers(self, given: GuardSet, needed: GuardSet) -> bool:
-        """Return whether all that `needed` stands for surely comes before `given`."""
+        """Return whether each guard in `needed` is in `given`, or surely runs before one that is."""
         missing, pending = set(needed - given), list(given)
         seen = set(given)
         for guard in pending:
@@ -184,7 +188,11 @@ class Guards:
         return not missing
 
     def _merged(self, node: Node) -> GuardSet:
-        """A Merge needs only one input. It undoes a Switch whose two sides have nothing else."""
+        """Return the guards of a Merge.
+
+        If its two inputs differ only in the side of one Switch, the Merge runs either way, and has
+        the guards that they share. Any other Merge is a guard itself.
+        """
         inputs = node.inputs
         if len(inputs) == 2 and not any(v.producer.op in BACK_EDGE_OPS for v in inputs):
             first, second = self.of(inputs[0]), self.of(inputs[1])
@@ -196,6 +204,7 @@ class Guards:
 
 
 def _functions_run(node: Node) -> Iterable[Graph]:
+    """Return the functions that the node runs directly. Plain ops are answered quickly."""
     if not node._graph._library._functions:
         return ()
     if node._op not in node._graph._library._functions and node._layout.is_pure:
@@ -204,9 +213,11 @@ def _functions_run(node: Node) -> Iterable[Graph]:
 
 
 def _may_share_memory(node: Node) -> bool:
+    """Return whether an output of the node may use the same buffer as one of its inputs."""
     return node.op in VIEW_OPS or bool(_functions_run(node))
 
 
 def _makes_reference(node: Node) -> bool:
+    """Return whether the node's op has a reference output, as a TensorFlow 1 variable does."""
     op = node.op_def
     return op is not None and any(arg.is_ref for arg in op.output_arg)

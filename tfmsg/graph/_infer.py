@@ -1,4 +1,4 @@
-"""The attrs that a node's inputs imply: their types, and the lengths of their lists.
+"""Infer the attrs that follow from a node's inputs: data types, and the lengths of lists.
 
 This is NodeDefBuilder's inference, for inputs whose types and lengths can also be placeholders.
 """
@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 class AttrInference:
-    """Adds to `attrs` what the inputs imply. Those that it starts with were given by the caller."""
+    """Fills in `attrs` from a node's inputs, and raises if an input contradicts a given attr."""
 
     def __init__(self, op: pb.OpDef, attrs: dict[str, pb.AttrValue]) -> None:
         self._attrs = attrs
@@ -48,12 +48,12 @@ class AttrInference:
         return arg.type or None
 
     def default_type(self, arg: pb.OpDef.ArgDef) -> int | None:
-        """Return the type that the arg's tensors have if nothing tells another."""
+        """Return the default of the arg's type attr, if it has one."""
         attr = self._declared.get(arg.type_attr)
         return None if attr is None else attr.default_value.type or None
 
     def learn_type(self, arg: pb.OpDef.ArgDef, value: Value) -> None:
-        """Learn from a tensor, or from a list that is all or part of the arg."""
+        """Set the arg's type attr from one input, or check the input against a fixed type."""
         for dtype in _types(value):
             if arg.type_attr:
                 self._learn(arg.type_attr, dtype)
@@ -61,7 +61,7 @@ class AttrInference:
                 raise InvalidArgumentError(f"expected {type_name(arg.type)}, got {typed(value)}")
 
     def learn_list(self, arg: pb.OpDef.ArgDef, values: Sequence[Value]) -> None:
-        """Learn the length or the types of a list, or check that a single tensor is one."""
+        """Set a list arg's length or types from its inputs. Refuse a list for any other arg."""
         kinds = [value._type for value in values]
         if not is_list_arg(arg):
             if kinds[0].is_list:
@@ -85,12 +85,13 @@ class AttrInference:
         self._learn(name, found)
 
     def _learn(self, name: str, value: object) -> None:
+        """Set an attr, or raise if it has another value already."""
         if value is None or name not in self._declared:
             return
         attr = pb.AttrValue()
         write_attr(value, attr, self._declared[name].type)
         old = self._attrs.setdefault(name, attr)
-        # With a placeholder the two may yet agree, if the caller says so.
+        # A placeholder may turn out to equal the other value, so trust a caller who gave the attr.
         is_trusted = name in self._given and (old.placeholder or attr.placeholder)
         if old != attr and not is_trusted:
             was, now = describe_attr(old), describe_attr(attr)
@@ -100,7 +101,7 @@ class AttrInference:
 def implied_attrs(
     node: Node, op: pb.OpDef, inputs: Sequence[Value], stored: Mapping[str, pb.AttrValue]
 ) -> dict[str, pb.AttrValue]:
-    """Return what becomes of the `stored` attrs with this op and these inputs, checked."""
+    """Return the `stored` attrs, updated for this op and these inputs. Raise if they do not fit."""
     old = {attr.name: stored[attr.name] for attr in op.attr if attr.name in stored}
     implied = {arg.number_attr for arg in op.input_arg}
     if all(isinstance(value._type.dtype, int) for value in inputs):
@@ -121,7 +122,7 @@ def implied_attrs(
 def group_inputs(
     op: pb.OpDef, inputs: Sequence[T], attrs: dict[str, pb.AttrValue]
 ) -> list[list[T]]:
-    """Return the inputs of each arg. The attrs tell the lengths of lists if their number cannot."""
+    """Split a flat list of inputs by the op's args. Attrs give the lengths of unequal lists."""
     lists = [arg for arg in op.input_arg if is_list_arg(arg)]
     spare = len(inputs) - (len(op.input_arg) - len(lists))
     if len({arg.number_attr or arg.type_list_attr for arg in lists}) == 1:
@@ -144,6 +145,7 @@ def typed(value: Value) -> str:
 
 
 def _types(value: Value) -> list[Open]:
+    """Return the data type of a tensor, or of each element of a list of known length."""
     kind = value._type
     kinds = (
         [kind.element(i) for i in range(kind.length)] if isinstance(kind.length, int) else [kind]

@@ -1,4 +1,4 @@
-"""A graph's inputs and outputs by key, and dropping what they do not need."""
+"""`graph.inputs`, `graph.outputs` and `graph.cleanup`, which drops what the outputs do not need."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from tfmsg.graph._value import Value
 
 
-class Inputs(MutableMapping[str, "Value"]):
-    """What `graph.inputs` gives. An input is replaced, or removed, along with its node."""
+class GraphInputs(MutableMapping[str, "Value"]):
+    """The mapping `graph.inputs`. An entry follows a replaced node, and goes with a removed one."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -66,7 +66,7 @@ class Inputs(MutableMapping[str, "Value"]):
 
 
 class Outputs(MutableMapping[str, "Value"]):
-    """What `graph.outputs` gives. Each output is a use of its value, and so follows every edit.
+    """The mapping `graph.outputs`. Each output is a use of its value, and so follows every edit.
 
     A model that is being edited has one of these for each of its signatures.
     """
@@ -102,7 +102,8 @@ class Outputs(MutableMapping[str, "Value"]):
         if self._graph._function is not None:
             self._graph.remove_result(key)
         else:
-            unchecked.set_inputs(result := self._results.pop(key), ())
+            result = self._results.pop(key)
+            unchecked.set_inputs(result, ())
             del self._graph._held_results[result]
 
     def __iter__(self) -> Iterator[str]:
@@ -116,7 +117,7 @@ class Outputs(MutableMapping[str, "Value"]):
 
 
 class Kept(NamedTuple):
-    """What something outside one body relies on, whether or not an output needs it.
+    """The parts of a graph or a function that the model around it names, and so must stay.
 
     Attributes:
         nodes: The nodes that must stay, under their names.
@@ -134,7 +135,7 @@ Keeper = Callable[["Graph", set[Node]], Kept]
 
 
 def set_keeper(graph: Graph, keeper: Keeper) -> None:
-    """Tell `cleanup` what lies outside the graph and relies on it, such as a model's saver."""
+    """Register a callback that tells `cleanup` and `rewrite` which nodes the model names."""
     graph._library._keeper = keeper
 
 

@@ -37,21 +37,22 @@ FIRST_WITH_FUNCTIONS = 12
 
 
 class Library(Mapping[str, "Graph"]):
-    """What `graph.functions` gives: each function's body by its name, read on first need."""
+    """The mapping `graph.functions`: each function's body by name, read on first use."""
 
     def __init__(self, root: Graph, message: pb.GraphDef | pb.FunctionDef, ops: Ops) -> None:
         self._root, self._ops = root, ops
         empty = pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER))  # For a lone function.
         self._graph_def = message if isinstance(message, pb.GraphDef) else empty
         self._bodies: dict[str, Graph] = {}
-        self._unchecked_calls: dict[Node, None] = {}  # They, or their functions, have changed.
+        # Calls to check again, since they or their functions have changed.
+        self._unchecked_calls: dict[Node, None] = {}
         self._new_state: dict[Node, None] = {}  # See `connect_effects`.
         self._shapes: ShapeTracker | None = None
         self._keeper: Keeper | None = None
         self._index()
 
     def _index(self) -> None:
-        """Take note of the functions that the library's message has now."""
+        """Index the functions in the library's message, and clear the caches that depend on them."""
         functions = {f.signature.name: f for f in self._graph_def.library.function}
         bodies = self._bodies.items()
         self._bodies = {name: body for name, body in bodies if functions.get(name) is body._message}
@@ -135,7 +136,7 @@ class Library(Mapping[str, "Graph"]):
         return self._signatures[op]
 
     def _layout(self, op: str) -> OpLayout:
-        """Return an op's layout. That of a function is not kept, since it may be edited."""
+        """Return an op's cached layout. A function's is made anew, since it may be edited."""
         if op in self._layouts:
             return self._layouts[op]
         layout = OpLayout(self._signature(op))
@@ -171,7 +172,7 @@ class Library(Mapping[str, "Graph"]):
         ]
 
     def _note_calls(self, node: Node) -> None:
-        """Take note of the functions that a new or changed node names."""
+        """Add a new or changed node to the index of each function's callers."""
         if self._callers is not None:
             for reference in node_references(node._proto):
                 self._callers.setdefault(reference.name, {})[node] = None

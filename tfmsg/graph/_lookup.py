@@ -1,4 +1,4 @@
-"""Finding the nodes and tensors that a person names, with advice if there is none."""
+"""Find nodes and tensors by the names that users give, and suggest a name if none matches."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def find_value(graph: Graph, name: str, label: str = "", *, endings: bool = Fals
 
 
 def find_target(graph: Graph, name: str, label: str = "", *, endings: bool = False) -> Value | Node:
-    """Return what TensorFlow fetches: a tensor, or for `^node` or one without outputs, the node."""
+    """Return what a session would fetch: a tensor, or the node for `^node` or one without outputs."""
     node = find_node(graph, parse_input(name).node, label, endings=endings)
     if name.startswith("^") or (":" not in name and not node.outputs):
         return node
@@ -66,7 +66,8 @@ def find_output(node: Node, port: int) -> Value:
     """Return an output of the node, unless its op tells that there is no such output."""
     args = node._output_args()
     size = None if args is None else port_count(args)
-    if size is None and node._graph._function is not None:  # There, a port cannot be spelled.
+    # A function names outputs by arg, not port.
+    if size is None and node._graph._function is not None:
         if port < len(outputs := node.outputs):
             return outputs[port]
         size = len(outputs)
@@ -79,22 +80,21 @@ def find_output(node: Node, port: int) -> Value:
 
 
 def missing_nodes(graph: Graph) -> list[Node]:
-    """Return the nodes that stand for what inputs name and the graph lacks."""
+    """Return a stand-in for each node that an input names but the graph lacks."""
     return [node for node in graph._named.values() if isinstance(node, Missing)]
 
 
 def refuse_missing(nodes: Iterable[Node]) -> None:
-    """Raise if one of these stands for a node that inputs name and the graph lacks."""
+    """Raise if one of these nodes is a stand-in for a missing node that is still in use."""
     for node in sorted((n for n in nodes if isinstance(n, Missing)), key=lambda n: n._name):
-        users = [*(user for value in node._values.values() for user, _ in value._uses)]
-        for user in users + list(node._waiters):
+        if users := node.successors:
             raise InvalidArgumentError(
-                f"node {user._name!r} has the input {node._name!r}, which the graph lacks"
+                f"node {users[0]._name!r} has the input {node._name!r}, which the graph lacks"
             )
 
 
 def advice(graph: Graph, name: str) -> str:
-    """Return a sentence, with a space before it, on what may have been meant by a name; or ""."""
+    """Return a hint such as " Did you mean 'x'?" for a name that was not found, or ""."""
     names = [node._name for node in graph]
     # People leave out scopes, which makes a name too short to look like the whole one.
     near = [other for other in names if _has_part(other, name)][-3:]
@@ -110,6 +110,7 @@ def advice(graph: Graph, name: str) -> str:
 
 
 def _has_part(name: str, part: str) -> bool:
+    """Return whether `part` is a run of whole scopes in the name, ignoring case."""
     return f"/{part}/".lower() in f"/{name}/".lower()
 
 

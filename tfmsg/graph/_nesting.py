@@ -1,4 +1,4 @@
-"""Following values through Identity nodes and plain calls, without inlining anything.
+"""Follow values through Identity nodes and plain calls, without inlining anything.
 
 A function can be called from several places, so a node inside one means nothing without the calls
 that lead to it. A `CallFrame` stands for those calls, and a `NestedNode` or a `NestedValue` pairs
@@ -56,7 +56,7 @@ class CallFrame:
         return found[::-1]
 
     def enter(self, node: Node) -> CallFrame | None:
-        """Return the frame of a plain call. Any other node has none, and nor has a recursion."""
+        """Return the frame inside a plain call, or None for any other node or a recursive call."""
         if node not in self._callees:
             function = called_function(node)
             if function is None or any(call._graph is function for call in (*self.calls, node)):
@@ -116,7 +116,7 @@ class NestedValue(NamedTuple):
         return NestedNode(self.frame, self.value._producer)
 
     def source(self, through: Container[str] = IDENTITY_OPS, *, enter: bool = True) -> NestedValue:
-        """Return the value that this one only passes on.
+        """Follow the value back through Identity nodes and calls to where it is computed.
 
         Args:
             through: The ops to look through. An output of one is its input at the same position,
@@ -140,5 +140,5 @@ class NestedValue(NamedTuple):
 
 
 def source_of(value: Value, through: Container[str] = IDENTITY_OPS) -> Value:
-    """Return the value of the same body that this one only passes on, by way of these ops."""
+    """Follow a value back through these ops, within its own graph or function."""
     return NestedValue(CallFrame(value._producer._graph), value).source(through, enter=False).value

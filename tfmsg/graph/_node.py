@@ -51,12 +51,13 @@ class Node:
         self._inputs: list[Value] = []
         self._controls: dict[Node, None] = {}
         self._values: dict[int | str, Value] = {}  # Its outputs, each made on first need.
-        self._waiters: dict[Node, None] = {}  # The nodes that have it as a control input.
+        self._waiters: dict[Node, None] = {}  # The nodes that have this one as a control input.
         self._position = position  # In the order of the file.
-        self._level = 0  # Never lower than that of its inputs; see `_order.py`.
+        self._level = 0  # Never below the level of an input; see `upstream_among`.
         self._is_new = False
-        self._has_shapes = True  # False once its recorded shapes, and all after it, are forgotten.
-        self._decides_shapes = True  # False once no recorded shape rests on its inputs' contents.
+        self._has_shapes = True  # False once the shapes recorded here and downstream are forgotten.
+        # False once no recorded shape depends on the values of this node's inputs.
+        self._decides_shapes = True
         self._is_reshaped = False  # Whether an edit may have changed the shapes of its outputs.
 
     @property
@@ -180,11 +181,12 @@ class Node:
         return f"<Node {self._name!r} ({self._op or 'missing'})>"
 
     def _value(self, key: int | str) -> Value:
+        """Return the output with this port or name, which is the same object every time."""
         value = self._values.get(key)
         return self._values.setdefault(key, Value(self, key)) if value is None else value
 
     def _remember_shapes(self) -> None:
-        """Note that a recorded shape rests on this node, and so on all before it."""
+        """Mark this node and all nodes upstream as ones that a recorded shape depends on."""
         pending = [self]
         for node in pending:
             if not node._has_shapes:
@@ -194,7 +196,7 @@ class Node:
                     node._remember_values()
 
     def _remember_values(self) -> None:
-        """Note that a recorded shape may rest on the contents of this node's inputs."""
+        """Mark this node and all nodes upstream as ones whose values may decide a recorded shape."""
         pending = [self]
         for node in pending:
             if not node._decides_shapes:
@@ -218,7 +220,7 @@ class Node:
         return arg_ports(op.output_arg, attrs_with_defaults(self._proto, op)) if op else None
 
     def _type_of(self, key: int | str, args: list[ArgPorts] | None = None) -> OpenType:
-        """Return the type of the output with this key. A caller that has the args may give them."""
+        """Return the type of one output. Passing the `_output_args()` saves computing them."""
         if isinstance(key, int) and not args:
             plain = self._layout.plain_type(key, self._proto.attr)
             if plain is not None:
@@ -232,11 +234,13 @@ class Node:
         return kind.element(int(element)) if is_index(element) else kind
 
     def _qualified(self, key: str) -> str:
-        """Return a key as `arg` or `arg:element`."""
+        """Return an output's key in the form `arg` or `arg:element`."""
         return key
 
 
 class _Inputs(EdgeList[Node, Value]):
+    """The list `node.inputs`."""
+
     __slots__ = ()
 
     def _items(self) -> list[Value]:
@@ -250,6 +254,8 @@ class _Inputs(EdgeList[Node, Value]):
 
 
 class _ControlInputs(EdgeList[Node, Node]):
+    """The list `node.control_inputs`."""
+
     __slots__ = ()
 
     def _items(self) -> list[Node]:
@@ -318,6 +324,6 @@ def is_index(text: str) -> bool:
 
 
 def _declared(arg: pb.OpDef.ArgDef) -> list[ArgPorts]:
-    """Return the ports of a function's own arg, whose attrs the caller has yet to give."""
+    """Return the ports of an arg in a function's signature, with its attrs as placeholders."""
     names = arg.type_attr, arg.number_attr, arg.type_list_attr
     return arg_ports([arg], {name: pb.AttrValue(placeholder=name) for name in names if name})

@@ -1,4 +1,4 @@
-"""What becomes of a node's attrs when it is given another op."""
+"""Carry a node's attrs over to another op, for an assignment to `node.op`."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _name_in(declared: Container[str], name: str, node: Node) -> str | None:
 
 
 def _can_go(name: str, value: pb.AttrValue, old: pb.OpDef, node: Node, op: pb.OpDef) -> bool:
-    """Return whether the attr says nothing that the new op and its edges do not settle."""
+    """Return whether an attr can be dropped: it is a hint, or follows from the node's edges."""
     if name.startswith("_") or name in _HINTS or _is_type(value):
         return True
     if name == "f" and op.name in node._graph._library:  # The op now names the function itself.

@@ -1,4 +1,4 @@
-"""What is asked of an op for node after node, worked out once from its signature."""
+"""Cache the facts about an op's signature that are needed for each of its nodes."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class OpLayout:
                 self.ports[arg.name] = self.ports[f"{arg.name}:0"] = port
 
     def plain_type(self, port: int, attrs: Mapping[str, pb.AttrValue]) -> OpenType | None:
-        """Return an output's type if that is one known data type. `arg_ports` tells any other."""
+        """Return an output's data type quickly, or None if it is a list, a placeholder or unknown."""
         if self.types is None or port >= len(self.types):
             return None
         dtype = self.types[port]

@@ -1,4 +1,4 @@
-"""Searching along edges, sorting nodes, and keeping cycles out."""
+"""Search a graph upstream, sort its nodes topologically, and refuse edges that close a cycle."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def upstream(roots: Iterable[Node], stops: Collection[Value] = ()) -> set[Node]:
-    """Return the roots and all that must run for them, if the values in `stops` are fed.
+    """Return the roots and every node that they depend on, not looking past the fed `stops`.
 
     It follows data and control edges, so it goes round a TensorFlow 1 loop. As in TensorFlow, a
     node with an output that is fed is not run for a control edge alone.
@@ -37,7 +37,7 @@ def upstream(roots: Iterable[Node], stops: Collection[Value] = ()) -> set[Node]:
 
 
 def sorted_nodes(graph: Iterable[Node]) -> list[Node]:
-    """Return each node after its inputs, but for the back edges of loops. Sorted nodes stay so."""
+    """Sort nodes topologically, ignoring the back edges of loops. A sorted list keeps its order."""
     if _is_sorted(nodes := list(graph)):  # Most files are, and that is quicker to see.
         return nodes
     nodes, on_cycle = _after_their_sources(nodes, _goes_forward)
@@ -47,7 +47,7 @@ def sorted_nodes(graph: Iterable[Node]) -> list[Node]:
 
 
 def sorted_by(nodes: list[Node], sources_of: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """Return each node after those that `sources_of` gives, but for the back edges of loops."""
+    """Sort nodes topologically by the edges that `sources_of` gives, ignoring back edges."""
     return _after_their_sources(nodes, _goes_forward, sources_of)[0]
 
 
@@ -67,10 +67,11 @@ def reorder(graph: Graph, nodes: Iterable[Node]) -> None:
 
 
 def upstream_among(source: Node, nodes: Collection[Node]) -> set[Node]:
-    """Return those of `nodes` that an edge from `source` would put on a cycle.
+    """Return the members of `nodes` that `source` depends on, counting `source` itself.
 
-    No node has a lower level than its inputs, so the search can stop below the lowest of `nodes`,
-    and usually ends at once. The levels that it met are lowered to make room for the new edges.
+    Each node has a level that is never below its inputs' levels. So the search can stop under the
+    lowest level in `nodes`, and usually ends at once. The nodes that it visits are lowered to that
+    level, so that the caller can add edges from `source` to `nodes`.
     """
     graph = source._graph
     if not nodes or not _goes_forward(source):
@@ -95,8 +96,9 @@ def upstream_among(source: Node, nodes: Collection[Node]) -> set[Node]:
 
 
 def refuse_cycle(source: Node, nodes: Collection[Node]) -> None:
-    """Raise if `source` cannot come before each of `nodes`."""
-    for node in upstream_among(source, nodes):
+    """Raise if an edge from `source` to one of `nodes` would close a cycle."""
+    if on_cycle := upstream_among(source, nodes):
+        node = on_cycle.pop()
         reason = "itself" if node is source else f"{source._name!r}, which depends on it"
         raise InvalidArgumentError(f"node {node._name!r} cannot depend on {reason}")
 
@@ -122,7 +124,11 @@ def _after_their_sources(
     must_precede: Callable[[Node], bool],
     sources_of: Callable[[Node], Iterable[Node]] = operator.attrgetter("predecessors"),
 ) -> tuple[list[Node], Node | None]:
-    """Return the nodes, each after those of its sources that must precede; and one on a cycle."""
+    """Sort nodes depth first, so that each follows its sources for which `must_precede` holds.
+
+    Returns:
+        The sorted nodes, and a node that lies on a cycle, or None if there is no cycle.
+    """
     members: Container[Node] = {node for node in nodes if must_precede(node)}
     done: dict[Node, None] = {}
     started: set[Node] = set()

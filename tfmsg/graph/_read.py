@@ -1,4 +1,4 @@
-"""From input strings to edges. With `_write.py`, the only code that knows their two spellings.
+"""Build a Graph's nodes and edges from the input strings of a GraphDef or a FunctionDef.
 
 A graph writes `node:1`, and a function `node:output:0` or `argument`. Whatever cannot be resolved
 is kept as it is spelled, so that reading fails only if two nodes share a name.
@@ -37,14 +37,15 @@ def read_body(graph: Graph) -> None:
         _read_inputs(node, node._proto.input[:])
     if function is not None:
         for arg in function.signature.output_arg:
-            graph._results.append(result := Result(graph, arg.name, arg))
+            result = Result(graph, arg.name, arg)
+            graph._results.append(result)
             _read_inputs(result, [function.ret.get(arg.name, "")])
         controls = [f"^{name}" for _, name in sorted(function.control_ret.items())]
         _read_inputs(graph._control_result, controls)
 
 
 def named_values(source: Node, suffix: str, *, whole: bool = False) -> list[Value]:
-    """Return the outputs that the text after a node's name stands for.
+    """Return the outputs of `source` that an input's suffix names, such as `1` or `output:0`.
 
     A list gives several, unless `whole` asks for one value that stands for all of it.
     """
@@ -59,6 +60,7 @@ def named_values(source: Node, suffix: str, *, whole: bool = False) -> list[Valu
 
 
 def _named_in_function(source: Node, suffix: str) -> list[Value]:
+    """Resolve the suffix `arg` or `arg:element` of an input in a function."""
     layout, (name, _, element) = source._layout, suffix.partition(":")
     if (port := layout.ports.get(suffix)) is not None:
         return [source._value(port)]
@@ -76,6 +78,7 @@ def _named_in_function(source: Node, suffix: str) -> list[Value]:
 
 
 def _read_inputs(node: Node, references: Iterable[str]) -> None:
+    """Connect the node to the values and control inputs that these input strings name."""
     graph, inputs = node._graph, node._inputs
     for reference in references:
         if reference.startswith("^"):
@@ -83,11 +86,13 @@ def _read_inputs(node: Node, references: Iterable[str]) -> None:
             node._controls[source] = source._waiters[node] = None
             continue
         name, _, suffix = reference.partition(":")
-        if not suffix and graph._function is None and name in graph._named:  # As most inputs are.
-            inputs.append(value := graph._named[name]._value(0))
-            value._uses[node, len(inputs) - 1] = None
+        if not suffix and graph._function is None and name in graph._named:  # The usual, fast case.
+            value = graph._named[name]._value(0)
+            value._uses[node, len(inputs)] = None
+            inputs.append(value)
             continue
-        values = named_values(source := source_named(graph, name), suffix)
+        source = source_named(graph, name)
+        values = named_values(source, suffix)
         if len(values) != 1 and isinstance(node, Result):  # `ret` has room for one name.
             values = named_values(source, suffix, whole=True)
         for value in values:

@@ -1,13 +1,12 @@
-"""The shapes that a file records, and forgetting those that an edit makes doubtful.
+"""Read the shapes that a file records, and forget the ones that an edit may have made false.
 
-TensorFlow believes recorded shapes, and refuses a graph in which they contradict what it infers.
-So an edit forgets all that lie downstream of it, in the functions that are called there and in the
-callers too. A node whose `_has_shapes` is false has been through that, and so has all after it,
-which keeps many edits linear.
+TensorFlow trusts recorded shapes, and refuses a graph in which they contradict what it infers. So
+an edit forgets every recorded shape downstream, in called functions and in callers too. A node
+whose `_has_shapes` is false has nothing left to forget downstream, so many edits take linear time.
 
-A tensor's contents can decide a shape too, as the factor of a resize does. So an edit that keeps a
-shape still follows the new contents to each node that makes sizes of them, and forgets from there.
-`_decides_shapes` keeps that linear in the same way.
+A tensor's contents can also decide a shape, as the factor of a resize does. So an edit that changes
+only contents follows them to each node that computes sizes, and forgets shapes from there.
+`_decides_shapes` keeps that search linear in the same way.
 """
 
 from __future__ import annotations
@@ -80,7 +79,7 @@ def record_shapes(node: Node, shapes: Iterable[TensorShape]) -> None:
 
 
 def forget_shapes(nodes: Iterable[Node], keep: str = "") -> None:
-    """Forget these nodes' shapes, but for the attr `keep`, and all shapes that rest on them."""
+    """Forget the shapes recorded on these nodes and downstream. The attr `keep` is left alone."""
     forget_inputs([use for node in nodes for use in _forget(node, keep)])
 
 
@@ -121,7 +120,9 @@ def forget_contents(uses: Iterable[tuple[Node, int]]) -> None:
 
 def forget_unproved_arguments(call: Node) -> None:
     """Forget the shapes that a function records for its arguments, if a new call may not fit."""
-    for position, value in enumerate(call._inputs if passings_of(call) else ()):
+    if not passings_of(call):
+        return
+    for position, value in enumerate(call._inputs):
         if value.dtype == DataType.DT_RESOURCE:
             continue
         for argument in _arguments_fed(call, position, whole_loop=False):
@@ -143,7 +144,7 @@ def is_result_reshaped(function: Graph, position: int) -> bool:
 
 
 def same_shape(old: Value, new: Value) -> bool:
-    """Return whether `new` surely has the shape of `old`, and if that is a size, its contents."""
+    """Return whether `new` surely has the shape of `old`, and its contents if those are sizes."""
     if old is new:
         return True
     if may_be_a_shape(old):
@@ -160,7 +161,7 @@ def may_be_a_shape(value: Value) -> bool:
 
 
 def makes_sizes(node: Node) -> bool:
-    """Return whether the node turns contents of any type into integers, or into its own shape."""
+    """Return whether the contents of the node's inputs can decide integers or its output's shape."""
     if node._op in SHAPE_OPS or node._op == "_Arg" or passings_of(node):
         return False
     if _SIZED_BY_CONTENTS.match(node._op):
@@ -169,7 +170,7 @@ def makes_sizes(node: Node) -> bool:
 
 
 def hand_over_shapes(old: Node, new: Node) -> None:
-    """Give `new` what is recorded and declared of the shapes of `old`, if that holds for it."""
+    """Copy the recorded shapes of `old` to its replacement `new`, if they still hold."""
     ours, theirs = old.outputs, new.outputs
     if old._is_reshaped or len(ours) != len(theirs) or not all(map(same_shape, ours, theirs)):
         new._is_reshaped = True
@@ -200,7 +201,8 @@ def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
         _forget_output_shapes(node)
     uses = [use for value in node._values.values() for use in value._uses]
     if node._op == "MakeIterator" and len(node._inputs) == 2:
-        iterator = node._inputs[1]._producer  # It declares the shapes of the dataset's elements.
+        # The iterator declares the shapes of the dataset's elements.
+        iterator = node._inputs[1]._producer
         if iterator._has_shapes and iterator._op != "MakeIterator":
             uses += _forget(iterator)
     return uses
@@ -225,6 +227,7 @@ def _is_result(node: Node) -> bool:
 
 
 def _surely_has(value: Value, shape: TensorShape) -> bool:
+    """Return whether inference proves that the value has this shape."""
     try:
         found = value.shape
     except Error:
@@ -236,6 +239,7 @@ def _surely_has(value: Value, shape: TensorShape) -> bool:
 
 
 def _as_argument(node: Node) -> tuple[pb.FunctionDef, int] | None:
+    """Return the function and the position of an argument's node, or None for any other node."""
     function, arguments = node._graph._function, node._graph._arguments
     try:
         return None if function is None else (function, arguments.index(node))  # type: ignore[arg-type]
@@ -244,6 +248,7 @@ def _as_argument(node: Node) -> tuple[pb.FunctionDef, int] | None:
 
 
 def _forget_argument(function: pb.FunctionDef, position: int) -> None:
+    """Clear all three places in which a function records an argument's shape."""
     if position in function.arg_attr:
         function.arg_attr[position].attr.pop(OUTPUT_SHAPES, None)
     if position < len(shapes := _shapes_in(function.attr, INPUT_SHAPES)):
@@ -252,6 +257,7 @@ def _forget_argument(function: pb.FunctionDef, position: int) -> None:
 
 
 def _argument_shapes(node: Node) -> Sequence[pb.TensorShapeProto]:
+    """Return the shape recorded for a function's argument, in a list that may be empty."""
     if not (found := _as_argument(node)):
         return _shapes_in(node._proto.attr)
     function, position = found
@@ -270,8 +276,11 @@ def _shapes_in(
 def _arguments_fed(node: Node, position: int, *, whole_loop: bool = True) -> Iterator[Node]:
     """Yield the arguments of functions whose shapes rest on one input of the node."""
     if whole_loop and node._op in LOOP_OPS and node._has_shapes:
-        yield from _loop_arguments(node)  # Each may come to affect the others.
-    for passing in passings_of(node) if node._graph._library else ():
+        # Over several trips, any loop variable may affect any other.
+        yield from _loop_arguments(node)
+    if not node._graph._library:
+        return
+    for passing in passings_of(node):
         if position in passing.inputs:
             for function in callees(node, passing.functions):
                 last = function._arguments[-len(passing.inputs) :]
@@ -288,7 +297,7 @@ def _loop_arguments(loop: Node) -> Iterator[Node]:
 
 
 def _origins(value: Value, ops: frozenset[str] | set[str]) -> set[Value]:
-    """Return the value, and those from which it comes through a few of these ops alone."""
+    """Return the value, and the first inputs along a short chain of these ops before it."""
     found = {value}
     for _ in range(_NEARBY):
         if value._producer._op not in ops or not value._producer._inputs:

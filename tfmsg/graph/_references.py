@@ -1,10 +1,12 @@
-"""Every place where a node, a function or a library names a function.
+"""Find every place where a node, a function or a library names a function.
 
-A place is a field of a generated message, so one search serves both reading and renaming. Names
-are not checked here: most ops are no functions, and a `func` attr may name an op.
+A Reference is a field of a generated message, so one search serves both reading and renaming. Names
+are not checked here: most ops are not functions, and a `func` attr may name an op. `Reachability`
+builds on references to tell which functions TensorFlow may run.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from google.protobuf.message import Message
@@ -25,7 +27,7 @@ INTERFACE = "api_implements"
 class Reference(NamedTuple):
     """A field of a message that may hold a function's name.
 
-    `path` has the attr names and list positions that lead to it, and is empty for a node's op.
+    `path` has the attr names and list positions that edge to it, and is empty for a node's op.
     """
 
     holder: Message
@@ -34,17 +36,21 @@ class Reference(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name that the field holds."""
         value: str | bytes = getattr(self.holder, self.field)
         return value if isinstance(value, str) else value.decode(errors="replace")
 
     def rename(self, name: str) -> None:
+        """Write another name into the field."""
         setattr(self.holder, self.field, name.encode() if self.field == "s" else name)
 
 
 def funcs_in(value: pb.AttrValue) -> Sequence[pb.NameAttrList]:
-    """Return the functions that a value names itself, without those in their attrs."""
+    """Return the function, or the list of functions, that an attr value holds directly."""
     member = value.WhichOneof("value")
-    return [value.func] if member == "func" else value.list.func if member == "list" else ()
+    if member == "func":
+        return [value.func]
+    return value.list.func if member == "list" else ()
 
 
 def node_references(node: pb.NodeDef) -> Iterator[Reference]:
@@ -64,7 +70,7 @@ def function_references(function: pb.FunctionDef) -> Iterator[Reference]:
 def attr_references(
     attrs: Mapping[str, pb.AttrValue], path: tuple[str | int, ...] = ()
 ) -> Iterator[Reference]:
-    """Yield the references in attrs, in a fixed order. The parser's depth limit bounds this."""
+    """Yield the references in attrs and in the attrs of their functions, in a fixed order."""
     for name in sorted(attrs):
         value = attrs[name]
         if name in NAMING_STRINGS and value.s:
@@ -88,3 +94,66 @@ def registered_gradients_of(library: pb.FunctionDefLibrary) -> dict[str, str]:
 def string_attr(attrs: Mapping[str, pb.AttrValue], name: str) -> str:
     """Return the attr's text, or "". Unlike indexing, it never inserts the key."""
     return attrs[name].s.decode(errors="replace") if name in attrs else ""
+
+
+class CallEdge(NamedTuple):
+    """One way in which a graph or a function can make TensorFlow run the function `callee`.
+
+    Attributes:
+        node: The node that names the callee, or None if the calling function itself does.
+        path: Where the name stands, as in a Reference; or "gradient" or "implementation".
+        callee: The function's name.
+    """
+
+    node: str | None
+    path: tuple[str | int, ...]
+    callee: str
+
+
+class Reachability:
+    """Finds the edges of the call graph: calls, gradients and other implementations.
+
+    Use a new one for each search, since the implementations of an interface are yielded only once.
+
+    Args:
+        gradients: A library whose gradient entries count as edges, or None to leave gradients out.
+        implementations: Returns the names of the functions by their `api_implements` attr. It is
+            called only if the search meets that attr.
+    """
+
+    def __init__(
+        self,
+        gradients: pb.FunctionDefLibrary | None,
+        implementations: Callable[[], dict[str, list[str]]],
+    ) -> None:
+        entries = gradients or pb.FunctionDefLibrary()
+        self._gradients = gradients_of(entries)
+        self._registered = registered_gradients_of(entries)
+        self._implementations = cache(implementations)
+
+    def edges_from(
+        self, nodes: Iterable[pb.NodeDef], function: pb.FunctionDef | None, among: Container[str]
+    ) -> Iterator[CallEdge]:
+        """Yield the edges from these nodes, and from their function, to a function in `among`."""
+        for node in nodes:
+            for reference in node_references(node):
+                if reference.name in among:
+                    yield CallEdge(node.name, reference.path, reference.name)
+            if not self._registered:
+                continue
+            op_type = string_attr(node.attr, GRADIENT_OP_TYPE)
+            gradient = self._registered.get(op_type, "")
+            if op_type and gradient in among:
+                yield CallEdge(node.name, ("gradient",), gradient)
+        if function is not None:
+            yield from (edge for edge in self._of_function(function) if edge.callee in among)
+
+    def _of_function(self, function: pb.FunctionDef) -> Iterator[CallEdge]:
+        """Yield the edges that start at a function's own attrs and gradient, not at a node."""
+        for reference in function_references(function):
+            yield CallEdge(None, reference.path, reference.name)
+        if gradient := self._gradients.get(function.signature.name):
+            yield CallEdge(None, ("gradient",), gradient)
+        if interface := string_attr(function.attr, INTERFACE):
+            for name in self._implementations().pop(interface, ()):
+                yield CallEdge(None, ("implementation",), name)

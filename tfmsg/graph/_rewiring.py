@@ -1,4 +1,4 @@
-"""Putting new values in the place of a node, without losing a name, an order or a condition.
+"""Put new values in the place of a node, without losing a name, an order or a condition.
 
 A replaced node is not thrown away. It takes on the op, attrs and inputs of its replacement, and so
 keeps its name, its users, its control edges and its recorded shapes. If the replacement was in the
@@ -86,14 +86,19 @@ class Rewiring:
         exact: bool = False,
         keep_names: bool = False,
     ) -> None:
-        self.graph, self.pinned, self.changes = graph, set(pinned), 0
-        self._named, self._keep_names = named, keep_names
-        self._feedable, self._overwritten, self._exact = feedable, overwritten, exact
+        self.graph = graph
+        self.pinned = set(pinned)
+        self.changes = 0
+        self._named = named
+        self._feedable = feedable
+        self._overwritten = overwritten
+        self._exact = exact
+        self._keep_names = keep_names
         self.has_effect = NodeTest(changes_something)
         self._is_impure, self._must_run = NodeTest(is_impure), NodeTest(must_run)
         self._guards: Guards | None = None
 
-    # What rules and passes may ask.
+    # Questions for rules and passes.
 
     def must_stay(self, node: Node) -> bool:
         """Return whether the node's name is needed outside the body."""
@@ -119,7 +124,7 @@ class Rewiring:
         return self._guards
 
     def forget_guards(self) -> None:
-        """Take note that effects or branches are gone. Finding guards anew visits every node."""
+        """Drop the cached guards after effects or branches were removed. Rebuilding them is slow."""
         self._guards = None
 
     # Replacing.
@@ -168,18 +173,18 @@ class Rewiring:
             _flow.check_fit(scopes, scopes.before(node), (), sources)
 
     def _add_identity(self, values: Sequence[Value], like: Sequence[Value]) -> Node:
-        """Add a node that passes the values on. Where a type is unknown, `like` may tell it."""
+        """Add an Identity or IdentityN of the values. `like` supplies any type that they lack."""
         types = [value.dtype or other.dtype or 0 for value, other in zip(values, like, strict=True)]
         if len(values) == 1 and values[0].is_reference and like[0].is_reference:
             return self.graph.add("RefIdentity", values[0])
-        if not all(types):  # In a polymorphic function, they are placeholders.
+        if not all(types):  # In a polymorphic function, types may be placeholders.
             return self.graph.add("Identity" if len(values) == 1 else "IdentityN", *values)
         node = unchecked.add(self.graph, pb.NodeDef(name="Identity"), values)
         unchecked.make_identity(node, types)
         return node
 
     def _take_over(self, node: Node, root: Node, helpers: list[Node]) -> None:
-        """Give the node the op, attrs and inputs of `root`, and place the nodes before that."""
+        """Turn the node into `root`, and give the new `helpers` its device, scope and controls."""
         graph, old_inputs, controls = self.graph, node._inputs, list(node._controls)
         scopes = _flow.scopes_of(graph)
         # A rule that builds a TensorFlow 1 branch or loop has placed its nodes itself.
@@ -197,7 +202,7 @@ class Rewiring:
         self.become(node, root)
         waits = [*controls, *self._release_inputs(node, dropped)]
 
-        # The first of the new nodes wait as the old node did, and so all of them do.
+        # The earliest new nodes get the old node's control inputs, which orders the rest too.
         computing = {each for each in helpers if each._op != "Const" and each._op not in ENTER_OPS}
         passed_on = node.predecessors if node._op in IDENTITY_OPS else ()
         for each in (*helpers, node):
@@ -209,8 +214,8 @@ class Rewiring:
             if self._guards and each in graph._nodes:
                 self._guards.update(each)
 
-    def _put_in_scope(self, node: Node, scope: _flow.Scope, moved: Container[Node]) -> None:
-        """Put a new node in a TensorFlow 1 loop and branch. `moved` have been put there before."""
+    def _put_in_scope(self, node: Node, scope: _flow.FlowScope, moved: Container[Node]) -> None:
+        """Move a new node into a TensorFlow 1 loop and branch. The `moved` nodes are there already."""
         if node._op in _flow.STRUCTURAL_OPS:
             return
         inputs = []
@@ -224,7 +229,7 @@ class Rewiring:
         self.release(before)
 
     def become(self, node: Node, new: Node) -> None:
-        """Give the node the op, attrs and inputs of a new one that nothing uses, which goes."""
+        """Give the node the op, attrs and inputs of the unused node `new`, and remove `new`."""
         ours, theirs = node._proto, new._proto
         for name in ours.attr:
             if name.startswith(_PLACEMENT_ATTRS) and name not in theirs.attr:
@@ -275,7 +280,7 @@ class Rewiring:
         return waits
 
     def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
-        """Return what a node must wait for, in place of edges from these sources."""
+        """Return control inputs that keep the side effects and branch conditions of these sources."""
         found: list[Node] = []
         for source in sources:
             node = _node_of(source)
@@ -326,6 +331,7 @@ class Rewiring:
             self.release([node])
 
     def _bypass_value(self, value: Value, source: Value) -> None:
+        """Give the users of an Identity's output its input `source`, and its control edges."""
         node, waits = value._producer, []
         if len(node._inputs) > 1 or node._controls:
             guards = self.guards
@@ -341,6 +347,7 @@ class Rewiring:
                 self.changes += 1
 
     def _can_take(self, user: Node, source: Value, waits: list[Node]) -> bool:
+        """Return whether a user can take `source` directly, along with these control inputs."""
         if user in self.graph._nodes:
             return not (waits and user._op in MERGE_OPS)  # A Merge would wait in all its branches.
         if waits or self.keeps_result_nodes or user in self.graph._held_results:
@@ -350,7 +357,7 @@ class Rewiring:
         return not (op in ARG_OPS or op == "Const" or source in self.graph.results)
 
     def _bypass_controls(self, node: Node) -> None:
-        """Let those who wait for the node wait for its sources, unless that takes more edges."""
+        """Replace control edges from the node by edges from its sources, unless that adds edges."""
         sources, waiters = node.predecessors, list(node._waiters)
         are_too_many = len(sources) * len(waiters) > len(sources) + len(waiters)
         if self.must_stay(node) or are_too_many or len(sources) > _MOST_MOVED_CONTROLS:
@@ -360,7 +367,7 @@ class Rewiring:
             self.remove(node)
 
     def _hand_over_name(self, node: Node) -> None:
-        """Give the name of an Identity to the node before it, if that needs no name of its own."""
+        """Remove an Identity whose name must stay, and give that name to its input's node."""
         source = node._inputs[0]
         maker = source._producer
         if node._controls or source.port != 0 or maker not in self.graph._nodes:
@@ -394,6 +401,7 @@ class Rewiring:
                 self.changes += 1
 
     def _is_spare(self, node: Node) -> bool:
+        """Return whether the node can go: it is unused, unnamed, no input, and has no effect."""
         if node not in self.graph._nodes or node.is_used or self.must_stay(node):
             return False
         return not (node._op in INPUT_OPS or node._op in ARG_OPS or self.has_effect(node))
@@ -419,6 +427,7 @@ def _forget_changed_shapes(node: Node, pairs: dict[Value, Value]) -> None:
 
 
 def _keeps_shape(old: Value, new: Value) -> bool:
+    """Return whether the recorded or the inferred shapes show that `new` has the shape of `old`."""
     if same_shape(old, new):
         return True
     try:

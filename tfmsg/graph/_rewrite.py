@@ -71,6 +71,7 @@ def rewrite(
 
 
 def _bodies(graph: Graph, ops: Collection[str] | None) -> list[Graph]:
+    """Return the bodies to rewrite: one function alone, or the graph and its functions."""
     if graph.name is not None:
         return [graph]
     return graph.bodies() if ops is None else bodies_with(graph, ops)
@@ -92,12 +93,13 @@ def _relied_on(body: Graph) -> tuple[Iterable[Node], list[Value]]:
 
 
 def _kept(body: Graph) -> Kept:
+    """Ask the model around the graph, if there is one, what it names in this body."""
     keeper = body._library._keeper
     return Kept() if keeper is None else keeper(body, set())
 
 
 def _named_in_function(body: Graph) -> Iterator[Node]:
-    """Yield the nodes that the model names. It is only asked once a rule applies."""
+    """Yield the function's nodes that the model names. It is lazy, since asking is slow."""
     yield from _kept(body).nodes
 
 

@@ -1,4 +1,4 @@
-"""Running rewrite rules. A rule says what replaces a value, and `Rewiring` puts that in place."""
+"""Run rewrite rules on one body. A rule names a replacement, and `Rewiring` puts it in place."""
 
 from __future__ import annotations
 
@@ -16,10 +16,7 @@ from tfmsg.graph._order import sorted_nodes
 from tfmsg.graph._rewiring import Rewiring
 from tfmsg.graph._types import check_uses
 from tfmsg.graph._value import Value
-from tfmsg.ops import (
-    VIEW_OPS,
-    describe_node,
-)
+from tfmsg.ops import VIEW_OPS, describe_node
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
@@ -47,7 +44,7 @@ class Rewriter(Rewiring):
         return [node for node in self._sorted if ops is None or node._op in ops]
 
     def run_once(self, rules: Sequence[Rule], ops: Container[str] | None = None) -> int:
-        """Give the rules each node that there is now, and return the number of replacements."""
+        """Try the rules once on each present node, and return the number of replacements."""
         nodes = filter(self.graph._nodes.__contains__, self.nodes(ops))
         with building(self.graph):
             return sum(self._visit(node, rules) is not None for node in nodes)
@@ -58,16 +55,17 @@ class Rewriter(Rewiring):
         Raises:
             FailedPreconditionError: The rules never come to an end.
         """
-        progress, before = _Progress(len(self.graph)), -1
+        counter, before = _ReplacementCounter(len(self.graph)), -1
         with building(self.graph):
-            while before < progress.total:
-                before = progress.total
-                self._run_round(rules, ops, progress)
-        return progress.total
+            while before < counter.total:
+                before = counter.total
+                self._run_round(rules, ops, counter)
+        return counter.total
 
     def _run_round(
-        self, rules: Sequence[Rule], ops: Container[str] | None, progress: _Progress
+        self, rules: Sequence[Rule], ops: Container[str] | None, counter: _ReplacementCounter
     ) -> None:
+        """Try the rules on every node, and again on the neighbors of each replacement."""
         # A stack without repeats, so that the nodes around a change are looked at again at once.
         pending = dict.fromkeys(reversed(self.nodes(ops)))
         while pending:
@@ -75,7 +73,7 @@ class Rewriter(Rewiring):
             is_wanted = (ops is None or node._op in ops) and node not in self.pinned
             if is_wanted and node in self.graph._nodes and (done := self._visit(node, rules)):
                 rule, touched = done
-                progress.note(rule, node, touched)
+                counter.note(rule, node, touched)
                 pending.update(dict.fromkeys(reversed(touched)))
 
     def _visit(self, node: Node, rules: Sequence[Rule]) -> tuple[Rule, list[Node]] | None:
@@ -88,7 +86,7 @@ class Rewriter(Rewiring):
         return None
 
     def values_for_rules(self, node: Node) -> Sequence[Value]:
-        """Return the outputs that rules are given. Without any, an unused value stands for it."""
+        """Return the node's outputs that rules see. A node without outputs gets a dummy value."""
         return node.used_outputs or node.outputs[:1] or [Value(node, 0)]
 
     def apply_rule(self, rule: Rule, value: Value) -> list[Node] | None:
@@ -156,7 +154,7 @@ class Rewriter(Rewiring):
             self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
     def _makes_a_needed_copy(self, node: Node) -> bool:
-        """Return whether the node parts its users from memory that something writes in place."""
+        """Return whether the node's output is a copy that shields its users from in-place writes."""
         return node._op not in VIEW_OPS and (node in self._overwritten or node in self._readers)
 
     def _paired(self, value: Value, result: Replacement) -> dict[Value, Value]:
@@ -177,7 +175,7 @@ class Rewriter(Rewiring):
         return pairs
 
     def _drop_unneeded(self, added: list[Node], roots: list[Node]) -> None:
-        """Remove the nodes that a rule made and its result does not need, from `added` too."""
+        """Remove from the graph and from `added` the new nodes that `roots` do not depend on."""
         unneeded = {node for node in added if node in self.graph._nodes}
         # The rule may also have connected a new node by hand, as to a function's control outputs.
         pending = [*roots, *(node for node in unneeded if not unneeded.issuperset(node.successors))]
@@ -199,11 +197,11 @@ class Rewriter(Rewiring):
         return stand_in
 
 
-class _Progress:
+class _ReplacementCounter:
     """Counts replacements, and raises once they show that the rules will never end.
 
-    A rule may move a node along the whole graph, so what comes of one node may be replaced about as
-    often as the graph has nodes.
+    A rule may move one node along the whole graph, step by step. So a chain of replacements that
+    starts at one node may be about as long as the graph has nodes.
     """
 
     def __init__(self, node_count: int) -> None:
@@ -214,7 +212,7 @@ class _Progress:
         self._last_used: dict[str, int] = {}
 
     def note(self, rule: Rule, node: Node, touched: list[Node]) -> None:
-        """Take note of one replacement."""
+        """Count one replacement of `node`. `touched` lists the new nodes, it, and its neighbors."""
         self.total += 1
         self._last_used[_name_of(rule)] = self.total
         generation = self._generations.get(node, 0) + 1

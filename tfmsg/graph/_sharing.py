@@ -1,4 +1,8 @@
-"""The names that tie nodes together at run time, without an edge. An empty one ties nothing."""
+"""Handle the names that link nodes at run time without an edge.
+
+Enter nodes with one `frame_name` form one loop, and resources with one `shared_name` or `var_name`
+are one resource. When two graphs are merged, such names must not collide.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -7,16 +11,16 @@ from tfmsg.graph._walk import bodies
 from tfmsg.ops import UniqueNames
 from tfmsg.schema import pb
 
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # As a shared name, it shares nothing.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's name for "not shared".
 
 
 def frame_name(node: pb.NodeDef) -> str:
-    """That of the loop that an Enter node leads into."""
+    """Return the name of the loop that an Enter node leads into, or "" for any other node."""
     return string_attr(node.attr, "frame_name")
 
 
 def shared_name(node: pb.NodeDef) -> str:
-    """That of a variable, a table or another resource. Some fall back on their node's."""
+    """Return the name under which a variable, a table or another resource is shared, or ""."""
     if name := string_attr(node.attr, "shared_name"):
         return "" if name == _ANONYMOUS else name
     by_node = "use_node_name_sharing" in node.attr and node.attr["use_node_name_sharing"].b
@@ -24,13 +28,17 @@ def shared_name(node: pb.NodeDef) -> str:
 
 
 def _temporary_name(node: pb.NodeDef) -> str:
+    """Return the name of the temporary variable that the node makes or destroys, or ""."""
     if node.op not in ("TemporaryVariable", "DestroyTemporaryVariable"):
         return ""
     return string_attr(node.attr, "var_name") or node.name
 
 
 def keep_apart(graph: pb.GraphDef, other: pb.GraphDef, names: Mapping[str, str]) -> None:
-    """Edit `other`, whose nodes will have `names`, to keep its ties and make none with `graph`."""
+    """Rename the loops and resources of `other` that would collide with those of `graph`.
+
+    `names` gives the name that each node of `other` will have after the merge.
+    """
     _keep_apart("frame_name", frame_name, graph, other, names)
     _keep_apart("shared_name", shared_name, graph, other, names)
     _keep_apart("var_name", _temporary_name, graph, other, names)
@@ -43,6 +51,8 @@ def _keep_apart(
     other: pb.GraphDef,
     names: Mapping[str, str],
 ) -> None:
+    """Do `keep_apart` for one attr, whose effective value `name_of` reads."""
+
     def in_functions(side: pb.GraphDef) -> list[pb.NodeDef]:
         return [node for body in bodies([], side.library, unused=True) for node in body.nodes]
 
@@ -52,11 +62,11 @@ def _keep_apart(
         return
     ours = set(map(name_of, [*graph.node, *in_functions(graph)]))
     stated = {*map(name_of, inner), *(string_attr(node.attr, attr) for node in holders)}
-    # A name that nothing states is that of a node, and follows it.
+    # Without the attr, a resource goes by its node's name, and so is renamed with the node.
     olds = sorted(map(name_of, holders + inner))
-    wishes = {old: old if old in stated else names[old] for old in olds}
-    unique = UniqueNames([*ours, *wishes.values()])
-    finals = {old: unique.take(new) if new in ours else new for old, new in wishes.items()}
+    preferred = {old: old if old in stated else names[old] for old in olds}
+    unique = UniqueNames([*ours, *preferred.values()])
+    finals = {old: unique.take(new) if new in ours else new for old, new in preferred.items()}
     for node in holders:
         final = finals[name_of(node)]
         if final != (string_attr(node.attr, attr) or names[node.name]):

@@ -1,4 +1,4 @@
-"""Changing a function's arguments and results.
+"""Add and remove a function's arguments, results and control outputs.
 
 Plain calls follow at once. A branch or a loop has other functions that must change too, so it is
 left to the caller, and checked when the graph is written.
@@ -92,7 +92,7 @@ def remove_argument(graph: Graph, argument: Node) -> None:
     position = graph._arguments.index(argument)
 
     for call in _plain_calls(graph):
-        if len(call._inputs) == len(graph._arguments):  # Else it has not got this one yet.
+        if len(call._inputs) == len(graph._arguments):  # A call may still lack a new argument.
             unchecked.set_inputs(call, call._inputs[:position] + call._inputs[position + 1 :])
             _drop(call._proto.attr, "Tin", "type", position)
             _renumber_read_only(call._proto.attr, position)
@@ -160,24 +160,27 @@ def remove_result(graph: Graph, which: int | str) -> None:
 
 
 def _function(graph: Graph) -> pb.FunctionDef:
+    """Return the graph's FunctionDef, or raise if it is a GraphDef."""
     if graph._function is None:
         raise FailedPreconditionError("only a function has arguments, results and control outputs")
     return graph._function
 
 
 def _plain_calls(function: Graph) -> list[Node]:
-    """Return the plain calls of a function that is about to change, and have all calls checked."""
+    """Return the plain calls of a function that is about to change, and mark all for checking."""
     calls = callers(function)
     function._library._unchecked_calls.update(dict.fromkeys(calls))
     return [call for call in calls if is_plain_call(call, function)]
 
 
 def _drop(attrs: Any, name: str, field: str, position: int) -> None:
+    """Delete one element of a list attr, if the attr has it."""
     if name in attrs and position < len(items := getattr(attrs[name].list, field)):
         del items[position]
 
 
 def _renumber_read_only(attrs: Any, removed: int) -> None:
+    """Update a call's positions of read-only resources after one of its inputs was removed."""
     if "_read_only_resource_inputs" in attrs:
         positions = attrs["_read_only_resource_inputs"].list.i
         positions[:] = [each - (each > removed) for each in positions if each != removed]

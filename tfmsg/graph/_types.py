@@ -1,4 +1,4 @@
-"""Checking that values fit the inputs that take them."""
+"""Find the data types of values, and check them against the inputs that take them."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def check_input(node: Node, index: int, value: Value) -> None:
 def check_uses(old: Value, new: Value, uses: Sequence[tuple[Node, int]]) -> None:
     """Raise unless `new` can take the place of `old` in these uses."""
     kind = old._type
-    if kind.dtype is None or not fits(new._type, kind):  # Else no input can tell them apart.
+    if kind.dtype is None or not fits(new._type, kind):  # A value of the same type fits every use.
         for node, index in uses:
             check_input(node, index, new)
 
@@ -95,6 +95,7 @@ def check_node(
 
 
 def _check_lengths(op: pb.OpDef, attrs: Mapping[str, pb.AttrValue]) -> None:
+    """Raise if an attr gives an output list a negative or a huge length."""
     for name in (arg.number_attr for arg in op.output_arg if arg.number_attr in attrs):
         if not 0 <= attrs[name].i <= limits.MAX_LIST_LENGTH:
             raise InvalidArgumentError(
@@ -103,6 +104,7 @@ def _check_lengths(op: pb.OpDef, attrs: Mapping[str, pb.AttrValue]) -> None:
 
 
 def _check_inputs(args: list[ArgPorts], inputs: Sequence[Value]) -> None:
+    """Raise unless the inputs have the number and the types that the args declare."""
     if (needed := port_count(args)) is None or any(value._type.is_list for value in inputs):
         return
     if needed != len(inputs):
@@ -116,6 +118,7 @@ def _check_inputs(args: list[ArgPorts], inputs: Sequence[Value]) -> None:
 
 
 def _check_outputs(args: list[ArgPorts], node: Node) -> None:
+    """Raise if an output that is in use would vanish, or change its type, under these args."""
     if port_count(args) is None or not node._values:
         return
     for position, value in enumerate(node.outputs):
@@ -130,11 +133,12 @@ def _check_outputs(args: list[ArgPorts], node: Node) -> None:
 
 
 def _as_value(kind: OpenType) -> OpenType:
+    """Return a type without its reference mark."""
     return kind._replace(dtype=base_type(kind.dtype)) if isinstance(kind.dtype, int) else kind
 
 
 def output_dtypes(node: Node) -> list[tuple[Value, int]]:
-    """Return each output with its data type: as its op says, or else its users, or else 0."""
+    """Return each output with its data type. Without a known op, its users tell that, or it is 0."""
     layout, attrs = node._layout, node._proto.attr
     found = []
     for port, kind in enumerate(layout.types or ()):
@@ -159,4 +163,5 @@ def default_attrs(node: Node) -> Mapping[str, pb.AttrValue]:
 
 
 def _dtype_in_use(value: Value) -> int:
+    """Return the data type that some user of the value requires, or 0."""
     return next(filter(None, (wanted_dtype(*use) for use in value._uses)), 0)

@@ -1,4 +1,8 @@
-"""The one walker. It goes breadth first and enters each function once, by a shortest path."""
+"""Walk a GraphDef's messages, from the graph through every function that it can reach.
+
+The walk is breadth first, so it enters each function once, by a shortest call path. It needs no
+Graph, which makes it the cheap way to read a whole model.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,7 @@ from typing import Any, NamedTuple
 from tfmsg import messages
 from tfmsg._wording import suggestion
 from tfmsg.errors import NotFoundError
-from tfmsg.graph._leads import Leads
-from tfmsg.graph._references import INTERFACE, string_attr
+from tfmsg.graph._references import INTERFACE, Reachability, string_attr
 from tfmsg.messages import view
 from tfmsg.ops import producer
 from tfmsg.schema import pb
@@ -49,7 +52,7 @@ class Body:
 
     @property
     def path(self) -> tuple[Call, ...]:
-        """Worked out on demand: to store each path would be quadratic in the depth."""
+        """The calls that lead here. Storing a path in each body would take quadratic memory."""
         calls, body = [], self
         while body.call and body.parent:
             calls.append(body.call)
@@ -80,7 +83,7 @@ class Visit:
 
     @property
     def node(self) -> messages.NodeDef:
-        """Read-only. If a model left the node's weights in its file, this reads them."""
+        """The NodeDef, read-only. If its weights were left in the model's file, they are read now."""
         return view(
             messages.NodeDef, self._with_weights(self._node) if self._with_weights else self._node
         )
@@ -103,7 +106,7 @@ def bodies(
     gradients: bool = True,
     unused: bool = False,
 ) -> Iterator[Body]:
-    """`walk` over generated messages: first the body of `nodes`, then one for each function.
+    """Yield a Body for `nodes`, then one for each function that they or `roots` can reach.
 
     A body is searched only after it was yielded, so a pass may edit its nodes, or set `nodes` to
     others, and the walk follows what is there then.
@@ -119,7 +122,7 @@ def bodies(
 
 
 def keep_functions(library: pb.FunctionDefLibrary, found: Iterable[Body]) -> None:
-    """Remove the functions of all other bodies, and the gradient entries that mention them."""
+    """Remove each function that is not among `found`, and the gradient entries that name it."""
     names = {body.name for body in found}
     retain(library.function, lambda function: function.signature.name in names)
     retain(library.gradient, lambda entry: {entry.function_name, entry.gradient_func} <= names)
@@ -127,11 +130,12 @@ def keep_functions(library: pb.FunctionDefLibrary, found: Iterable[Body]) -> Non
 
 
 def nodes_by_name(nodes: Iterable[pb.NodeDef]) -> dict[str, pb.NodeDef]:
+    """Return a dict of the NodeDefs by name."""
     return {node.name: node for node in nodes}
 
 
 def take_upstream(nodes: dict[str, pb.NodeDef], references: Iterable[str]) -> list[pb.NodeDef]:
-    """Remove and return the nodes that run for the references. Dangling inputs are passed over."""
+    """Pop and return the nodes that these input strings depend on. Missing nodes are skipped."""
     found, queue = [], list(references)
     for reference in queue:
         if (node := nodes.pop(producer(reference), None)) is not None:
@@ -148,27 +152,37 @@ def retain(messages: Any, is_wanted: Callable[[Any], bool]) -> None:
 
 
 class _Walker:
+    """The queue of a breadth-first walk, and the functions that it has not entered yet."""
+
     def __init__(self, library: pb.FunctionDefLibrary, gradients: bool) -> None:
         self.functions = {function.signature.name: function for function in library.function}
         self.queue: deque[Body] = deque()
         self._unseen = dict(self.functions)
-        self._leads = Leads(library if gradients else None, self._by_interface)
+        self._reachability = Reachability(library if gradients else None, self._by_interface)
 
     def enter(self, name: str, parent: Body | None = None, call: Call | None = None) -> None:
+        """Queue a function, unless it was queued before."""
         if (function := self._unseen.pop(name, None)) is not None:
             self.queue.append(Body(function.node_def, function, parent, call))
 
     def run(self, unused: bool) -> Iterator[Body]:
+        """Yield the reachable bodies and then, with `unused`, all the others."""
         yield from self._drain()
-        for name in list(self._unseen) if unused else ():
+        if not unused:
+            return
+        for name in list(self._unseen):
             self.enter(name)
             yield from self._drain()
 
     def _drain(self) -> Iterator[Body]:
+        """Yield the queued bodies, and queue the functions that each one names."""
         while self.queue:
-            yield (body := self.queue.popleft())
-            leads = self._leads.of(body.nodes, body.function, self._unseen)
-            for node, path, callee in leads if self._unseen else ():
+            body = self.queue.popleft()
+            yield body
+            if not self._unseen:
+                continue
+            edges = self._reachability.edges_from(body.nodes, body.function, self._unseen)
+            for node, path, callee in edges:
                 self.enter(callee, body, Call(body.name, node, via_text(path), callee))
 
     def _by_interface(self) -> dict[str, list[str]]:
@@ -179,6 +193,6 @@ class _Walker:
 
 
 def via_text(path: tuple[str | int, ...]) -> str:
-    """The path of a reference, as `Call.via` spells it."""
+    """Spell a Reference's path as text, such as "branches[1]", for `Call.via`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).removeprefix(".") or "op"

@@ -1,4 +1,4 @@
-"""From edges back to the message. Only what was edited is written, so the rest stays as it was."""
+"""Write a Graph's edits back to its message. Nodes that were not edited stay as they were."""
 
 from __future__ import annotations
 
@@ -22,14 +22,16 @@ T = TypeVar("T")
 
 
 def message_of(graph: Graph) -> Any:
-    """Bring the graph's GraphDef or FunctionDef up to date, and return it. It is borrowed."""
-    for body in (graph, *graph._library._bodies.values()) if graph._function is None else (graph,):
-        _write_body(body)
+    """Bring the graph's own GraphDef or FunctionDef up to date, and return it without copying."""
+    _write_body(graph)
+    if graph._function is None:
+        for function in list(graph._library._bodies.values()):
+            _write_body(function)
     return graph._message
 
 
 def checked_message(graph: Graph) -> Any:
-    """Finish the edits and return `message_of(graph)`. Raise if a call and its function differ."""
+    """Check edited calls, connect new side effects, and return `message_of(graph)`."""
     if graph._function is None:
         check_edited_calls(graph)
     connect_effects(graph)
@@ -47,7 +49,7 @@ def edit_library(graph: Graph, change: Callable[[pb.GraphDef], T]) -> T:
 
 
 def spelling(value: Value) -> str:
-    """Return how an input of the value's own graph or function names it."""
+    """Return the input string for a value: `node:1` in a graph, `node:output:0` in a function."""
     node, key = value._producer, value._key
     if isinstance(key, str):
         return value.name
@@ -66,13 +68,14 @@ def _write_body(graph: Graph) -> None:
         if not isinstance(node, Result):
             _write_inputs(node)
     if graph._function is not None:
-        _write_ends(graph, graph._function)
+        _write_signature(graph, graph._function)
     graph._rewired.clear()
     if graph._is_reordered:
         _write_order(graph, written_order(graph))
 
 
 def _write_inputs(node: Node) -> None:
+    """Write the node's input strings. An explicit ":0" in the file is kept."""
     inputs = list(map(spelling, node._inputs))
     for index, old in enumerate(node._proto.input[: len(inputs)]):
         if old.partition(":")[2] == "0" and ":" not in inputs[index]:  # The file spelled it out.
@@ -80,7 +83,8 @@ def _write_inputs(node: Node) -> None:
     node._proto.input[:] = [*inputs, *(f"^{other._name}" for other in node._controls)]
 
 
-def _write_ends(graph: Graph, function: pb.FunctionDef) -> None:
+def _write_signature(graph: Graph, function: pb.FunctionDef) -> None:
+    """Write a function's argument names, its `ret` and its `control_ret`."""
     for argument in graph._arguments:
         argument._arg.name = argument._name
     for result in graph._results:

@@ -1,4 +1,4 @@
-"""Graph's edits without their checks, under the same words: the steps that passes are made of.
+"""Fast edits of a Graph for passes, named like the public ones but without their checks.
 
 Each keeps the uses in step, and notes which nodes need their inputs written again. None looks at
 types or recorded shapes, so the caller must know that the change is sound.
@@ -27,12 +27,12 @@ def output(node: Node, port: int | str = 0) -> Value:
 
 
 def same_output(node: Node, value: Value) -> Value:
-    """Return the output of `node` that `value` is of its own producer, such as of the original."""
+    """Return the output of `node` at the same port as `value`, as when `node` is a copy."""
     return node._value(value._key)
 
 
 def known_outputs(node: Node) -> list[Value]:
-    """Return the outputs that anything has asked for so far, without asking the node's op."""
+    """Return the node's outputs that exist as Values already, without looking up its op."""
     return list(node._values.values())
 
 
@@ -90,7 +90,7 @@ def replace_all_uses_with(old: Value, new: Value) -> None:
 
 
 def replace_control_uses(old: Node, new: Sequence[Node]) -> None:
-    """Make whatever waits for `old` wait for the nodes in `new` instead."""
+    """Replace each control edge from `old` by control edges from the nodes in `new`."""
     for node in list(old._waiters):
         del node._controls[old], old._waiters[node]
         node._graph._rewired[node] = None
@@ -145,7 +145,7 @@ def set_op(node: Node, op: str, keep: Iterable[str] = (), **types: int) -> None:
         proto.attr[name].type = dtype
     node._graph._library._note_calls(node)
     note_change(node)
-    if node._graph._function is not None:  # There, inputs name the output args of the op.
+    if node._graph._function is not None:  # A function's inputs name the op's output args.
         node._graph._rewired.update(dict.fromkeys(node.successors))
 
 
@@ -169,7 +169,7 @@ def swap_definitions(first: Node, second: Node) -> None:
         graph._library._note_calls(node)
         graph._rewired[node] = None
         note_change(node)
-        if graph._function is not None:  # There, inputs name the output args of the op.
+        if graph._function is not None:  # A function's inputs name the op's output args.
             graph._rewired.update(dict.fromkeys(node.successors))
 
 
@@ -178,11 +178,13 @@ def make_identity(node: Node, types: Sequence[int]) -> None:
     attrs = node._proto.attr
     for name in set(attrs) - {COLOCATION, "_output_shapes"}:
         del attrs[name]
-    set_op(node, "IdentityN" if len(types) > 1 else "Identity" if types else "NoOp")
     if len(types) > 1:
+        set_op(node, "IdentityN")
         attrs["T"].list.type.extend(types)
     elif types:
-        attrs["T"].type = types[0]
+        set_op(node, "Identity", T=types[0])
+    else:
+        set_op(node, "NoOp")
 
 
 def remove(graph: Graph, nodes: Iterable[Node]) -> None:
@@ -196,7 +198,7 @@ def remove(graph: Graph, nodes: Iterable[Node]) -> None:
 
 
 def note_change(node: Node) -> None:
-    """Tell whoever keeps shapes or scopes that the node's inputs, op or attrs have changed."""
+    """Tell the caches of shapes and scopes that the node's inputs, op or attrs have changed."""
     if (scopes := node._graph._scopes) is not None:
         scopes.changed[node] = None
     if (changed := node._graph._library._changed) is not None:
@@ -206,13 +208,14 @@ def note_change(node: Node) -> None:
 def take_changes(graph: Graph) -> list[Node] | None:
     """Return the nodes, of any body, that have changed since the last call.
 
-    None means that anything may have: this is the first call, or the functions are others.
+    None means that any node may have changed: this is the first call, or the library has changed.
     """
     changed, graph._library._changed = graph._library._changed, {}
     return None if changed is None else list(changed)
 
 
 def _note_use(value: Value, node: Node, index: int) -> None:
+    """Record a new use of a value, and that the user's recorded shapes now depend on it."""
     value._uses[node, index] = None
     _note_edge(value._producer, node)
     if node._has_shapes and not value._producer._has_shapes:
@@ -222,11 +225,12 @@ def _note_use(value: Value, node: Node, index: int) -> None:
 
 
 def _note_edge(source: Node, target: Node) -> None:
+    """Record a new edge, and keep the levels of the cycle check valid or mark them as stale."""
     graph = target._graph
     graph._rewired[target] = None
     note_change(target)
     if source._level >= target._level:
-        if not target.is_used:  # Nothing comes after it yet.
+        if not target.is_used:  # Without successors, the target can simply move up.
             target._level = source._level + 1
         elif source._level > target._level:
             graph._has_levels = False
