@@ -166,6 +166,34 @@ def test_a_replacement_may_be_computed_from_the_old_outputs():
     assert lines(graph)[2:] == ["IdentityN = IdentityN(u:1, u)", "y = Add(IdentityN, IdentityN:1)"]
 
 
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_replacement_that_is_computed_from_an_output_takes_its_name(is_declared):
+    graph = read("y = Tanh(x)")
+    if is_declared:
+        graph.outputs["out"] = graph.value("y")
+    graph.rewrite(op.Neg, op="Tanh", once=True)
+    assert lines(graph)[1:] == ["y/Tanh = Tanh(x)", "y = Neg(y/Tanh)"]
+    assert all(value.name == "y:0" for value in graph.outputs.values())
+
+
+def test_an_input_keeps_its_name_when_nodes_are_inserted_after_it():
+    graph = read("y = Tanh(x)")
+    graph.rewrite(op.Neg, op="Placeholder", once=True)
+    assert lines(graph) == ["x = Placeholder()", "x/Neg = Neg(x)", "y = Tanh(x/Neg)"]
+
+
+@pytest.mark.parametrize("is_returned", [False, True])
+def test_only_a_random_op_that_stays_makes_its_function_stateful(is_returned):
+    graph = read(graphs.unary("f"))
+
+    def draw(value):
+        noise = op.RandomUniform([2], dtype="float32")
+        return noise if is_returned else None
+
+    graph.rewrite(draw, op="Neg")
+    assert graph.functions["f"].to_message().proto.signature.is_stateful == is_returned
+
+
 def test_a_node_without_outputs_can_be_removed():
     graph = read("v = VarHandleOp()", "w = AssignVariableOp(v, x)", "y = Neg(x, ^w)")
     assert graph.rewrite(lambda _: (), op="AssignVariableOp") == 1

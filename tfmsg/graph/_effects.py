@@ -35,13 +35,14 @@ _READ_ONLY_INPUTS = "_read_only_resource_inputs"
 
 
 def note_state(node: Node) -> None:
-    """Record a new or changed stateful node for `connect_effects`, and mark its function stateful."""
+    """Record an edited stateful node for `connect_effects`, and mark its function stateful."""
     op, graph = node.op_def, node._graph
     runs_state = any(map(_is_stateful, _functions_run(node)))
     if runs_state and node._op in STATEFUL_FORMS:
         unchecked.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
     if runs_state or (op is not None and (op.is_stateful or has_effect(op))):
-        mark_stateful(graph)
+        if node not in (graph._added or ()):  # A rule's new node may go again; see `Rewriter`.
+            mark_stateful(graph)
         if graph._function is not None:
             graph._library._new_state[node] = None
 

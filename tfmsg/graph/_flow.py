@@ -217,7 +217,7 @@ def check_fit(
 
 
 def check_can_meet(scopes: Scopes, inputs: Iterable[Value], controls: Iterable[Node]) -> None:
-    """Raise if a node with these edges could never run, as when they span both sides of a Switch."""
+    """Raise if a node with these edges could never run, as with both sides of one Switch."""
     given = [(value._producer, scopes.of(value)) for value in inputs]
     given += [(node, scopes.after(node)) for node in controls]
     sides: dict[Value, tuple[int, Node]] = {}

@@ -157,7 +157,7 @@ class Guards:
         return found
 
     def update(self, node: Node) -> GuardSet:
-        """Compute and return a node's nearest guards. Call it whenever the node's edges change."""
+        """Compute and return a node's nearest guards. Call it when the node's edges change."""
         op, own = node.op, frozenset([node])
         if op == "_Arg":
             found = _NONE
@@ -175,7 +175,7 @@ class Guards:
         return found
 
     def covers(self, given: GuardSet, needed: GuardSet) -> bool:
-        """Return whether each guard in `needed` is in `given`, or surely runs before one that is."""
+        """Return whether each guard in `needed` is in `given`, or runs before one of them."""
         missing, pending = set(needed - given), list(given)
         seen = set(given)
         for guard in pending:

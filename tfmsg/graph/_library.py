@@ -52,7 +52,7 @@ class Library(Mapping[str, "Graph"]):
         self._index()
 
     def _index(self) -> None:
-        """Index the functions in the library's message, and clear the caches that depend on them."""
+        """Index the functions in the library's message, and clear the caches built on them."""
         functions = {f.signature.name: f for f in self._graph_def.library.function}
         bodies = self._bodies.items()
         self._bodies = {name: body for name, body in bodies if functions.get(name) is body._message}

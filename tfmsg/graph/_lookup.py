@@ -55,7 +55,7 @@ def find_value(graph: Graph, name: str, label: str = "", *, endings: bool = Fals
 
 
 def find_target(graph: Graph, name: str, label: str = "", *, endings: bool = False) -> Value | Node:
-    """Return what a session would fetch: a tensor, or the node for `^node` or one without outputs."""
+    """Return what a session fetches: a tensor, or the node for `^node` or one without outputs."""
     node = find_node(graph, parse_input(name).node, label, endings=endings)
     if name.startswith("^") or (":" not in name and not node.outputs):
         return node

@@ -196,7 +196,7 @@ class Node:
                     node._remember_values()
 
     def _remember_values(self) -> None:
-        """Mark this node and all nodes upstream as ones whose values may decide a recorded shape."""
+        """Mark this node and all upstream as nodes whose values may decide a recorded shape."""
         pending = [self]
         for node in pending:
             if not node._decides_shapes:

@@ -41,7 +41,7 @@ class OpLayout:
                 self.ports[arg.name] = self.ports[f"{arg.name}:0"] = port
 
     def plain_type(self, port: int, attrs: Mapping[str, pb.AttrValue]) -> OpenType | None:
-        """Return an output's data type quickly, or None if it is a list, a placeholder or unknown."""
+        """Return an output's data type, or None if it is a list, a placeholder or unknown."""
         if self.types is None or port >= len(self.types):
             return None
         dtype = self.types[port]

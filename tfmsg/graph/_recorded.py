@@ -161,7 +161,7 @@ def may_be_a_shape(value: Value) -> bool:
 
 
 def makes_sizes(node: Node) -> bool:
-    """Return whether the contents of the node's inputs can decide integers or its output's shape."""
+    """Return whether the contents of the node's inputs can decide integers, or its own shape."""
     if node._op in SHAPE_OPS or node._op == "_Arg" or passings_of(node):
         return False
     if _SIZED_BY_CONTENTS.match(node._op):

@@ -124,7 +124,7 @@ class Rewiring:
         return self._guards
 
     def forget_guards(self) -> None:
-        """Drop the cached guards after effects or branches were removed. Rebuilding them is slow."""
+        """Drop the cached guards after effects or branches were removed. Rebuilding is slow."""
         self._guards = None
 
     # Replacing.
@@ -215,7 +215,7 @@ class Rewiring:
                 self._guards.update(each)
 
     def _put_in_scope(self, node: Node, scope: _flow.FlowScope, moved: Container[Node]) -> None:
-        """Move a new node into a TensorFlow 1 loop and branch. The `moved` nodes are there already."""
+        """Move a new node into a TensorFlow 1 loop and branch, where `moved` are already."""
         if node._op in _flow.STRUCTURAL_OPS:
             return
         inputs = []
@@ -280,7 +280,7 @@ class Rewiring:
         return waits
 
     def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
-        """Return control inputs that keep the side effects and branch conditions of these sources."""
+        """Return control inputs that keep the effects and branch conditions of these sources."""
         found: list[Node] = []
         for source in sources:
             node = _node_of(source)

@@ -10,13 +10,16 @@ from tfmsg import limits
 from tfmsg._wording import count, listing, within
 from tfmsg.errors import Error, FailedPreconditionError, InvalidArgumentError
 from tfmsg.graph import unchecked
+from tfmsg.graph._calls import mark_stateful
 from tfmsg.graph._current import building
+from tfmsg.graph._flow import STRUCTURAL_OPS
 from tfmsg.graph._node import Node
 from tfmsg.graph._order import sorted_nodes
 from tfmsg.graph._rewiring import Rewiring
+from tfmsg.graph._sharing import shared_name
 from tfmsg.graph._types import check_uses
 from tfmsg.graph._value import Value
-from tfmsg.ops import VIEW_OPS, describe_node
+from tfmsg.ops import ARG_OPS, HANDLE_OPS, INPUT_OPS, VARIABLE_OPS, VIEW_OPS, describe_node
 
 if TYPE_CHECKING:
     from tfmsg.graph._graph import Graph
@@ -26,6 +29,9 @@ Replacement: TypeAlias = Value | Node | Sequence[Value | None]
 
 Rule: TypeAlias = Callable[[Value], Replacement | None]
 """Takes a value, and returns what replaces it, or None to leave it."""
+
+# These nodes are fed, restored or told apart by their names, so none passes its name on.
+_KEEP_THEIR_NAMES = INPUT_OPS | ARG_OPS | VARIABLE_OPS | HANDLE_OPS | STRUCTURAL_OPS
 
 
 class Rewriter(Rewiring):
@@ -146,6 +152,9 @@ class Rewriter(Rewiring):
         }
         for old, uses in moves.items():
             self._check_place(node, [pairs[old]._producer], [user for user, _ in uses])
+        if moves and is_built_on_node and self._can_pass_name_on(node):
+            self._insert_after(node, pairs, added)
+            return
         for old, uses in moves.items():
             stand_in = self._add_stand_in(old, pairs[old], uses)
             added.remove(stand_in)
@@ -153,8 +162,35 @@ class Rewriter(Rewiring):
             own = added if len(moves) == 1 else []
             self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
+    def _can_pass_name_on(self, node: Node) -> bool:
+        """Return whether a replacement that is computed from the node should take its name."""
+        if node._op in _KEEP_THEIR_NAMES or shared_name(node._proto):
+            return False
+        outputs = node.outputs
+        if any(value.port is None or not value.dtype for value in outputs):
+            return False
+        return len(outputs) == 1 or self.must_stay(node)
+
+    def _insert_after(self, node: Node, pairs: dict[Value, Value], added: list[Node]) -> None:
+        """Give the node's name and uses to new values that are computed from its outputs."""
+        name, outputs, new_nodes = node._name, node.outputs, set(added)
+        uses = [[use for use in old._uses if use[0] not in new_nodes] for old in outputs]
+        needed = [port for port, old in enumerate(outputs) if uses[port] or old in pairs]
+        olds = outputs[: max(needed) + 1]
+        news = [pairs.get(old, old) for old in olds]
+
+        stand_in = self._add_identity(olds, news)
+        added.remove(stand_in)
+        unchecked.set_name(node, self._free_name(f"{name}/{node._op}"))
+        unchecked.set_name(stand_in, name)
+        stand_in._proto.device, stand_in._level = node.device, node._level
+        for port in needed:
+            for user, position in uses[port]:
+                unchecked.set_input(user, position, stand_in._value(port))
+        self._replace(stand_in, dict(zip(stand_in.outputs, news, strict=True)), None, added)
+
     def _makes_a_needed_copy(self, node: Node) -> bool:
-        """Return whether the node's output is a copy that shields its users from in-place writes."""
+        """Return whether the node's output is a copy that shields users from in-place writes."""
         return node._op not in VIEW_OPS and (node in self._overwritten or node in self._readers)
 
     def _paired(self, value: Value, result: Replacement) -> dict[Value, Value]:
@@ -186,6 +222,8 @@ class Rewriter(Rewiring):
             pending += sources
         self.discard([node for node in added if node in unneeded])
         added[:] = [node for node in added if node in self.graph._nodes]
+        if any(node in self.graph._library._new_state for node in added):
+            mark_stateful(self.graph)
 
     def _add_stand_in(self, old: Value, new: Value, uses: list[tuple[Node, int]]) -> Node:
         """Add an Identity of `old`, which is about to be replaced by `new`, for these uses."""

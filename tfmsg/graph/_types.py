@@ -138,7 +138,7 @@ def _as_value(kind: OpenType) -> OpenType:
 
 
 def output_dtypes(node: Node) -> list[tuple[Value, int]]:
-    """Return each output with its data type. Without a known op, its users tell that, or it is 0."""
+    """Return each output with its data type: from its op, or else from its users, or else 0."""
     layout, attrs = node._layout, node._proto.attr
     found = []
     for port, kind in enumerate(layout.types or ()):

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfmsg.graph import _constants, _edits
+from tfmsg import tensors
+from tfmsg._wording import within
+from tfmsg.errors import Error, FailedPreconditionError
+from tfmsg.graph import _edits, unchecked
 from tfmsg.graph._operators import Operators
-from tfmsg.ops import OpenType, base_type, is_ref
-from tfmsg.schema import DataType
+from tfmsg.graph._recorded import forget_shapes, forget_values
+from tfmsg.ops import OpenType, base_type, describe_node, is_ref
+from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape
 
 if TYPE_CHECKING:
@@ -40,7 +44,7 @@ class Value(Operators):
 
     def __init__(self, producer: Node, key: int | str) -> None:
         self._producer = producer
-        # The port. Where no op tells that, it is the text that follows the name in an input.
+        # The port; or if the op is unknown, the text that follows the node's name in an input.
         self._key = key
         self._uses: dict[tuple[Node, int], None] = {}
 
@@ -116,11 +120,11 @@ class Value(Operators):
 
         Assign to it to change a Const's value. The data type stays, and the shape may change.
         """
-        return _constants.read_constant(self._producer)
+        return _read_constant(self._producer)
 
     @constant.setter
     def constant(self, array: ArrayLike) -> None:
-        _constants.write_constant(self, array)
+        _write_constant(self, array)
 
     def replace_all_uses_with(self, other: Value | Node) -> None:
         """Make the nodes that use this value use another.
@@ -143,3 +147,37 @@ class Value(Operators):
 
     def __repr__(self) -> str:
         return f"<Value {self.name!r}: {self._type}>"
+
+
+def _read_constant(node: Node) -> NDArray[Any] | None:
+    """Return a Const's value as a read-only array, or None for any other node."""
+    if node._op != "Const" or "value" not in node._proto.attr:
+        return None
+    try:
+        array = tensors.read_tensor(node._proto.attr["value"].tensor, writable=False)
+    except Error as error:
+        raise within(describe_node(node._name, node._op), error) from None
+    array.flags.writeable = False
+    return array
+
+
+def _write_constant(value: Value, array: Any) -> None:
+    """Give a Const another value of its data type."""
+    node = value._producer._graph._own_node(value._producer)
+    place = describe_node(node._name, node._op)
+    if node._op != "Const":
+        raise FailedPreconditionError(
+            f"{place} is not a Const; replace it with one from graph.constant()"
+        )
+    tensor = pb.TensorProto()
+    try:
+        tensors.write_tensor(array, tensor, value.dtype)
+    except Error as error:
+        raise within(place, error) from None
+    stored = node._proto.attr["value"].tensor
+    if stored.tensor_shape != tensor.tensor_shape:
+        forget_shapes([node])
+    else:
+        forget_values([value])
+    stored.CopyFrom(tensor)
+    unchecked.note_change(node)

@@ -83,7 +83,7 @@ class Visit:
 
     @property
     def node(self) -> messages.NodeDef:
-        """The NodeDef, read-only. If its weights were left in the model's file, they are read now."""
+        """The NodeDef, read-only. Weights that were left in the model's file are read now."""
         return view(
             messages.NodeDef, self._with_weights(self._node) if self._with_weights else self._node
         )

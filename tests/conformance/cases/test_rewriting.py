@@ -10,8 +10,15 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tfmsg
-from tests.conformance import loaders
-from tests.conformance.cases.support import old_control_flow, run, save_function, served, v1
+from tests.conformance import converters, loaders
+from tests.conformance.cases.support import (
+    command,
+    old_control_flow,
+    run,
+    save_function,
+    served,
+    v1,
+)
 from tfmsg import Value, raw_ops as op
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -62,6 +69,30 @@ def test_rules_keep_tensorflow_1_loops_and_branches(seed):
     for x in X, -X:
         want = run(original.as_graph_def(), "y:0", {"x:0": x})
         assert_allclose(run(graph.to_message(), "y:0", {"x:0": x}), want, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_nodes_that_are_inserted_after_outputs_are_fetched_by_the_old_names(is_declared):
+    def build(double):
+        with tf.Graph().as_default() as graph, old_control_flow():
+            x = v1.placeholder(tf.float32, [2, 3], name="x")
+            body = lambda i, y: (i + 1, double(tf.tanh(y)))  # noqa: E731
+            y = tf.while_loop(lambda i, _: i < 2, body, [0, x])[1]
+            best, indices = tf.math.top_k(x, 2, name="top")
+            outputs = double(tf.tanh(y, name="y")), double(best), double(indices)
+        return graph.as_graph_def(add_shapes=True), [each.name for each in outputs]
+
+    def double(value):
+        return value * 2 if value.op == "Tanh" else [each * 2 for each in value.producer.outputs]
+
+    original, names = build(lambda x: x)
+    graph = tfmsg.Graph(original)
+    if is_declared:
+        graph.outputs.update({name: graph.value(name) for name in names})
+    graph.rewrite(double, op=["Tanh", "TopKV2"], once=True)
+    wanted = run(*build(lambda x: x * 2), {"x:0": X})
+    for got, want in zip(run(graph.to_message(), names, {"x:0": X}), wanted, strict=True):
+        assert_allclose(got, want, rtol=1e-6)
 
 
 def test_a_new_random_op_in_a_loop_draws_on_each_trip():
@@ -143,6 +174,27 @@ def test_dropout_that_is_off_goes(dropout, shape):
 @pytest.mark.parametrize("dropout", DROPOUTS)
 def test_dropout_that_is_on_stays(dropout):
     assert any("RandomUniform" in name for name in frozen_dropout(dropout, [None, 3], 0.999).ops)
+
+
+@pytest.mark.parametrize("dropout", DROPOUTS)
+def test_opencv_runs_a_frozen_graph_whose_dropout_is_off(dropout):
+    rng = np.random.default_rng(0)
+    images = rng.normal(size=(2, 6, 6, 3)).astype("float32")
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None, 6, 6, 3], name="x")
+        keep_prob = v1.placeholder(tf.float32, [], name="keep_prob")
+        first, second = (tf.Variable(rng.normal(size=(3, 3, 3, 3)).astype("f")) for _ in range(2))
+        hidden = dropout(tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME")), keep_prob)
+        y = tf.nn.conv2d(hidden, second, 1, "SAME", name="y")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, "./model")
+        want = session.run(y, {x: images, keep_prob: 1})
+
+    options = "--to", "y", "--set", "keep_prob=1", "--simplify"
+    status, printed = command("freeze", "model.meta", *options, "-o", "frozen.pb")
+    assert status == 0, printed
+    (got,) = converters.run_opencv(tfmsg.load("frozen.pb").message, {"x:0": images}, ["y:0"])
+    assert_allclose(got, want, atol=1e-4)
 
 
 def test_a_mask_that_broadcasts_keeps_its_shape():
