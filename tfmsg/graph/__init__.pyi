@@ -16,11 +16,9 @@ from ._graph import Graph as Graph, graph_on as graph_on
 from ._guards import (
     Guards as Guards,
     NodeTest as NodeTest,
-    changes_something as changes_something,
     is_impure as is_impure,
     must_run as must_run,
     overwritten_nodes as overwritten_nodes,
-    readers_of_mutable_memory as readers_of_mutable_memory,
     works_in_place as works_in_place,
 )
 from ._interface import (

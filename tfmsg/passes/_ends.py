@@ -1,4 +1,4 @@
-"""Guessing the inputs and outputs of a graph that has no signature."""
+"""Guess the inputs and outputs of a graph that has no signature."""
 
 from __future__ import annotations
 
@@ -43,15 +43,15 @@ def likely_outputs(graph: Graph) -> list[Value]:
     steps = [node for node in graph if is_training_step(node)]
     if not steps and (results := [node for node in graph if node.op in RETURN_OPS]):
         return list(dict.fromkeys(value for node in results for value in node.inputs))
-    chores = downstream([*steps, *filter(_is_housekeeping, graph)], _followers)
-    starts = [node for node in graph if node.op in _SOURCE_OPS and node not in chores]
+    auxiliary = downstream([*steps, *filter(_is_housekeeping, graph)], _followers)
+    starts = [node for node in graph if node.op in _SOURCE_OPS and node not in auxiliary]
     inputs = [value for node in starts for value in _results(node)]
-    ends = [node for node in graph if node not in chores and _is_end(node, chores)]
+    ends = [node for node in graph if node not in auxiliary and _is_end(node, auxiliary)]
     preferences: list[Callable[[Node], bool]] = [
         downstream([value.producer for value in inputs], readers).__contains__,
         lambda node: not _is_leftover(node),
     ]
-    training = Training(graph, inputs, chores, has_steps=bool(steps))
+    training = Training(graph, inputs, auxiliary, has_steps=bool(steps))
     # A recurrent layer transposes its sequence of outputs, whether or not anything wants it.
     unused = {n for n in ends if not (n.successors or _is_leftover(n) or n.op == "Transpose")}
     if predictions := training.predictions(unused):
@@ -87,6 +87,7 @@ def likely_inputs(
 
 
 def _is_housekeeping(node: Node) -> bool:
+    """Return whether the node belongs to a saver, an initializer, a summary or a pipeline."""
     if _HOUSEKEEPING_OPS.fullmatch(node.op):
         # A model may also do such things on the way to its outputs, as when it counts its calls.
         return not _leads_to_a_result(node)
@@ -94,6 +95,7 @@ def _is_housekeeping(node: Node) -> bool:
 
 
 def _followers(node: Node) -> list[Node]:
+    """Return the node's successors, except for a loop that takes it as a tensor list."""
     # A gradient gives the network's own loop more lists, in which to keep each trip's values.
     return [user for user in node.successors if user.op not in LOOP_OPS or "List" not in node.op]
 
@@ -107,13 +109,14 @@ def _leads_to_a_result(node: Node) -> bool:
     )
 
 
-def _is_end(node: Node, chores: set[Node]) -> bool:
-    if not chores.issuperset(consumers(node)) or MAPPED_INPUT in node.proto.attr:
+def _is_end(node: Node, auxiliary: set[Node]) -> bool:
+    """Return whether the node has a result that only savers, summaries and training use."""
+    if not auxiliary.issuperset(consumers(node)) or MAPPED_INPUT in node.proto.attr:
         return False
     if _reads_variable(node):
         return False
     waiters = [waiter for waiter in node.control_consumers if waiter.successors]
-    return chores.issuperset(waiters) and bool(_results(node))
+    return auxiliary.issuperset(waiters) and bool(_results(node))
 
 
 def _reads_variable(node: Node) -> bool:
@@ -133,6 +136,7 @@ def _may_be_count(node: Node) -> bool:
 
 
 def _is_leftover(node: Node) -> bool:
+    """Return whether the node looks like an unused part of a loop, a branch or an assertion."""
     if "/AssertGuard/" in node.name:
         return True
     passes_on = {each.op for each in node.predecessors} if node.op == "Identity" else set()
@@ -140,5 +144,6 @@ def _is_leftover(node: Node) -> bool:
 
 
 def _results(node: Node) -> list[Value]:
+    """Return the outputs that a user may want: no handles, batch statistics or Merge index."""
     outputs = node.outputs[:1] if "BatchNorm" in node.op or "Merge" in node.op else node.outputs
     return [value for value in outputs if value.dtype not in _HANDLES]

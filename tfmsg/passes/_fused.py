@@ -1,4 +1,4 @@
-"""Spelling out the fused ops of TensorFlow.js and Grappler as plain, public ones."""
+"""Expand the fused ops of TensorFlow.js and Grappler into plain, public ones."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def expand_fused_ops(graph: Graph) -> None:
 
 
 def _expand(value: Value) -> Value | None:
+    """Return the value of a fused node or a Prelu, computed by plain ops."""
     node = value.producer
     if node.op == "Prelu":
         is_plain = len(node.inputs) == 2 and node.op not in node.graph.functions

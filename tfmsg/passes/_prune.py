@@ -1,4 +1,4 @@
-"""Pruning: search backwards from the outputs, stop at the inputs, and drop the rest."""
+"""Prune a graph: search backwards from the outputs, stop at the inputs, and drop the rest."""
 
 from collections.abc import Collection, Mapping
 
@@ -56,7 +56,7 @@ def prune_graph(
     placeholders = {value: _cut(value, proto, needed) for value, proto in protos.items()}
     unchecked.remove(graph, [node for node in dropped if node in graph])
     reorder(graph, [*placeholders.values(), *kept])  # Inputs read best at the top.
-    for node in graph:  # A file can name nodes that it never had.
+    for node in graph:  # Also drop colocation with nodes that the file never had.
         move_colocation(node.proto, lambda name: name if name in graph else None)
     drop_unused_functions(graph)
     forget_shapes(placeholders[value] for value in reshaped)
@@ -76,6 +76,7 @@ def _cut(value: Value, proto: pb.NodeDef, needed: set[Node]) -> Node:
 
 
 def _check_cut(value: Value, needed: set[Node], *, is_output: bool) -> None:
+    """Raise if a Placeholder cannot take the place of this value."""
     name = spelling(value)
     if is_output and (value.port or value.producer in needed):
         raise InvalidArgumentError(
@@ -96,6 +97,7 @@ def _check_cut(value: Value, needed: set[Node], *, is_output: bool) -> None:
 
 
 def _placeholder(value: Value, spec: GivenSpec) -> pb.NodeDef:
+    """Return the NodeDef of the Placeholder for a value, with any given type and shape."""
     node, name, dtype = value.producer, spelling(value), value.dtype or spec.dtype
     if dtype is None:
         raise InvalidArgumentError(
@@ -129,12 +131,14 @@ def _outdates_shapes(value: Value, spec: GivenSpec) -> bool:
 
 
 def _loop_depth(node: Node) -> int:
-    """Return how many loops are round a node. Its inputs are in one frame, so any path tells."""
+    """Count the TensorFlow 1 loops around a node, from the Enter and Exit nodes on one path."""
     depth, seen = 0, set()
     while node not in seen:
         seen.add(node)
-        depth += (node.op in ENTER_OPS) - (node.op in EXIT_OPS)
-        node = next(
-            (source for source in node.predecessors if source.op not in BACK_EDGE_OPS), node
-        )
+        if node.op in ENTER_OPS:
+            depth += 1
+        elif node.op in EXIT_OPS:
+            depth -= 1
+        sources = (source for source in node.predecessors if source.op not in BACK_EDGE_OPS)
+        node = next(sources, node)
     return depth

@@ -1,4 +1,4 @@
-"""Cutting a graph at inputs with new shapes: checking that it takes them, and recording them."""
+"""Cut a graph at inputs with new shapes, check that it can take them, and record what follows."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
 
@@ -74,7 +74,7 @@ def _current_shapes(graph: Graph, values: Collection[Value]) -> dict[Value, Tens
 
 
 def _keep_held_shape(placeholder: Node, shape: TensorShape) -> None:
-    """Give a Placeholder the shape that its tensor had, if the graph is right for no other.
+    """Give a Placeholder the shape that its tensor had, if the graph hard-codes that shape.
 
     A tensor without a recorded shape would otherwise become an input that takes any size.
     """
@@ -88,7 +88,10 @@ def _release_old_sizes(
     changes: Mapping[Value, tuple[TensorShape, TensorShape]],
     outputs: Container[Value | Node],
 ) -> None:
-    """Free each node that can follow the inputs' new shapes, and refuse any other holder."""
+    """Rewrite the shape inputs that hard-code an input's old size, as that of a Reshape may.
+
+    `changes` gives each input's old and new shape. Raise if a node cannot be made to follow.
+    """
     while changes and (held := shapes.find_held_size(graph, changes)):
         if held.remedy and all(map(_can_replace, held.remedy)):
             for free in held.remedy:
@@ -113,7 +116,7 @@ def _can_replace(free: shapes.FreeShape) -> bool:
 
 
 def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> None:
-    """Give a node the shape that frees it, and remove the old one unless it is still needed."""
+    """Give a node a shape input that fits the new size, and remove the old Const if unused."""
     import numpy as np
 
     node, graph = free.node, free.node.graph

@@ -1,4 +1,4 @@
-"""Leaving out the attrs that equal their defaults, so that older releases can load a graph."""
+"""Remove the attrs that equal their defaults, so that older releases can load a graph."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def strip_graph_defaults(root: object, declared: Iterable[pb.OpDef] = ()) -> Non
 
 
 def default_attrs(name: str, producers: Mapping[str, pb.OpDef]) -> pb.OpDef:
-    """An op's attrs that have defaults. The model's own ops add custom ones, and newer attrs."""
+    """Return an OpDef with only those attrs of an op that have defaults.
+
+    `producers` are the ops that the model declares, which add custom ops and newer attrs.
+    """
     built_in = OpRegistry()
     attrs = {attr.name: attr for attr in producers.get(name, pb.OpDef()).attr}
     if name in built_in:

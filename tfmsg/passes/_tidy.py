@@ -1,4 +1,4 @@
-"""Sorting a frozen graph, and dropping the edges that only served its variables and calls."""
+"""Sort a frozen graph, and drop the edges that only served its variables and calls."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ _INERT_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp", "Placeholder"}
 
 
 def tidy(graph: Graph, keep: Container[Node]) -> None:
-    """Sort the nodes, and lead their inputs past what converters stumble over.
+    """Sort the nodes, and bypass the leftovers of freezing that converters cannot read.
 
-    That is the reads of what now is a constant, the control edges that ordered reads and calls,
-    and the IdentityN that ties a call's results together. The nodes in `keep` keep their uses.
+    Identity(Const), once the read of a variable          ->  the Const
+    IdentityN(a, b), which joined the results of a call   ->  a and b
+    A control edge from a node that does nothing          ->  no edge
+
+    The nodes in `keep` are not bypassed.
     """
     nodes = sorted_nodes(graph)
     # In TensorFlow 1's loops and branches, any edge may be what decides whether a node runs.
@@ -34,14 +37,13 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
     )
     has_to_run = NodeTest(must_run)
     guards = functools.cache(lambda: Guards(graph, has_to_run))  # Seldom needed.
-    pure: set[Node] = set()  # These, and all before them, have no state and wait for none.
-    idle: set[Node] = set()  # Waiting for these changes nothing.
+    pure: set[Node] = set()  # Nodes with no state or check anywhere upstream.
+    idle: set[Node] = set()  # Nodes whose control edges order nothing.
     for node in nodes:
         inputs, controls = list(node.inputs), list(node.control_inputs)
         if not idle.isdisjoint(controls):
-            unchecked.set_inputs(
-                node, inputs, controls := [other for other in controls if other not in idle]
-            )
+            controls = [other for other in controls if other not in idle]
+            unchecked.set_inputs(node, inputs, controls)
         if controls:
             continue
         op = node.op_def

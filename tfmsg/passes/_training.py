@@ -1,4 +1,4 @@
-"""Telling where, in a graph for training, the network ends and its loss begins."""
+"""Find where the network ends and its loss begins, in a graph that was built for training."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Training:
     Args:
         graph: The graph.
         inputs: The tensors through which data enters it.
-        chores: The nodes to disregard: gradients, savers and the like.
+        auxiliary: The nodes to disregard: gradients, savers and the like.
         has_steps: Whether it has gradients or an optimizer.
 
     Attributes:
@@ -40,9 +40,9 @@ class Training:
     """
 
     def __init__(
-        self, graph: Graph, inputs: list[Value], chores: set[Node], *, has_steps: bool
+        self, graph: Graph, inputs: list[Value], auxiliary: set[Node], *, has_steps: bool
     ) -> None:
-        self._graph, self._chores = graph, chores
+        self._graph, self._auxiliary = graph, auxiliary
         variables = [node for node in graph if _is_variable(node)]
         fed = downstream([v.producer for v in inputs] if variables else [], self._readers)
         weights = downstream(variables, lambda node: set(self._readers(node)) - fed)
@@ -60,7 +60,7 @@ class Training:
             data = fed - self.learned
             differences = (node for node in self.learned if node.op in _DIFFERENCE_OPS)
             roots += [node for node in differences if not data.isdisjoint(_producers(node))]
-        self._losses = downstream(set(roots) - self._before_layers, consumers) - chores
+        self._losses = downstream(set(roots) - self._before_layers, consumers) - auxiliary
 
     def predictions(self, unused: Collection[Node]) -> set[Node]:
         """Return the network's results, or nothing if no loss is taken of them.
@@ -80,15 +80,16 @@ class Training:
         return found
 
     def _is_label(self, value: Value) -> bool:
-        """Return whether an input reaches no layer, and is no switch."""
+        """Return whether an input looks like labels: it reaches no layer, and is not a bool."""
         is_switch = value.dtype == DataType.DT_BOOL
         return not is_switch and self._before_layers.isdisjoint(value.consumers)
 
     def _is_last(self, layer: Node) -> bool:
+        """Return whether no other layer follows this one."""
         return self._before_layers.isdisjoint(self._readers(layer))
 
     def _before_loss(self, tail: list[Node]) -> Node:
-        """Return the last of these sorted nodes through which all ways to the loss lead."""
+        """Return the last of these sorted nodes that lies on every path to the loss."""
         last, waiting = tail[0], {tail[0]}
         for node in tail:
             last = node if waiting == {node} else last
@@ -100,7 +101,8 @@ class Training:
         return last
 
     def _readers(self, node: Node) -> list[Node]:
-        return [user for user in readers(node) if user not in self._chores]
+        """Return the nodes that use this one's values, without gradients, savers and the like."""
+        return [user for user in readers(node) if user not in self._auxiliary]
 
 
 def consumers(node: Node) -> list[Node]:
@@ -109,12 +111,12 @@ def consumers(node: Node) -> list[Node]:
 
 
 def readers(node: Node) -> list[Node]:
-    """Return the consumers that need more than a shape."""
+    """Return the nodes that use this one's values, and not only their shapes."""
     return [user for user in consumers(node) if user.op not in SHAPE_OPS]
 
 
 def downstream(roots: Iterable[Node], step: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    """Return the roots, and every node that steps lead to from them."""
+    """Return the roots, and every node that is reached by applying `step` again and again."""
     pending = list(roots)
     found = set(pending)
     for node in pending:

@@ -1,4 +1,4 @@
-"""Making constants: of a Placeholder that is given a value, and of what other constants compute."""
+"""Replace a Placeholder with a constant, and compute a tensor that depends only on constants."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ def fix_value(placeholder: Node, value: Any) -> None:
 
 
 def _literal(text: str) -> Any:
+    """Parse text from the command line as a number, a bool or a list of them."""
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
     raise InvalidArgumentError(f"{brief(text)} is not a number, True, False or a list of them")
@@ -64,5 +65,6 @@ def evaluate_upstream(value: Value) -> pb.TensorProto | None:
         known.update(zip(node.outputs, arrays, strict=False))
     if known.get(value) is None:
         return None
-    tensors.write_tensor(known[value], tensor := pb.TensorProto(), value.dtype)
+    tensor = pb.TensorProto()
+    tensors.write_tensor(known[value], tensor, value.dtype)
     return tensor

@@ -140,7 +140,7 @@ def _export_objects(
             "of it, name a signature, a function or some tensors, or see edit.add_signature and "
             "slim"
         )
-    if request.names_tensors:  # Its functions cannot be cut, but a frozen copy can.
+    if request.names_tensors:  # A tf.function cannot be cut, but a frozen copy can.
         return export(freeze_request(model, request, ops), signature=key, ops=ops)
     model, chosen = choose_signature(model, request, ops)
     if chosen is None:
@@ -207,7 +207,7 @@ def _set_signature(draft: ModelDraft, key: str, request: Request) -> None:
 
 
 def _own_keys(graph: Graph, source: ModelParts, signature: str | None) -> dict[Value | Node, str]:
-    """Return each tensor's key in the source's signature, unless that is just its name."""
+    """Return each tensor's key in the source's signature, except keys that are just its name."""
     if signature is None:
         return {}
     try:
@@ -219,7 +219,7 @@ def _own_keys(graph: Graph, source: ModelParts, signature: str | None) -> dict[V
 
 
 def _key(interface: Interface, name: str, end: Value, known: Mapping[Value | Node, str]) -> str:
-    """Return the key of an input or an output that goes by `name` so far."""
+    """Return the signature key for an input or an output that the interface calls `name`."""
     if name in interface.keys and name != end.name:
         return name
     return known.get(end, end.producer.name + (f"_{end.port}" if end.port else ""))
@@ -245,7 +245,7 @@ def _output_keys(interface: Interface, known: Mapping[Value | Node, str]) -> dic
 
 
 def _check_runs(draft: Draft) -> None:
-    """Raise if what is left could not answer a request, and warn of ops that servers lack."""
+    """Raise if the graph could not answer a request, and warn of custom ops that servers lack."""
     for node in draft.graph:
         place = describe_node(node.name, node.op)
         if node.op in PIPELINE_OPS | ARG_OPS:
@@ -262,9 +262,8 @@ def _check_runs(draft: Draft) -> None:
     require_weights(draft.graph)
     graph, built_in = draft.graph_def, OpRegistry()
     used = {node.op for body in bodies(graph.node, graph.library) for node in body.nodes}
-    if custom := sorted(
-        op for op in used if op not in built_in and op not in draft.graph.functions
-    ):
+    custom = sorted(op for op in used if op not in built_in and op not in draft.graph.functions)
+    if custom:
         warn(
             f"only a TensorFlow that has these custom ops can load the model: {listing(custom, 8)}"
         )

@@ -83,9 +83,10 @@ def inline_model(
     if not parts_of(model).has_meta_graph:
         raise WrongTypeError(f"expected a SavedModel or a MetaGraphDef, not {a(model.kind)}")
     with transforming(model, ops) as draft:
-        # Only the calls tell which weights a server misses, so no later job could mend that.
+        # Add the variables that a server would fail to restore now, since only the calls show which
+        # they are.
         if draft.objects:
-            with contextlib.suppress(Error):  # The graph needs no checkpoint to be inlined.
+            with contextlib.suppress(Error):  # Inlining must also work without the checkpoint.
                 serve_every_variable(draft, draft.state())
         gradients = gradients_of(draft.graph_def.library)
         protected = dict.fromkeys(gradients, "it has a gradient function")
@@ -103,6 +104,7 @@ def inline_model(
 
 
 def _report(kept: list[KeptCall], on_kept: Callable[[KeptCall], None] | None) -> None:
+    """Pass each call that stays to `on_kept`, or else warn of any that was not marked to stay."""
     if on_kept is not None:
         for call in kept:
             on_kept(call)

@@ -68,6 +68,7 @@ def rename_signature(
 
 
 def _renames(renames: Mapping[str, str] | None, role: str) -> Mapping[str, str]:
+    """Check one of the `*_keys` arguments, and return it. `role` names it in errors."""
     if renames is None:
         return {}
     if not isinstance(renames, Mapping) or not all(
@@ -81,10 +82,12 @@ def _renames(renames: Mapping[str, str] | None, role: str) -> Mapping[str, str]:
 
 
 def _among(renames: Mapping[str, str], keys: Collection[str]) -> dict[str, str]:
+    """Return the renames that change one of these keys."""
     return {old: new for old, new in renames.items() if old in keys and old != new}
 
 
 def _check_present(wanted: Collection[str], keys: Collection[str], role: str, place: str) -> None:
+    """Raise NotFoundError unless each wanted key is among `keys`."""
     for key in wanted:
         if key not in keys:
             near = suggestion(str(key), keys) or f" It has {', '.join(sorted(keys)) or 'none'}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from tfmsg._progress import Progress
 from tfmsg._wording import a
@@ -36,10 +36,10 @@ from tfmsg.shapes import infer
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-# What to leave out if the result is larger. Inlining copies a body for each call, and a constant
-# can take a few more bytes than the node that it replaces.
+# If the result is larger than the source, it is made again with more passes skipped. Inlining
+# copies a body for each call, and a constant can take a few more bytes than the node it replaces.
 _MAY_GROW = "inline", "fold", "reshapes", "keras", "weights", "converters"
-_RETREATS = (), ("inline",), _MAY_GROW, PASSES
+_SKIPS_TO_TRY = (), ("inline",), _MAY_GROW, PASSES
 
 
 def simplify(
@@ -84,16 +84,15 @@ def simplify(
             f"{a(parts.kind)} keeps its inputs. To change them, freeze it with "
             "simplify=True (tfmsg freeze --simplify)"
         )
-    for more in _RETREATS:
-        with transforming(
-            model, ops, result="same" if parts.has_meta_graph else "GraphDef"
-        ) as draft:
+    kind: Literal["same", "GraphDef"] = "same" if parts.has_meta_graph else "GraphDef"
+    for more in _SKIPS_TO_TRY:
+        with transforming(model, ops, result=kind) as draft:
             graph = draft.graph
-            interface = None if parts.has_meta_graph else _cut_graph(draft, request)
-            names = (
-                _named_by_model(draft, request) if interface is None else _named_by_graph(interface)
-            )
-            sides = () if interface is None else interface.tensors()
+            if parts.has_meta_graph:
+                names, sides = _named_by_model(draft, request), None
+            else:
+                interface = _cut_graph(draft, request)
+                names, sides = _named_by_graph(interface), interface.tensors()
             size = _size(draft.graph_def)
             trainable = parts.has_meta_graph or bool(graph.find(VARIABLE_OPS))
             chosen = options._replace(skip={*options.skip, *more}, trainable=trainable)
@@ -117,12 +116,15 @@ def _named_by_model(draft: ModelDraft, request: Request) -> dict[str | None, Nam
     pinned.update(name for each in signatures for name in tensor_names(*each.inputs.values()))
 
     ends: list[Value | Node] = []
-    if parts.kind == "MetaGraphDef" or not signatures:  # It is used by its names.
+    if parts.kind == "MetaGraphDef" or not signatures:  # Its users feed and fetch by name.
         ends += [*_unused(graph), *(unchecked.output(node) for node in graph.find(INPUT_OPS))]
     if request.outputs:
         ends += main_graph_targets(graph, parts, request)
     for end in ends:
-        (pinned if isinstance(end, Node) or end.port else fetched).add(end.name)
+        if isinstance(end, Node) or end.port:
+            pinned.add(end.name)
+        else:
+            fetched.add(end.name)
     pinned.update(node.name for node in draft.state(Variables()).implied_steps)
 
     captured = collections.defaultdict(list)
@@ -145,7 +147,7 @@ def _named_by_graph(interface: Interface) -> dict[str | None, Names]:
 
 
 def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
-    """Cut a bare graph as asked. What fills the tables that are left stays too."""
+    """Cut a bare graph at the requested tensors, keeping the initializers of its tables."""
     graph, parts = draft.graph, draft.source
     adapt_tfjs(graph, parts)
     interface = Interface(graph, parts, default_signature(list(parts.signatures)), request)
@@ -155,7 +157,7 @@ def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
     interface.keep(table_setup(graph, interface.needed()))
     interface.cut(CONTROL_FLOW_OPS, remove_branches=False)  # Other ops infer their shapes.
     require_weights(graph)
-    if not has_outputs and request.values:  # Those on a branch that never runs cannot be fetched.
+    if not has_outputs and request.values:  # Outputs on a branch that never runs cannot be fetched.
         dead = infer(graph, recorded=False).dead
         interface.outputs = {key: end for key, end in interface.outputs.items() if end not in dead}
     interface.add_placeholders()
@@ -163,7 +165,7 @@ def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
 
 
 def _unused(graph: Graph) -> Iterable[Value | Node]:
-    """Yield what nothing uses, but for the parts of a TensorFlow 1 branch that it left over."""
+    """Yield the outputs and nodes that nothing uses, except leftovers of TensorFlow 1 branches."""
     for node in graph:
         is_leftover = node.op == "Identity" and any(map(_is_pivot, node.predecessors))
         if not (node.is_used or is_leftover or node.op in SWITCH_OPS):

@@ -1,4 +1,4 @@
-"""`save_variables`: choosing each variable's name in the output, and the output's format."""
+"""`save_variables`: write a model's variables to a checkpoint, a .safetensors or an .npz file."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tfmsg import limits
 from tfmsg._progress import Progress, as_progress
-from tfmsg._wording import suggestion
+from tfmsg._wording import listing, suggestion
 from tfmsg.analyses import FoundVariable, find_variables
 from tfmsg.checkpoint import VALUE_SUFFIX, StoredVariable, Variables, save_checkpoint
 from tfmsg.errors import (
@@ -22,7 +22,7 @@ from tfmsg.errors import (
 from tfmsg.files import PathLike, as_path
 from tfmsg.formats import format_of, write_npz, write_safetensors
 from tfmsg.models import Source
-from tfmsg.saved_model import OBJECT_GRAPH_KEY
+from tfmsg.saved_model import OBJECT_GRAPH_KEY, MetaGraph, checkpoint_objects, edges
 from tfmsg.schema import pb
 from tfmsg.tensors import to_numpy
 from tfmsg.wire import serialize
@@ -30,10 +30,7 @@ from tfmsg.wire import serialize
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Array
 
-
-from tfmsg._wording import listing
-from tfmsg.saved_model import MetaGraph, checkpoint_objects, edges
-
+_ATTRIBUTES = "/.ATTRIBUTES/"  # TensorFlow fails on a key in an object graph that lacks this.
 _WRITERS = {".npz": write_npz, ".safetensors": write_safetensors}
 _OTHER_FORMATS = (".bin", ".h5", ".hdf5", ".keras", ".npy", ".onnx", ".pkl", ".pt", ".pth")
 
@@ -89,7 +86,7 @@ def save_variables(
     else:
         objects = []
         if OBJECT_GRAPH_KEY in checkpoint:
-            objects = [(OBJECT_GRAPH_KEY, serialize(updated_objects(checkpoint, names, scopes)))]
+            objects = [(OBJECT_GRAPH_KEY, serialize(_updated_objects(checkpoint, names, scopes)))]
         save_checkpoint(path, itertools.chain(values, objects), force=force)
     return names
 
@@ -137,7 +134,8 @@ def _renamed(
                 "its key, or drop it"
             )
         result[listed.key] = new
-    for old in unused:
+    if unused:
+        old = next(iter(unused))
         near = suggestion(old, [each.listed.name for each in found])
         raise NotFoundError(f"there is no variable or scope {old!r} to rename.{near}")
     return result
@@ -146,6 +144,7 @@ def _renamed(
 def _each_value(
     found: list[FoundVariable], names: dict[str, str], progress: Progress
 ) -> Iterator[tuple[str, StoredVariable | Array]]:
+    """Yield each variable's new name and its value, one at a time, and report the progress."""
     done, total = 0, sum(each.listed.size for each in found)
     for listed, value in found:
         if value is None:
@@ -155,7 +154,8 @@ def _each_value(
             value.release()
         else:
             yield names[listed.key], _constant_array(listed.name, value)
-        progress(done := done + listed.size, total)
+        done += listed.size
+        progress(done, total)
 
 
 def _constant_array(name: str, tensor: pb.TensorProto) -> Array:
@@ -178,10 +178,7 @@ def _array(value: StoredVariable | Array) -> Array:
     return value.read() if isinstance(value, StoredVariable) else value
 
 
-_ATTRIBUTES = "/.ATTRIBUTES/"  # TensorFlow fails on a key in an object graph that lacks this.
-
-
-def updated_objects(
+def _updated_objects(
     source: Variables, new_keys: Mapping[str, str], scopes: Mapping[str, str]
 ) -> pb.TrackableObjectGraph:
     """Return the object graph for a copy of the checkpoint `source`.
@@ -226,9 +223,10 @@ def _renamed_attribute(old: str, keys: list[str], new_keys: Mapping[str, str]) -
 
 
 def _move_attributes(objects: pb.TrackableObjectGraph, scopes: Mapping[str, str]) -> None:
+    """Move each object whose path was renamed to its new path, adding parents as needed."""
     found = [(_edge_at(objects, old), new) for old, new in scopes.items() if new]
     moves = [(*edge, new) for edge, new in found if edge]
-    for parent, name, _, _ in moves:  # All leave before any arrives, so that two can swap.
+    for parent, name, _, _ in moves:  # Detach all first, so that two objects can swap.
         children = objects.nodes[parent].children
         del children[[child.local_name for child in children].index(name)]
     for _, _, moved, new in sorted(moves, key=lambda move: move[3]):
@@ -255,5 +253,6 @@ def _edge_at(objects: pb.TrackableObjectGraph, path: str) -> tuple[int, str, int
 
 
 def _children(objects: pb.TrackableObjectGraph, index: int) -> dict[str, int]:
+    """Return the indices of an object's children, by name."""
     found = edges(objects.nodes[index]) if objects.nodes else []
     return {name: child for name, child in found if 0 <= child < len(objects.nodes)}

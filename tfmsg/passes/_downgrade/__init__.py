@@ -1,4 +1,9 @@
-"""Rewriting a graph for an older TensorFlow, wherever that changes no result."""
+"""Rewrite a graph for an older TensorFlow, wherever that changes no result.
+
+An op that the release lacks                   ->  its older form; `_ops` lists them
+An unknown attr at its default, or harmless    ->  no attr
+No attr, where the release has no default      ->  the attr with today's default
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from tfmsg.schema import pb
 # The oldest release that was seen to choose a random algorithm when it is left to. 2.6 fails.
 _FIRST_THAT_CHOOSES = "2.10"
 
-# No value of these changes what a run that succeeds computes.
+# Attrs that never change the result of a run that succeeds.
 _WITHOUT_EFFECT = {
     "debug_name",  # It appears in error messages.
     "metadata",  # A dataset's name, for the profiler.
@@ -45,6 +50,7 @@ def downgrade(graph: Graph, release: Release) -> collections.Counter[str]:
 
 
 def _use_older_ops(graph: Graph, release: Release) -> collections.Counter[str]:
+    """Apply the rule of each op or attr that the release lacks, and count the changes."""
     changes: collections.Counter[str] = collections.Counter()
     in_use = {node.op for body in graph.bodies() for node in body}
     rewrite = functools.partial(graph.rewrite, once=True, exact=True, keep_names=True)
@@ -59,6 +65,7 @@ def _use_older_ops(graph: Graph, release: Release) -> collections.Counter[str]:
 
 
 def _has(op: pb.OpDef | None, attr: str | None) -> bool:
+    """Return whether the op exists and, if one is named, has this attr."""
     return op is not None and (attr is None or any(each.name == attr for each in op.attr))
 
 
@@ -84,6 +91,7 @@ def _newest_defaults(op: str) -> dict[str, pb.AttrValue]:
 
 
 def _has_no_effect(node: Node, name: str) -> bool:
+    """Return whether dropping this attr leaves the node's result as it is."""
     if name == "exponential_avg_factor":  # It weighs the statistics of a training step.
         return node.attrs["is_training"] is False
     if name == "bad_indices_policy":

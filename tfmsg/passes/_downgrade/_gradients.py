@@ -1,4 +1,4 @@
-"""Dropping the custom gradients that only restate what differentiating the graph gives.
+"""Drop the custom gradients that equal what differentiating the graph would give.
 
 Swish has one in order to save memory, and it is the only one that Keras' layers bring.
 """
@@ -50,7 +50,7 @@ def drop_redundant_gradients(graph: Graph) -> set[str]:
 
 
 def _is_swish(node: Node) -> bool:
-    """A custom gradient hangs on an IdentityN of the function's result and its arguments."""
+    """Return whether the node is the IdentityN(y, x, beta) that carries swish's custom gradient."""
     if node.op != "IdentityN" or len(node.inputs) != 3:
         return False
     y, x, beta = node.inputs
@@ -58,7 +58,7 @@ def _is_swish(node: Node) -> bool:
 
 
 def _is_swish_gradient(function: Graph | None) -> bool:
-    """It takes a gradient for each output of the IdentityN, and then captures beta and x."""
+    """Return whether the function is swish's gradient, of three incoming gradients, beta and x."""
     if function is None or len(function.arguments) != 5 or not function.results:
         return False
     dy, _, _, beta, x = function.arguments
@@ -66,7 +66,7 @@ def _is_swish_gradient(function: Graph | None) -> bool:
 
 
 def _formula(value: Value, names: Mapping[Value, str], depth: int = 0) -> str:
-    """Spell how a value is computed from the named ones."""
+    """Return text such as `Mul(x, Sigmoid(x))` for how a value is computed from the named ones."""
     node = value.producer
     if value in names or depth > _DEEPEST:
         return names.get(value, "...")

@@ -46,12 +46,12 @@ def _rename(name: str, value: Value) -> Node:
 
 
 def _disable_copy_on_read(value: Value) -> Node:
-    """The op only saves memory while a variable is read. An Identity keeps all of its edges."""
+    """Replace DisableCopyOnRead, which only saves memory, by an Identity with the same edges."""
     return unchecked.add_variant(value.producer, "Identity", value.inputs, T=DataType.DT_RESOURCE)
 
 
 def _batch_matmul(value: Value) -> Node | None:
-    """The third version casts both operands to the result's type, and then does as the second."""
+    """Replace BatchMatMulV3 by BatchMatMulV2 of operands that are cast to the result's type."""
     dtype = value.attrs["Tout"]
     if not isinstance(dtype, DataType):
         return None
@@ -61,7 +61,7 @@ def _batch_matmul(value: Value) -> Node | None:
 
 
 def _top_k(value: Value) -> Replacement | None:
-    """Older releases take `k` and give indices as int32, and refuse rows too long for that."""
+    """Cast `k` to int32 and the indices back, since an older TopKV2 knows no other type."""
     (rows, k), attrs = value.inputs, value.attrs
     index_type = attrs["index_type"]
     are_types_known = isinstance(attrs["T"], DataType) and isinstance(index_type, DataType)
@@ -83,7 +83,7 @@ def _set_item(value: Value) -> Node | None:
 
 
 def _diagonal(value: Value, position: int) -> Node | None:
-    """The third versions add `align`, which matters only for a band of several diagonals."""
+    """Replace a MatrixDiag*V3 by V2, unless `align` matters. Input `position` is the band."""
     band = value.inputs[position].constant
     if value.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
         return None
@@ -91,7 +91,7 @@ def _diagonal(value: Value, position: int) -> Node | None:
 
 
 def _projective_transform(value: Value) -> Node | None:
-    """The second version fills with zeros, and those have no minus sign."""
+    """Replace ImageProjectiveTransformV3 by V2, if it fills with +0 as V2 does."""
     *inputs, fill = value.inputs
     filling = fill.constant
     if filling is None or any(filling.tobytes()) or value.attrs["fill_mode"] == b"NEAREST":
@@ -109,12 +109,13 @@ def name_the_algorithm(value: Value) -> Node | None:
 
 
 def _number(value: Value) -> int | None:
+    """Return the value of a scalar Const as an int, or None for anything else."""
     constant = value.constant
     return None if constant is None or constant.shape else int(constant)
 
 
 def _with_seed(value: Value) -> Node | None:
-    """The first versions take the seed itself, and make the key and the counter of it."""
+    """Replace a stateless random op that takes a key and a counter by the one that takes a seed."""
     shape, key, counter, algorithm, *rest = value.inputs
     source = key.producer
     is_philox = algorithm.producer is source or _number(algorithm) in (_PHILOX, _ANY_ALGORITHM)
@@ -130,11 +131,12 @@ def _with_seed(value: Value) -> Node | None:
 
 
 def _key_and_counter(value: Value) -> Node:
-    """The older op has the algorithm as a third output."""
+    """Replace StatelessRandomGetKeyCounter by the older op that also returns the algorithm."""
     return _with_attrs_of(value, "StatelessRandomGetKeyCounterAlg", *value.inputs)
 
 
 def _algorithm(value: Value) -> Node:
+    """Replace StatelessRandomGetAlg by the constant for Philox."""
     return value.producer.graph.constant(_PHILOX)
 
 

@@ -1,20 +1,24 @@
-"""Inlining: plan every body that will remain, check the size, and only then copy."""
+"""Replace calls by the bodies of their functions.
+
+    call = PartitionedCall(x, f=f)   ->   call/neg = Neg(x), and call = Identity(call/neg)
+
+`_plan` decides which calls go and how large the result will be. Only then does `_expand` copy.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from tfmsg._progress import Progress, as_progress
 from tfmsg.functions import FunctionLibrary
 from tfmsg.graph import INTERFACE, Graph, Node, bodies, edit_library, keep_functions, message_of
-from tfmsg.passes._inline._expand import Expander
+from tfmsg.passes._inline._expand import Expander, separate_bodies
 from tfmsg.passes._inline._plan import (
     KeptCall,
     Planner,
+    Template,
     check_size,
     differentiated_functions,
     functions_without_kernels,
 )
-from tfmsg.passes._inline._separate import separate_bodies
-from tfmsg.passes._inline._template import Template
 from tfmsg.schema import pb
 
 _MARKS = "_noinline", "_XlaMustCompile"
@@ -47,11 +51,12 @@ def inline_calls(
         The calls that stay.
     """
     message, report = message_of(graph), as_progress(progress)
-    marks = () if ignore_noinline else _MARKS if for_inference else (*_MARKS, INTERFACE)
-    protected = {} if ignore_noinline else protected or {}
+    marks: tuple[str, ...] = _MARKS if for_inference else (*_MARKS, INTERFACE)
+    if ignore_noinline:
+        marks, protected = (), None
     without_kernels = {} if all_runs else functions_without_kernels(message.library)
     library = FunctionLibrary(message.library, ops=graph.ops)
-    planner = Planner(library, marks, protected, without_kernels)
+    planner = Planner(library, marks, protected or {}, without_kernels)
     differentiated = differentiated_functions(message)
     found, plans = [], []
     seen: set[Template] = set()
@@ -87,7 +92,7 @@ def inline_calls(
 def _remaining(
     nodes: Iterable[pb.NodeDef], calls: Mapping[str, Template], seen: set[Template]
 ) -> Iterator[pb.NodeDef]:
-    """Yield the nodes that the body will have, except those of templates that were `seen`."""
+    """Yield the nodes that a body will have after inlining, skipping templates already `seen`."""
     pending = [(nodes, calls)]
     while pending:
         nodes, calls = pending.pop()

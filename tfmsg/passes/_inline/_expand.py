@@ -1,26 +1,47 @@
-"""The second half of inlining: copying templates into a graph or a function.
+"""The second half of inlining: copy templates into a graph or a function.
 
 A call is one step: it starts when all its inputs are there, and ends when all its work is done.
 The call's node stays, as an Identity of the results that also waits for the effects, so its
-consumers and those who fetch it notice nothing. Where the start could be observed, a NoOp stands
+consumers and fetches notice nothing. Where the start could be observed, a NoOp stands
 for it, and the first nodes of the body wait for that.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmsg._wording import count
 from tfmsg.errors import InvalidArgumentError
-from tfmsg.graph import COLOCATION, Graph, Node, Value, frame_name, named_values, reorder, unchecked
-from tfmsg.ops import ARG_OPS, ENTER_OPS, FLOW_OPS, HANDLE_OPS, UniqueNames, merge_devices
-from tfmsg.passes._inline._plan import place_of
-from tfmsg.passes._inline._template import Template
+from tfmsg.graph import (
+    COLOCATION,
+    Graph,
+    Node,
+    Value,
+    edit_library,
+    frame_name,
+    named_values,
+    node_references,
+    reorder,
+    unchecked,
+)
+from tfmsg.ops import (
+    ARG_OPS,
+    CONTROL_FLOW_OPS,
+    ENTER_OPS,
+    FLOW_OPS,
+    HANDLE_OPS,
+    OpRegistry,
+    UniqueNames,
+    merge_devices,
+)
+from tfmsg.passes._inline._plan import Template, check_size, place_of
 from tfmsg.schema import pb
 
 _LONGEST_SCOPE = 400  # Beyond it names start afresh, or their length would grow with the depth.
 
 
 class _Site(NamedTuple):
+    """A call that is waiting to be expanded."""
+
     node: Node
     template: Template
     is_ordered: bool  # Something around the call could tell if its body started early.
@@ -53,6 +74,7 @@ class Expander:
         return set(in_order).difference(self._nodes)
 
     def _expand(self, site: _Site) -> list[_Site | Node]:
+        """Copy a template in for one call. Return the new nodes, with each inner call as a site."""
         call, template = site.node, site.template
         scope = call.name if len(call.name) < _LONGEST_SCOPE else self._scopes.take("inlined")
         added: list[_Site | Node] = []
@@ -62,6 +84,7 @@ class Expander:
             copies[node] = unchecked.add(self._graph, proto, name=f"{scope}/{node.name}")
 
         def wire(node: Node, inputs: Sequence[Value], controls: Sequence[Node]) -> None:
+            """Give a node the copies of these edges. The body's first nodes wait for the start."""
             values = [
                 args[v] if v in args else unchecked.same_output(copies[v.producer], v)
                 for v in inputs
@@ -75,7 +98,8 @@ class Expander:
         names = {node.name: copy.name for node, copy in copies.items()}
         is_ordered, in_flow = bool(gate) or template.has_effect, site.in_flow or template.has_flow
         for node in template.nodes:
-            wire(copy := copies[node], node.inputs[:], node.control_inputs[:])
+            copy = copies[node]
+            wire(copy, node.inputs[:], node.control_inputs[:])
             if COLOCATION in copy.proto.attr:
                 unchecked.set_colocation(copy, names.get)
             if call.device:
@@ -96,14 +120,14 @@ class Expander:
     def _keep_lists(self, call: Node, types: Sequence[int], added: list[_Site | Node]) -> None:
         """Give a node of its own to each list of the call's outputs that is returned whole."""
         for whole in (value for value in call.used_outputs if value.port is None):
-            values = named_values(call, arg := whole.name.partition(":")[2])
+            arg = whole.name.partition(":")[2]
+            values = named_values(call, arg)
             if whole in values:
                 raise InvalidArgumentError(
                     f"{place_of(self._graph.name, call.name)} has no output {arg!r}"
                 )
-            added.append(
-                node := unchecked.add(self._graph, pb.NodeDef(name=f"{call.name}/{arg}"), values)
-            )
+            node = unchecked.add(self._graph, pb.NodeDef(name=f"{call.name}/{arg}"), values)
+            added.append(node)
             unchecked.make_identity(node, [types[value.port or 0] for value in values])
             unchecked.replace_all_uses_with(whole, unchecked.output(node, "output"))
 
@@ -121,7 +145,8 @@ class Expander:
 
         def add(name: str, inputs: list[Value], types: list[int], after: list[Node]) -> Node:
             proto = pb.NodeDef(name=f"{scope}/{name}", device=call.device)
-            unchecked.make_identity(node := unchecked.add(self._graph, proto, inputs, after), types)
+            node = unchecked.add(self._graph, proto, inputs, after)
+            unchecked.make_identity(node, types)
             added.append(node)
             return node
 
@@ -140,3 +165,45 @@ class Expander:
 def _is_always_ready(node: Node) -> bool:
     """Return whether waiting for the node would order nothing."""
     return (node.op in HANDLE_OPS or node.op in ARG_OPS) and not node.predecessors
+
+
+def separate_bodies(graph: Graph, copies: Iterable[Node]) -> None:
+    """Duplicate each function that one of the `copies` shares with another loop or branch.
+
+    To take a gradient, TensorFlow rewrites such a function under a name made from its own, and
+    fails if two nodes need different rewrites of one function.
+    """
+    places = {(node.graph.name, node.name) for node in copies if node.op in CONTROL_FLOW_OPS}
+    if places:
+        edit_library(graph, lambda message: _separate(message, places, graph.ops))
+
+
+def _separate(graph: pb.GraphDef, copies: set[tuple[str | None, str]], ops: OpRegistry) -> None:
+    """Do `separate_bodies` on the message. A copy is given by its function's name and its own."""
+    functions = {function.signature.name: function for function in graph.library.function}
+    names, used = UniqueNames([*functions, *ops]), set[str]()
+    # Each node is listed with the names of the functions around it.
+    pending: list[tuple[pb.NodeDef, tuple[str | None, ...]]] = []
+    for owner, nodes in (None, graph.node), *((name, f.node_def) for name, f in functions.items()):
+        for node in (node for node in nodes if node.op in CONTROL_FLOW_OPS):
+            if (owner, node.name) in copies:
+                pending.append((node, (owner,)))
+            else:
+                used.update(reference.name for reference in node_references(node))
+    node_count = byte_count = 0
+    for node, around in pending:
+        for reference in list(node_references(node)):
+            function = functions.get(reference.name)
+            # Duplicating a function that runs itself would never end.
+            if function and reference.name in used and function.signature.name not in around:
+                node_count += len(function.node_def)
+                byte_count += function.ByteSize()
+                check_size(node_count, byte_count)
+                graph.library.function.append(function)
+                twin, name = graph.library.function[-1], function.signature.name
+                twin.signature.name = names.take(name)
+                functions[twin.signature.name] = function
+                reference.rename(twin.signature.name)
+                used.add(twin.signature.name)
+                pending += [(n, (*around, name)) for n in twin.node_def if n.op in CONTROL_FLOW_OPS]
+            used.add(reference.name)

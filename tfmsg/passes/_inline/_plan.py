@@ -1,7 +1,9 @@
-"""The first half of inlining: which calls go, what replaces each, and how large that is.
+"""The first half of inlining: decide which calls go, and prepare a Template for each.
 
 Each function is looked at once, however often it is called, so refusals come before the work.
 """
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,13 +13,61 @@ from tfmsg import limits
 from tfmsg._wording import within
 from tfmsg.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from tfmsg.functions import FunctionLibrary
-from tfmsg.graph import Graph, Value, attr_references, bodies, funcs_in, upstream
+from tfmsg.graph import (
+    Graph,
+    Node,
+    Value,
+    attr_references,
+    bodies,
+    funcs_in,
+    graph_on,
+    shared_name,
+    unchecked,
+    upstream,
+)
 from tfmsg.messages import unwrap
-from tfmsg.ops import CALL_OPS, CONTROL_FLOW_OPS, cpu_fault, has_effect, releases
-from tfmsg.passes._inline._template import Template
+from tfmsg.ops import CALL_OPS, CONTROL_FLOW_OPS, FLOW_OPS, cpu_fault, has_effect, releases
 from tfmsg.schema import pb
+from tfmsg.wire import parse
 
 _Key = tuple[str, bytes]
+
+
+class Template:
+    """A function, instantiated once and ready to be copied into the place of each call.
+
+    The instantiated `nodes` give the edges, but the function's own `protos` are what is copied.
+    Instantiating adds default attrs, which an older TensorFlow would refuse, and drops unknown
+    fields.
+    """
+
+    def __init__(
+        self, function: pb.FunctionDef, attrs: Mapping[str, pb.AttrValue], library: FunctionLibrary
+    ) -> None:
+        self.name = function.signature.name
+        result = library.instantiate(self.name, attrs)
+        data = result.SerializeToString()
+        self.arg_types, self.ret_types = list(result.arg_types()), list(result.ret_types())
+        graph = graph_on(parse(pb.GraphDef, data))
+        nodes, first, last = list(graph), len(self.arg_types), len(graph) - len(self.ret_types)
+        self.args = [unchecked.output(node) for node in nodes[:first]]
+        self.nodes, self.protos = nodes[first:last], function.node_def[:]
+        self.returns = [node.inputs[0] for node in nodes[last:]]
+        control_names = sorted(set(function.control_ret.values()))
+        self.control_returns = [graph[name] for name in control_names if name in graph]
+        self.has_flow = any(node.op in FLOW_OPS for node in self.nodes)
+        for node, proto in zip(self.nodes, self.protos, strict=True):
+            if attrs:  # Fill in the placeholders.
+                for name in list(proto.attr):
+                    proto.attr[name].CopyFrom(node.proto.attr[name])
+            if shared_name(proto) == node.name:  # Its copies must go on sharing their state.
+                proto.attr["shared_name"].s = node.name.encode()
+
+        # The planner fills these in, once it has the templates of the calls within.
+        self.calls: dict[str, Template] = {}
+        self.has_effect = False
+        self.awaited: list[Node] = []
+        self.node_count, self.byte_count = len(self.nodes), len(data)
 
 
 class KeptCall(NamedTuple):
@@ -42,11 +92,14 @@ class KeptCall(NamedTuple):
 
 
 class _Obstacle(NamedTuple):
+    """Why a call cannot be inlined. The fields are as in KeptCall."""
+
     reason: str
     requested: bool = False
 
 
 def place_of(function: str | None, node: str) -> str:
+    """Name a node, and its function if it has one, for a message."""
     return f"node {node!r}" if function is None else f"function {function!r}, node {node!r}"
 
 
@@ -71,7 +124,7 @@ def functions_without_kernels(library: pb.FunctionDefLibrary) -> dict[str, str]:
 
     A session finds a kernel for every node of its graph as it loads, but looks into a call only
     when that runs. Inlining such a function would make one failing signature stop all the others.
-    A session spells out branches and loops as it loads, so their functions count for their owners.
+    It lowers branches and loops as it loads, so their ops count for the function around them.
     """
     found: dict[str, str] = {}
     owners: dict[str, list[str]] = defaultdict(list)
@@ -94,9 +147,13 @@ def functions_without_kernels(library: pb.FunctionDefLibrary) -> dict[str, str]:
 
 
 class Planner:
-    """A call stays if it or its function has one of the attrs `marks`, or is `protected`.
+    """Decides which calls are inlined, and makes one Template for each function and set of attrs.
 
-    It also stays if its function is among those `without_kernels`, which gives an op for each.
+    Args:
+        library: The functions.
+        marks: A call stays if it or its function has one of these attrs.
+        protected: Functions whose calls stay, each with the reason.
+        without_kernels: Functions whose calls stay, each with its op that has no CPU kernel.
     """
 
     def __init__(
@@ -135,15 +192,17 @@ class Planner:
         return calls
 
     def keep_all(self, caller: str | None, nodes: Sequence[pb.NodeDef], reason: str) -> None:
-        """Note that all calls among these nodes stay."""
+        """Record that every call among these nodes stays, for this reason."""
         for node in nodes:
             if node.op in self._names or node.op in CALL_OPS:
                 callee, _ = _callee(node, self._names)
                 self.kept[KeptCall(caller, node.name, callee, reason, requested=True)] = None
 
     def exclude_lists(self, body: Graph, calls: dict[str, Template]) -> None:
-        """Take out the calls that take a list whose elements cannot be told apart."""
-        for name in list(calls) if body.name else ():
+        """Remove from `calls` each call with an input that is a list of unknown length."""
+        if not body.name:
+            return
+        for name in list(calls):
             if any(map(_may_be_a_list, body[name].inputs)):
                 reason = "one of its inputs is a list of unknown length"
                 self.kept[KeptCall(body.name, name, calls.pop(name).name, reason)] = None
@@ -151,6 +210,7 @@ class Planner:
     def _search(
         self, caller: str | None, nodes: Sequence[pb.NodeDef], calls: dict[str, Template]
     ) -> Iterator[tuple[_Key, Template]]:
+        """Fill in `calls` for these nodes. Yield each new template, for its body to be searched."""
         for node in nodes:
             if node.op not in self._names and node.op not in CALL_OPS:
                 continue
@@ -172,12 +232,14 @@ class Planner:
                 self.kept[KeptCall(caller, node.name, callee, *outcome)] = None
 
     def _requested(self, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
+        """Return an obstacle if the attrs hold a mark such as `_noinline`."""
         for name in self._marks:
             if name in attrs and (attrs[name].b or attrs[name].s):
                 return _Obstacle(f"it is marked {name}", requested=True)
         return None
 
     def _start(self, callee: str, attrs: dict[str, pb.AttrValue]) -> Template | _Obstacle:
+        """Instantiate a function, or return why its calls must stay."""
         if callee not in self._names and callee in self.library.ops:
             return _Obstacle("that is an op, which has no body")
         if callee in self._protected:
@@ -199,6 +261,7 @@ class Planner:
         return Template(function, defaults | attrs, self.library)
 
     def _finish(self, template: Template) -> Template | _Obstacle:
+        """Complete a template whose inner calls are planned: its effects, and its total size."""
         effects = [node for node in template.nodes if self.has_effect(node.proto, template.calls)]
         controls = template.control_returns
         needed = upstream(v.producer for v in template.returns) if effects or controls else set()
@@ -220,6 +283,7 @@ class Planner:
         return template
 
     def has_effect(self, node: pb.NodeDef, calls: Mapping[str, Template]) -> bool:
+        """Return whether the node may have a side effect. `calls` are the ones to be inlined."""
         if node.name in calls:
             return calls[node.name].has_effect
         if (op := node.op) not in self._effects:
@@ -229,6 +293,7 @@ class Planner:
 
 
 def check_size(node_count: int, byte_count: int) -> None:
+    """Raise if inlining would copy more nodes or bytes than the limits allow."""
     if node_count > limits.MAX_INLINED_NODES:
         amount = f"{node_count:,}" if node_count < 10**18 else "more than 10^18"
         raise ResourceExhaustedError(
@@ -243,10 +308,12 @@ def check_size(node_count: int, byte_count: int) -> None:
 
 
 def _may_be_a_list(value: Value) -> bool:
+    """Return whether an input names a whole output arg, whose length is unknown."""
     return value.port is None and not value.name.rpartition(":")[2].isdecimal()
 
 
 def _callee(node: pb.NodeDef, functions: set[str]) -> tuple[str, dict[str, pb.AttrValue]]:
+    """Return the name of the function that a call runs, and the attrs that it passes."""
     name, attrs = node.op, node.attr
     if name not in functions:
         value = attrs.get("f") or pb.AttrValue()
@@ -256,6 +323,7 @@ def _callee(node: pb.NodeDef, functions: set[str]) -> tuple[str, dict[str, pb.At
 
 
 def _unbound(callee: str, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
+    """Return an obstacle if the callee, or an attr at any depth, is still a placeholder."""
     pending = list(attrs.values())
     while pending and not pending[-1].placeholder:
         pending += [value for func in funcs_in(pending.pop()) for value in func.attr.values()]
@@ -265,6 +333,7 @@ def _unbound(callee: str, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None
 
 
 def _recursion(stack: list[str]) -> InvalidArgumentError:
+    """Return the error for a stack of calls whose last function occurs in it twice."""
     cycle = stack[stack.index(stack[-1]) :]
     shown = cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-3:]]
     return InvalidArgumentError(

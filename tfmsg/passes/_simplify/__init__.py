@@ -1,1 +1,1 @@
-"""Simplifying a graph: small passes, each in a file. `_run` has their order."""
+"""The passes of `simplify`. Start at `_run`, which lists them in their order."""

@@ -1,4 +1,4 @@
-"""Taking the branches whose condition is known, in both kinds of control flow."""
+"""Remove the branches that never run, from If and Case and from Switch and Merge."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ def take_branches(body: Simplifier) -> None:
     Merge(f(x), g(x)) after Switch(x, True)   ->  g(x)
     """
     if body.rewrite(_take_branch, BRANCH_OPS):
-        body.forget_guards()  # Until here, the old ones only asked for more edges than are needed.
+        # Stale guards were safe until here: they only kept more edges than needed.
+        body.forget_guards()
     if body.facts.dead:
         _remove_switches(body)
 
 
 def _take_branch(body: Simplifier, value: Value) -> Node | None:
+    """Replace an If or a Case whose condition is known by a call of the branch that runs."""
     node, library = value.producer, body.graph.functions
     branches, taken = _branches(node), body.facts.branch(node)
     if taken is None or not 0 <= taken < len(branches):
@@ -46,6 +48,7 @@ def _branches(node: Node) -> list[pb.NameAttrList]:
 
 
 def _call_of(branch: Node, function: pb.NameAttrList) -> Node:
+    """Add a call of one of a branch node's functions, with the same inputs and outputs."""
     op = "PartitionedCall" if branch.op.startswith("Stateless") else "StatefulPartitionedCall"
     call = unchecked.add_variant(branch, op, branch.inputs[1:], keep=["Tin", "Tout"])
     for name in "_lower_using_switch_merge", "_read_only_resource_inputs":
@@ -55,6 +58,7 @@ def _call_of(branch: Node, function: pb.NameAttrList) -> Node:
 
 
 def _remove_switches(body: Simplifier) -> None:
+    """Remove the nodes on dead sides of Switches, and turn Switch and Merge into Identity."""
     graph, dead = body.graph, body.facts.dead
     gone = [node for node in graph if node in dead]
     live = [node for node in graph if node not in dead]
@@ -96,16 +100,19 @@ def _can_remove(
 
 
 def _keep_live_inputs(body: Simplifier, merge: Node) -> None:
+    """Drop a Merge's dead inputs. If only one is left, the Merge becomes an Identity."""
     dead = body.facts.dead
     inputs = [value for value in merge.inputs if value not in dead]
     unchecked.set_inputs(merge, inputs, [node for node in merge.control_inputs if node not in dead])
-    if len(inputs) > 1 or merge.control_inputs:  # A Merge runs even after a node that did not.
+    # Unlike an Identity, a Merge runs even if a control input is dead.
+    if len(inputs) > 1 or merge.control_inputs:
         merge.proto.attr["N"].i = len(inputs)
     else:
         _pass_on(merge, unchecked.output(merge).dtype or 0)
 
 
 def _pass_on(node: Node, dtype: int) -> None:
+    """Turn a Switch or a Merge with one input into an Identity, or a RefIdentity."""
     is_reference = node.op.startswith("Ref")
     node.proto.attr.pop("_output_shapes", None)
     unchecked.make_identity(node, [dtype])

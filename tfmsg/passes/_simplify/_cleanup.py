@@ -37,7 +37,8 @@ from tfmsg.wire import serialize
 
 _UNIQUE_OPS = INPUT_OPS | (OLD_CONTROL_FLOW_OPS - SWITCH_OPS)
 _IGNORED_ATTRS = {OUTPUT_SHAPES, "_class"}
-_SAMPLE = 16
+_SAMPLE = 16  # How many elements of two constants are compared first.
+_MOST_COMBINED = 32  # Joining the guards of more control inputs would take quadratic time.
 _LOWER = "_lower_using_switch_merge"
 # OpenCV does not know these ops' defaults, which a SavedModel leaves out. All releases have them.
 _SPELLED_OUT = {"LeakyRelu", "Pack", "StridedSlice"}
@@ -45,7 +46,11 @@ _WRAPPER = re.compile(r"(?:^|(?<=/))(?:Func|(?:Stateful)?PartitionedCall(?:_\d+)
 
 
 def remove_dead_nodes(body: Simplifier) -> None:
-    """Remove what does not run. A call runs all effects of its function, and a session does not."""
+    """Remove the nodes that no output needs.
+
+    A function keeps its side effects, since a call runs them all. A session runs only what is
+    fetched, so the main graph does not.
+    """
     graph = body.graph
     roots = _results(graph)
     for node in graph:
@@ -96,18 +101,20 @@ def remove_idle_controls(body: Simplifier) -> None:
 
 
 def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
-    if node.op in MERGE_OPS:  # It does not wait for all of its inputs.
+    """Return the control inputs whose guards the node does not already have through other edges."""
+    if node.op in MERGE_OPS:  # A Merge waits for only one input, so its inputs imply nothing.
         return [other for other in controls if guards.of(other)]
     kept, covered = [], guards.of(*node.inputs)
-    for other in reversed(controls):  # Later nodes tend to come after the earlier ones.
+    for other in reversed(controls):  # A later control input often implies the earlier ones.
         if not guards.covers(covered, own := guards.of(other)):
             kept.append(other)
-            covered = covered | own if len(kept) < 32 else covered
+            if len(kept) < _MOST_COMBINED:
+                covered |= own
     return kept[::-1]
 
 
 def _users_wait(body: Simplifier, constant: Node) -> bool:
-    """Return whether each user waits anyway for all that the constant does."""
+    """Return whether every user of a Const already waits for the Const's control inputs."""
     if body.must_stay(constant) or constant.control_consumers:
         return False
     if constant in body.graph.control_outputs:
@@ -128,7 +135,8 @@ def merge_duplicates(body: Simplifier) -> None:
         value = unchecked.output(node)
         constants[value.dtype, recorded_shape(value), _place(node)].append(node)
     for nodes in constants.values():
-        for alike in _by_value(body, nodes, whole=False):  # This spares hashing all weights.
+        # Compare a few elements first, to avoid hashing every weight.
+        for alike in _by_value(body, nodes, whole=False):
             for first, *others in _by_value(body, alike, whole=True):
                 for node in others:
                     body.merge(node, first)
@@ -141,7 +149,7 @@ def merge_duplicates(body: Simplifier) -> None:
 
 
 def _by_value(body: Simplifier, nodes: list[Node], *, whole: bool) -> list[list[Node]]:
-    """Return the groups of two or more constants with the same bits, or the same first few."""
+    """Group constants with equal bits: all of them if `whole`, else the first few elements."""
     if len(nodes) < 2:
         return []
     groups = collections.defaultdict(list)
@@ -157,6 +165,7 @@ def _by_value(body: Simplifier, nodes: list[Node], *, whole: bool) -> list[list[
 
 
 def _can_merge(body: Simplifier, node: Node) -> bool:
+    """Return whether the node may be shared with an equal one."""
     if node.op in _UNIQUE_OPS or body.is_impure(node):
         return False
     # Converters follow each tensor list from where it is made.
@@ -164,20 +173,26 @@ def _can_merge(body: Simplifier, node: Node) -> bool:
 
 
 def _place(node: Node) -> Hashable:
+    """Return the device and the control inputs, on which equal nodes must also agree."""
     return node.device, frozenset(node.control_inputs)
 
 
 def _key(node: Node) -> Hashable:
+    """Return a key that is equal for nodes that compute the same."""
     op = node.op_def
     attrs = attrs_with_defaults(node.proto, op) if op else node.proto.attr
     names = sorted(set(attrs) - _IGNORED_ATTRS)
     values = tuple((name, serialize(attrs[name], deterministic=True)) for name in names)
-    inputs = (frozenset if node.op in COMMUTATIVE_OPS else tuple)(node.inputs)
+    inputs = frozenset(node.inputs) if node.op in COMMUTATIVE_OPS else tuple(node.inputs)
     return node.op, inputs, values, _place(node)
 
 
 def suit_converters(body: Simplifier) -> None:
-    """Spell out some defaults, and keep If and While whole, or tf2onnx makes bad ONNX of them."""
+    """Set the attrs that OpenCV and tf2onnx need.
+
+    LeakyRelu, Pack or StridedSlice without an attr  ->  with the attr's default written out
+    If or While with _lower_using_switch_merge=True  ->  False, or tf2onnx makes invalid ONNX
+    """
     if body.options.trainable:
         return
     for node in body.graph:
@@ -193,7 +208,12 @@ def suit_converters(body: Simplifier) -> None:
 
 
 def shorten_names(body: Simplifier) -> None:
-    """Rename each node whose shorter name is free, unless anything goes by its name."""
+    """Drop the scopes that inlining added, where the shorter name is free, and sort the nodes.
+
+    StatefulPartitionedCall/model/dense/MatMul  ->  model/dense/MatMul
+
+    Inputs, outputs and resources that are shared by their node's name keep their names.
+    """
     graph = body.graph
     taken = {value.producer.name for value in graph.arguments}
     for node in body.nodes():

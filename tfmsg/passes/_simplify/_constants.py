@@ -1,4 +1,4 @@
-"""The values of constants while a graph is simplified, and how much room there is for new ones."""
+"""Hold the values of constants while a graph is simplified, and budget the bytes for new ones."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = "NDArray[Any]"
 
 LARGE_BYTES = 2048
-"""Inference follows no larger value, so such a one need not be in the graph."""
+"""Shape inference reads no constant larger than this, so larger ones can be held aside."""
 
 
 class Constants:
@@ -56,12 +56,12 @@ class Constants:
         return size
 
     def forget(self, node: Node) -> None:
-        """Take note that a node is about to go, or to get another value."""
+        """Count a node's bytes as room, before the node is removed or gets another value."""
         self.room += self.size(node)
         self.aside.pop(node, None)
 
     def hand_over(self, new: Node, node: Node) -> None:
-        """Take note that `node` is about to get the op and the attrs of `new`."""
+        """Move a held value from `new` to `node`, which is about to take its op and attrs."""
         if new in self.aside:
             self.aside[node] = self.aside.pop(new)
         elif new.op != "Const":  # A Const was counted when it was added.

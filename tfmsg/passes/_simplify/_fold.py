@@ -1,4 +1,4 @@
-"""Computing once what is the same in every run: ops on constants, and shapes that are known."""
+"""Constant folding: compute ops on constants, and shapes that are known, ahead of time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 _LEFT_ALONE = OLD_CONTROL_FLOW_OPS | IDENTITY_OPS | {"Const"}
 # For these, the last digit of an input can change the result by a whole step.
 _ROUNDING_MATTERS = STEP_OPS | {"Range"}
-_SMALL_BYTES = 64  # Less than the nodes that compute it, once they are gone too.
+_SMALL_BYTES = 64  # A constant this small always takes less room than the nodes that compute it.
 _NEARBY_NODES = 16
 
 
@@ -32,6 +32,7 @@ def fold_constants(body: Simplifier) -> None:
 
 
 def _fold(body: Simplifier, first: Value) -> Replacement | None:
+    """Return a constant for each needed output of the node, if all of them are known."""
     node = first.producer
     wanted = [*node.used_outputs, *(node.outputs[:1] if body.must_stay(node) else ())]
     if not (wanted and node.inputs):
@@ -54,6 +55,7 @@ def _fold(body: Simplifier, first: Value) -> Replacement | None:
 
 
 def _evaluate(body: Simplifier, node: Node) -> list[Array] | None:
+    """Compute the node's outputs with NumPy, if all its inputs are constants."""
     origins = [_behind_identities(body, value) for value in node.inputs]
     if not shapes.can_evaluate(node.op) or any(v.producer.op != "Const" for v in origins):
         return None
@@ -69,6 +71,7 @@ def _behind_identities(body: Simplifier, value: Value) -> Value:
 
 
 def _may_fold(body: Simplifier, node: Node, arrays: Mapping[Value, Array]) -> bool:
+    """Return whether replacing the node by these arrays is safe, and fits the byte budget."""
     if body.is_impure(node) or (body.options.trainable and node.op == "StopGradient"):
         return False
     if any(value.dtype is None or value.dtype.is_quantized for value in arrays):

@@ -1,4 +1,4 @@
-"""Removing the nodes that change nothing: Identity, checks that hold, and dropout that is off."""
+"""Remove the nodes that change nothing: Identity, checks that hold, and dropout that is off."""
 
 from __future__ import annotations
 
@@ -52,6 +52,7 @@ def _remove_assert(body: Simplifier, value: Value) -> Replacement | None:
 
 
 def _holds(body: Simplifier, node: Node) -> bool:
+    """Return whether an Assert or an EnsureShape is proved never to fail."""
     checked = node.inputs[0]
     if node.op == "Assert":
         return body.facts.fact(checked).items == (True,)
@@ -82,7 +83,8 @@ def _remove_identity(body: Simplifier, value: Value) -> Replacement | None:
         return passed if passed is not None and value.dtype and not body.is_impure(node) else None
     if not inputs or len(inputs) != len(node.outputs) or body.is_impure(node):
         return None
-    # Folding leaves this where a node with several outputs is an output. Only the first is fetched.
+    # Folding turns an output node with several outputs into an IdentityN of constants. Only its
+    # first output is fetched, so the others can go.
     if all(each.producer.op == "Const" for each in inputs) and set(node.used_outputs) <= {value}:
         return inputs[:1]
     return inputs
@@ -164,6 +166,7 @@ def fill_dropout_masks(body: Simplifier) -> None:
 
 
 def _remove_dropout(body: Simplifier, value: Value) -> Value | None:
+    """Return x for `x * mask` or `Select(mask, x, 0)`, if the mask is full and keeps x's shape."""
     match value:
         case Value("Mul", [first, second]):
             choices = [(first, second), (second, first)]
@@ -185,6 +188,7 @@ def _remove_dropout(body: Simplifier, value: Value) -> Value | None:
 
 
 def _fill_mask(body: Simplifier, mask: Value) -> Value | None:
+    """Return a Fill of ones for a dropout mask that keeps every element."""
     import numpy as np
 
     sizes, dtype = _sizes_of_full_mask(body, mask), mask.dtype

@@ -1,4 +1,4 @@
-"""Merging the nodes around a layer into it, and spelling layers as converters can read them.
+"""Merge the nodes around a layer into it, and rewrite layers that converters cannot read.
 
 SpaceToBatchND is not turned into dilations: OpenCV ignores those, and gives wrong numbers.
 """
@@ -19,11 +19,11 @@ _INT32 = DataType.DT_INT32
 _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE, DataType.DT_HALF
 _NARROW_FLOATS = DataType.DT_HALF, DataType.DT_BFLOAT16
 _LARGEST_SIZE = 2**31 - 1
-_LONGEST_SIDE = 2**14  # Resizing finds each pixel in floats. Up to here, it cannot miss.
+_LONGEST_SIDE = 2**14  # Resizing finds source pixels with floats, which is exact up to this size.
 
 
 def merge_reshapes(body: Simplifier) -> None:
-    """Make one step of each run of steps that only rearrange a tensor.
+    """Merge each chain of reshapes, and each chain of transposes, into one node.
 
     Reshape(Squeeze(x), shape)               ->  Reshape(x, shape)
     Reshape(x, shape), if that is known      ->  Reshape(x, a constant), or x
@@ -67,11 +67,12 @@ def _merge_transposes(body: Simplifier, value: Value) -> Node | None:
 
 
 def _with_inputs(node: Node, *inputs: Value) -> Node:
+    """Add a copy of the node that takes these inputs."""
     return unchecked.add_variant(node, node.op, inputs, keep=list(node.proto.attr))
 
 
 def _as_argument(shape: tuple[Any, ...] | None) -> list[int] | None:
-    """Return the argument that makes Reshape give this shape. One size may be left to it."""
+    """Return the `shape` input for a Reshape to this shape, with -1 for one unknown size."""
     if shape is None:
         return None
     sizes = [size if isinstance(size, int) else -1 for size in shape]
@@ -110,6 +111,7 @@ def _pad_within(body: Simplifier, value: Value) -> Node | None:
 
 
 def _is_plain(body: Simplifier, layer: Node) -> bool:
+    """Return whether a 2D convolution is NHWC, with "VALID" padding and no dilation."""
     attrs, window = layer.proto.attr, body.facts.fact(layer.inputs[1]).shape
     has_defaults = string_attr(attrs, "data_format") in ("", "NHWC")
     has_defaults &= set(_numbers(layer, "dilations")) <= {1}
@@ -118,6 +120,7 @@ def _is_plain(body: Simplifier, layer: Node) -> bool:
 
 
 def _numbers(layer: Node, name: str) -> list[int]:
+    """Return a list attr of integers, or an empty list if the node lacks it."""
     return list(layer.proto.attr[name].list.i) if name in layer.proto.attr else []
 
 
@@ -135,7 +138,7 @@ def _waits_for_no_more(body: Simplifier, node: Node, *inputs: Value) -> bool:
 
 
 def _multiply_batch(body: Simplifier, value: Value) -> Value | None:
-    """Undo how tf_keras applies a Dense layer to more than two dimensions."""
+    """Turn tf_keras' Reshape, MatMul and Reshape for a Dense layer into one BatchMatMulV2."""
     match value:
         case Value(_, [Value("MatMul", [Value("Reshape", [x, _]) as flat, weights]) as product, _]):
             layer = product.producer
@@ -208,12 +211,12 @@ def _ends_gelu(body: Simplifier, erfc: Node, x: Value) -> bool:
         return False
     if x in product.inputs:
         return _multiplied_by(body, unchecked.output(last), 0.5) is unchecked.output(product)
-    return x in last.inputs and _multiplied_by(
-        body, unchecked.output(product), 0.5
-    ) is unchecked.output(erfc)
+    halved = _multiplied_by(body, unchecked.output(product), 0.5)
+    return x in last.inputs and halved is unchecked.output(erfc)
 
 
 def _sole_user(body: Simplifier, node: Node) -> Node | None:
+    """Return the node's one user, unless it has others or is needed outside the body."""
     return None if body.must_stay(node) else only_user(node)
 
 

@@ -1,4 +1,4 @@
-"""What a job tells the simplifier. A job that does not simplify imports no more than this."""
+"""The options of `simplify`, kept apart so that checking them imports none of the passes."""
 
 from __future__ import annotations
 

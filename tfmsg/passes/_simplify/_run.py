@@ -1,4 +1,4 @@
-"""Running the passes on every body until nothing changes."""
+"""Run the passes of `simplify` on a graph and its functions until nothing changes."""
 
 from __future__ import annotations
 
@@ -72,7 +72,8 @@ _STAGES: list[dict[str, _Pass]] = [
 ]
 _AT_THE_END: dict[str, _Pass] = {"converters": suit_converters, "names": shorten_names}
 
-# What is known where one of these is the only user of a function holds within that function.
+# If one of these ops is a function's only caller, what is known of its inputs also holds for the
+# function's arguments.
 _PLAIN_RUNNERS = CALL_OPS | BRANCH_OPS | {"While", "StatelessWhile"}
 
 
@@ -100,8 +101,10 @@ def simplify_graph(
         if stage == 0:
             run.inline_and_prune()
         size = sum(map(len, graph.bodies()))
-        report((total := max(total, size)) - size, total)
-        stage = 0 if run.run_passes(_STAGES[stage], with_facts=stage == 0) else stage + 1
+        total = max(total, size)
+        report(total - size, total)
+        has_changed = run.run_passes(_STAGES[stage], with_facts=stage == 0)
+        stage = 0 if has_changed else stage + 1
     run.run_passes(_AT_THE_END, with_facts=False)
     _forget_refuted_shapes(graph)
     if constants is None:
@@ -124,6 +127,8 @@ def _forget_refuted_shapes(graph: Graph) -> None:
 
 
 class _Run:
+    """The state of one `simplify_graph`, which lasts across its rounds of passes."""
+
     def __init__(
         self,
         graph: Graph,
@@ -136,6 +141,7 @@ class _Run:
         self._has_new_calls = not options.is_inlined
 
     def inline_and_prune(self) -> None:
+        """Drop unused functions, and inline calls if any are new."""
         graph, options = self._graph, self._options
         if graph.functions and "dead" not in options.skip:
             drop_unused_functions(graph, self._called)
@@ -180,6 +186,7 @@ class _Run:
         return [self._graph, *functions]
 
     def _pins(self, body: Graph) -> Pins:
+        """Return the nodes of a body that passes must leave alone."""
         names = self._names.get(body.name, Names())
         pins = Pins({body[name] for name in names.pinned if name in body}, set(), set())
         if self._has_in_place_ops:
@@ -189,7 +196,7 @@ class _Run:
         return pins
 
     def _facts(self) -> Iterator[Inference]:
-        """Yield what is known of each body: as it is called, if only one node calls it."""
+        """Yield each body's inference. A function with one caller is inferred from that call."""
         bodies = self._bodies()
         gradients = gradients_of(message_of(self._graph).library)
         shared = {*self._names, *gradients, *gradients.values()}
@@ -205,16 +212,17 @@ class _Run:
                     pending += [inner for inner in called if inner.graph in private]
 
     def _is_private(self, function: Graph) -> bool:
+        """Return whether one call is the function's only use, so that it can be fitted to that."""
         nodes = callers(function)
         if len(nodes) != 1 or not (nodes[0].op in _PLAIN_RUNNERS or nodes[0].op == function.name):
             return False
         if INTERFACE in message_of(function).attr:  # It may run in place of another implementation.
             return False
-        # Inference within a call would see through the nodes that must not be seen through.
+        # Inference from the call would look through the function's pinned nodes.
         return not self._pins(function).all
 
     def _infer(self, body: Graph) -> Inference:
-        """Infer what follows from the inputs. Nothing checks a recorded shape, so none counts."""
+        """Infer shapes and values from the inputs alone, since recorded shapes may be false."""
         given: dict[Value, TensorShape] = {}
         for node in self._pins(body).all:
             if node.op not in INPUT_OPS and node.op not in VARIABLE_OPS:

@@ -21,7 +21,7 @@ class Pins(NamedTuple):
     Attributes:
         named: Something outside the body names these, and may feed them.
         overwritten: An in-place op may overwrite their outputs.
-        marked: Custom gradients hang on these.
+        marked: These have a custom gradient.
     """
 
     named: set[Node]
@@ -35,7 +35,7 @@ class Pins(NamedTuple):
 
 
 class Simplifier(Rewriter):
-    """What a pass is given. A pass keeps every value that is still used, so `facts` stay true.
+    """One body as a pass sees it. Passes change no value in use, so `facts` stay true.
 
     Attributes:
         facts: What inference found before the first pass. Newer nodes have no facts.
@@ -78,7 +78,7 @@ class Simplifier(Rewriter):
         return None if value.producer in self.pinned else self.constants.read(value.producer)
 
     def can_skip(self, node: Node) -> bool:
-        """Return whether the node's users could take its input, and still wait for all it does."""
+        """Return whether the node's users could take its first input, and lose no guard."""
         if node in self.pinned or not node.inputs:
             return False
         guards = self.guards
@@ -109,6 +109,6 @@ class Simplifier(Rewriter):
 
 
 def only_user(node: Node) -> Node | None:
-    """Return the node that takes this one's output, if that is its one edge."""
+    """Return the node's one user, or None if it has several edges or a control edge."""
     found = node.successors
     return found[0] if len(found) == 1 and not node.control_consumers else None

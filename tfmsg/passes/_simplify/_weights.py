@@ -1,4 +1,4 @@
-"""Folding batch norm, and Mul and Add by constants, into a convolution or a MatMul.
+"""Fold batch norm, and Mul and Add by constants, into a convolution or a MatMul.
 
 A run of such steps scales and shifts each channel. The scale goes into the weights, and the run's
 last node becomes one BiasAdd. A step is folded only if that changes no more than the rounding: not
@@ -51,7 +51,7 @@ class _Channels(NamedTuple):
         return axis == self.axis or (self.is_rank_known and self.rank == 2)
 
 
-class _Step(NamedTuple):
+class _AffineStep(NamedTuple):
     """A node that gives `value * scale + shift`, with one number or one for each channel."""
 
     node: Node
@@ -104,7 +104,7 @@ def _has_constant_steps(layer: Node) -> bool:
 
 
 def _axis(node: Node) -> int:
-    """Return where the node has its channels."""
+    """Return the axis of the node's channels: 1 or -1."""
     return 1 if string_attr(node.proto.attr, "data_format").startswith("NC") else -1
 
 
@@ -128,7 +128,8 @@ def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
     return (dims[-2], 1) if is_transposed else (dims[-1],)
 
 
-def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_Step]:
+def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_AffineStep]:
+    """Return the chain of scales and shifts after a layer that has `count` channels."""
     shape = body.facts.fact(unchecked.output(layer)).shape
     is_rank_known = bool(shape) or layer.op != "BatchMatMulV2"
     channels = _Channels(count, _axis(layer), len(shape or ()) or _RANKS[layer.op], is_rank_known)
@@ -146,7 +147,7 @@ def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_Step]:
     return steps
 
 
-def _safe_steps(steps: list[_Step], dtype: DataType) -> list[_Step]:
+def _safe_steps(steps: list[_AffineStep], dtype: DataType) -> list[_AffineStep]:
     """Return as many of the first steps as give the same results once they are folded."""
     import numpy as np
 
@@ -184,7 +185,8 @@ def _rank_after_reshape(body: Simplifier, node: Node, value: Value, channels: _C
     return len(shape) if is_kept and node.inputs[0] is value else 0
 
 
-def _as_step(body: Simplifier, node: Node, value: Value, channels: _Channels) -> _Step | None:
+def _as_step(body: Simplifier, node: Node, value: Value, channels: _Channels) -> _AffineStep | None:
+    """Return the node as a scale and a shift of `value` for each channel, if it is one."""
     op, inputs = node.op, node.inputs
     arrays: list[Any] = [_operand(body, each) for each in inputs if each is not value]
     if not arrays or any(array is None for array in arrays):
@@ -195,20 +197,25 @@ def _as_step(body: Simplifier, node: Node, value: Value, channels: _Channels) ->
         if not (is_first and fits and channels.are_at(_axis(node))):
             return None
         if op == "BiasAdd":
-            return _Step(node, value, shift=arrays[0])
+            return _AffineStep(node, value, shift=arrays[0])
         return _batch_norm_step(node, value, arrays)
     if len(arrays) != 1 or (numbers := _for_each_channel(arrays[0], channels)) is None:
         return None
     if op in ADD_OPS:
-        return _Step(node, value, shift=numbers)
+        return _AffineStep(node, value, shift=numbers)
     if op == "Sub":
-        return _Step(node, value, 1.0, -numbers) if is_first else _Step(node, value, -1.0, numbers)
+        return (
+            _AffineStep(node, value, 1.0, -numbers)
+            if is_first
+            else _AffineStep(node, value, -1.0, numbers)
+        )
     if op == "Mul" or (op == "RealDiv" and is_first):
-        return _Step(node, value, numbers if op == "Mul" else 1 / numbers)
+        return _AffineStep(node, value, numbers if op == "Mul" else 1 / numbers)
     return None
 
 
-def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _Step | None:
+def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _AffineStep | None:
+    """Return the scale and the shift of a batch norm in inference mode."""
     is_inference = node.attrs["is_training"] is False and len(arrays) == 4
     epsilon = node.attrs["epsilon"]
     gives_statistics = any(statistic.uses for statistic in node.outputs[1:])
@@ -218,11 +225,11 @@ def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _Step | N
     scale = gamma / (variance + epsilon) ** 0.5
     if (_is_minus_zero(beta) & (scale <= 0)).any():  # The result may be -0.
         return None
-    return _Step(node, value, scale, beta - mean * scale)
+    return _AffineStep(node, value, scale, beta - mean * scale)
 
 
 def _operand(body: Simplifier, value: Value) -> Array | None:
-    """Return a constant of at most one dimension that matters, if it waits for nothing."""
+    """Return a Const as float64, if it has no control input and at most one axis longer than 1."""
     dims = body.facts.fact(value).shape if value.producer.op == "Const" else None
     if dims is None or sum(size != 1 for size in dims) > 1 or value.producer.control_inputs:
         return None
@@ -233,6 +240,7 @@ def _operand(body: Simplifier, value: Value) -> Array | None:
 
 
 def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
+    """Return the array flattened, if it broadcasts as one number or as one for each channel."""
     if array.ndim > channels.rank:
         return None
     dims = (1,) * (channels.rank - array.ndim) + array.shape
@@ -240,7 +248,7 @@ def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
     return array.reshape(-1) if fits else None
 
 
-def _factor_before(body: Simplifier, layer: Node) -> _Step | None:
+def _factor_before(body: Simplifier, layer: Node) -> _AffineStep | None:
     """Return the Mul by a scalar that gives the layer's input. Zero padding stays zero."""
     node = layer.inputs[0].producer
     if node.op != "Mul" or len(node.inputs) != 2 or not only_user(node):
@@ -250,13 +258,18 @@ def _factor_before(body: Simplifier, layer: Node) -> _Step | None:
     for value, other in node.inputs, node.inputs[::-1]:
         factor = _operand(body, other)
         if factor is not None and factor.ndim == 0 and abs(factor) <= _LARGEST_FACTOR:
-            return _Step(node, value, factor)
+            return _AffineStep(node, value, factor)
     return None
 
 
 def _fold(
-    body: Simplifier, layer: Node, layout: tuple[int, ...], before: _Step | None, steps: list[_Step]
+    body: Simplifier,
+    layer: Node,
+    layout: tuple[int, ...],
+    before: _AffineStep | None,
+    steps: list[_AffineStep],
 ) -> None:
+    """Scale the layer's weights, remove the steps, and add their total shift as one BiasAdd."""
     import numpy as np
 
     scale, shift = np.ones(layout).reshape(-1), np.full(layout, -0.0).reshape(-1)
@@ -275,7 +288,7 @@ def _fold(
 
 
 def _after_folding(
-    body: Simplifier, layer: Node, step: _Step, bias: Array | None, value: Value
+    body: Simplifier, layer: Node, step: _AffineStep, bias: Array | None, value: Value
 ) -> Value | Node:
     """Return what replaces a step once the weights are scaled: its input, with any bias added."""
     node = value.producer
@@ -322,7 +335,7 @@ def _scaled(weights: Array, scale: Array) -> Array | None:
     sizes, least_scale = np.abs(weights), np.abs(scale).min(initial=1, where=scale != 0)
     if not sizes.max(initial=0) <= _LARGEST_FACTOR or least_scale < smallest:
         return None
-    is_safe = sizes.min(initial=1) * least_scale > 2 * smallest  # As nearly always.
+    is_safe = sizes.min(initial=1) * least_scale > 2 * smallest  # The usual case.
     products: Array = np.multiply(weights, scale.astype(weights.dtype), out=sizes)
     if is_safe:
         return products
