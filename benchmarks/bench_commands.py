@@ -1,8 +1,9 @@
-"""Every command on a model of ResNet50's size, and on one ten times as large."""
+"""Every command on a model of ResNet50's size, and on one ten times as large. Tracing too."""
 
+import operator
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -65,7 +66,29 @@ def _run(command: str, model: Path, times: int) -> None:
             raise RuntimeError(f"{command}: {result.output[-1000:]}")
 
 
+def _many_branches(size: int, flag: tfmsg.Value, x: tfmsg.Value) -> object:
+    for _ in range(size):
+        x = tfmsg.cond(flag, partial(operator.add, x, x), partial(operator.mul, x, x))
+    return x
+
+
+def _many_captures(size: int, flag: tfmsg.Value, x: tfmsg.Value) -> object:
+    values = [x * factor for factor in range(size)]
+    return tfmsg.cond(flag, lambda: [-value for value in values], lambda: values)
+
+
+def _trace(function: Callable[..., object], size: int, times: int) -> None:
+    specs = [tfmsg.TensorSpec([], "bool"), tfmsg.TensorSpec([4])]
+    for _ in range(times):
+        tfmsg.trace(lambda flag, x: function(size, flag, x), specs)
+
+
 def rows() -> Iterator[Row]:
+    for what, function in ("branches", _many_branches), ("captures", _many_captures):
+        jobs = partial(_trace, function, 500, 1), partial(_trace, function, 50, 10)
+        once, ten_times = best_of(*jobs, rounds=2)
+        yield Row(f"`trace`: 500 {what}, against 50 ten times", once, ten_times, within=2)
+
     with tempfile.TemporaryDirectory() as folder:
         small, large = (_grown(Path(folder), copies) for copies in (COPIES, 10 * COPIES))
         for command in COMMANDS:

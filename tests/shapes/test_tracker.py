@@ -117,6 +117,19 @@ def test_a_shape_follows_a_function_that_is_added_after_its_call():
     assert g.value("y").shape == [6]
 
 
+def test_each_argument_is_bound_once_while_more_are_added(monkeypatch):
+    body, _ = function(Graph(), "f", "int32")
+    bound, bind_one = [], InferenceRun.bind_one
+    monkeypatch.setattr(
+        InferenceRun, "bind_one", lambda *args: (bound.append(args[1]), bind_one(*args))
+    )
+    added = []
+    for size in range(20):
+        added.append(body.add_argument(f"x{size}", "float32", [size]))
+        assert body.add("Neg", added[-1]).outputs[0].shape == [size]
+    assert bound == added
+
+
 def test_tracing_many_branches_visits_each_node_a_few_times(monkeypatch):
     def branches(x, flag):
         for _ in range(50):

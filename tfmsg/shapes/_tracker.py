@@ -52,9 +52,7 @@ class ShapeTracker:
             self._rules = dict(CUSTOM_RULES)
             return
         for node in changed:
-            if node.op == "_Arg":
-                self._bodies.pop(node.graph, None)
-            elif node.graph in self._bodies:
+            if node.graph in self._bodies:
                 self._bodies[node.graph].drop([node])
             if node.graph.name is not None:
                 for body, calls in self._calls.pop(node.graph.name, ()):
@@ -67,9 +65,8 @@ class _CachedBody:
 
     def __init__(self, graph: Graph) -> None:
         self.run = InferenceRun(graph, Budget())
-        self.run.bind([NOTHING] * len(graph.arguments))
         self.blocked: dict[Node, Contradiction] = {}
-        self._known: set[Node] = {value.producer for value in graph.arguments}
+        self._known: set[Node] = set()
         self._frames: _loops.Frames = {}
 
     def infer(self, root: Node) -> tuple[list[Node], set[str]]:
@@ -85,8 +82,12 @@ class _CachedBody:
             new = [s for s in dict.fromkeys(node.predecessors) if s not in self._known]
             self._known.update(new)
             nodes += new
-        nodes = sorted_nodes(reversed(nodes))
         run = self.run
+        arguments = {node for node in nodes if node.op == "_Arg" and node not in node.graph}
+        for argument in arguments:
+            for value in argument.outputs:
+                run.bind_one(value, NOTHING)
+        nodes = sorted_nodes(node for node in reversed(nodes) if node not in arguments)
         run.budget = Budget(len(nodes))
         run.visit_all(_loops.schedule(nodes, self._frames))
         run.demands.clear()

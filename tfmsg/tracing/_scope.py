@@ -25,7 +25,7 @@ from tfmsg.graph import (
     record_shapes,
     reorder,
 )
-from tfmsg.ops import OpRegistry, free_name, to_arg_name
+from tfmsg.ops import OpRegistry, UniqueNames, free_name, to_arg_name
 from tfmsg.schema import DataType, pb
 from tfmsg.specs import TensorValue, leaves, structure_text
 from tfmsg.tensors import ShapeLike, TensorShape
@@ -115,6 +115,7 @@ class Scope(Builder):
         self.passed: list[Value] = []
         self.bound: dict[int, Value] = {}
         self._captured: dict[Value, Value] = {}
+        self._arg_names = UniqueNames()
         self._shapes: dict[Node, list[TensorShape]] = {}
 
     @property
@@ -200,8 +201,12 @@ class Scope(Builder):
                 outer_value = self.outer.capture(value)
                 position = self.pass_in(outer_value, outer_value.shape)
                 for scope in self.siblings:
-                    scope._captured[value] = scope.graph.arguments[position]
+                    scope._captured[value] = scope.argument(position)
         return self._captured[value]
+
+    def argument(self, position: int) -> Value:
+        """Return one argument, without listing them all."""
+        return self.graph.value(self.proto.signature.input_arg[position].name)
 
     def pass_in(self, outer_value: Value, shape: ShapeLike) -> int:
         """Give this function and its siblings an argument for a value, and return its position."""
@@ -234,11 +239,9 @@ class Scope(Builder):
         self.graph.add_result(self._free_arg_name("output"), value)
 
     def _free_arg_name(self, stem: str) -> str:
-        signature = self.proto.signature
-        taken = {arg.name for arg in (*signature.input_arg, *signature.output_arg)}
-        name = free_name(to_arg_name(stem), taken, {})
+        name = self._arg_names.take(to_arg_name(stem))
         while name in self.graph:
-            name = free_name(f"{name}_arg", taken, {})
+            name = self._arg_names.take(f"{name}_arg")
         return name
 
     def tidy(self) -> None:
