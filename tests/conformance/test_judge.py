@@ -215,11 +215,22 @@ def export(subject, out):
 
 
 class Job(NamedTuple):
-    """`kinds` are those of the models that it takes. With `by_signature`, `run` also gets a key."""
+    """`kinds` are those of the models that it takes, except for the models in `leaves_out`.
+
+    With `by_signature`, `run` also gets a key.
+    """
 
     run: object
     kinds: tuple = ("savedmodel", "metagraph", "graphdef", "tfjs")
     by_signature: bool = False
+    leaves_out: frozenset = frozenset()
+
+
+# TensorFlow is slow to load these. A job that only wraps signatures learns little from their size.
+LARGE = frozenset(
+    {"basic-pitch", "tf-bert", "keras_masked", "keras_recurrent", "keras_trained"}
+    | {name for name in EXPORTS if name.startswith("tf_keras")}
+)
 
 
 JOBS = {
@@ -242,7 +253,7 @@ JOBS = {
     "export": Job(export, ["metagraph", "graphdef", "tfjs"]),
     "edit": Job(edit, ["savedmodel"]),
     "import_function": Job(import_function, ["savedmodel"]),
-    "trace": Job(trace, ["savedmodel"]),
+    "trace": Job(trace, ["savedmodel"], leaves_out=LARGE),
 }
 
 WITHOUT_SIGNATURES = ["tf-cyclic-module", "tf-optimizer-slots"]
@@ -339,7 +350,7 @@ CASES = [
     pytest.param(job, name, marks=pytest.mark.xdist_group(name))
     for name, kind in KINDS.items()
     for job in JOBS
-    if kind in JOBS[job].kinds
+    if kind in JOBS[job].kinds and name not in JOBS[job].leaves_out
 ]
 
 

@@ -5,6 +5,7 @@ model, wraps it and saves it again. tfmsg edits it. The two results must be stor
 """
 
 import collections
+import inspect
 import random
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tfmsg
 from tests.conformance import loaders
 from tests.conformance.cases import support
+from tfmsg.raw_ops._functions import _TENSORFLOW_NAMES
 
 X = np.float32([[0.25, -1, 2], [3, 0.5, -4]])
 WORDS = np.array([b"b", b"zz", b"a"], object)
@@ -60,6 +62,7 @@ def save_base(folder, vocabulary="a\nb\nc\n", factor=1):
     m.add = support.traced(lambda n: m.total.assign_add(n), tf.TensorSpec([]))
     m.scale = support.traced(lambda n: m.total.assign(m.total * n), tf.TensorSpec([]))
     m.read = tf.function(lambda: m.total + 0, input_signature=[])
+    m.add_to = support.traced(lambda x: x + m.total, tf.TensorSpec([3]))
     m.ids = support.traced(m.table.lookup, tf.TensorSpec(*TEXT))
     m.text = tf.function(lambda: tf.io.read_file(m.asset), input_signature=[])
     m.nested = tf.function(lambda d, *, bias: Pair(d["a"] - bias, {"sum": d["a"] + d["b"][0]}))
@@ -90,7 +93,7 @@ def arithmetic(k):
 def slices(k):
     def f(x):
         i = k.op.Shape(input=x)[0] - 1
-        return x[0], x[-1, ::-1], x[..., None, 1:], x[i], x[:i, -1], x[None, :, :-1:2]
+        return x[0], x[-1, ::-1], x[..., None, 1:], x[i], x[:i, -1], x[None, np.array(0) :, :-1:2]
 
     return f, [MATRIX], [X]
 
@@ -131,6 +134,41 @@ def effects(k):
         after = k.functions["read"]()
         k.functions["add"](1.0)
         return after, between, before
+
+    return f, [MATRIX], [X]
+
+
+def reads_before_writes(k):
+    """Each read is slow to start, so a later write overtakes it unless an edge forbids that."""
+
+    def slow_read(x):
+        for _ in range(20):
+            x = k.op.Tanh(x=x)
+        return k.functions["add_to"](x)
+
+    def f(x):
+        def row(item):
+            k.functions["add"](1.0)
+            return slow_read(item)
+
+        k.functions["scale"](0.0)  # Other programs may have changed the variable.
+        rows = k.map_fn(row, x)
+        inside = k.cond(x[0, 0] > 0, lambda: slow_read(x[0]), lambda: x[0])
+        k.functions["scale"](2.0)
+        (total,) = k.while_loop(
+            lambda _: k.functions["add"](1.0) < 10, lambda v: [slow_read(v)], [x[0]]
+        )
+        return rows, inside, total
+
+    return f, [MATRIX], [X]
+
+
+def known_branch(k):
+    def f(x):
+        has_three = k.op.Equal(x=k.op.Shape(input=x)[1], y=3)
+        chosen = k.cond(k.op.Shape(input=x)[1] > 2, lambda: x * x, lambda: x[0])
+        total = k.op.Sum(input=k.op.Reshape(tensor=chosen, shape=[-1]), axis=0)
+        return total, k.op.Any(input=has_three[None], axis=0)
 
     return f, [MATRIX], [X]
 
@@ -216,6 +254,8 @@ PROGRAMS = [
     calls,
     tables_and_assets,
     effects,
+    reads_before_writes,
+    known_branch,
     branches,
     loops,
     maps,
@@ -288,6 +328,16 @@ def test_the_stored_specs_are_tensorflows(saved, program):
         assert tfmsg.encode_structure(mine).proto == tfmsg.encode_structure(other).proto, part
 
 
+def test_ops_take_the_names_that_tensorflow_gives_their_arguments():
+    x = tfmsg.Graph().add("Placeholder", dtype="float32", shape=[1, 2]).outputs[0]
+    for name in set(dir(tfmsg.raw_ops)) & set(dir(tf.raw_ops)):
+        ours, theirs = (getattr(library.raw_ops, name) for library in (tfmsg, tf))
+        renamed = _TENSORFLOW_NAMES.get(name, {})
+        expected = [renamed.get(each, each) for each in inspect.signature(theirs).parameters]
+        assert list(inspect.signature(ours).parameters) == expected, name
+    assert tfmsg.raw_ops.Squeeze(input=x, axis=[0]).shape == [2]
+
+
 def test_signature_keys_are_tensorflows(tmp_path):
     def f(Image, pair, named):
         return {"Top-1": Image + pair[0] + pair[1] + named}
@@ -348,7 +398,8 @@ def test_the_model_passes_check_slim_and_freeze(saved, loaded, tmp_path):
         for program in PROGRAMS:
             feeds, expected = feeds_of(model, program), expected_of(loaded, program)
             assert_close(in_order(run(program.__name__, feeds)), expected)
-            if program not in (effects, tables_and_assets):  # They write, and read a file.
+            # These write a variable, or read a file.
+            if program not in (effects, reads_before_writes, tables_and_assets):
                 frozen = tfmsg.freeze(model, signature=program.__name__, simplify=True)
                 fed = {frozen.inputs[key]: value for key, value in feeds.items()}
                 assert_close(in_order(support.run(frozen, frozen.outputs, fed)), expected)

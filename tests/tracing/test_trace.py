@@ -4,6 +4,7 @@ import inspect
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfmsg
@@ -31,7 +32,9 @@ def test_inputs_and_attrs_go_by_position_or_by_name(x):
 
 
 def test_every_op_can_be_looked_at():
-    assert all(inspect.signature(getattr(op, name)) for name in dir(op))
+    for name in dir(op):
+        assert getattr(op, name).__doc__.startswith(f"Add a node with the op {name}.")
+        assert "name" in inspect.signature(getattr(op, name)).parameters
     assert str(inspect.signature(op.TopKV2)).startswith("(input, k, sorted=True")
     assert "padding: string, one of 'SAME', 'VALID'" in op.Conv2D.__doc__
 
@@ -63,6 +66,39 @@ def test_a_traced_graph_names_its_ends_and_holds_only_what_they_need():
     assert not graph.find("Exp")
     assert not graph.functions
     assert list(tfmsg.freeze(graph, simplify=True).outputs) == ["same", "sum"]
+
+
+def test_a_graph_may_come_from_a_function_with_any_defaults():
+    def f(x, activation=op.Relu, *, scale=np.float32(2)):  # noqa: B008
+        return activation(x) * scale
+
+    graph = tfmsg.trace(f, MATRIX)
+    assert list(graph.inputs) == ["x"]
+    assert graph.find("Mul")[0].inputs[0].op == "Relu"
+    assert graph.find("Mul")[0].inputs[1].constant == 2
+
+
+def test_an_integer_is_divided_by_any_number(x):
+    pixels = op.Cast(x, "uint8")
+    for divisor in 256, 127.5:
+        quotient = pixels / divisor
+        assert (quotient.dtype, quotient.inputs[1].constant) == (tfmsg.DT_FLOAT, divisor)
+    assert (0.5 / pixels).inputs[0].constant == 0.5
+
+
+def test_a_read_ends_before_its_function_or_its_trip_does():
+    model = tfmsg.load(EXAMPLE)
+    with model.edit() as edit:
+
+        def f(x):
+            return tfmsg.map_fn(lambda row: edit.functions["predict"](row[None]), x)
+
+        edit.add_function("f", f, MATRIX)
+    functions = tfmsg.Graph(model).functions
+    outer = functions[model.functions["f"].traces[0].name]
+    (loop,) = outer.control_outputs
+    body = functions[loop.attrs["body"].name]
+    assert [node.op for node in body.control_outputs] == ["StatefulPartitionedCall"]
 
 
 def test_results_wait_for_side_effects():
@@ -110,6 +146,11 @@ MISTAKES = [
     (lambda edit, x: x == 0, "raw_ops.Equal"),
     (lambda edit, x: op.Select(x == -x, x, x), "raw_ops.Equal"),
     (lambda edit, x: list(x), "map_fn"),
+    (lambda edit, x: len(x), "raw_ops.Shape"),
+    (lambda edit, x: int(x[0, 0]), "raw_ops.Cast"),
+    (lambda edit, x: x[op.Shape(x) :], "single integers"),
+    (lambda edit, x: op.Shape(x) / x, r"RealDiv\(int32\[2\], float32"),
+    (lambda edit, x: op.Sum(x, axis=0, reduction_indices=1), "two names"),
     (lambda edit, x: x[0, 0, 0], "StridedSlice"),
     (lambda edit, x: x[0.5], "an index is made of"),
     (lambda edit, x: op.Rellu(x), "Did you mean 'Relu'"),

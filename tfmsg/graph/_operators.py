@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import numbers
 import operator
@@ -50,17 +51,11 @@ def packed(builder: Builder, given: Any) -> Any:
 def _binary(
     op: str | Callable[[Builder, Value, Value], Value], *, reflected: bool = False
 ) -> _Method:
-    """Return an operator's method. An operand that is no Value takes the other one's type."""
+    """Return the method for an operator that adds this op, or calls this function."""
 
     def method(self: Value, other: Any) -> Value:
         builder = _builder(self)
-        other = packed(builder, other)
-        if not isinstance(other, Operators):
-            dtype = self._type.dtype if self.dtype is None else self.dtype
-            try:
-                other = builder.constant(other, dtype)
-            except Error as error:
-                raise within(f"an operand takes the type of {self!r}", error) from None
+        other = _operand(builder, other, like=self)
         x, y = (other, self) if reflected else (self, other)
         return builder.apply(op, x, y) if isinstance(op, str) else op(builder, x, y)
 
@@ -71,14 +66,38 @@ def _both_ways(op: str | Callable[[Builder, Value, Value], Value]) -> tuple[_Met
     return _binary(op), _binary(op, reflected=True)
 
 
+def _operand(builder: Builder, given: Any, like: Value) -> Value:
+    """Return an operand as a Value. Plain data takes the type of `like`."""
+    given = packed(builder, given)
+    if isinstance(given, Operators):
+        return cast("Value", given)
+    try:
+        return builder.constant(given, like._type.dtype if like.dtype is None else like.dtype)
+    except Error as error:
+        raise within(f"an operand takes the type of {like!r}", error) from None
+
+
 def _add(builder: Builder, x: Value, y: Value) -> Value:
     return builder.apply("Add" if x.dtype == DataType.DT_STRING else "AddV2", x, y)
 
 
-def _divide(builder: Builder, x: Value, y: Value) -> Value:
-    if x.dtype == y.dtype and x.dtype in _QUOTIENT_TYPES:
-        x, y = (builder.apply("Cast", each, DstT=_QUOTIENT_TYPES[x.dtype]) for each in (x, y))
-    return builder.apply("RealDiv", x, y)
+def _division(*, reflected: bool = False) -> _Method:
+    """Return the method for `/`, which converts integers to floats first."""
+    divide = _binary("RealDiv", reflected=reflected)
+
+    def method(self: Value, other: Any) -> Value:
+        builder, dtype = _builder(self), self.dtype
+        other = packed(builder, other)
+        if dtype not in _QUOTIENT_TYPES:
+            return divide(self, other)
+        if isinstance(other, Operators):
+            if cast("Value", other).dtype != dtype:
+                return divide(self, other)  # Raises, and names the types as the user has them.
+            other = builder.apply("Cast", other, DstT=_QUOTIENT_TYPES[dtype])
+        # Plain data takes the float type, so `pixels / 256` and `pixels / 127.5` work for uint8.
+        return divide(builder.apply("Cast", self, DstT=_QUOTIENT_TYPES[dtype]), other)
+
+    return method
 
 
 def _logical_or_bitwise(logical: str, bitwise: str) -> tuple[_Method, _Method]:
@@ -109,7 +128,7 @@ class Operators:
     __add__, __radd__ = _both_ways(_add)
     __sub__, __rsub__ = _both_ways("Sub")
     __mul__, __rmul__ = _both_ways("Mul")
-    __truediv__, __rtruediv__ = _both_ways(_divide)
+    __truediv__, __rtruediv__ = _division(), _division(reflected=True)
     __floordiv__, __rfloordiv__ = _both_ways("FloorDiv")
     __mod__, __rmod__ = _both_ways("FloorMod")
     __pow__, __rpow__ = _both_ways("Pow")
@@ -153,6 +172,20 @@ class Operators:
             f"{self!r} has no truth value until the graph runs. Use tfmsg.cond for `if`, "
             "tfmsg.while_loop for `while`, and &, | and ~ for `and`, `or` and `not`"
         )
+
+    def __len__(self) -> NoReturn:
+        raise WrongTypeError(
+            f"{self!r} has no len(). Use its shape[0], or raw_ops.Shape for a size that is known "
+            "only when the graph runs"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise WrongTypeError(
+            f"{self!r} is no Python number until the graph runs. Convert its type with "
+            "raw_ops.Cast, or read a Const's value from its `constant`"
+        )
+
+    __int__ = __float__
 
     def __eq__(self, other: object) -> bool:
         return _compare(self, other, answer=self is other)
@@ -251,12 +284,16 @@ def _index_part(builder: Builder, part: Any) -> Any:
 
 
 def _slice_bound(bound: Any) -> Any:
-    if isinstance(bound, numbers.Integral):
+    """Return a slice's start, stop or step as None, an int or a scalar Value."""
+    if bound is None:
+        return None
+    if isinstance(bound, Operators):
+        value = cast("Value", bound)
+        if value.dtype in _QUOTIENT_TYPES and not _is_array(value):
+            return value
+    with contextlib.suppress(TypeError):
         return operator.index(bound)
-    is_integer = isinstance(bound, Operators) and cast("Value", bound).dtype in _QUOTIENT_TYPES
-    if bound is not None and not is_integer:
-        raise WrongTypeError(f"a slice is made of integers and None, not {brief(bound)}")
-    return bound
+    raise WrongTypeError(f"a slice is made of single integers and None, not {brief(bound)}")
 
 
 def _is_array(part: Any) -> bool:

@@ -57,6 +57,14 @@ def cond(pred: Value | bool, true_fn: Callable[[], Any], false_fn: Callable[[], 
     then.add_results(tensors_in(if_true))
     otherwise.add_results(tensors_in(if_false))
     node = scope.add("StatelessIf", [pred, then.passed], attrs, "cond")
+    # Where the shapes prove which branch runs, the results get that branch's shapes. TensorFlow
+    # still builds the other branch's gradient, and fails if they do not fit it. So drop the If.
+    for taken, skipped in (then, otherwise), (otherwise, then):
+        results = zip(node.outputs, skipped.graph.results, strict=True)
+        if not all(output.shape.is_compatible_with(result.shape) for output, result in results):
+            scope.graph.remove(node)
+            node = scope.add("PartitionedCall", [taken.passed], {"f": FunctionRef(taken.name)})
+            break
     return from_tensors(_common_specs(specs, other_specs), node.outputs)
 
 
@@ -160,7 +168,7 @@ def map_fn(fn: Callable[[Any], Any], elems: Any) -> Any:
 
 
 class _Loop:
-    """A While node in the making.
+    """Builds a While node, with its condition and its body.
 
     TensorFlow's gradient takes the first two variables for the count of trips and its limit.
 
@@ -226,11 +234,9 @@ def _predicate(scope: Scope, given: Any, role: str) -> Value:
         raise InvalidArgumentError(
             f"{role} must be one bool, not {structure_text(specs_of(value))}"
         )
-    return (
-        value
-        if value.shape.rank == 0
-        else scope.apply("Reshape", value, scope.constant([], "int32"))
-    )
+    if value.shape.rank == 0:
+        return value
+    return scope.apply("Reshape", value, scope.constant([], "int32"))
 
 
 def _layout(specs: Any) -> Any:

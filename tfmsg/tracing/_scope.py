@@ -74,7 +74,7 @@ class Workspace:
     def finish(self) -> pb.FunctionDefLibrary:
         """Order the side effects, and return the host's library with the new functions."""
         for scope in self.scopes.values():
-            # From here on a node's position is its place in the program, which effects follow.
+            # Side effects are ordered by their nodes' positions, so fix those in program order.
             reorder(scope.graph, list(scope.graph))
         checked_message(self.graph)
         for scope in self.scopes.values():
@@ -131,7 +131,7 @@ class Scope(Builder):
         return pair
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call a Python function here. Return its result, with a Value of ours for each leaf."""
+        """Call a Python function here. Return its result with a local Value at each leaf."""
         with building(self):
             return self.tensors(function(*args, **kwargs))
 
@@ -186,7 +186,7 @@ class Scope(Builder):
     # Arguments and results.
 
     def capture(self, value: Value) -> Value:
-        """Return the Value that stands here for one of this function or of a function around it."""
+        """Return a local Value for `value`, which becomes an argument if it is an outer one."""
         if value.producer.graph is self.graph:
             return value
         if self.outer is None:
@@ -222,7 +222,7 @@ class Scope(Builder):
         return len(self.passed) - 1
 
     def add_argument(self, stem: str, like: pb.OpDef.ArgDef, shape: ShapeLike) -> Value:
-        """Add an argument with the type of `like`, and with what that says of a variable."""
+        """Add an argument with the type of `like` and, for a variable, its handle data."""
         # On a handle, a recorded shape would be taken for that of its variable.
         shape = None if like.type == DataType.DT_RESOURCE else shape
         value = self.graph.add_argument(self._free_arg_name(stem), like.type, shape)
@@ -230,12 +230,12 @@ class Scope(Builder):
         return value
 
     def add_results(self, values: Iterable[Value]) -> None:
-        """Return these values, each through a node of its own, as TensorFlow's functions do."""
+        """Make these values results, each through an Identity, as in TensorFlow's functions."""
         for value in values:
             self.add_result(self.apply("Identity", value))
 
     def add_result(self, value: Value) -> None:
-        """Return this very value."""
+        """Make a value a result of the function, without an Identity."""
         self.graph.add_result(self._free_arg_name("output"), value)
 
     def _free_arg_name(self, stem: str) -> str:
@@ -245,8 +245,13 @@ class Scope(Builder):
         return name
 
     def tidy(self) -> None:
-        """Drop the unused nodes and record the others' shapes, which TensorFlow needs of calls."""
+        """Drop the unused nodes, and record what TensorFlow needs to know of the others."""
         self.graph.cleanup()
+        # A later write, in the caller or in a loop's next trip, waits only for control outputs.
+        # So a node that merely reads a variable or a table has to be one too.
+        finished_first = dict.fromkeys(self.graph.control_outputs)
+        finished_first.update(dict.fromkeys(filter(_uses_resource, self.graph)))
+        self.graph.control_outputs = finished_first
         for node, shapes in self._shapes.items():
             if shapes and node in self.graph:
                 record_shapes(node, shapes)
@@ -263,6 +268,11 @@ def current_scope(what: str) -> Scope:
     return scope
 
 
+def _uses_resource(node: Node) -> bool:
+    is_stateful = node.op_def is not None and node.op_def.is_stateful
+    return is_stateful and any(value.dtype == DataType.DT_RESOURCE for value in node.inputs)
+
+
 def _holds_values(structure: Any) -> bool:
     return any(isinstance(leaf, Value) for _, leaf in leaves(structure))
 
@@ -272,6 +282,7 @@ def _is_small_constant(value: Value) -> bool:
 
 
 def _input_text(given: Any) -> str:
+    """Describe an op's input for an error: a tensor by type and shape, other data by its repr."""
     if _holds_values(given):
         return structure_text(specs_of(given))
     if hasattr(given, "shape") and hasattr(given, "dtype"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tfmsg import messages
 from tfmsg._wording import brief
-from tfmsg.errors import WrongTypeError
+from tfmsg.errors import Error, WrongTypeError
 from tfmsg.graph import (
     FIRST_WITH_FUNCTIONS,
     PRODUCER,
@@ -28,6 +28,7 @@ from tfmsg.specs import (
     TensorSpec,
     TypeSpec,
     decode_structure,
+    encode_structure,
     function_spec,
     python_signature,
     spec_of,
@@ -90,11 +91,10 @@ def trace(
     if ops is not None and not isinstance(ops, OpRegistry):
         raise WrongTypeError(f"ops must be an OpRegistry, not {type(ops).__name__}")
     ops, versions = OpRegistry(ops), pb.VersionDef(producer=PRODUCER)
-    traced = trace_function(
-        Workspace(pb.GraphDef(versions=versions), ops), function, input_signature
-    )
+    workspace = Workspace(pb.GraphDef(versions=versions), ops)
+    traced = trace_function(workspace, function, input_signature, is_saved=False)
     graph = Graph(pb.GraphDef(versions=versions, library=traced.library), ops=ops)
-    _spell_out(graph.functions[traced.name], graph, traced.input_keys, _output_keys(traced.outputs))
+    _copy_body(graph.functions[traced.name], graph, traced.input_keys, _output_keys(traced.outputs))
     drop_unused_functions(graph)
     if graph.functions:
         message_of(graph).versions.min_consumer = FIRST_WITH_FUNCTIONS
@@ -102,12 +102,20 @@ def trace(
 
 
 def trace_function(
-    workspace: Workspace, function: Callable[..., Any], input_signature: Sequence[Any]
+    workspace: Workspace,
+    function: Callable[..., Any],
+    input_signature: Sequence[Any],
+    *,
+    is_saved: bool = True,
 ) -> Traced:
-    """Trace a Python function into a FunctionDef, as `tf.function` would."""
+    """Trace a Python function into a FunctionDef, as `tf.function` would.
+
+    Unless its FunctionSpec `is_saved`, it may have defaults that a model cannot store.
+    """
     if not callable(function):
         raise WrongTypeError(f"only a Python function can be traced, not {brief(function)}")
-    spec = messages.unwrap(pb.FunctionSpec, function_spec(function, input_signature))
+    described = function if is_saved else _without_unstorable_defaults(function)
+    spec = messages.unwrap(pb.FunctionSpec, function_spec(described, input_signature))
     names, arguments = trace_arguments(spec)
     stem = to_arg_name(getattr(function, "__name__", "function").strip("<>"))
     scope = Scope(workspace, f"__inference_{stem}")
@@ -123,18 +131,41 @@ def trace_function(
     for name, value in call.arguments.items():
         default = signature.parameters[name].default
         if default is not Parameter.empty and not tensors_in(value):
-            call.arguments[name] = default  # The very object, not what the spec stores of it.
+            call.arguments[name] = default  # The spec holds only a decoded copy.
     result = scope.run(function, *call.args, **call.kwargs)
     outputs = _named(specs_of(result))
     scope.add_results(tensors_in(result))
     return Traced(scope.name, workspace.finish(), spec, arguments, outputs, [*scope.bound], keys)
 
 
-def trace_arguments(spec: pb.FunctionSpec) -> tuple[list[str], Arguments]:
-    """Return the arguments of the one trace that a function with an input signature has.
+def _without_unstorable_defaults(
+    function: Callable[..., Any],
+) -> Callable[..., Any] | inspect.Signature:
+    """Return the function, or its signature with None for each default that no spec can hold."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return function  # `function_spec` explains the problem.
+    parameters = dict(signature.parameters)
+    unstorable = [each for each in parameters.values() if not _can_store_default(each)]
+    if not unstorable:
+        return function
+    for parameter in unstorable:
+        parameters[parameter.name] = parameter.replace(default=None)
+    return signature.replace(parameters=list(parameters.values()))
 
-    The names of the positional ones come first.
-    """
+
+def _can_store_default(parameter: Parameter) -> bool:
+    if parameter.default is not Parameter.empty:
+        try:
+            encode_structure(parameter.default)
+        except Error:
+            return False
+    return True
+
+
+def trace_arguments(spec: pb.FunctionSpec) -> tuple[list[str], Arguments]:
+    """Return the positional parameters' names, and the arguments of the function's one trace."""
     specs = list(decode_structure(spec.input_signature) or ())
     names, args, kwargs = [], [], {}
     for name, parameter in python_signature(spec).parameters.items():
@@ -199,7 +230,7 @@ def _output_keys(outputs: Any) -> list[str]:
     return keys
 
 
-def _spell_out(body: Graph, graph: Graph, input_keys: list[str], output_keys: list[str]) -> None:
+def _copy_body(body: Graph, graph: Graph, input_keys: list[str], output_keys: list[str]) -> None:
     """Copy a function's nodes into an empty graph, between Placeholders and named outputs."""
     copies: dict[Node, Node] = {}
     ends = UniqueNames()

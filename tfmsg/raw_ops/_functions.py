@@ -1,10 +1,4 @@
-"""Every op as a Python function, as in `tf.raw_ops`: `raw_ops.TopKV2(x, k=3)`.
-
-A call adds a node to the graph of its inputs, or to the one that is being traced or rewritten.
-Inputs and attrs go by position or by the op's own names. Numbers, arrays and lists become tensors
-of the type that the op needs. The result is a Value, a list for an output that is a list, a named
-tuple for several outputs, or the Node if there is none. A custom op is found in the graph's `ops`.
-"""
+"""Makes the Python function for an op: how it binds its arguments, and what `help` shows."""
 
 from __future__ import annotations
 
@@ -29,30 +23,51 @@ from tfmsg.ops import (
 )
 from tfmsg.schema import pb
 
+OpFunction = Callable[..., Any]
 
-def __dir__() -> list[str]:
+# `tf.raw_ops` renames a few inputs and attrs. For each op: its names there, and the op's own.
+_TENSORFLOW_NAMES = {
+    **{
+        op: {"axis": "reduction_indices"}
+        for op in ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+    },
+    "ExpandDims": {"axis": "dim"},
+    "Select": {"x": "t", "y": "e"},
+    "Split": {"axis": "split_dim"},
+    "SplitV": {"axis": "split_dim"},
+    "Squeeze": {"axis": "squeeze_dims"},
+    "Where": {"condition": "input"},
+}
+
+
+def op_names() -> list[str]:
+    """Return the names of the built-in ops."""
     return list(OpRegistry())
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
-    # Any name that an op could have is given a function: only a call tells which graph to ask.
+@functools.cache
+def op_function(name: str) -> OpFunction:
+    """Return the function that adds a node with this op."""
+    # Any name that an op could have gets a function, because a custom op is known only to the
+    # graph, and only a call tells which graph that is.
     if not re.fullmatch(r"_*[A-Z]\w*", name):
-        advice = suggestion(name, __dir__())
-        raise AttributeError(f"no op is named {name!r}.{advice}")
+        raise AttributeError(f"no op is named {name!r}.{suggestion(name, op_names())}")
 
     def function(*args: Any, **kwargs: Any) -> Any:
         return _call(name, args, kwargs)
 
     function.__name__ = function.__qualname__ = name
-    if name in (built_in := OpRegistry()):
+    function.__module__ = "tfmsg.raw_ops"
+    built_in = OpRegistry()
+    if name in built_in:
         op = built_in.lookup(name)
         function.__doc__ = _describe(op)
         function.__signature__ = _signature(op)  # type: ignore[attr-defined]
-        globals()[name] = function
     return function
 
 
 def _call(op_name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Add a node to the graph of the arguments, and return its outputs."""
     first = next(_values_in([*args, *kwargs.values()]), None)
     builder = builder_for(None if first is None else first.producer.graph)
     op = require_op(builder.graph, op_name)
@@ -87,17 +102,21 @@ def _bind(
     input_names = [arg.name for arg in op.input_arg]
     in_order = input_names + [attr.name for attr in _free_attrs(op)]
     real_names = {_parameter(name): name for name in input_names + [a.name for a in op.attr]}
+    real_names |= _TENSORFLOW_NAMES.get(op.name, {})
+
+    def mistake(problem: str) -> WrongTypeError:
+        return WrongTypeError(f"{op.name}{_signature(op)} {problem}")
+
     given = {real_names.get(name, name): value for name, value in kwargs.items()}
+    if len(given) < len(kwargs):
+        raise mistake(f"got one argument under two names, among {list(kwargs)}")
     optional = {attr.name for attr in op.attr if attr.HasField("default_value")}
     given = {k: v for k, v in given.items() if v is not None or k not in optional}
 
     pairs = zip(op.input_arg, args, strict=False)
     is_spread = any(is_list_arg(arg) and not _is_list(value) for arg, value in pairs)
     if is_spread and not given.keys() & set(input_names):
-        return list(args), given  # As in `AddN(x, y, z)`. Graph.add sorts these out.
-
-    def mistake(problem: str) -> WrongTypeError:
-        return WrongTypeError(f"{op.name}{_signature(op)} {problem}")
+        return list(args), given  # As in `AddN(x, y, z)`. Graph.add groups the inputs.
 
     if len(args) > len(in_order):
         raise mistake(f"got {len(args)} arguments by position")
@@ -114,12 +133,14 @@ def _bind(
 
 
 def _input(builder: Builder, arg: pb.OpDef.ArgDef, given: Any) -> Any:
+    """Return an input in which each list that stands for one tensor has become that tensor."""
     if is_list_arg(arg) and _is_list(given):
         return [packed(builder, item) for item in given]
     return packed(builder, given)
 
 
 def _results(op: pb.OpDef, node: Node) -> Any:
+    """Return a node's outputs in the form that `tf.raw_ops` gives."""
     outputs = node.outputs
     if not op.output_arg:
         return node
