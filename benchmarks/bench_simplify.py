@@ -12,7 +12,7 @@ from benchmarks.bench_freeze import freeze_rows
 from benchmarks.bench_graph import LARGE, SMALL
 from benchmarks.harness import BUILD, Row, best_of
 
-_TENSORFLOW = """
+FREEZE_AND_GRAPPLER = """
 import sys, tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from benchmarks.bench_simplify import grappler
@@ -111,7 +111,7 @@ def _layers(size: int) -> tfmsg.GraphDef:
 
 
 def rows() -> Iterator[Row]:
-    yield from freeze_rows("Freeze and simplify", ["--simplify"], _TENSORFLOW, gain=20)
+    yield from freeze_rows("Freeze and simplify", ["--simplify"], FREEZE_AND_GRAPPLER, gain=20)
 
     large, small = _layers(LARGE), _layers(SMALL)
     times = best_of(lambda: tfmsg.simplify(large), lambda: tfmsg.simplify(small), rounds=2)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tfmsg
-from benchmarks.bench_simplify import _TENSORFLOW as FREEZE_AND_GRAPPLER
+from benchmarks.bench_simplify import FREEZE_AND_GRAPPLER
 from benchmarks.harness import BUILD, Row, resnet50, run_process
 
 _OFFICIAL = """

@@ -22,6 +22,7 @@ VOLUME, KERNEL, BIAS, MATRIX = floats(1, 4, 5, 4, 2), floats(3, 2, 4, 6), floats
 A, B = np.int32([[7, -7, 0, 9], [-8, 5, 6, -1]]), np.int32([[2, 2, -3, -4], [-3, 5, 4, 2]])
 IDS, WORDS = np.int32([2, 0, 1, 2]), np.array([[b"b", b"zz"], [b"Ab", b"b"]], object)
 BOXES = np.float32([[0, 0, 1, 1], [0, 0.1, 1, 1.1], [0.5, 0.6, 0.9, 0.8]])
+LARGE = np.int32([[16777217, 2000000001, -123456789, 46341], [2**31 - 1, 3, -7, -(2**31)]])
 PADS = [[0, 0], [1, 2], [0, 1], [0, 0]]
 
 
@@ -193,6 +194,14 @@ CASES = {
     "integer reductions": (lambda a: [f(a, 1) for f in REDUCTIONS], A - 3),
     "norm": (lambda x: tf.math.reduce_euclidean_norm(x), CUBE),
     "scans": (lambda x: [f(x, 1, e, r) for f in (tf.cumsum, tf.math.cumprod) for e in (False, True) for r in (False, True)], CUBE),
+    "negative axes": (lambda x: [tf.cumsum(x, -1), tf.math.cumprod(x, -3), tf.cumsum(x, -tf.shape(x)[0]), raw.Transpose(x=x, perm=[-1, 0, 1])], CUBE),
+    "first size left open": (lambda x: [*tf.split(x, [-1, 1], -1), *tf.split(x, [-1, 1]), *tf.split(x, [-1, tf.shape(x)[0]], 1)], X),
+    "large integers": (lambda a: [abs(a), tf.square(a), a * a[::-1], a * -1640531535, raw.TruncateDiv(x=a[0], y=3)], LARGE),
+    "no elements": (lambda x, a: [*(f(x, 0) for f in REDUCTIONS), tf.reduce_all(x > 0), tf.reduce_any(x > 0), tf.reduce_max(a), tf.reduce_min(a, 0), tf.sequence_mask(a[:, 0])], X[:0], A[:0]),
+    "strides beyond the window": (lambda x: [tf.nn.conv3d(x, CUBE[None, None, None, :, 0], [1, 2, 3, 2, 1], "SAME"), tf.nn.max_pool3d(x, 1, 2, "SAME"), tf.nn.avg_pool3d(x, [1, 1, 2], [2, 3, 1], "SAME")], VOLUME),
+    "transposed to a height and width": (lambda x: raw.Conv2DBackpropInput(input_sizes=[14, 12], filter=KERNEL.swapaxes(2, 3), out_backprop=x, strides=[1, 2, 2, 1], padding="SAME"), IMAGE),
+    "nearest pixels": (lambda x: [raw.ResizeNearestNeighbor(images=x[..., :1], size=size, **attrs) for size in ([41, 47], [14, 12], [1, 11], tf.shape(x)[:2] * 7) for attrs in ({}, {"align_corners": True}, {"half_pixel_centers": True})], IMAGE),
+    "loop in a condition": (lambda x: tf.while_loop(lambda s: tf.reduce_sum(tf.map_fn(tf.abs, s)) < 99, lambda s: [s * 2], [x]), X),
     "ranks": (lambda x: [tf.argmax(x, -1), tf.argmin(x), *tf.math.top_k(x, 2), tf.argsort(x), tf.sort(x, 0)], np.round(X)),
     "clip": (lambda x, y: [raw.ClipByValue(t=x, clip_value_min=-abs(y), clip_value_max=abs(y)), tf.clip_by_value(x, -1, 1)], X, Y),
     "select": (lambda x: [raw.Select(condition=x[:, 0] > 0, x=x, y=-x), tf.where(x[0] > 0, x, 1.0), tf.where(x > 0)], floats(4, 4)),
@@ -275,6 +284,12 @@ REFUSED = {
     "soft suppression": (lambda b: tf.image.non_max_suppression_with_scores(b, b[:, 0], 3, soft_nms_sigma=0.5), BOXES),
     "Mul of complex64": (lambda x: tf.abs(tf.signal.rfft(x) * 2), X),
     "may not fit int32": (lambda i: tf.foldl(lambda total, each: total * 31 + each, i), IDS.astype(np.int64)),
+    "Prod of int64": (lambda i: tf.reduce_prod(i * 999 + 1), IDS.astype(np.int64)),
+    "SquaredDifference of int64": (lambda i: tf.math.squared_difference(i * 9999, 1), IDS.astype(np.int64)),
+    "MatMul of int64": (lambda a: tf.matmul(a * 9999, a, transpose_b=True), A.astype(np.int64)),
+    "Cast of int64": (lambda x: tf.cast(x * 1e10, tf.int64), X),
+    "across images or channels": (lambda x: raw.MaxPool(input=x, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID"), IMAGE),
+    "with NEAREST": (lambda x: raw.ImageProjectiveTransformV3(images=x[0][None], transforms=[[1, 0, -0.5, 0, 1, 0, 0, 0]], output_shape=[7, 6], fill_value=0.0, interpolation="NEAREST"), IMAGE),
     "with seed": (lambda x: tf.random.normal(tf.shape(x), seed=3), X),
     "with a repeated label": (lambda x: tf.einsum("aii->a", x), floats(2, 3, 3)),
     "also needed as it was": (lambda x: [(found := tf.TensorArray(tf.float32, 3).unstack(x).write(1, x[2])).stack(), found.write(0, -x[0]).stack()], X),

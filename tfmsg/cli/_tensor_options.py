@@ -1,4 +1,4 @@
-"""The options that name tensors (--to, --from, --set), and those that control simplifying."""
+"""The options that name tensors (--to, --from, --set), and control freezing and simplifying."""
 
 from __future__ import annotations
 
@@ -46,6 +46,28 @@ def set_option(command: F) -> F:
     )(command)
 
 
+def freezing_options(command: F) -> F:
+    """Add the options of the commands that freeze: --to, --from, --set, --checkpoint, --writes."""
+    options: list[Callable[[F], F]] = [
+        to_option("The tensors to compute, in place of a signature's."),
+        from_option("Cut here, or fix an input's shape."),
+        set_option,
+        click.option(
+            "--checkpoint", metavar="PATH", help="The variables, if they are not beside PATH."
+        ),
+        click.option(
+            "--writes",
+            type=click.Choice(["refuse", "drop", "expose"]),
+            default="refuse",
+            help="If a write to a variable may reach an output: refuse (the default), keep the "
+            "saved value, or make the variable an input and an output.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def items(texts: tuple[str, ...]) -> list[str]:
     """Return the items of a repeated option. Commas separate them too, except within brackets."""
     found = (item for text in texts for item in re.findall(r"(?:\[[^\]]*\]?|[^,])+", text))
@@ -59,7 +81,7 @@ def _value(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-_skip_option = click.option(
+skip_option = click.option(
     "--skip",
     metavar="PASS,...",
     multiple=True,
@@ -73,7 +95,7 @@ _strip_option = click.option(
 
 def simplify_options(command: F) -> F:
     """Add --skip and --strip-asserts."""
-    return _skip_option(_strip_option(command))
+    return skip_option(_strip_option(command))
 
 
 def op_table(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:

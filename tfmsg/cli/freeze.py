@@ -21,7 +21,7 @@ from tfmsg.cli._options import (
 from tfmsg.cli._output import check_json, check_output, format_for, note_kept, report, write_message
 from tfmsg.cli._printing import note
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, op_table, set_option, simplify_options, to_option
+from tfmsg.cli._tensor_options import freezing_options, op_table, simplify_options
 from tfmsg.formats import meta_file_for
 from tfmsg.ops import PIPELINE_OPS
 
@@ -39,17 +39,7 @@ Examples:
 @model_options
 @signature_option("Which one, if not serving_default or the only one. Or a function's path.")
 @output_options
-@to_option("The tensors to compute, in place of a signature's.")
-@from_option("Cut here, or fix an input's shape.")
-@set_option
-@click.option("--checkpoint", metavar="PATH", help="The variables, if they are not beside PATH.")
-@click.option(
-    "--writes",
-    type=click.Choice(["refuse", "drop", "expose"]),
-    default="refuse",
-    help="If a write to a variable may reach an output: refuse (the default), keep the saved "
-    "value, or make the variable an input and an output.",
-)
+@freezing_options
 @click.option(
     "--device",
     type=click.Choice(["cpu"], case_sensitive=False),

@@ -19,7 +19,7 @@ from tfmsg.cli._options import (
 )
 from tfmsg.cli._output import report
 from tfmsg.cli._progress import progress_bar
-from tfmsg.cli._tensor_options import from_option, items, set_option, to_option
+from tfmsg.cli._tensor_options import freezing_options, skip_option
 from tfmsg.formats import QUANTIZED_TYPES, check_tfjs_output, meta_file_for
 
 _EXAMPLES = """\b
@@ -39,17 +39,8 @@ Examples:
     type=click.Choice(QUANTIZED_TYPES),
     help="Store the weights in half or a quarter of the bytes.",
 )
-@to_option("The tensors to compute, in place of a signature's.")
-@from_option("Cut here, or fix an input's shape.")
-@set_option
-@click.option("--checkpoint", metavar="PATH", help="The variables, if they are not beside PATH.")
-@click.option(
-    "--writes",
-    type=click.Choice(["refuse", "drop", "expose"]),
-    default="refuse",
-    help="What to do if a write to a variable may reach an output, as for `tfmsg freeze`.",
-)
-@click.option("--skip", metavar="PASS,...", multiple=True, help="Passes of simplify to leave out.")
+@freezing_options
+@skip_option
 @ops_option
 @json_option
 def tfjs(
@@ -65,7 +56,7 @@ def tfjs(
     values: dict[str, str],
     checkpoint: str | None,
     writes: Literal["refuse", "drop", "expose"],
-    skip: tuple[str, ...],
+    skip: list[str],
     op_files: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -89,7 +80,7 @@ def tfjs(
             quantize=quantize,
             checkpoint=None if checkpoint is None else open_checkpoint(checkpoint),
             writes=writes,
-            skip=items(skip),
+            skip=skip,
             ops=read_ops(op_files),
             force=force,
             progress=progress,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmsg import limits
@@ -13,10 +13,11 @@ from tfmsg.checkpoint import Variables, stored as stored_variables
 from tfmsg.errors import ResourceExhaustedError
 from tfmsg.files import PathLike, check_file_output, write_atomically
 from tfmsg.formats import encode, format_of
+from tfmsg.graph import Graph, graph_on
 from tfmsg.messages import GraphDef, unwrap, wrap
 from tfmsg.models import count_ops
-from tfmsg.ops import INPUT_OPS
-from tfmsg.passes import KeptCall
+from tfmsg.ops import INPUT_OPS, OpRegistry
+from tfmsg.passes import Constants, KeptCall
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import as_data_type, write_shape
 from tfmsg.transforms._freeze._stored import Stored, read_array
@@ -201,6 +202,24 @@ class FrozenGraph:
 
     def __repr__(self) -> str:
         return f"<FrozenGraph of {self.size:,} bytes: {[*self.inputs]} -> {[*self.outputs]}>"
+
+
+def open_graph(frozen: FrozenGraph, ops: OpRegistry) -> tuple[Graph, Constants]:
+    """Return an editable copy of a frozen graph, and the large constants that stay outside it.
+
+    Those constants are read from the checkpoint only when they are needed.
+    """
+    message = parse(pb.GraphDef, frozen._rest)
+    message.node.extend(pb.NodeDef(name=each.name, op="Const") for each in frozen._constants)
+    graph = graph_on(message, ops)
+    constants = Constants()
+    for each in frozen._constants:
+        stored = each.stored
+        value: Any = stored
+        if isinstance(stored, Stored):
+            value = partial(read_array, stored, frozen._checkpoint)
+        constants.hold(graph[each.name], as_data_type(stored.dtype), stored.shape, value)
+    return graph, constants
 
 
 def _is_switch(node: pb.NodeDef) -> bool:

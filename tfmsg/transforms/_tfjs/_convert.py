@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tfmsg._progress import Progress
 from tfmsg._wording import brief
@@ -15,34 +14,25 @@ from tfmsg.checkpoint import Variables
 from tfmsg.errors import InvalidArgumentError
 from tfmsg.files import PathLike, as_path
 from tfmsg.formats import QUANTIZED_TYPES, check_tfjs_output, write_tfjs
-from tfmsg.graph import Graph, Node, drop_unused_functions, graph_on, unchecked, upstream
+from tfmsg.graph import Graph, Node, drop_unused_functions, unchecked, upstream
 from tfmsg.models import InputsLike, OutputsLike, Source, count_ops
 from tfmsg.ops import CHECK_OPS, TABLE_WRITE_OPS, OpRegistry
-from tfmsg.passes import Constants, Names, Options, simplify_graph
-from tfmsg.schema import DataType, pb
-from tfmsg.tensors import as_data_type
-from tfmsg.transforms._freeze._result import FrozenGraph
+from tfmsg.passes import Names, Options, simplify_graph
+from tfmsg.schema import DataType
+from tfmsg.transforms._freeze._result import FrozenGraph, open_graph
 from tfmsg.transforms._freeze._steps import freeze
-from tfmsg.transforms._freeze._stored import Stored, read_array
 from tfmsg.transforms._tfjs import _flow, _tables
+from tfmsg.transforms._tfjs._correct import correct
 from tfmsg.transforms._tfjs._document import Document
 from tfmsg.transforms._tfjs._fuse import fuse
-from tfmsg.transforms._tfjs._lower import (
-    RULES,
-    WRAPPING_OPS,
-    keep_boxes_at_threshold,
-    lower,
-    wrap_around,
-)
+from tfmsg.transforms._tfjs._lower import RULES, lower
 from tfmsg.transforms._tfjs._obstacles import Obstacle, find_obstacles, misfit, refusal
 from tfmsg.transforms._tfjs._runtime import RUNTIME_TYPES, is_asynchronous, with_runtime_ops
-from tfmsg.wire import parse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _ASSERTION_OPS = CHECK_OPS | {"Assert"}
-_SUPPRESSION_OPS = [f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,31 +171,20 @@ def save_tfjs(
 
 
 def _wide_types(graph: Graph) -> list[str]:
+    """Return the names of the 64-bit types in which the graph computes."""
     nodes = (node for body in graph.bodies() for node in body if node.op != "Const")
     found = {value.dtype for node in nodes for value in node.used_outputs}
     return [each.python_name for each in (DataType.DT_DOUBLE, DataType.DT_INT64) if each in found]
-
-
-def _open(frozen: FrozenGraph, ops: OpRegistry) -> tuple[Graph, Constants]:
-    """Return a frozen graph whose large constants stay outside it, and are read when needed."""
-    message, constants = parse(pb.GraphDef, frozen._rest), Constants()
-    message.node.extend(pb.NodeDef(name=each.name, op="Const") for each in frozen._constants)
-    graph = graph_on(message, ops)
-    for each in frozen._constants:
-        stored = each.stored
-        value: Any = stored
-        if isinstance(stored, Stored):
-            value = functools.partial(read_array, stored, frozen._checkpoint)
-        constants.hold(graph[each.name], as_data_type(stored.dtype), stored.shape, value)
-    return graph, constants
 
 
 class _Conversion:
     """Turns a frozen graph into one that the runtime runs."""
 
     def __init__(self, frozen: FrozenGraph, ops: OpRegistry | None, options: Options) -> None:
-        self.graph, self.constants = _open(frozen, with_runtime_ops(ops))
-        self.initializer, self._options, graph = Graph(), options, self.graph
+        self.graph, self.constants = open_graph(frozen, with_runtime_ops(ops))
+        self.initializer = Graph()
+        self._options = options
+        graph = self.graph
         unlisted = {name.removesuffix(":0"): name for name in frozen.unlisted_inputs}
         for key, name in (unlisted | frozen.inputs).items():
             graph.inputs[key] = graph.value(name)
@@ -218,14 +197,14 @@ class _Conversion:
             graph.outputs[key] = graph.value(name)
 
     def run(self) -> None:
+        """Rewrite the graph for the runtime, or raise an error that lists the obstacles."""
         graph = self.graph
         self._lower()
         contents = _tables.take_contents(graph, self.constants.read)
         graph.rewrite(_flow.case_to_if, op=_flow.CASE_OPS, exact=True)
         _flow.give_each_call_its_functions(graph)
         _tables.lower_lookups(graph, contents)
-        graph.rewrite(wrap_around, op=WRAPPING_OPS, once=True, exact=True)
-        graph.rewrite(keep_boxes_at_threshold, op=_SUPPRESSION_OPS, once=True, exact=True)
+        correct(graph)
         graph.rewrite(_flow.fill_reserved_list, op="TensorListReserve", exact=True)
         unset = ["TensorListLength", "TensorListStack"]
         graph.rewrite(_flow.count_unset_elements, op=unset, once=True, exact=True)
@@ -273,6 +252,7 @@ class _Conversion:
         unchecked.remove(body, [node for node in body if node not in needed])
 
     def _unfit_ends(self, contents: Mapping[str, _tables.Content]) -> Iterable[Obstacle]:
+        """Yield the inputs, outputs and table entries that the runtime cannot hold."""
         graph = self.graph
         for end in (*graph.inputs.values(), *graph.outputs.values()):
             if end.dtype is not None and end.dtype not in RUNTIME_TYPES:

@@ -114,13 +114,15 @@ def _spell_graph(graph: Graph) -> pb.GraphDef:
 
 
 def _spell_node(node: Node) -> pb.NodeDef:
+    """Return a node's message with every attr written out, and a Const without its value."""
     # The runtime takes an `If` for a plain op, and frees its tensors too early.
     op = "StatelessIf" if node.op == "If" else node.op
     proto, given = pb.NodeDef(name=node.name, op=op, input=node.proto.input), node.proto.attr
     for position, value in enumerate(node.inputs):
         if value.port and not proto.input[position].endswith(f":{value.port}"):
             proto.input[position] = value.name
-    for attr in node.op_def.attr if node.op_def else ():
+    declared = node.op_def.attr if node.op_def else []
+    for attr in declared:
         if node.op == "Const" and attr.name == "value":
             tensor = proto.attr["value"].tensor
             tensor.dtype = UNNAMED_TYPES.get(given["dtype"].type, given["dtype"].type)

@@ -269,7 +269,9 @@ def return_stored_tensors(body: Graph) -> list[Value]:
 
 
 def _return_from_loop(node: Node) -> Iterator[Value]:
+    """Pass the tensors that a While's body stores out of the loop, as new loop variables."""
     body, condition = functions_of(node)
+    return_stored_tensors(condition)  # It may hold loops too. Their lists end with it.
     for value in return_stored_tensors(body):
         _add_argument(body, value.dtype)
         _add_argument(condition, value.dtype)
@@ -279,6 +281,7 @@ def _return_from_loop(node: Node) -> Iterator[Value]:
 
 
 def _return_from_branches(node: Node) -> Iterator[Value]:
+    """Return from an If the tensors that a branch stores. The other branch returns dummies."""
     branches = functions_of(node)
     for value in [each for branch in branches for each in return_stored_tensors(branch)]:
         for branch in branches:

@@ -19,7 +19,6 @@ import numpy as np
 
 from tfmsg import raw_ops as op
 from tfmsg.graph import Node, Value
-from tfmsg.ops import ADD_OPS
 from tfmsg.schema import DataType
 from tfmsg.transforms._tfjs._runtime import NARROW_INTEGERS
 
@@ -27,12 +26,6 @@ Lowered: TypeAlias = Value | Sequence[Value] | None
 _Rule = TypeVar("_Rule", bound=Callable[..., Lowered])
 
 RULES: dict[str, Callable[..., Lowered]] = {}
-
-WRAPPING_OPS = ADD_OPS | {
-    *("Abs", "AddN", "Cast", "Cumprod", "Cumsum", "Mul", "Neg", "Pow", "Prod", "Square"),
-    *("SquaredDifference", "Sub", "Sum"),
-}
-"""The ops whose results may leave the range of an integer type."""
 
 
 def rule(*ops: str) -> Callable[[_Rule], _Rule]:
@@ -46,7 +39,7 @@ def rule(*ops: str) -> Callable[[_Rule], _Rule]:
 
 
 def lower(value: Value) -> Lowered:
-    """Apply the rule for the value's op."""
+    """Apply the rule for the op that produces the value."""
     node = value.producer
     return RULES[node.op](node, *node.inputs)
 
@@ -56,6 +49,7 @@ def is_integer(value: Value) -> bool:
 
 
 def cast(value: Value, dtype: DataType | None) -> Value:
+    """Convert a value to a type, with no node if it has that type already."""
     return value if value.dtype == dtype else op.Cast(value, DstT=dtype)
 
 
@@ -83,15 +77,6 @@ def _unsqueeze(value: Value, count: int) -> Value:
 # Arithmetic.
 
 
-def wrap_around(value: Value) -> Value | None:
-    """An int8 or int16 result -> (result - min) % 2**bits + min, since the runtime has 32 bits."""
-    if value.dtype is None or value.dtype not in NARROW_INTEGERS:
-        return None
-    limits = np.iinfo(value.dtype.numpy_dtype)
-    wide = op.Cast(value, DstT="int32")
-    return cast((wide - limits.min) % 2**limits.bits + limits.min, value.dtype)
-
-
 @rule("PreventGradient", "GuaranteeConst", "DeepCopy", "Print", "XlaSharding")
 def _identity(node: Node, x: Value, *_: Value) -> Lowered:
     """An op that passes its input on -> Identity."""
@@ -103,6 +88,14 @@ def _rename(node: Node, *inputs: Value) -> Lowered:
     """Rint, Inv, BiasAddV1 -> Round, Reciprocal, BiasAdd."""
     name = {"Rint": "Round", "Inv": "Reciprocal", "BiasAddV1": "BiasAdd"}[node.op]
     return node.graph.add(name, *inputs).outputs
+
+
+@rule("Abs", "Square")
+def _keep_integers_exact(node: Node, x: Value) -> Lowered:
+    """Abs, Square of integers -> Maximum(x, -x), x * x. The runtime's round to float32."""
+    if x.dtype not in (DataType.DT_INT32, DataType.DT_INT64):
+        return None
+    return op.Maximum(x, -x) if node.op == "Abs" else x * x
 
 
 @rule("Softsign")
@@ -325,13 +318,6 @@ def _diagonal(node: Node, x: Value, offset: Value, filler: Value) -> Lowered:
     shape = op.Shape(x)
     flat = op.Reshape(x, op.ConcatV2([shape[:-2], shape[-2:-1] * shape[-1]], 0))
     return op.GatherV2(flat, op.Range(0, op.Minimum(shape[-2], shape[-1]), 1) * (shape[-1] + 1), -1)
-
-
-def keep_boxes_at_threshold(value: Value) -> Value:
-    """A suppression's overlap threshold -> a hair more. The runtime suppresses at it, too."""
-    inputs = value.producer.inputs
-    inputs[3] = op.Minimum(inputs[3] * (1 + 2**-23) + 1e-30, 1)
-    return value
 
 
 @rule("InvertPermutation")

@@ -1,4 +1,7 @@
-"""The rules of `_lower.py`'s kind for convolutions, normalizations and products."""
+"""Rules that spell out convolutions, pools, resizes, normalizations and matrix products.
+
+`_lower.py` says how a rule is written, and has the rules for all other ops.
+"""
 
 # The result of a function of `raw_ops` has no static type.
 # mypy: warn-return-any=False
@@ -34,12 +37,15 @@ def _is_channels_first(node: Node) -> bool:
     return bool(node.attrs.get("data_format", b"").startswith(b"NC"))
 
 
-# Convolutions and pools.
+# Convolutions, pools and resizes.
 
 
 @rule("Conv2D", "DepthwiseConv2dNative")
 def _convolution(node: Node, x: Value, kernel: Value) -> Lowered:
-    """A convolution in groups -> one for each. With strides and dilations -> see `_dilate`."""
+    """A convolution in groups -> one convolution for each group.
+
+    With both strides and dilations -> with a kernel that has zeros between its taps.
+    """
     attrs = attrs_of(node, *WINDOW_ATTRS)
     if _is_channels_first(node) or not kernel.shape.is_fully_defined():
         return None
@@ -62,8 +68,14 @@ def group_count(node: Node) -> int:
 
 @rule("Conv2DBackpropInput")
 def _transposed_convolution(node: Node, shape: Value, kernel: Value, x: Value) -> Lowered:
-    """Conv2DBackpropInput with dilations -> see `_dilate`."""
+    """Conv2DBackpropInput with dilations -> with a kernel that has zeros between its taps.
+
+    A shape of only height and width -> a shape of all four axes.
+    """
     attrs = attrs_of(node, *WINDOW_ATTRS)
+    if shape.shape.dims == (2,) and not _is_channels_first(node):
+        whole = op.ConcatV2([op.Shape(x)[:1], shape, op.Shape(kernel)[2:3]], 0)
+        return op.Conv2DBackpropInput(whole, kernel, x, **attrs)
     dilations = attrs.pop("dilations")
     if _is_channels_first(node) or max(dilations) == 1 or not kernel.shape.is_fully_defined():
         return None
@@ -123,6 +135,32 @@ def _pool_with_inputs(node: Node, x: Value, window: Value, strides: Value) -> Lo
     return op.MaxPool(x, ksize=window.constant.tolist(), strides=strides.constant.tolist(), **attrs)
 
 
+@rule("ResizeNearestNeighbor")
+def _resize_nearest(node: Node, x: Value, size: Value) -> Lowered:
+    """ResizeNearestNeighbor -> a GatherV2 of the rows, and one of the columns.
+
+    TensorFlow finds a pixel's source in float32 and the runtime in float64, so they pick different
+    pixels near a border between two. Enlarging by a power of two is exact in both, and stays.
+    """
+    aligns, is_centered = node.attrs["align_corners"], node.attrs["half_pixel_centers"]
+    if not aligns and size.constant is not None and x.shape.dims is not None:
+        pairs = zip(x.shape.dims[1:3], size.constant.tolist(), strict=True)
+        if all(old and new % old == 0 and (new // old).bit_count() == 1 for old, new in pairs):
+            return None
+    old_sizes = op.Shape(x)
+    for axis in 1, 2:
+        old, new = (cast(each, DataType.DT_FLOAT) for each in (old_sizes[axis], size[axis - 1]))
+        positions = cast(op.Range(0, size[axis - 1], 1), DataType.DT_FLOAT)
+        if is_centered:
+            positions += 0.5
+        if aligns:
+            sources = positions * ((old - 1) / op.Maximum(new - 1, 1)) + 0.5
+        else:
+            sources = positions * (old / new)
+        x = op.GatherV2(x, cast(op.Minimum(op.Floor(sources), old - 1), DataType.DT_INT32), axis)
+    return x
+
+
 @rule("SpaceToDepth")
 def _space_to_depth(node: Node, x: Value) -> Lowered:
     """SpaceToDepth -> Reshape, Transpose, Reshape."""
@@ -170,8 +208,9 @@ def _batch_norm(node: Node, x: Value, *parameters: Value) -> Lowered:
 @rule("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
 def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
     """FakeQuant -> clip x, and round it to a grid that holds zero. The runtime's does nothing."""
-    ends = [node.graph.constant(node.attrs[n]).outputs[0] for n in ("min", "max") if not bounds]
-    low, high = bounds or ends
+    if not bounds:
+        bounds = tuple(node.graph.constant(node.attrs[name]).outputs[0] for name in ("min", "max"))
+    low, high = bounds
     steps = 2 ** node.attrs["num_bits"] - 1 - int(node.attrs["narrow_range"])
     step = (high - low) / steps
     below_zero = op.Floor(op.ClipByValue(op.DivNoNan(-low, step), 0, steps) + 0.5)

@@ -1,4 +1,4 @@
-"""Finding all that TensorFlow.js would fail on, or compute otherwise than TensorFlow."""
+"""Finding the ops, attrs and types for which TensorFlow.js fails or gives other results."""
 
 from __future__ import annotations
 
@@ -141,7 +141,9 @@ def _type_problems(node: Node) -> Iterator[str]:
 def _attr_problems(node: Node, known: list[str]) -> Iterator[str]:
     """Yield the attrs that the runtime ignores, where they do not have their defaults."""
     attrs = node.proto.attr
-    for attr in node.op_def.attr if node.op_def else ():
+    if node.op_def is None:
+        return
+    for attr in node.op_def.attr:
         if attr.name in _HARMLESS_ATTRS or attr.name not in attrs or "type" in attr.type:
             continue
         # The runtime reads these two. It has other random numbers, and NCHW only here and there.
@@ -162,6 +164,8 @@ def _special_problem(node: Node) -> str | None:
         return "with an output that the runtime does not give"
     if "dilations" in attrs and max(attrs["dilations"]) > 1 and max(attrs["strides"]) > 1:
         return "with both strides and dilations"
+    if "ksize" in attrs and _pools_across_channels(node):
+        return "across images or channels"
     if group_count(node) > 1:
         return "in groups"
     if node.op in IF_OPS | WHILE_OPS:
@@ -173,11 +177,21 @@ def _special_problem(node: Node) -> str | None:
     return _size_problem(node) or _text_problem(node)
 
 
+def _pools_across_channels(node: Node) -> bool:
+    """Return whether a pool has a window or a stride on its first or last axis."""
+    if node.attrs.get("data_format", b"").startswith(b"NC"):  # The layout is refused already.
+        return False
+    return any(node.attrs[name][axis] != 1 for name in ("ksize", "strides") for axis in (0, -1))
+
+
 def _size_problem(node: Node) -> str | None:
+    """Describe a slice, warp, suppression or Fourier transform that the runtime gets wrong."""
     if node.op == "StridedSlice" and steps_and_changes_rank(node):
         return "with steps, and an unknown number of indexes"
     if node.op == "ImageProjectiveTransformV3" and node.inputs[0].shape[0] != 1:
         return "of a batch that may have several images"
+    if node.op == "ImageProjectiveTransformV3" and node.attrs["interpolation"] == b"NEAREST":
+        return "with NEAREST, for which the runtime picks other pixels"
     if node.op == "NonMaxSuppressionV5" and node.inputs[5].constant != 0:
         return "with soft suppression"
     if node.op in ("RFFT", "IRFFT") and not _has_natural_length(node):
@@ -193,6 +207,7 @@ def _has_natural_length(node: Node) -> bool:
 
 
 def _text_problem(node: Node) -> str | None:
+    """Describe the attrs of a string op for which the runtime gives other results."""
     attrs = node.attrs
     if node.op == "StringToHashBucketFast" and attrs["num_buckets"] > _INT32.max:
         return "with more buckets than int32 can number"
@@ -238,7 +253,8 @@ def _is_slice_bound(user: Node, position: int) -> bool:
     return user.op == "StridedSlice" and position > 0
 
 
-_BOUNDED_BY_INPUT = RESHAPE_OPS | SLICE_OPS | {"Abs", "FloorDiv", "GatherV2", "Identity", "Neg"}
+_BOUNDED_BY_INPUT = RESHAPE_OPS | SLICE_OPS | {"FloorDiv", "GatherV2", "Identity", "Neg"}
+_BOUNDED_BY_INPUT |= {"Cumsum", "Max", "Min", "Sum", "Tile", "Transpose", "Unpack"}
 _ROUNDS_FOLLOWED = 8  # Enough to tell a product that grows in a loop from a sum.
 _UNKNOWN_MAGNITUDE = 2.0**15  # What an id or a size is taken to reach. A product of two still fits.
 
@@ -272,17 +288,27 @@ def _magnitude(node: Node, given: list[float], read: Reader) -> float:
             return float(node.attrs["num_buckets"])
         case "Add" | "AddN" | "AddV2" | "Sub":
             return sum(given)
-        case "Mul" | "Square":
-            return given[0] * given[-1]
+        case "BatchMatMul" | "BatchMatMulV2" | "MatMul" | "Mul":
+            return given[0] * given[1]
+        case "Cumprod" | "Prod" | "SquaredDifference":
+            return max(given) * max(given)
+        case "Cast":
+            return max([_UNKNOWN_MAGNITUDE, *_constant_factors(node.inputs[0], read)])
         case "Pow":
             return float(min(given[0], 2**32) ** min(given[1], 31))
-        case "FloorMod":
-            return given[1]
-        case "Sign":
-            return 1
+        case "FloorMod" | "Sign":
+            return given[1] if node.op == "FloorMod" else 1
         case "Maximum" | "Minimum" | "SelectV2" | "Pack" | "ConcatV2":
             return max(given)
     return given[0] if node.op in _BOUNDED_BY_INPUT else _UNKNOWN_MAGNITUDE
+
+
+def _constant_factors(value: Value, read: Reader) -> list[float]:
+    """Return the magnitudes of the constants by which a Mul has scaled the value."""
+    if value.producer.op != "Mul":
+        return []
+    arrays = [read(factor.producer) for factor in value.producer.inputs]
+    return [float(abs(array).max(initial=0)) for array in arrays if array is not None]
 
 
 def _nested_old_loops(graph: Graph) -> Iterator[Obstacle]:

@@ -1,0 +1,153 @@
+"""Rules for the ops that TensorFlow.js gets right for most inputs, but not for all.
+
+Each rule keeps the op, and corrects its inputs or its result. Since the op remains, a rule would
+match its own result, so `correct` applies it only once to each node.
+"""
+
+# The result of a function of `raw_ops` has no static type.
+# mypy: warn-return-any=False
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tfmsg import raw_ops as op
+from tfmsg.graph import Graph, Value
+from tfmsg.ops import ADD_OPS
+from tfmsg.schema import DataType
+from tfmsg.transforms._tfjs._lower import cast, is_integer, size_of
+from tfmsg.transforms._tfjs._runtime import NARROW_INTEGERS
+
+# The ops whose results may leave the range of an integer type.
+_WRAPPING_OPS = ADD_OPS | {
+    *("Abs", "AddN", "Cast", "Cumprod", "Cumsum", "Mul", "Neg", "Pow", "Prod", "Square"),
+    *("SquaredDifference", "Sub", "Sum"),
+}
+_SUPPRESSION_OPS = [f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)]
+# JavaScript's numbers have 53 bits, so any int32 times this is still exact.
+_LARGEST_EXACT_FACTOR = 2**22
+
+
+def correct(graph: Graph) -> None:
+    """Apply the rules to a graph and its functions."""
+    rules: list[tuple[Callable[[Value], Value | None], list[str]]] = [
+        (_count_axes_from_front, ["Cumprod", "Cumsum", "Transpose"]),
+        (_spell_out_first_size, ["SplitV"]),
+        (_crop_unread_end, ["AvgPool3D", "Conv3D", "MaxPool3D"]),
+        (_keep_boxes_at_threshold, _SUPPRESSION_OPS),
+        (_reduce_no_elements, ["All", "Max", "Mean", "Min"]),
+        (_multiply_exactly, ["Mul"]),
+        (_wrap_around, sorted(_WRAPPING_OPS)),
+    ]
+    for rule, ops in rules:
+        graph.rewrite(rule, op=ops, once=True, exact=True)
+
+
+# Corrected inputs.
+
+
+def _count_axes_from_front(value: Value) -> Value | None:
+    """Axes that may be negative -> axes % rank. The runtime takes no negative ones in these ops."""
+    node = value.producer
+    x, axes = node.inputs
+    if axes.constant is not None and (axes.constant >= 0).all():
+        return None
+    if axes.constant is not None and x.shape.rank:
+        node.inputs[1] = node.graph.constant(axes.constant % x.shape.rank, axes.dtype).outputs[0]
+    else:
+        node.inputs[1] = axes % cast(op.Rank(x), axes.dtype)
+    return value
+
+
+def _spell_out_first_size(value: Value) -> Value | None:
+    """SplitV with -1 as its first size -> with the size that is left. The runtime miscounts it."""
+    node = value.producer
+    x, sizes, axis = node.inputs
+    if sizes.constant is not None and sizes.constant[0] >= 0:
+        return None
+    length = op.GatherV2(op.Shape(x), op.Reshape(axis, []) % op.Rank(x), 0)
+    rest = cast(length, sizes.dtype) - op.Sum(op.Maximum(sizes, 0), 0)
+    node.inputs[1] = op.SelectV2(sizes < 0, rest, sizes)
+    return value
+
+
+def _crop_unread_end(value: Value) -> Value | None:
+    """A 3-D window with SAME padding and a longer stride -> the same, on x without its unread end.
+
+    The runtime would pad by a negative amount, which shifts every window.
+    For strides far longer than the window, TensorFlow's Eigen kernels do so too. This rule follows
+    its documented padding, as its oneDNN kernels do.
+    """
+    node = value.producer
+    attrs, x = node.attrs, node.inputs[0]
+    if attrs["padding"] != b"SAME" or attrs["data_format"] != b"NDHWC":
+        return None
+    for axis in range(1, 4):
+        stride = attrs["strides"][axis]
+        taps = size_of(node.inputs[1], axis - 1) if node.op == "Conv3D" else attrs["ksize"][axis]
+        if stride > 1 and not (isinstance(taps, int) and taps >= stride):
+            end = (size_of(x, axis) - 1) // stride * stride + taps
+            x = x[(*[slice(None)] * axis, slice(end))]
+    node.inputs[0] = x
+    return value
+
+
+def _keep_boxes_at_threshold(value: Value) -> Value:
+    """A suppression's overlap threshold -> slightly more. The runtime also suppresses at a tie."""
+    inputs = value.producer.inputs
+    inputs[3] = op.Minimum(inputs[3] * (1 + 2**-23) + 1e-30, 1)
+    return value
+
+
+# Corrected results.
+
+
+def _reduce_no_elements(value: Value) -> Value | None:
+    """A reduction that may have no elements -> SelectV2(Size(x) > 0, result, TensorFlow's)."""
+    node = value.producer
+    x, axes = node.inputs
+    dims = x.shape.dims
+    if dims is not None and axes.constant is not None:
+        dims = tuple(dims[axis] for axis in axes.constant.flat)
+    if dims is not None and all(dims):
+        return None
+    empty: float = {"All": True, "Max": -math.inf, "Min": math.inf, "Mean": math.nan}[node.op]
+    if x.dtype is not None and is_integer(x):
+        limits = np.iinfo(x.dtype.numpy_dtype if x.dtype in NARROW_INTEGERS else np.int32)
+        empty = limits.min if node.op == "Max" else limits.max
+    return op.SelectV2(op.Size(x) > 0, value, node.graph.constant(empty, x.dtype))
+
+
+def _multiply_exactly(value: Value) -> Value | None:
+    """An int32 x * y -> x * low + x * high * 2**16, where low and high are the halves of y.
+
+    The runtime rounds a product to 53 bits before it wraps around, which changes a hash.
+    """
+    x, y = value.producer.inputs
+    if value.dtype != DataType.DT_INT32 or _is_small(x) or _is_small(y):
+        return None
+    # Rounding to the nearest keeps `high` zero for small negative numbers too.
+    high = (y + 2**15) // 2**16
+    return x * (y - high * 2**16) + x * high * 2**16
+
+
+def _is_small(value: Value) -> bool:
+    """Return whether an integer is a small constant, or comes from a tensor's shape."""
+    while value.producer.op in ("GatherV2", "Prod", "StridedSlice", "Unpack"):
+        value = value.producer.inputs[0]
+    if value.producer.op in ("Shape", "Size"):
+        return True
+    array = value.constant
+    return array is not None and bool((abs(array.astype(float)) <= _LARGEST_EXACT_FACTOR).all())
+
+
+def _wrap_around(value: Value) -> Value | None:
+    """An int8 or int16 result -> (result - min) % 2**bits + min, since the runtime has 32 bits."""
+    if value.dtype is None or value.dtype not in NARROW_INTEGERS:
+        return None
+    limits = np.iinfo(value.dtype.numpy_dtype)
+    wide = op.Cast(value, DstT="int32")
+    return cast((wide - limits.min) % 2**limits.bits + limits.min, value.dtype)
