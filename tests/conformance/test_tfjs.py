@@ -159,6 +159,24 @@ def test_quantized(quantize, tolerance, tmp_path):
     assert_same(answer, loaders.run_in_session(tmp_path / "back", ["serve"], KEY, feeds[0]))
 
 
+@pytest.mark.parametrize("quantize", ["float16", "uint8"])
+def test_quantizing_spares_what_is_cast_or_compared_later(quantize, tmp_path):
+    ids = np.arange(3000, 3200, dtype=np.float32) * 7
+
+    def look_up(positions):
+        limits = tf.constant(ids + 1)
+
+        def is_below(position):
+            return tf.cast(position, tf.float32) + 21000 < limits
+
+        found = tf.cast(tf.gather(ids, positions), tf.int32)
+        return found, tf.map_fn(is_below, positions, fn_output_signature=tf.bool)
+
+    feeds, expected = save_case(tmp_path / "model", look_up, np.arange(20, dtype=np.int32))
+    saved = tfmsg.save_tfjs(tmp_path / "model", tmp_path / "web", quantize=quantize)
+    assert_same(run(saved, feeds)[0], expected)
+
+
 def portable_program(seed):
     """Return a random program, with an Identity where it hides a shape behind serializing."""
     graph_def = random_graph(seed)

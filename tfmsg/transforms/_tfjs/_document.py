@@ -16,17 +16,21 @@ import numpy as np
 from tfmsg.errors import DataLossError, Error
 from tfmsg.formats import TfjsWeight
 from tfmsg.graph import Graph, Node, Value, message_of, unchecked
-from tfmsg.ops import STEP_OPS, UniqueNames, to_node_name
+from tfmsg.ops import IDENTITY_OPS, RESHAPE_OPS, SLICE_OPS, STEP_OPS, UniqueNames, to_node_name
 from tfmsg.passes import Constants
 from tfmsg.schema import pb
 from tfmsg.tensors import TensorShape, write_shape
+from tfmsg.transforms._tfjs._flow import IF_OPS, functions_of
 from tfmsg.transforms._tfjs._runtime import RUNTIME_TYPES, UNNAMED_TYPES
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # A small change to an input of these can change the result by a whole step.
-_EXACT_OPS = STEP_OPS | {"Cast", "FloorMod", "LowerBound", "UpperBound"}
+_EXACT_OPS = STEP_OPS | {"FloorMod", "LowerBound", "UpperBound"}
+# These ops pass elements of their input on unchanged.
+_PASSING_OPS = IDENTITY_OPS | RESHAPE_OPS | SLICE_OPS | {"Enter", "Switch", "Tile", "Transpose"}
+_PASSING_OPS |= {"Gather", "GatherNd", "GatherV2", "Split", "SplitV", "Unpack"}
 
 
 class Document:
@@ -56,14 +60,34 @@ class Document:
             array = self._constants.read(node) if node in self._constants.aside else value.constant
             if array is None:
                 raise DataLossError(f"the constant {node.name!r} has no value")
-            is_exact = node.graph is self._initializer or any(
-                user.op in _EXACT_OPS for user in value.consumers
-            )
+            is_exact = not quantize or node.graph is self._initializer or _must_be_exact(value)
             narrow = _narrow(array, RUNTIME_TYPES[value.dtype])
             yield TfjsWeight(node.name, narrow, None if is_exact else quantize)
 
 
+def _must_be_exact(constant: Value) -> bool:
+    """Return whether a constant's elements are compared, rounded or cast to integers somewhere."""
+    pending, seen = [constant], {constant}
+    while pending:
+        for user, position in pending.pop().uses:
+            if user.op in _EXACT_OPS:
+                return True
+            if user.op == "Cast" and RUNTIME_TYPES[user.outputs[0].dtype] != "float32":
+                return True
+            if user.op in _PASSING_OPS or user.op == "Cast":
+                passed = set(user.used_outputs)
+            elif user.op in IF_OPS and position == 0:
+                return True
+            else:
+                index = position - 1 if user.op in IF_OPS else position
+                passed = {function.arguments[index] for function in functions_of(user)}
+            pending += passed - seen
+            seen |= passed
+    return False
+
+
 def _narrow(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Convert a constant to the type in which the runtime holds it."""
     if array.dtype == np.int64:  # Only the bounds of slices are still out of range.
         array = np.asarray(np.clip(array, -(2**31), 2**31 - 1))
     return array if dtype == "string" else array.astype(dtype, copy=False)
