@@ -11,15 +11,15 @@ from tfmsg.passes._xla import allow_xla_on_cpu
 
 
 def fit_to_cpu(graph: Graph) -> Counter[str]:
-    """Rewrite what a CPU cannot run, in functions too, and count each kind of change in words.
+    """Rewrite the nodes that a CPU cannot run, in functions too, and count each kind of change.
 
     The rules:
         A node that is pinned to a device -> the node without the pin.
-        An XLA module for another platform -> one that a CPU may compile; see `_xla`.
+        An XLA module for another platform -> one that a CPU may compile; see `_xla.py`.
         AccumulateNV2(xs) -> AddN(xs), and ParallelConcat(xs) -> ConcatV2(xs, 0).
         A channels-first layer -> a channels-last one between transposes; see `_layout.py`.
 
-    What no rule mends stays as it is; `check(device="cpu")` names it.
+    A node that no rule matches stays as it is; `check(device="cpu")` names it.
     """
     changes = allow_xla_on_cpu(graph)
     changes["dropped a device pin"] = sum(bool(n.device) for body in graph.bodies() for n in body)
@@ -31,6 +31,7 @@ def fit_to_cpu(graph: Graph) -> Counter[str]:
 
 
 def _replace_graph_only_op(value: Value) -> Node:
+    """Replace an AccumulateNV2 or a ParallelConcat with an op that has a kernel."""
     graph, parts = value.producer.graph, list(value.producer.inputs)
     if len(parts) == 1:  # ConcatV2 takes at least two.
         return graph.add("Identity", parts[0])
@@ -40,7 +41,7 @@ def _replace_graph_only_op(value: Value) -> Node:
 
 
 def clear_devices(graph: Graph, *, keep_colocation: bool = False) -> None:
-    """Clear each node's device and, unless that is to stay, its colocation. Functions too."""
+    """Clear each node's device, in functions too, and its colocation unless `keep_colocation`."""
     for body in graph.bodies():
         for node in body:
             node.proto.ClearField("device")

@@ -59,11 +59,12 @@ _HALVES = frozenset({DataType.DT_HALF, DataType.DT_BFLOAT16})
 _HALF_NAMES = {"DT_HALF": "DT_FLOAT", "DT_BFLOAT16": "DT_FLOAT"}
 _HALF_NAMES |= {"TFT_HALF": "TFT_FLOAT", "TFT_BFLOAT16": "TFT_FLOAT"}
 
-# An op that takes or gives one of these may store its tensors there, in a type that is not its own
-# to choose. The lists and stacks of loops are the exception: the graph fills them itself.
+# A string, a resource or a variant can hold tensors whose type is fixed elsewhere, so ops on them
+# keep their types. The lists and stacks of loops are the exception: the graph fills them itself.
 _CONTAINERS = DataType.DT_STRING, DataType.DT_RESOURCE, DataType.DT_VARIANT
 _LOOP_STORAGE = "TensorList", "EmptyTensorList", "TensorArray", "Stack"
-# Branches and loops pack tensors into variants with these, but so do datasets and callers.
+# These ops pack tensors into variants. They are widened only if no variant is shared with a
+# dataset, a caller or anything else that keeps its types.
 _PACKING_OPS = {"OptionalFromValue", "OptionalGetValue", "OptionalHasValue", "OptionalNone"}
 _PACKING_OPS |= {
     "RaggedTensorToVariant",
@@ -83,7 +84,7 @@ class Widening(NamedTuple):
     Attributes:
         changes: Each kind of change, in words, with the number of nodes that it was made to.
         widened: The functions whose arguments and results are now float32.
-        adapters: For each of those that a caller needs in its old types, the function with them.
+        adapters: For each widened function that a caller needs in 16 bits, its 16-bit wrapper.
     """
 
     changes: Counter[str]
@@ -143,8 +144,12 @@ class _Plan:
     def __init__(
         self, graph: Graph, fed: set[Node], ends: set[Node], entries: Collection[str]
     ) -> None:
-        self._graph, self._fed, self._ends, self._entries = graph, fed, ends, entries
-        # A saver only moves variables, and whoever reads the model must still see how.
+        self._graph = graph
+        self._fed = fed
+        self._ends = ends
+        self._entries = entries
+        # Save and restore functions stay unchanged, so that readers can still match variables to
+        # checkpoint keys.
         self._savers = {
             name
             for name, body in graph.functions.items()
@@ -164,8 +169,9 @@ class _Plan:
             self.widened |= dict.fromkeys(packing)
 
     def _shares_variants(self) -> bool:
-        """Return whether a variant may come from, or go to, something that keeps its types."""
-        graph, values = self._graph, list[Value]()
+        """Return whether a variant may pass to or from a node or a caller that is not widened."""
+        graph = self._graph
+        values: list[Value] = []
         for node in self._keeping:
             if node.op not in _PACKING_OPS and node.op != "Identity":
                 values += *node.inputs, *node.outputs
@@ -176,6 +182,7 @@ class _Plan:
         return any(value.dtype in (None, DataType.DT_VARIANT) for value in values)
 
     def _keeps_types(self, node: Node) -> bool:
+        """Return whether a node keeps its 16-bit types. Its inputs must be decided already."""
         if node in self._fed or node.graph.name in self._savers:
             return True
         if (function := called_function(node)) is not None:
@@ -187,7 +194,11 @@ class _Plan:
         return _op_keeps_types(node)
 
     def add_adapters(self) -> dict[str, str]:
-        """Let each function that is needed in its old types keep them, or give it an adapter."""
+        """Keep the 16-bit signatures that callers need, and return the adapters by function name.
+
+        A function that must also be widened gets an adapter: a function with the old signature that
+        calls the widened one.
+        """
         functions = self._graph.functions
         by_keeping = [ref for node in self._keeping for ref in attr_references(node.proto.attr)]
         by_widened = {ref.name for node in self.widened for ref in node_references(node.proto)}
@@ -198,12 +209,12 @@ class _Plan:
             body = functions[name]
             if not any(map(_is_half, (*body.arguments, *body.results))):
                 continue
-            # A custom gradient is widened, and so must the arguments be that it captures.
+            # A custom gradient is widened, so the arguments that it captures must be widened too.
             if name in by_widened or any(GRADIENT_OP_TYPE in node.proto.attr for node in body):
                 adapter = _add_adapter(body)
                 self.widened |= dict.fromkeys(adapter)
-                adapters[name] = name = str(adapter.name)
-            self.kept_functions.add(name)
+                adapters[name] = str(adapter.name)
+            self.kept_functions.add(adapters.get(name, name))
         for reference in by_keeping:
             reference.rename(adapters.get(reference.name, reference.name))
         return adapters
@@ -217,6 +228,7 @@ class _Plan:
 
 
 def _op_keeps_types(node: Node) -> bool:
+    """Return whether the node's op has no float32 form, or stores or exposes its 16-bit type."""
     op = node.op_def
     if op is None or node.op in _KEEPING_OPS:
         return True
@@ -231,6 +243,7 @@ def _op_keeps_types(node: Node) -> bool:
 
 
 def _refuse_hidden_types(body: Graph) -> None:
+    """Raise if a node has 16-bit types that changing its attrs would not reach."""
     for node in body:
         attrs = node.proto.attr
         given = [
@@ -238,14 +251,14 @@ def _refuse_hidden_types(body: Graph) -> None:
         ]
         if node.op in body.functions:
             given += [attrs[name] for name in attrs if not name.startswith("_")]
+        reason = None
         if node.op == XLA_MODULE_OP and XlaModule(attrs).may_use_16_bit_floats:
             reason = "its types are inside an XLA module; export the model again in float32"
         elif any(value.type in _HALVES for value in given):
             reason = "it passes a 16-bit type to a polymorphic function; inline the graph first"
-        else:
-            continue
-        place = describe_node(node.name, node.op)
-        raise UnimplementedError(f"{place} cannot be changed to float32: {reason}")
+        if reason:
+            place = describe_node(node.name, node.op)
+            raise UnimplementedError(f"{place} cannot be changed to float32: {reason}")
 
 
 def _add_adapter(function: Graph) -> Graph:
@@ -291,7 +304,7 @@ def _add_casts(body: Graph, plan: _Plan) -> int:
 
 
 def _keep_outputs(node: Node) -> int:
-    """Give a node's name to one with its old output types, and return the number of casts."""
+    """Cast a widened output node back to 16 bits, under its name. Return the number of casts."""
     name, outputs = node.name, node.outputs
     halves = [value for value in outputs if _is_half(value)]
     if halves:
@@ -317,6 +330,7 @@ def _cast(value: Value, *, to_float: bool) -> Value:
 
 
 def _drop_idle_cast(value: Value) -> Value | None:
+    """Replace a Cast from float32 to float32 with its input."""
     match value:
         case Value("Cast", [x]) if x.dtype == value.dtype == _FLOAT:
             return x
@@ -328,10 +342,11 @@ def _is_half(value: Value) -> bool:
 
 
 def _widen_signatures(library: pb.FunctionDefLibrary, names: Collection[str]) -> None:
+    """Change the 16-bit arguments and results of the named functions to float32."""
     for function in library.function:
         if function.signature.name in names:
             for arg in (*function.signature.input_arg, *function.signature.output_arg):
-                if arg.type != DataType.DT_RESOURCE:  # That would describe a variable, which stays.
+                if arg.type != DataType.DT_RESOURCE:  # Variables keep their types.
                     widen_types(arg)
 
 
@@ -369,7 +384,10 @@ def _messages_in(content: Message | Iterable[Message]) -> Iterator[Message]:
 
 
 def _widen_tensor(tensor: pb.TensorProto) -> bool:
-    """Convert only the stored elements, since one may be repeated over a huge shape."""
+    """Convert a 16-bit tensor to float32 in place, and return whether it was one.
+
+    Only the stored elements are converted, since one may be repeated over a huge shape.
+    """
     if tensor.dtype not in _HALVES:
         return False
     content = tensor.tensor_content

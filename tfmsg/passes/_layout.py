@@ -142,10 +142,12 @@ class _Rules:
             if numbers and len(numbers) % rank == 0:
                 numbers[:] = np.reshape(numbers, (rank, -1))[order].ravel().tolist()
         main, *others = new.outputs
-        return _first(main, rank) if ports.gives_image else main, *others
+        if ports.gives_image:
+            main = _transpose_to_first(main, rank)
+        return main, *others
 
     def move_transpose(self, value: Value) -> Value | Sequence[Value] | None:
-        """Move a `first` past the node that takes it, or merge it into the next Transpose."""
+        """Move a channels-first Transpose past the node that uses it, or merge two Transposes."""
         node = value.producer
         if node.graph not in self.bodies or GRADIENT_OP_TYPE in node.proto.attr:
             return None
@@ -161,6 +163,7 @@ class _Rules:
         return _pass_op_with_axes(node, image)
 
     def _share_transpose(self, value: Value) -> Value | None:
+        """Replace a channels-last Transpose with an equal one that the graph already has."""
         match value:
             case Value("Transpose", [source, order]):
                 rank = len(_integers(order) or ())
@@ -170,18 +173,24 @@ class _Rules:
         return None
 
     def _pass_elementwise(self, value: Value, rank: int) -> Value | None:
+        """Move a channels-first Transpose from an elementwise op's inputs to its output."""
         node = value.producer
         if node.op == "Identity" and all(user.op == "_Retval" for user in value.consumers):
-            return None  # It only names a result.
+            return None  # This Identity only names a function's result.
         inputs = self._all_last(node.inputs, rank)
-        return None if inputs is None else _first(_copy_with(node, inputs).outputs[0], rank)
+        return (
+            None
+            if inputs is None
+            else _transpose_to_first(_copy_with(node, inputs).outputs[0], rank)
+        )
 
     def _pass_concat(self, node: Node, rank: int) -> Value | None:
+        """Move a channels-first Transpose from a ConcatV2's inputs to its output."""
         *parts, axis = node.inputs
         new_axis, inputs = _moved_axes(axis, rank), self._all_last(parts, rank)
         if new_axis is None or inputs is None:
             return None
-        return _first(_copy_with(node, [*inputs, new_axis]).outputs[0], rank)
+        return _transpose_to_first(_copy_with(node, [*inputs, new_axis]).outputs[0], rank)
 
     def _all_last(self, values: Sequence[Value], rank: int) -> list[Value] | None:
         """Return the values with their channels last, or None if that takes a new Transpose."""
@@ -193,9 +202,10 @@ class _Rules:
         return found
 
     def _without_new_transpose(self, value: Value, rank: int) -> Value | None:
+        """Return the value with its channels last, or None if that takes a new Transpose."""
         if image := _before_first(value):
             return image.value if image.rank == rank else None
-        # For three axes `last` is `first`, so the rule would match its own result.
+        # At rank 3 both transposes are the same permutation, so the rule would match its result.
         if rank > 3 and (known := self._known_transpose(value, rank)) is not None:
             return known
         dims = _dims(value)
@@ -214,6 +224,7 @@ class _Rules:
         return graph.add("Reshape", value, [dims[axis] or -1 for axis in order]).outputs[0]
 
     def _transpose_to_last(self, value: Value, rank: int) -> Value:
+        """Return the value with its channels last, adding a Transpose only if necessary."""
         image = _before_first(value)
         if image and image.rank == rank:
             return image.value
@@ -226,7 +237,7 @@ class _Rules:
         return known
 
     def _known_transpose(self, value: Value, rank: int) -> Value | None:
-        """Return a `last(value)` that the graph has already, and that any node may use."""
+        """Return an existing channels-last Transpose of the value that any node may use."""
         if value not in self._transposed:  # A value may have many users, so look only once.
             found = (user.outputs[0] for user in value.consumers if user.op == "Transpose")
             usable = (each for each in found if _is_last_of(each, value, rank))
@@ -236,12 +247,15 @@ class _Rules:
 
 
 def _may_be_fed(value: Value) -> bool:
-    """While rules run, a PlaceholderWithDefault follows each tensor that a signature feeds."""
+    """Return whether a signature may feed this tensor.
+
+    While rules run, each tensor that a signature feeds is marked by a PlaceholderWithDefault.
+    """
     return any(user.op == "PlaceholderWithDefault" for user in value.consumers)
 
 
 def _is_last_of(candidate: Value, value: Value, rank: int) -> bool:
-    """Return whether the candidate is `last(value)`, and waits for nothing else."""
+    """Return whether `candidate` is the value's channels-last Transpose, with no control input."""
     match candidate:
         case Value("Transpose", [source, order]) if source is value:
             waits = candidate.producer.control_inputs or order.producer.control_inputs
@@ -250,6 +264,7 @@ def _is_last_of(candidate: Value, value: Value, rank: int) -> bool:
 
 
 def _merge_transposes(node: Node, image: _Image) -> Value | None:
+    """Merge a Transpose with the channels-first Transpose of `image` that feeds it."""
     order = _integers(node.inputs[1])
     if order is None or sorted(order) != list(range(image.rank)):
         return None
@@ -260,19 +275,20 @@ def _merge_transposes(node: Node, image: _Image) -> Value | None:
 
 
 def _pass_op_with_axes(node: Node, image: _Image) -> Value | Sequence[Value] | None:
-    """Move a `first` past an op that takes one image, and says by axis what to do with it."""
-    (x, rank), inputs = image, list(node.inputs)
+    """Move a channels-first Transpose past an op that takes one image and refers to its axes."""
+    x, rank = image
+    inputs = list(node.inputs)
     if node.op == "Shape":
         return _reordered(_copy_with(node, [x]).outputs[0], _to_first(rank))
     if node.op in PAD_OPS:
         paddings = _reordered(inputs[1], _to_last(rank))
-        return _first(_copy_with(node, [x, paddings, *inputs[2:]]).outputs[0], rank)
+        return _transpose_to_first(_copy_with(node, [x, paddings, *inputs[2:]]).outputs[0], rank)
     if node.op in ("Split", "SplitV"):
         axis = _moved_axes(inputs[0 if node.op == "Split" else 2], rank)
         if axis is None:
             return None
         new = _copy_with(node, [axis, x] if node.op == "Split" else [x, inputs[1], axis])
-        return [_first(part, rank) for part in new.outputs]
+        return [_transpose_to_first(part, rank) for part in new.outputs]
     if node.op in REDUCTION_OPS:
         return _pass_reduction(node, image)
     if node.op in ("Slice", "StridedSlice"):
@@ -283,8 +299,9 @@ def _pass_op_with_axes(node: Node, image: _Image) -> Value | Sequence[Value] | N
 
 
 def _pass_slice(node: Node, image: _Image) -> Value | None:
-    """Move a `first` past a slice that names every axis, and keeps each."""
-    (x, rank), order = image, _to_last(image.rank)
+    """Move a channels-first Transpose past a slice that bounds every axis and drops none."""
+    x, rank = image
+    order = _to_last(rank)
     _, *bounds = node.inputs
     changes_axes = any(node.attrs.get(f"{m}_mask") for m in ("ellipsis", "new_axis", "shrink_axis"))
     if changes_axes or any(_length(vector) != rank for vector in bounds):
@@ -294,35 +311,41 @@ def _pass_slice(node: Node, image: _Image) -> Value | None:
         if mask := node.attrs.get(name):
             bits = [(mask >> axis) & 1 for axis in order]
             new.proto.attr[name].i = sum(bit << axis for axis, bit in enumerate(bits))
-    return _first(new.outputs[0], rank)
+    return _transpose_to_first(new.outputs[0], rank)
 
 
 def _pass_blocks(node: Node, image: _Image) -> Value | None:
-    """Move a `first` past an op that trades blocks for batches, if it leaves the channels alone."""
-    (x, rank), (_, block_shape, margins) = image, node.inputs
+    """Move a channels-first Transpose past a SpaceToBatchND or BatchToSpaceND of spatial axes."""
+    x, rank = image
+    _, block_shape, margins = node.inputs
     blocks = _integers(block_shape)
     if not blocks or len(blocks) != rank - 1 or blocks[0] != 1:
         return None
     order = [*range(1, rank - 1), 0]  # Neither input has a row for the batch.
     inputs = [_reordered(block_shape, order), _reordered(margins, order)]
-    return _first(_copy_with(node, [x, *inputs]).outputs[0], rank)
+    return _transpose_to_first(_copy_with(node, [x, *inputs]).outputs[0], rank)
 
 
 def _pass_reduction(node: Node, image: _Image) -> Value | None:
-    (x, rank), axes = image, _moved_axes(node.inputs[1], image.rank)
+    """Move a channels-first Transpose past a reduction over constant axes."""
+    x, rank = image
+    axes = _moved_axes(node.inputs[1], rank)
     if axes is None:
         return None
     result = _copy_with(node, [x, axes]).outputs[0]
     if node.attrs["keep_dims"]:
-        return _first(result, rank)
+        return _transpose_to_first(result, rank)
     remaining = [axis for axis in _to_first(rank) if axis not in (_integers(axes) or ())]
     if remaining == sorted(remaining):
         return result
-    return _first(result, len(remaining)) if 0 in remaining else None
+    return _transpose_to_first(result, len(remaining)) if 0 in remaining else None
 
 
 def _pass_change_of_rank(node: Node, image: _Image) -> Value | None:
-    """A 1-D layer adds a spatial axis, works in 2-D, and removes that axis again."""
+    """Move a channels-first Transpose past a Squeeze or an ExpandDims of a spatial axis.
+
+    These surround a 1-D layer, which adds a spatial axis, works in 2-D, and removes the axis again.
+    """
     x, rank = image
     if node.op == "Squeeze":
         axes = {axis % rank for axis in node.attrs["squeeze_dims"]}
@@ -330,20 +353,21 @@ def _pass_change_of_rank(node: Node, image: _Image) -> Value | None:
             return None
         new = _copy_with(node, [x])
         new.proto.attr["squeeze_dims"].list.i[:] = sorted(axis - 1 for axis in axes)
-        return _first(new.outputs[0], rank - len(axes))
+        return _transpose_to_first(new.outputs[0], rank - len(axes))
     added = _integers(node.inputs[1])
     if not added or (axis := added[0] % (rank + 1)) < 2:
         return None
     new_axis = node.graph.constant(axis - 1, node.inputs[1].dtype).outputs[0]
-    return _first(_copy_with(node, [x, new_axis]).outputs[0], rank + 1)
+    return _transpose_to_first(_copy_with(node, [x, new_axis]).outputs[0], rank + 1)
 
 
 def _rank_of_images(node: Node) -> int | None:
+    """Return the rank of the images that a layer takes, or None if it cannot be converted."""
     if node.op == "Conv":
         return len(node.attrs["strides"]) if node.attrs["batch_dims"] == 1 else None
     if node.op not in ("BiasAdd", "BiasAddGrad"):
         return 5 if node.attrs["data_format"] == b"NCDHW" else 4
-    # These say NCHW for any rank. A CPU runs them as they are, so an unknown rank does no harm.
+    # The bias ops say NCHW for any rank. A CPU runs them, so they can stay if the rank is unknown.
     if image := _before_first(node.inputs[0]):
         return image.rank
     dims = _dims(node.inputs[0])
@@ -351,21 +375,24 @@ def _rank_of_images(node: Node) -> int | None:
 
 
 def _to_last(rank: int) -> list[int]:
+    """Return the permutation that moves the channels from the second axis to the last."""
     return [0, *range(2, rank), 1]
 
 
 def _to_first(rank: int) -> list[int]:
+    """Return the permutation that moves the channels from the last axis to the second."""
     return [0, rank - 1, *range(1, rank - 1)]
 
 
-def _first(value: Value, rank: int) -> Value:
+def _transpose_to_first(value: Value, rank: int) -> Value:
+    """Transpose a channels-last tensor to channels-first."""
     if rank == 2:
         return value
     return value.producer.graph.add("Transpose", value, _to_first(rank)).outputs[0]
 
 
 def _before_first(value: Value) -> _Image | None:
-    """Return `x` if the value is `first(x)`, and waits for nothing else."""
+    """Return the input of a channels-first Transpose with no control input, or else None."""
     match value:
         case Value("Transpose", [source, permutation]) if not value.producer.control_inputs:
             order = _integers(permutation) or []
@@ -383,7 +410,7 @@ def _copy_with(node: Node, inputs: Sequence[Value]) -> Node:
 
 
 def _reordered(value: Value, order: list[int]) -> Value:
-    """Return the rows of a tensor that has one for each axis, in another order."""
+    """Permute the rows of a tensor that has one row for each axis, such as paddings or sizes."""
     graph, array = value.producer.graph, _constant(value)
     if array is not None and array.shape[:1] == (len(order),):
         return graph.constant(array[order], value.dtype).outputs[0]
@@ -391,7 +418,7 @@ def _reordered(value: Value, order: list[int]) -> Value:
 
 
 def _moved_axes(axes: Value, rank: int) -> Value | None:
-    """Return where constant axes are once the channels are last. None if they are not constant."""
+    """Renumber channels-first axes for channels-last. Return None if they are not constant."""
     array = _constant(axes)
     if array is None or np.any(array >= rank) or np.any(array < -rank):
         return None

@@ -69,7 +69,7 @@ class VariableWrites:
         self._runners: dict[Graph, list[Node]] = defaultdict(list)
         # The values that a call, a branch or a loop hands on as each argument and each output.
         self._passed: dict[Value, list[Value]] = defaultdict(list)
-        self._transparent: set[Node] = set()  # Those whose outputs are all in `_passed`.
+        self._transparent: set[Node] = set()  # The nodes whose outputs are all in `_passed`.
         self._loop_causes: dict[Node, set[_Item]] = {}
         self._find_nodes()
         self._variables: dict[tuple[str, str], Node] = {}
@@ -100,7 +100,7 @@ class VariableWrites:
         return False
 
     def _deciding(self, loop: Node) -> set[_Item]:
-        """Return all that decides how often a loop runs."""
+        """Return the tensors, nodes and functions that decide how often a loop runs."""
         if loop not in self._loop_causes:
             self._loop_causes[loop] = self._causes([loop])
         return self._loop_causes[loop]
@@ -114,7 +114,7 @@ class VariableWrites:
         self._nodes += [node for node in ends[0].graph if node in needed]
         if not (functions := ends[0].graph.functions):
             return
-        for node in self._nodes:  # It grows meanwhile.
+        for node in self._nodes:  # The list grows as the loop reaches more functions.
             names = [ref.name for ref in node_references(node.proto) if ref.name in functions]
             for name in dict.fromkeys(names):
                 if functions[name] not in self._runners:
@@ -124,16 +124,19 @@ class VariableWrites:
                 self._note_passing(node)
 
     def _note_passing(self, node: Node) -> None:
+        """Record which values a call, a branch or a loop passes into and out of its functions."""
         for passing in passings_of(node):
             given = node.inputs[passing.inputs.start : passing.inputs.stop]
             returned = [list(function.results) for function in callees(node, passing.results)]
             carried = returned if passing.is_loop else []
             for function in callees(node, passing.functions):
-                for values in given, *carried:  # They are the function's last arguments.
+                for values in given, *carried:  # These fill the function's last arguments.
                     self._pass(function.arguments[::-1], values[::-1])
             if returned and all(len(values) == len(node.outputs) for values in returned):
                 self._transparent.add(node)
-                for values in [given, *returned] if passing.is_loop else returned:
+                # A loop that never runs its body outputs its inputs.
+                sources = [given, *returned] if passing.is_loop else returned
+                for values in sources:
                     self._pass(node.outputs, values)
 
     def _pass(self, receivers: Iterable[Value], values: Iterable[Value]) -> None:
@@ -177,10 +180,11 @@ class VariableWrites:
 
     @functools.cached_property
     def _observed(self) -> set[_Item]:
+        """The tensors, nodes and functions that may affect an output or a side effect."""
         return self._causes(self._roots())
 
     def _causes(self, roots: Iterable[_Item]) -> set[_Item]:
-        """Return the roots and all that they depend on, in this call or through earlier ones."""
+        """Return the roots and everything that they depend on, in this call or an earlier one."""
         writers: dict[_Item, list[Node]] = defaultdict(list)
         for node, variables in self.targets.items():
             for variable in variables:
@@ -195,7 +199,7 @@ class VariableWrites:
         return found
 
     def _roots(self) -> Iterator[_Item]:
-        """Yield the outputs, and all else that decides whether a call ends or what it changes."""
+        """Yield the outputs, loops, branch conditions, checks and other side effects."""
         yield from self._outputs
         # A node that is asked for by itself, such as a training step, is wanted for its writes.
         run = upstream(end for end in self._outputs if isinstance(end, Node))
@@ -212,11 +216,12 @@ class VariableWrites:
                 yield node
 
     def _has_other_effect(self, node: Node) -> bool:
+        """Return whether the node has a side effect besides writing a known variable."""
         only_passes = node.op in VARIABLE_OPS or node.op.startswith("Ref")
         return has_effect(node.op_def) and not only_passes and node not in self.targets
 
     def _needs(self, item: _Item) -> Iterator[_Item]:
-        """Yield what an item directly depends on."""
+        """Yield the direct dependencies of a tensor, a node or a function."""
         if isinstance(item, Graph):
             yield from self._runners.get(item, ())
         elif isinstance(item, Value):
@@ -284,6 +289,7 @@ def drop_writes(writes: Iterable[Node]) -> None:
 
 
 def _drop_write(node: Node, guards: Guards | None) -> None:
+    """Replace one write with a NoOp or a read that runs under the same conditions."""
     first, outputs = node.inputs[0], node.outputs
     returns_reference = bool(outputs) and outputs[0].is_reference
     if node.used_outputs and not returns_reference and node.op not in _FETCH_AND_ADD_OPS:
@@ -309,7 +315,10 @@ def _drop_write(node: Node, guards: Guards | None) -> None:
 
 
 def _as_control(value: Value) -> Node:
-    """Return a node that runs just when the value is there. A Switch runs for either side."""
+    """Return a node that runs exactly when the value is produced, for use as a control input.
+
+    A Switch runs whichever output it takes, so its output gets an Identity.
+    """
     if value.producer.op not in SWITCH_OPS:
         return value.producer
     proto = pb.NodeDef(name=f"{value.producer.name}/taken")

@@ -17,7 +17,7 @@ from tfmsg.ops import WITH_DISABLED_CHECKS, XLA_MODULE_OP, Release, XlaModule, x
 
 
 def lower_xla_versions(graph: Graph, release: Release) -> Counter[str]:
-    """Give each XlaCallModule a version that the release runs, where that means the same."""
+    """Lower each XlaCallModule's version to one that the release runs, if that is exact."""
     versions = xla_support(release).versions
 
     def lower_version(value: Value) -> Value | None:
@@ -28,7 +28,8 @@ def lower_xla_versions(graph: Graph, release: Release) -> Counter[str]:
         if not module.oldest_version <= versions[-1] < module.version:
             return None
         attrs["version"].i = versions[-1]
-        attrs.pop("use_shardy_partitioner", None)  # It came with version 10, and has nothing to do.
+        # This attr came with version 10, and has no effect on a module that fits an older version.
+        attrs.pop("use_shardy_partitioner", None)
         return value
 
     number = graph.rewrite(lower_version, op=XLA_MODULE_OP, once=True, exact=True)
@@ -36,7 +37,7 @@ def lower_xla_versions(graph: Graph, release: Release) -> Counter[str]:
 
 
 def allow_xla_on_cpu(graph: Graph) -> Counter[str]:
-    """Let a CPU compile each module that was exported for other platforms, and needs none."""
+    """Let a CPU compile each portable XLA module that was exported for other platforms."""
     number = graph.rewrite(_skip_platform_check, op=XLA_MODULE_OP, once=True, exact=True)
     return Counter({f"let a CPU run an {XLA_MODULE_OP} that is for another platform": number})
 

@@ -47,11 +47,11 @@ def _relu_step(from_input: Value, from_state: Value, _: Sequence[Value]) -> list
     return [op.Relu(from_input + from_state)]
 
 
-class _Cell(NamedTuple):
+class _CellKind(NamedTuple):
     """A kind of recurrent cell.
 
-    `step` takes what the input and the last output add to the gates, and the state. It returns the
-    next state, whose first part is the output.
+    `step` takes the input's term of the gates, the previous output's term, and the state. It
+    returns the next state, whose first part is the output.
     """
 
     gates: int
@@ -59,15 +59,15 @@ class _Cell(NamedTuple):
 
 
 _CELLS = {
-    b"lstm": _Cell(4, _lstm_step),
-    b"gru": _Cell(3, _gru_step),
-    b"rnn_tanh": _Cell(1, _tanh_step),
-    b"rnn_relu": _Cell(1, _relu_step),
+    b"lstm": _CellKind(4, _lstm_step),
+    b"gru": _CellKind(3, _gru_step),
+    b"rnn_tanh": _CellKind(1, _tanh_step),
+    b"rnn_relu": _CellKind(1, _relu_step),
 }
 
 
-class _Weights(NamedTuple):
-    """Those of one layer in one direction. A matrix has a row for each unit of each gate."""
+class _CellWeights(NamedTuple):
+    """The weights of one layer in one direction. A matrix has a row for each unit of each gate."""
 
     input_matrix: Value
     recurrent_matrix: Value
@@ -75,11 +75,11 @@ class _Weights(NamedTuple):
     recurrent_bias: Value
 
 
-class _Network(NamedTuple):
-    """What a node's attrs and shapes say of its network.
+class _RnnSpec(NamedTuple):
+    """The recurrent layers of one cuDNN node, as its attrs and input shapes describe them.
 
     Attributes:
-        cells: The number of layers times that of directions.
+        cells: The number of layers times the number of directions.
         width: The size of one input, if it is known.
         units: The size of one state, if it is known.
     """
@@ -95,7 +95,7 @@ class _Network(NamedTuple):
 
 
 def replace_cudnn(graph: Graph) -> Counter[str]:
-    """Replace cuDNN's recurrent ops, in functions too, and count the changes in words.
+    """Replace cuDNN's recurrent ops, in functions too, and count the changes of each kind.
 
     An op that has no exact plain form stays; `check(device="cpu")` names it.
     """
@@ -126,7 +126,7 @@ def replace_cudnn(graph: Graph) -> Counter[str]:
 
 
 def _gpu_alternatives(graph: Graph) -> set[str]:
-    """Return the functions that TensorFlow runs only on a GPU, in place of a plain twin."""
+    """Return the functions that are GPU implementations of an interface, and their callees."""
     functions = graph.functions
     pending = [
         name
@@ -141,12 +141,12 @@ def _gpu_alternatives(graph: Graph) -> set[str]:
     return found
 
 
-def _network_of(node: Node) -> _Network | None:
-    """Return the node's network, or None if plain ops cannot take its place."""
+def _network_of(node: Node) -> _RnnSpec | None:
+    """Describe a cuDNN node's layers, or return None if plain ops cannot take its place."""
     attrs = node.attrs
     if attrs["rnn_mode"] not in _CELLS or attrs["input_mode"] != b"linear_input":
         return None
-    # The outputs after the states are cuDNN's own notes for its gradient op.
+    # The outputs after the states are cuDNN's reserve space, which only its gradient op reads.
     if attrs.get("num_proj") or any(value.uses for value in node.outputs[3:]):
         return None
     is_time_major = attrs.get("time_major", True)
@@ -159,7 +159,7 @@ def _network_of(node: Node) -> _Network | None:
     # TensorFlow hands cuDNN batch-major states without reordering them, which suits only one cell.
     if not is_time_major and cells > 1:
         return None
-    return _Network(
+    return _RnnSpec(
         attrs["rnn_mode"],
         cells,
         directions,
@@ -171,7 +171,7 @@ def _network_of(node: Node) -> _Network | None:
     )
 
 
-def _add_plain_function(graph: Graph, network: _Network) -> str:
+def _add_plain_function(graph: Graph, network: _RnnSpec) -> str:
     """Add a function that computes the network with plain ops, and return its name."""
     dtype, units = network.dtype, network.units
     state_shape = [network.cells, None, units] if network.is_time_major else [None, 1, units]
@@ -201,11 +201,12 @@ def _add_plain_function(graph: Graph, network: _Network) -> str:
 
 
 def _run_network(
-    network: _Network, sequence: Value, first: list[Value], params: Value, lengths: Value | None
+    network: _RnnSpec, sequence: Value, first: list[Value], params: Value, lengths: Value | None
 ) -> list[Value]:
     """Return the op's `output`, `output_h` and `output_c`. `first` is `input_h` and `input_c`."""
     mode, cells, directions, is_time_major, *_ = network
-    cell, cell_axis = _CELLS[mode], 0 if is_time_major else 1
+    cell = _CELLS[mode]
+    cell_axis = 0 if is_time_major else 1
 
     units = _size(first[0], 2)
     widths = [_size(sequence, 2)] * directions + [units * directions] * (cells - directions)
@@ -228,12 +229,14 @@ def _run_network(
         sequence = op.Transpose(sequence, [1, 0, 2])
 
     last = [op.Pack(list(part), axis=cell_axis) for part in zip(*last_states, strict=True)]
-    if mode != b"lstm":  # The op then gives a scalar that means nothing.
+    if mode != b"lstm":  # Other cells have no `output_c`, so the op gives a dummy scalar.
         last.append(op.Const(value=0, dtype=sequence.dtype))
     return [sequence, *last]
 
 
-def _split_params(params: Value, widths: list[_Size], units: _Size, gates: int) -> list[_Weights]:
+def _split_params(
+    params: Value, widths: list[_Size], units: _Size, gates: int
+) -> list[_CellWeights]:
     """Cut the flat vector into the weights of each cell. `widths` are their inputs' sizes."""
     rows = units * gates
     start: _Size = 0
@@ -248,11 +251,15 @@ def _split_params(params: Value, widths: list[_Size], units: _Size, gates: int) 
         return piece
 
     matrices = [(take(rows, width), take(rows, units)) for width in widths]
-    return [_Weights(*pair, take(rows), take(rows)) for pair in matrices]
+    return [_CellWeights(*pair, take(rows), take(rows)) for pair in matrices]
 
 
 def _run_cell(
-    cell: _Cell, weights: _Weights, sequence: Value, state: Sequence[Value], lengths: Value | None
+    cell: _CellKind,
+    weights: _CellWeights,
+    sequence: Value,
+    state: Sequence[Value],
+    lengths: Value | None,
 ) -> tuple[Value, Sequence[Value]]:
     """Run one cell over a time-major sequence, and return all its outputs and its last state.
 

@@ -30,7 +30,7 @@ from tfmsg.schema import pb
 from tfmsg.transforms._cudnn import replace_cudnn
 from tfmsg.wire import copy_of
 
-# No release minds these more than another, and with the right loader or files none minds them.
+# Kinds of finding that depend on the loader or on the model's files, and not on the release.
 _SAME_IN_EVERY_RELEASE = "custom-op,type-spec,polymorphic-function,variable,asset,warmup"
 _MOST_PLACES_SHOWN = 2
 
@@ -63,7 +63,9 @@ def retarget(
     for_cpu = is_for_cpu(device)
     if not (parts.has_graph or parts.kind in ("FunctionDefLibrary", "FunctionDef")):
         raise WrongTypeError(f"expected a model, a graph or functions, not {a(parts.kind)}")
-    model, changes, found = Model(parts), Counter[str](), []
+    model = Model(parts)
+    changes = Counter[str]()
+    found = []
     for choice in parts.choices:
         with transforming(Model(parts_of(model).with_choice(choice))) as draft:
             changes += _convert(draft, release, for_cpu=for_cpu, float32=float32)
@@ -82,6 +84,7 @@ def retarget(
 
 
 def _advice(found: list[Finding]) -> str:
+    """Return the words that tell the user what to do about these obstacles."""
     if all(finding.first_release for finding in found):
         return "choose a later release, or export it without"
     if all(finding.kind in ("kernel", "layout") for finding in found):
@@ -90,7 +93,7 @@ def _advice(found: list[Finding]) -> str:
 
 
 def _convert(draft: ModelDraft, release: Release, *, for_cpu: bool, float32: bool) -> Counter[str]:
-    """Make all the changes to one graph and its records, and count each kind."""
+    """Apply every requested change to one MetaGraph, and count the changes of each kind."""
     changes = _spell_out_fused_ops(draft.graph) if draft.source.format == "tfjs" else Counter()
     if for_cpu:
         changes += replace_cudnn(draft.graph) + fit_to_cpu(draft.graph)
@@ -105,7 +108,7 @@ def _convert(draft: ModelDraft, release: Release, *, for_cpu: bool, float32: boo
 
 
 def _to_float32(draft: ModelDraft) -> Counter[str]:
-    """Widen a graph. Its signatures and tf.functions keep their types."""
+    """Make a graph compute in float32, while its signatures and tf.functions keep their types."""
     graph, objects = draft.graph, draft.objects
     fed, fetched = _signature_tensors(draft)
     entries = objects.traces_of_objects()
@@ -124,7 +127,7 @@ def _to_float32(draft: ModelDraft) -> Counter[str]:
 
 
 def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
-    """Change one graph and its records to suit the release, and count each kind of change."""
+    """Rewrite one MetaGraph for an older release, and count the changes of each kind."""
     graph, objects = draft.graph, draft.objects
     changes = downgrade(graph, release)
     if objects:
@@ -133,7 +136,8 @@ def _downgrade(draft: ModelDraft, release: Release) -> Counter[str]:
             served = serve_every_variable(draft, draft.state())
             changes["served a variable that the saver missed"] = served
         if release < find_release(FIRST_WITH_CAPTURED_TENSORS):
-            forget_gradients(objects, dropped := drop_redundant_gradients(graph))
+            dropped = drop_redundant_gradients(graph)
+            forget_gradients(objects, dropped)
             changes["dropped a custom gradient that changes nothing"] = len(dropped)
         changes["gave a signature to an object's save function"] = type_save_functions(objects)
     return +changes
@@ -156,7 +160,7 @@ def _spell_out_fused_ops(graph: Graph) -> Counter[str]:
 
 
 def _declare_ops(graph: pb.GraphDef, declared: pb.OpList, release: Release) -> None:
-    """List the ops in use as the release defines them. Custom ops stay as they were declared."""
+    """Refill `declared` with the release's OpDefs of the ops in use. Custom ops' OpDefs stay."""
     bodies = graph.node, *(function.node_def for function in graph.library.function)
     ops = {op.name: op for op in copy_of(declared).op if not any(history(op.name))}
     for name in {node.op for body in bodies for node in body}:
@@ -167,14 +171,15 @@ def _declare_ops(graph: pb.GraphDef, declared: pb.OpList, release: Release) -> N
 
 
 def _obstacles(model: Model, release: Release, device: str | None) -> list[Finding]:
-    root = parts_of(model).root  # Without its files, which no release minds more than another.
+    """Return the findings that still keep the converted model from running in the release."""
+    root = parts_of(model).root  # Leave out the model's files: they suit every release alike.
     findings = check(
         Model(parts_of(root, model.tags if model.kind == "SavedModel" else None)),
         release.name,
         device=device,
         ignore=[_SAME_IN_EVERY_RELEASE] if device else [_SAME_IN_EVERY_RELEASE, "kernel,layout"],
     ).findings
-    # A release that ignores a newer attr loads the model, and computes something else.
+    # Some warnings count too: a release that ignores a newer attr computes something else.
     return [each for each in findings if each.severity == "error" or each.first_release]
 
 

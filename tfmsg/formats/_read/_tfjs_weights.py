@@ -37,7 +37,7 @@ _SIZES = {
 _NOT_VALUES = {"dtype", "tensor_shape", "version_number"}  # The other fields of a TensorProto.
 
 
-class _Weight(NamedTuple):
+class _ManifestWeight(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: str
@@ -164,7 +164,7 @@ class Shards:
             raise type(error)(f"{self._label}, weight {node.name!r}: {error}") from None
 
 
-def _write(weight: _Weight, stored: Any, tensor: pb.TensorProto) -> None:
+def _write(weight: _ManifestWeight, stored: Any, tensor: pb.TensorProto) -> None:
     import numpy as np
 
     from tfmsg.tensors import as_data_type
@@ -183,7 +183,7 @@ def _write(weight: _Weight, stored: Any, tensor: pb.TensorProto) -> None:
     tensor.tensor_content = values.astype(dtype.numpy_dtype).tobytes()
 
 
-def _weight(entry: dict[str, Any]) -> _Weight:
+def _weight(entry: dict[str, Any]) -> _ManifestWeight:
     packing = entry.get("quantization") or {"dtype": entry["dtype"]}
     name, stored = str(entry["name"]), packing["dtype"]
     if stored != "string" and stored not in _SIZES:
@@ -193,7 +193,7 @@ def _weight(entry: dict[str, Any]) -> _Weight:
     shape = tuple(map(int, entry["shape"]))
     is_affine = stored in ("uint8", "uint16") and stored != entry["dtype"]
     scale, minimum = (float(packing["scale"]), float(packing["min"])) if is_affine else (1.0, 0.0)
-    return _Weight(name, shape, entry["dtype"], stored, scale, minimum)
+    return _ManifestWeight(name, shape, entry["dtype"], stored, scale, minimum)
 
 
 def _is_size(value: object) -> bool:

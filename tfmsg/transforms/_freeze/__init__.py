@@ -1,4 +1,4 @@
-"""Freezing a signature of a SavedModel. `_steps` has the order of the work."""
+"""Freezing: turning a model into one GraphDef of constants. Start reading at `_steps.py`."""
 
 from tfmsg.transforms._freeze._result import FrozenGraph
 from tfmsg.transforms._freeze._steps import freeze

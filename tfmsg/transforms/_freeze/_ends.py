@@ -15,7 +15,9 @@ def add_output_nodes(interface: Interface) -> None:
     declared = dict(dense_parts(interface.signature.outputs))
     for key, end in interface.outputs.items():
         info = declared.get(key, pb.TensorInfo())
-        dtype = 0 if isinstance(end, Node) else end.dtype or base_type(info.dtype)
+        dtype = 0
+        if isinstance(end, Value):
+            dtype = end.dtype or base_type(info.dtype)
         if dtype == DataType.DT_RESOURCE:
             raise UnimplementedError(f"its output {key!r} is a resource, not a value")
         if key not in interface.keys or (isinstance(end, Value) and not dtype):
@@ -33,7 +35,7 @@ def add_output_nodes(interface: Interface) -> None:
 
 
 def add_defaults(interface: Interface) -> None:
-    """Put the signature's default values into the graph. A server would feed them."""
+    """Give each input the signature's default value, which a model server would otherwise feed."""
     for key in sorted(interface.inputs.keys() & set(interface.signature.defaults)):
         if key not in interface.specs:
             _add_default(interface.inputs[key].producer, key, interface.signature.defaults[key])
@@ -43,7 +45,7 @@ def name_after_keys(interface: Interface) -> None:
     """Name the input and output nodes after their keys, and rename the nodes that clash."""
     wanted: dict[Node, str] = {}
     for side in interface.inputs, interface.outputs:
-        # A key that is a valid name must not lose it to one that had to be respelled.
+        # Keys that are valid node names go first, so that no respelled key takes their name.
         for key in sorted(side, key=lambda key: to_node_name(key) != key):
             node = node_of(side[key])
             if key in interface.keys:
@@ -64,6 +66,7 @@ def name_after_keys(interface: Interface) -> None:
 
 
 def _add_default(node: Node, key: str, value: pb.TensorProto) -> None:
+    """Turn a Placeholder into a PlaceholderWithDefault of this value."""
     if node.op != "Placeholder":
         return
     if value.dtype != (dtype := unchecked.output(node).dtype):

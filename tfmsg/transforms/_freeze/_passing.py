@@ -1,12 +1,12 @@
-"""Passing each variable's value wherever its handle went.
+"""Rewriting a graph to pass each variable's value wherever it passed the variable's handle.
 
-The handles are followed forwards from the variables. A node that passes one on changes its type, a
-read changes its op, and a function gets a copy that takes the value. So a value is stored once,
-however many loops and branches use it. Every other use is refused.
+The handles are followed forwards from the variables. A node that forwards a handle changes its
+type, a read changes its op, and a function gets a copy that takes the value. So a value is stored
+once, however many loops and branches use it. Every other use of a handle is refused.
 
-A variable that is written is state. The nodes are visited in the order in which they run, each
-write computes the next value, and each read takes the latest. Functions return the values that
-they leave behind, and loops carry them.
+A variable that is written is called state. The nodes are visited in the order in which they run:
+each write computes the variable's next value, and each read takes the latest value. Functions
+return the final values of their state, and loops carry them as loop variables.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ from tfmsg.transforms._freeze._updates import updated_value
 from tfmsg.wire import copy_of
 
 
-class Handle(NamedTuple):
+class VariableHandle(NamedTuple):
     """A tensor that stands for a variable: a resource, or a TensorFlow 1 reference."""
 
     variable: str
@@ -53,7 +53,7 @@ class Handle(NamedTuple):
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """What variables must share to take each other's place as values."""
+        """The properties that two variables must share for a branch to choose between them."""
         return self.dtype, self.shape, self.is_ref, self.variable if self.is_state else None
 
 
@@ -63,8 +63,11 @@ def forget_handles(attrs: Any) -> None:
         attrs.pop(name, None)
 
 
-def rewrite_read(node: Node, handle: Handle) -> bool:
-    """Make a node that reads its first input take the value. Return False if it is no read."""
+def rewrite_read(node: Node, handle: VariableHandle) -> bool:
+    """Make an op that reads a variable take the variable's value as its first input.
+
+    Return False, and change nothing, if the op is not a read.
+    """
     match node.op:
         case "ReadVariableOp" | "DisableCopyOnRead":
             unchecked.set_op(node, "Identity", T=handle.dtype)
@@ -80,7 +83,7 @@ def rewrite_read(node: Node, handle: Handle) -> bool:
             types = {"Tparams": handle.dtype, "Taxis": DataType.DT_INT32}
             unchecked.set_op(node, "GatherV2", keep={"Tindices", "batch_dims"}, **types)
         case "VarIsInitializedOp" | "IsVariableInitialized":
-            # A control edge from a Switch does not say which branch it is in; one from here does.
+            # A control edge from a Switch selects neither branch, so wait for an Identity instead.
             proto = pb.NodeDef(name=f"{node.name}/read")
             read = unchecked.add(node.graph, proto, node.inputs, node.control_inputs)
             unchecked.make_identity(read, [handle.dtype])
@@ -100,32 +103,36 @@ def _make_scalar(node: Node, dtype: DataType, after: Node) -> pb.TensorProto:
     return tensor
 
 
-_Handles = dict[int, Handle]  # By position among a node's inputs, or a function's arguments.
+_Handles = dict[
+    int, VariableHandle
+]  # By position among a node's inputs, or a function's arguments.
 
-# Each has one type attr, `T`, and passes its inputs on.
+# Ops that forward their input unchanged, and whose only type attr is `T`.
 _CARRIER_OPS = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient"}
 
 
 _Role = Literal["loop body", "call", "other"]
-"""How a function hands state back: in its place among the results, after them, or not at all."""
+"""How a function returns a written variable: as a loop variable, an extra result, or not at all."""
 
 
 class _Copy(NamedTuple):
+    """A function's copy that takes values, and which of its results stand for variables."""
+
     name: str
     results: _Handles
 
 
 def pass_values(
-    graph: Graph, variables: Mapping[Node, Handle], state: Mapping[str, Value]
+    graph: Graph, variables: Mapping[Node, VariableHandle], state: Mapping[str, Value]
 ) -> dict[str, Value]:
-    """Edit the graph so that these variables can be constants.
+    """Rewrite every use of these variables to take a value, so that they can become constants.
 
-    `state` has the first value of each variable that is written. Their last values are returned.
+    `state` has the initial value of each variable that is written. Return their final values.
     """
     handles = {unchecked.output(node): handle for node, handle in variables.items()}
     follower = _Follower(graph, handles, dict(state), _Copies(graph))
-    # Depth first, on a stack of our own, since calls can nest deeper than Python's. A body pauses
-    # at each function that it needs copied.
+    # Calls can nest deeper than Python's recursion limit, so keep an explicit stack of generators.
+    # Each generator pauses while a function that it calls is copied.
     stack = [follower.run()]
     while stack:
         if (callee := next(stack[-1], None)) is None:
@@ -161,7 +168,8 @@ class _Copies:
         yield follower.run()
         if state:
             follower.return_state(state, role)
-        results, declared = follower.handles_among(body.results), message_of(body).signature
+        results = follower.handles_among(body.results)
+        declared = message_of(body).signature
         for position, handle in results.items():
             declared.output_arg[position].type = handle.dtype
             declared.output_arg[position].ClearField("handle_data")
@@ -170,38 +178,43 @@ class _Copies:
 
 
 class _Follower:
-    """Follows the handles through one graph, or through the copy of the function `origin`."""
+    """Rewrites the uses of handles in one graph, or in the copy of the function `origin`."""
 
     def __init__(
         self,
         graph: Graph,
-        handles: dict[Value, Handle],
+        handles: dict[Value, VariableHandle],
         state: dict[str, Value],
         copies: _Copies,
         origin: str = "",
     ) -> None:
-        self._graph, self._handles, self._copies = graph, handles, copies
+        self._graph = graph
+        self._handles = handles
+        self._copies = copies
         self.state = state  # The latest value of each variable that is written.
         self._state_handles = {h.variable: h for h in handles.values() if h.is_state}
         self._handles |= {value: self._state_handles[name] for name, value in state.items()}
         self._place = f" in the function {origin!r}" if origin else ""
 
     def run(self) -> Iterator[Any]:
-        """Rewrite each use of a handle. Yield the work that must be done before going on."""
+        """Rewrite each use of a handle. Yield a generator for each function to be copied first."""
         nodes = sorted_nodes(self._graph)
         for node in nodes:
             if self.state:
                 self._give_latest_state(node)
-            if given := self._given(node):
+            if given := self._variable_inputs(node):
                 yield from self._follow(node, given)
-        for node in nodes:  # Only now are the edges that go back in loops known.
-            if node.op == "Merge" and (given := self._given(node)):
+        for node in nodes:  # A loop's Merge can be checked only after its back edge was followed.
+            if node.op == "Merge" and (given := self._variable_inputs(node)):
                 kinds = {handle.kind for handle in given.values()}
                 is_alike = len(given) == len(node.inputs) and len(kinds) == 1
-                self._expect(node, is_alike, given[min(given)])
+                self._require_alike(node, is_alike, given[min(given)])
 
     def return_state(self, first: Mapping[str, Value], role: _Role) -> None:
-        """Make the function return the state that it leaves. `first` is what it was given."""
+        """Make the function return each written variable's final value.
+
+        `first` has the arguments that hold the variables' initial values.
+        """
         body = self._graph
         users = [user for value in dict.fromkeys(body.results) for user in value.consumers]
         for result in users:
@@ -218,15 +231,16 @@ class _Follower:
                 )
 
     def _give_latest_state(self, node: Node) -> None:
+        """Connect each input that is a written variable to that variable's latest value."""
         for position, handle in self.handles_among(node.inputs).items():
             if not handle.is_state:
                 continue
             unchecked.set_input(node, position, self.state[handle.variable])
-            if handle.is_ref and node.op == "Identity":  # It shares the variable's memory.
+            if handle.is_ref and node.op == "Identity":  # The output aliases the variable.
                 self._handles[unchecked.output(node)] = handle
 
-    def _write(self, node: Node, handle: Handle) -> None:
-        """Compute the value that a write leaves, and make that the variable's latest."""
+    def _rewrite_write(self, node: Node, handle: VariableHandle) -> None:
+        """Replace a write with pure ops, and record their result as the variable's latest value."""
         new = updated_value(node) if handle.is_state else None
         if new is None:
             raise UnimplementedError(
@@ -234,7 +248,7 @@ class _Follower:
                 "work no op can do on a constant. Export a signature that uses plain assignments"
             )
         holder = node
-        if node.op == "RngReadAndSkip":  # It returns the value from before the write.
+        if node.op == "RngReadAndSkip":  # This op outputs the value from before the write.
             holder = unchecked.add(self._graph, pb.NodeDef(name=f"{node.name}/next"))
             unchecked.set_inputs(node, node.inputs[:1])
             unchecked.make_identity(node, [handle.dtype])
@@ -245,10 +259,11 @@ class _Follower:
         self.state[handle.variable] = unchecked.output(holder)
 
     def handles_among(self, values: Iterable[Value]) -> _Handles:
+        """Return the values that stand for variables, by position."""
         return {at: self._handles[v] for at, v in enumerate(values) if v in self._handles}
 
-    def _given(self, node: Node) -> _Handles:
-        """Return the inputs that the node takes as variables."""
+    def _variable_inputs(self, node: Node) -> _Handles:
+        """Return the inputs that the node takes as handles or references, by position."""
         return {
             position: handle
             for position, handle in self.handles_among(node.inputs).items()
@@ -256,8 +271,9 @@ class _Follower:
         }
 
     def _follow(self, node: Node, given: _Handles) -> Iterator[Any]:
+        """Rewrite a node that takes the variables `given`, whether or not it runs functions."""
         if not (passings := passings_of(node)):
-            self._use(node, given)
+            self._rewrite_op(node, given)
             return
         for position, handle in given.items():
             if handle.is_ref or not any(position in passing.inputs for passing in passings):
@@ -265,12 +281,13 @@ class _Follower:
         for passing in passings:
             start = passing.inputs.start
             if passed := {at - start: h for at, h in given.items() if at in passing.inputs}:
-                yield from self._call(node, passing, passed)
+                yield from self._rewrite_call(node, passing, passed)
 
-    def _use(self, node: Node, given: _Handles) -> None:
+    def _rewrite_op(self, node: Node, given: _Handles) -> None:
+        """Rewrite a plain op that reads, writes or forwards a variable, or else raise."""
         position, handle = next(iter(given.items()))
         if writes_variable(node.op, is_ref=handle.is_ref):
-            self._write(node, handle)
+            self._rewrite_write(node, handle)
             return
         if handle.is_state and node.op in OLD_CONTROL_FLOW_OPS:
             raise UnimplementedError(
@@ -280,24 +297,28 @@ class _Follower:
         forget_handles(node.proto.attr)
         if (op := node.op.removeprefix("Ref")) in _CARRIER_OPS:
             unchecked.set_op(node, op, keep=list(node.proto.attr), T=handle.dtype)
-            self._handles |= {
-                unchecked.output(node, port): handle for port in range(1 + (op == "Switch"))
-            }
+            output_count = 2 if op == "Switch" else 1
+            self._handles |= {unchecked.output(node, port): handle for port in range(output_count)}
         elif node.op == "IdentityN":
             self._retype(node, "T", given)
             self._handles |= {unchecked.output(node, port): h for port, h in given.items()}
         elif node.op == "_ReadVariablesOp":
-            self._expect(node, len(given) == len(node.inputs), handle)
+            self._require_alike(node, len(given) == len(node.inputs), handle)
             unchecked.make_identity(node, [h.dtype for h in given.values()])
         elif position or not rewrite_read(node, handle):
             raise self._unsupported(node, handle)
 
-    def _call(self, node: Node, passing: Passing, passed: _Handles) -> Iterator[Any]:
-        first, attrs = next(iter(passed.values())), node.proto.attr
+    def _rewrite_call(self, node: Node, passing: Passing, passed: _Handles) -> Iterator[Any]:
+        """Make a call, a branch or a loop run copies of its functions that take values."""
+        first = next(iter(passed.values()))
+        attrs = node.proto.attr
         outcomes = [passed] if passing.is_loop else []
         for attr in passing.functions:
-            for func in funcs_in(attrs[attr]) if attr else [None]:
-                name, role = func.name if func else node.op, _role(attr, passing)
+            # A direct call has no function attr: its op is the function's name.
+            funcs: Iterable[pb.NameAttrList | None] = funcs_in(attrs[attr]) if attr else [None]
+            role = _role(attr, passing)
+            for func in funcs:
+                name = func.name if func else node.op
                 copy = yield from self._copy(node, name, role, passing, passed)
                 if func:
                     func.name = copy.name
@@ -309,7 +330,7 @@ class _Follower:
                     raise self._unsupported(node, first)
         results = outcomes[0] if outcomes else {}
         kinds = [{position: h.kind for position, h in outcome.items()} for outcome in outcomes]
-        self._expect(node, all(kind == kinds[0] for kind in kinds), first)
+        self._require_alike(node, all(kind == kinds[0] for kind in kinds), first)
         forget_handles(attrs)
         if passing.results and not passing.is_loop:
             _add_outputs(node, passing, len({h.variable for h in passed.values() if h.is_state}))
@@ -326,18 +347,20 @@ class _Follower:
     def _copy(
         self, node: Node, name: str, role: _Role, passing: Passing, passed: _Handles
     ) -> Generator[Any, None, _Copy]:
-        """Return the copy of a function that the node is to run, made now if there is none yet."""
+        """Return the copy of a function that takes values for `passed`, making it if necessary."""
         if name not in self._graph.functions:
             raise self._unsupported(node, next(iter(passed.values())))
         offset = len(self._graph.functions[name].arguments) - len(passing.inputs)
         args = {offset + position: handle for position, handle in passed.items()}
         kinds = [(position, handle.kind) for position, handle in args.items()]
-        key = name, role if any(handle.is_state for handle in args.values()) else None, *kinds
+        has_state = any(handle.is_state for handle in args.values())
+        key = (name, role if has_state else None, *kinds)
         if key not in self._copies.done:
             yield self._copies.make(name, args, role, key)
         return self._copies.done[key]
 
     def _retype(self, node: Node, attr: str | None, handles: _Handles) -> None:
+        """Put the variables' dtypes into a node's list-of-types attr, at their positions."""
         if attr is None:
             return
         for position, handle in handles.items():
@@ -345,7 +368,8 @@ class _Follower:
                 raise InvalidArgumentError(f"{self._describe(node)} has too few types in {attr!r}")
             types[position] = handle.dtype
 
-    def _expect(self, node: Node, is_alike: bool, handle: Handle) -> None:
+    def _require_alike(self, node: Node, is_alike: bool, handle: VariableHandle) -> None:
+        """Raise unless the variables that a node chooses between have one type and shape."""
         if not is_alike:
             raise UnimplementedError(
                 f"{self._describe(node)} chooses between the variable {handle.variable!r} and a "
@@ -355,7 +379,7 @@ class _Follower:
     def _describe(self, node: Node) -> str:
         return describe_node(node.name, node.op) + self._place
 
-    def _unsupported(self, node: Node, handle: Handle) -> Error:
+    def _unsupported(self, node: Node, handle: VariableHandle) -> Error:
         return UnimplementedError(
             f"the variable {handle.variable!r} goes into {self._describe(node)}, which may need "
             "more than its value. Read the variable first, and give that op the tensor"
@@ -363,6 +387,7 @@ class _Follower:
 
 
 def _role(attr: str, passing: Passing) -> _Role:
+    """Return how the function in this attr can return the variables that it writes."""
     if attr not in passing.results:
         return "other"
     return "loop body" if passing.is_loop else "call"
@@ -380,11 +405,11 @@ def _add_outputs(node: Node, passing: Passing, count: int) -> None:
         node.proto.ClearField("experimental_type")
 
 
-# These pair a function with others, which still take handles.
+# A copy drops these attrs, because they link it to functions that still take handles.
 _PAIRINGS = INTERFACE, "api_preferred_device", "forward_function_name", "backward_function_name"
 
 
-def copy_for_values(original: pb.FunctionDef, args: Mapping[int, Handle]) -> pb.FunctionDef:
+def copy_for_values(original: pb.FunctionDef, args: Mapping[int, VariableHandle]) -> pb.FunctionDef:
     """Return a copy of the function that is declared to take values at these positions."""
     copy = copy_of(original)
     for name in _PAIRINGS:

@@ -1,4 +1,4 @@
-"""A frozen graph, whose variables stay in the checkpoint until they are written."""
+"""`FrozenGraph`, the result of `freeze`, which streams its weights from the checkpoint."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _CHUNK_BYTES = 2**24  # So that progress shows within a large variable too.
 
 
 class _Constant(NamedTuple):
-    """A node of a GraphDef, encoded but for its last `size` bytes, which are those of `stored`."""
+    """A Const node in wire format: the bytes `head`, and then `size` bytes from `stored`."""
 
     name: str
     head: bytes
@@ -72,8 +72,11 @@ class FrozenGraph:
         state: Mapping[str, tuple[str, str]] | None = None,
     ) -> None:
         self.state = dict(state or {})
-        self.inputs, self.outputs, self.kept_calls = inputs, outputs, kept_calls
-        self.variables, self.ops_before = variables, ops_before
+        self.inputs = inputs
+        self.outputs = outputs
+        self.kept_calls = kept_calls
+        self.variables = variables
+        self.ops_before = ops_before
         self.ops = count_ops(graph.node, graph.library, {"Const": len(values)} if values else {})
         placeholders = (f"{node.name}:0" for node in graph.node if node.op == "Placeholder")
         self.unlisted_inputs = sorted(set(placeholders).difference(inputs.values()))
@@ -87,7 +90,8 @@ class FrozenGraph:
     @cached_property
     def graph(self) -> GraphDef:
         """The whole graph in memory. Edits to it are saved."""
-        graph: GraphDef = vars(self).setdefault("graph", self.to_message())  # One for all threads.
+        # With setdefault, threads that get here together all return the same message.
+        graph: GraphDef = vars(self).setdefault("graph", self.to_message())
         return graph
 
     @property
@@ -146,7 +150,10 @@ class FrozenGraph:
         write_atomically(path, chunks, force=force)
 
     def _constant(self, name: str, stored: Stored | NDArray[Any]) -> _Constant:
-        """Encode a Const up to its value, which comes last because it is so at each level."""
+        """Encode a Const node except for its tensor's content, which is to follow these bytes.
+
+        The content can come last because its field is written last in each enclosing message.
+        """
         dtype, tensor = as_data_type(stored.dtype), pb.TensorProto()
         if isinstance(stored, Stored) and dtype.is_string:
             from tfmsg.tensors import write_tensor
@@ -172,7 +179,8 @@ class FrozenGraph:
         return _Constant(name, head, size, stored)
 
     def _chunks(self) -> Iterator[bytes | memoryview]:
-        if "graph" in vars(self):  # It may have been edited.
+        """Yield the bytes of the GraphDef in pieces, reading one variable at a time."""
+        if "graph" in vars(self):  # The user may have edited the message.
             yield serialize(unwrap(pb.GraphDef, self.graph), deterministic=True)
             return
         entries = stored_variables(self._checkpoint)
@@ -186,10 +194,12 @@ class FrozenGraph:
         yield self._rest
 
     def _reported(self, progress: Progress) -> Iterator[bytes | memoryview]:
+        """Yield the bytes of the GraphDef in pieces, and report progress after each."""
         done, size = 0, self.size
         for chunk in self._chunks():
             yield chunk
-            progress(done := done + len(chunk), size)
+            done += len(chunk)
+            progress(done, size)
 
     def _too_large(self) -> str:
         sizes = sorted(((len(c.head) + c.size, c.name) for c in self._constants), reverse=True)
@@ -223,6 +233,7 @@ def open_graph(frozen: FrozenGraph, ops: OpRegistry) -> tuple[Graph, Constants]:
 
 
 def _is_switch(node: pb.NodeDef) -> bool:
+    """Return whether the node is a boolean input that may be a scalar, such as `is_training`."""
     if node.op not in INPUT_OPS or "dtype" not in node.attr:
         return False
     has_dims = "shape" in node.attr and node.attr["shape"].shape.dim

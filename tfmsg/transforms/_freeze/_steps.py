@@ -1,6 +1,7 @@
-"""Freezing a model. `_freeze` lists the steps.
+"""`freeze`, and the order of its steps, which the function `_freeze` lists.
 
-Each step refuses what it cannot prove right, and all of them are done before a weight is read.
+Each step raises rather than give a graph that might be wrong. The variables' values stay in the
+checkpoint until the result is saved, unless simplifying needs them.
 """
 
 from __future__ import annotations
@@ -80,11 +81,14 @@ from tfmsg.transforms._freeze._variables import (
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_UNFILLED = re.compile(r"(Iterator|\w+Queue)(V2)?")
-_MOST_FLAGS = 4  # Each is tried in turn for a refusal's advice.
+# The resources of an input pipeline, which are empty until some other op fills them.
+_PIPELINE_RESOURCE = re.compile(r"(Iterator|\w+Queue)(V2)?")
+_MOST_FLAGS = 4  # How many boolean inputs `_advice` tries, since each try inlines the model again.
 
 
 class _Job(NamedTuple):
+    """The model to freeze, and the checked arguments of `freeze`."""
+
     model: Model
     key: str | None
     request: Request
@@ -183,7 +187,7 @@ def freeze_request(
     simplify: bool = False,
     progress: Progress | None = None,
 ) -> FrozenGraph:
-    """Do what `freeze` does, with its arguments checked."""
+    """Freeze a model that is already open, for a `Request` that is already built."""
     label = model.path or "the model"
     if not parts_of(model).has_graph:
         raise InvalidArgumentError(f"{label} has no signature to freeze. It is {a(model.kind)}")
@@ -214,6 +218,7 @@ def freeze_request(
 
 
 def _no_outputs(model: Model, ops: OpRegistry | None) -> Error:
+    """Return the error for a model without a signature, which suggests likely outputs."""
     parts = parts_of(model).outline
     found = [repr(v.name) for v in likely_outputs(graph_on(parts.graph, parts.op_registry(ops)))]
     again = " Or save it again with signatures." if model.kind == "SavedModel" else ""
@@ -236,6 +241,7 @@ class _Frozen(NamedTuple):
     ops_before: Mapping[str, int] | None
 
     def finish(self) -> FrozenGraph:
+        """Return the public result, which encodes the variables' constants only when needed."""
         message = message_of(self.interface.graph)
         values = {node.name: value for node, value in self.values.items()}
         retain(message.node, lambda node: node.name not in values)
@@ -255,6 +261,7 @@ class _Frozen(NamedTuple):
 
 
 def _freeze(job: _Job, graph: Graph) -> _Frozen:
+    """Run the steps of freezing on `graph`, which is a copy of the model's graph."""
     parts = parts_of(job.model)
 
     # 1. Inline the calls, and cut the graph down to what the outputs need.
@@ -265,11 +272,11 @@ def _freeze(job: _Job, graph: Graph) -> _Frozen:
     # 2. Remove the writes, and pass each variable's value wherever its handle went.
     handles, state_keys = _pass_variables(job, interface)
 
-    # 3. Put in what loading would give the variables and the tables.
+    # 3. Give the variables and the tables the content that loading the model would.
     checkpoint = job.checkpoint
     if checkpoint is None:
-        needs_one = handles or graph.find("Mutable*Table*")
-        checkpoint = job.model.variables if needs_one else Variables()
+        needs_checkpoint = handles or graph.find("Mutable*Table*")
+        checkpoint = job.model.variables if needs_checkpoint else Variables()
     state = ModelState(parts.meta_graph, graph_on(parts.graph, graph.ops), checkpoint)
     restored = make_constants(handles, state)
     tidy(graph, set(interface.nodes))
@@ -307,9 +314,9 @@ def _prepare(job: _Job, graph: Graph) -> Interface:
 
 
 def _fit_to_cpu(interface: Interface, options: Options) -> None:
-    """Rewrite what a CPU cannot run, or raise and name it."""
+    """Rewrite the nodes that a CPU cannot run, and raise if any remain."""
     graph = interface.graph
-    # Rules leave a graph's own inputs and outputs in place.
+    # Declare the inputs and outputs on the graph, so that rewriting keeps track of them.
     graph.inputs.update(interface.inputs)
     graph.outputs.update({k: end for k, end in interface.outputs.items() if isinstance(end, Value)})
     if replace_cudnn(graph):
@@ -329,6 +336,7 @@ def _fit_to_cpu(interface: Interface, options: Options) -> None:
 
 
 def _pass_variables(job: _Job, interface: Interface) -> PassedVariables:
+    """Run `pass_variables`, and add advice to the error if a write is refused."""
     try:
         return pass_variables(interface, job.writes)
     except VariableWritten as error:
@@ -339,7 +347,11 @@ def _pass_variables(job: _Job, interface: Interface) -> PassedVariables:
 
 
 def _advice(job: _Job, interface: Interface) -> str:
-    """Return a sentence that names the switches behind which all writes are, or else what to do."""
+    """Return a sentence on how to avoid a refused write.
+
+    Boolean inputs such as `is_training` are tried with fixed values, to find one that turns off
+    every write.
+    """
     settable = interface.graph.find(INPUT_OPS | VARIABLE_OPS)
     flags = [node.name for node in settable if unchecked.output(node).dtype == DataType.DT_BOOL]
     keys = {value.producer.name: key for key, value in interface.inputs.items()}
@@ -350,15 +362,21 @@ def _advice(job: _Job, interface: Interface) -> str:
     for values in tries:
         request = job.request._replace(values=job.request.values | values)
         trial = job._replace(request=request, progress=as_progress(None))
-        try:
-            pass_variables(_prepare(trial, graph_of(job.model, job.ops)), "refuse")
-        except Error:
-            continue
-        options = " ".join(f"--set {name}={value}" for name, value in values.items())
-        return f"The write is behind a switch: give values={values} ({options})"
+        if _avoids_writes(trial):
+            options = " ".join(f"--set {name}={value}" for name, value in values.items())
+            return f"The write is behind a switch: give values={values} ({options})"
     if interface.key is None:
         return "Name outputs that come before the write, with outputs= (--to)"
     return "Export a signature that only reads it"
+
+
+def _avoids_writes(job: _Job) -> bool:
+    """Return whether the job's variables can be frozen with no write refused."""
+    try:
+        pass_variables(_prepare(job, graph_of(job.model, job.ops)), "refuse")
+    except Error:
+        return False
+    return True
 
 
 def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
@@ -366,7 +384,8 @@ def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
     interface, stored, checkpoint = frozen.interface, frozen.values, frozen.checkpoint
     message = message_of(interface.graph)
     ops_before = count_ops(message.node, message.library)
-    constants, readers = Constants(), {}
+    constants = Constants()
+    readers = {}
     for node, place in stored.items():
         read = functools.partial(read_array, place, checkpoint)
         if math.prod(place.shape) * place.dtype.size > LARGE_BYTES or place.dtype.is_quantized:
@@ -378,7 +397,7 @@ def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
     interface.simplify(options._replace(is_inlined=True), constants)
     values = {n: stored[n] if v is readers.get(n) else v for n, v in constants.aside.items()}
     kept_calls = frozen.kept_calls
-    if kept_calls and "inline" not in options.skip:  # Some are gone or renamed.
+    if kept_calls and "inline" not in options.skip:  # Simplifying removes and renames calls.
         kept_calls = passes.inline_calls(
             interface.graph,
             ignore_noinline=options.ignore_noinline,
@@ -389,7 +408,9 @@ def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
 
 
 def _check_self_contained(interface: Interface, state: ModelState) -> None:
-    graph, inputs = interface.graph, {value.producer for value in interface.inputs.values()}
+    """Raise if the graph still needs an initializer, an asset file or an input pipeline."""
+    graph = interface.graph
+    inputs = {value.producer for value in interface.inputs.values()}
     for body in graph.bodies():
         for node in body:
             is_table = body is not graph and node.op in TABLE_OPS
@@ -410,7 +431,7 @@ def _check_self_contained(interface: Interface, state: ModelState) -> None:
     if graph.find(["MakeIterator", "QueueEnqueue*"]):
         return
     for node in graph.find(PIPELINE_OPS):
-        if any(_UNFILLED.fullmatch(value.producer.op) for value in node.inputs[:1]):
+        if any(_PIPELINE_RESOURCE.fullmatch(value.producer.op) for value in node.inputs[:1]):
             raise FailedPreconditionError(
                 f"it reads an input pipeline at {describe_node(node.name, node.op)}, which "
                 f"nothing would fill. Cut it off with inputs= (--from {node.name}:0)"
@@ -418,5 +439,6 @@ def _check_self_contained(interface: Interface, state: ModelState) -> None:
 
 
 def _has_content(state: ModelState, table: Node) -> bool:
+    """Return whether loading the model puts anything into the table."""
     item = state.item(table)
     return item is not None and item.origin is not None

@@ -1,4 +1,4 @@
-"""Finding the value that loading gives a variable. One in the checkpoint is left unread."""
+"""Finding the value that loading gives a variable or a table: in the checkpoint, or a constant."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from tfmsg.graph import NestedNode, NestedValue, Node, Value, graph_on, unchecke
 from tfmsg.passes import evaluate_upstream
 from tfmsg.saved_model import AssetPath, Computed, ConstValue, Origin, Restored
 from tfmsg.schema import DataType, pb
-from tfmsg.transforms._freeze._passing import Handle
+from tfmsg.transforms._freeze._passing import VariableHandle
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -34,10 +34,10 @@ class Stored(NamedTuple):
     region: Region | None
 
 
-def locate(handle: Handle, source: Restored, checkpoint: Variables) -> Stored:
-    """Return where a variable's value is, or raise if it is not there or does not fit."""
+def locate(handle: VariableHandle, source: Restored, checkpoint: Variables) -> Stored:
+    """Find a variable in the checkpoint. Raise if it is missing or does not fit."""
     variable = f"the variable {handle.variable!r}"
-    _require(variable, source.key, checkpoint)
+    _require_key(variable, source.key, checkpoint)
     dtype, dims, _, _ = checkpoint.info(source.key)
     if not dtype.size and not dtype.is_string:
         raise UnimplementedError(f"{variable} holds a {dtype.python_name}, which no constant can")
@@ -60,7 +60,7 @@ def locate(handle: Handle, source: Restored, checkpoint: Variables) -> Stored:
 
 
 def read_array(stored: Stored, checkpoint: Variables) -> NDArray[Any]:
-    """Return a read-only view of a value. The pages of its file are given back when it goes."""
+    """Return a read-only view of a stored tensor. Its mapped pages are freed with the array."""
     entry = stored_variables(checkpoint)[stored.key]
     array = entry.read(stored.region).reshape(stored.shape)
     weakref.finalize(array, entry.release)
@@ -69,13 +69,14 @@ def read_array(stored: Stored, checkpoint: Variables) -> NDArray[Any]:
 
 def read_tensor(source: Restored, checkpoint: Variables) -> pb.TensorProto:
     """Return a whole tensor of the checkpoint."""
-    _require("it", source.key, checkpoint)
-    tensors.write_tensor(checkpoint[source.key], tensor := pb.TensorProto())
+    _require_key("it", source.key, checkpoint)
+    tensor = pb.TensorProto()
+    tensors.write_tensor(checkpoint[source.key], tensor)
     return tensor
 
 
 def constant_of(origin: Origin, subject: str) -> pb.TensorProto:
-    """Return a value that does not come from the checkpoint, or raise if only a run would tell."""
+    """Return a value that the init op assigns, or raise if it cannot be computed ahead of time."""
     if isinstance(origin, ConstValue):
         return origin.tensor
     if isinstance(origin, AssetPath):
@@ -99,8 +100,9 @@ def needs_asset(filename: str) -> Error:
 
 
 def _flattened(value: NestedValue) -> Value:
-    """Return the value in a new graph, which has what it is computed from and no calls."""
-    graph, copies = graph_on(pb.GraphDef()), dict[NestedNode, Node]()
+    """Copy the nodes that compute a value into a new graph without calls, and return the copy."""
+    graph = graph_on(pb.GraphDef())
+    copies: dict[NestedNode, Node] = {}
     pending = [value.producer]
     for node in pending:
         if node not in copies:
@@ -114,7 +116,8 @@ def _flattened(value: NestedValue) -> Value:
     return unchecked.output(copies[value.producer], value.value.port or 0)
 
 
-def _require(subject: str, key: str, checkpoint: Variables) -> None:
+def _require_key(subject: str, key: str, checkpoint: Variables) -> None:
+    """Raise unless the checkpoint has this key. `subject` names the tensor in the message."""
     if checkpoint.path is None and not checkpoint:
         raise MissingFileError(
             f"{subject} has no value, because variables/variables.index is missing, or the .index "
@@ -129,6 +132,7 @@ def _require(subject: str, key: str, checkpoint: Variables) -> None:
 
 
 def _region(part: str, dims: tuple[int, ...], variable: str) -> Region:
+    """Parse a restore op's `shape_and_slice`, such as "4 6 0,2:-", for a tensor of shape `dims`."""
     *whole, extents = part.split(" ")
     piece = pb.TensorSliceProto()
     try:

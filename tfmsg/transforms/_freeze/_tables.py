@@ -45,7 +45,7 @@ from tfmsg.wire import serialize
 
 
 class _Write(NamedTuple):
-    """The keys and the values that loading puts into a table, all at once or besides others."""
+    """Keys and values that loading inserts into a table, or imports as its whole content."""
 
     keys: pb.TensorProto
     values: pb.TensorProto
@@ -55,7 +55,7 @@ class _Write(NamedTuple):
 def freeze_tables(
     graph: Graph, state: ModelState, files: ModelFiles, checkpoint: Variables
 ) -> None:
-    """Make the graph fill each table that loading would."""
+    """Add nodes that fill each table with the content that loading the model would give it."""
     tables = [item for node in graph.find(TABLE_OPS) if (item := state.item(node))]
     if not tables:
         return
@@ -82,6 +82,7 @@ def _needs_initializer(origin: Origin) -> str:
 
 
 def _check_only_read(table: Node, writers: list[Node]) -> None:
+    """Raise if one of the graph's table-writing nodes may write this table."""
     users = unchecked.output(table).consumers
     if writers and not all(user.op in TABLE_READ_OPS for user in users):
         writer = next((user for user in users if user in writers), writers[0])
@@ -116,14 +117,14 @@ def _read(
 
 
 def _tensor(origin: Origin, checkpoint: Variables) -> pb.TensorProto:
-    return (
-        read_tensor(origin, checkpoint)
-        if isinstance(origin, Restored)
-        else constant_of(origin, "its content")
-    )
+    """Return a table's keys or values, from the checkpoint or from constants."""
+    if isinstance(origin, Restored):
+        return read_tensor(origin, checkpoint)
+    return constant_of(origin, "its content")
 
 
 def _fill(table: Node, writes: list[_Write]) -> None:
+    """Add the nodes that perform these writes, and make every user of the table wait for them."""
     graph, users = table.graph, unchecked.output(table).consumers
     version = "V2" if table.op.endswith("V2") else ""
 
@@ -151,7 +152,7 @@ def _fill(table: Node, writes: list[_Write]) -> None:
         filled = add("Merge", "filled", no, add("Identity", "end", start, control_inputs=[last]))
     for user in users:
         unchecked.add_control_inputs(user, [filled])
-    # Tables of one name are one table, also between the graphs that one process has loaded.
+    # Graphs in one process share tables of the same name, so name the table after its content.
     data = b"".join(serialize(write.keys) + serialize(write.values) for write in writes)
     digest = hashlib.sha256(table.op.encode() + data).hexdigest()
     table.attrs["shared_name"] = f"frozen_table_{digest[:32]}"

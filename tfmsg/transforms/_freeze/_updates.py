@@ -1,4 +1,4 @@
-"""A variable's value after a write, computed by pure ops from its value before."""
+"""Replacing a write to a variable with pure ops that compute the new value from the old one."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from tfmsg.graph import Graph, Node, Value
 
 _SCATTER = re.compile(r"Scatter(?P<nd>Nd)?(?P<how>Update|Add|Sub|Min|Max)")
 _SLICE_MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
-_SAMPLES_PER_SKIP = 256  # What a tf.random.Generator reserves for each number that it draws.
+_SAMPLES_PER_SKIP = 256  # A tf.random.Generator advances its counter this far per number drawn.
 
 
 def updated_value(write: Node) -> Value | None:
-    """Return what a write leaves in its variable, or None if no pure op computes that.
+    """Return a variable's value after a write, or None if no pure op can compute it.
 
     The write's first input must already be the variable's value, in place of its handle.
     """
@@ -36,7 +36,7 @@ def updated_value(write: Node) -> Value | None:
 
 
 def _as_rows(graph: Graph, old: Value, indices: Value, updates: Value) -> tuple[Value, Value]:
-    """Return a scatter's indices as a column, and its updates, maybe a scalar, as rows."""
+    """Return the indices and updates of a Scatter op in the form that a ScatterNd op takes."""
 
     def gathered_shape(rows: Value) -> Value:
         return _add(graph, "Shape", _add(graph, "GatherV2", old, rows, 0))
@@ -48,7 +48,7 @@ def _as_rows(graph: Graph, old: Value, indices: Value, updates: Value) -> tuple[
 
 
 def _skipped(graph: Graph, state: Value, delta: Value) -> Value:
-    """Return a Philox generator's next state: a 128-bit counter in two halves, and a key."""
+    """Advance a Philox state, which is a 128-bit counter in two halves, and a key."""
     low, high, key = graph.add("Unpack", state, num=3).outputs
     count = graph.add("Cast", delta, DstT="int64")
     new_low = _add(graph, "AddV2", low, _add(graph, "Mul", count, _SAMPLES_PER_SKIP))

@@ -13,7 +13,7 @@ from tfmsg.passes import VariableWrites, drop_writes
 from tfmsg.saved_model import ModelState, Restored
 from tfmsg.schema import pb
 from tfmsg.tensors import TensorShape, as_data_type, read_shape, write_shape
-from tfmsg.transforms._freeze._passing import Handle, pass_values
+from tfmsg.transforms._freeze._passing import VariableHandle, pass_values
 from tfmsg.transforms._freeze._stored import constant_of
 
 Writes: TypeAlias = Literal["refuse", "drop", "expose"]
@@ -26,15 +26,14 @@ class VariableWritten(FailedPreconditionError):
 class PassedVariables(NamedTuple):
     """The variables of a graph, and the keys of the input and the output of each exposed one."""
 
-    handles: dict[Node, Handle]
+    handles: dict[Node, VariableHandle]
     state_keys: dict[str, tuple[str, str]]
 
 
 def pass_variables(interface: Interface, mode: Writes) -> PassedVariables:
-    """Make the graph take each variable as a value, and write none.
+    """Rewrite the graph to take each variable as a value, and refuse, drop or expose each write.
 
-    Raises:
-        VariableWritten: The mode is "refuse", and a write may reach an output.
+    In the mode "refuse", raise VariableWritten if a write may reach an output.
     """
     graph, message = interface.graph, message_of(interface.graph)
     handles = {node: _handle(node.proto, message) for node in graph.find(VARIABLE_OPS)}
@@ -51,6 +50,7 @@ def pass_variables(interface: Interface, mode: Writes) -> PassedVariables:
 
 
 def _refuse_observed(writes: VariableWrites) -> None:
+    """Raise if any write may change an output."""
     for node, variables in writes.targets.items():
         if not writes.is_unobserved(node):
             place = f" in the function {node.graph.name!r}" if node.graph.name else ""
@@ -61,6 +61,7 @@ def _refuse_observed(writes: VariableWrites) -> None:
 
 
 def _refuse_endless_loops(writes: VariableWrites) -> None:
+    """Raise if dropping a write could keep a loop from ending."""
     for node, variables in writes.targets.items():
         if writes.may_end_loop(node):
             raise FailedPreconditionError(
@@ -71,7 +72,7 @@ def _refuse_endless_loops(writes: VariableWrites) -> None:
 
 
 def _expose(
-    interface: Interface, handles: dict[Node, Handle], writes: VariableWrites
+    interface: Interface, handles: dict[Node, VariableHandle], writes: VariableWrites
 ) -> PassedVariables:
     """Give each written variable an input for its value, and an output for its new value."""
     written = {variable for variables in writes.targets.values() for variable in variables}
@@ -98,20 +99,21 @@ def _expose(
     return PassedVariables(handles, keys)
 
 
-def _state_input(handle: Handle, variable: Node) -> Value:
-    """Add an input for a variable. It gets its default once the handles have been followed."""
+def _state_input(handle: VariableHandle, variable: Node) -> Value:
+    """Add a PlaceholderWithDefault for a variable. The caller connects its default later."""
     proto = pb.NodeDef(name=f"{variable.name}_in", op="PlaceholderWithDefault")
     proto.attr["dtype"].type = handle.dtype
     write_shape(handle.shape, proto.attr["shape"].shape)
     return unchecked.output(unchecked.add(variable.graph, proto))
 
 
-def _handle(node: pb.NodeDef, graph: pb.GraphDef) -> Handle:
+def _handle(node: pb.NodeDef, graph: pb.GraphDef) -> VariableHandle:
+    """Describe a variable node. In old graphs, an empty shape means an unknown one."""
     if "dtype" not in node.attr or "shape" not in node.attr:
         raise InvalidArgumentError(f"the variable {node.name!r} has no dtype or no shape")
     shape = read_shape(node.attr["shape"].shape)
     is_old = node.op == "Variable" or not knows_scalars(graph.versions.producer)
-    return Handle(
+    return VariableHandle(
         node.name,
         as_data_type(node.attr["dtype"].type),
         TensorShape(None) if is_old and shape.rank == 0 else shape,

@@ -41,7 +41,7 @@ def read_vocabulary(
 
 
 def _lines(data: bytes, vocab_size: int) -> list[bytes]:
-    """Return the lines that the table takes. A byte order mark stays part of the first."""
+    """Return the lines that the table takes. A byte order mark stays part of the first line."""
     lines = [line.removesuffix(b"\r") for line in data.split(b"\n")]
     if not lines[-1]:
         lines.pop()
@@ -96,7 +96,7 @@ def _parser(dtype: DataType, offset: int) -> Callable[[bytes], Any]:
     match dtype:
         case DataType.DT_STRING:
             return bytes
-        case DataType.DT_INT32:  # Of all types, TensorFlow adds the offset to this one alone.
+        case DataType.DT_INT32:  # TensorFlow adds the offset to parsed fields only for int32.
             return functools.partial(_parse_int32, offset=offset)
         case DataType.DT_INT64:
             return functools.partial(_parse_integer, bits=64)
