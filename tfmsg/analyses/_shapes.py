@@ -117,7 +117,8 @@ def given_shapes(interface: Interface) -> dict[Value, TensorShape]:
 def _listed(inference: Inference) -> InferredShapes:
     """Collect the TensorSpec of every tensor, and the ops that have no shape rule."""
     graph, result, demands = inference.graph, InferredShapes(), Demands(inference)
-    spec = functools.cache(TensorSpec)  # A model has few different ones, and they cannot change.
+    # Tensors can share TensorSpecs, which are immutable. A model has few distinct ones.
+    spec = functools.cache(TensorSpec)
 
     @functools.cache
     def spec_of(shape: Shape, dtype: int) -> TensorSpec:

@@ -135,7 +135,7 @@ def _with_attrs(
 
 
 def add_constant(graph: Graph, value: object, dtype: Any, name: str | None = None) -> Node:
-    """Add a Const. If `dtype` is a placeholder, a Cast follows it, and is returned."""
+    """Add and return a Const. If `dtype` is an attr such as `$T`, return a Cast of the Const."""
     op = "Cast" if isinstance(dtype, AttrPlaceholder) else "Const"
     pending = _PendingNode(graph, name, op, op)
     try:

@@ -58,7 +58,8 @@ def check_name(graph: Graph, name: str, *, is_arg: bool = False) -> None:
         raise InvalidArgumentError(f"an arg's name must be like 'x_1', unlike {name!r}")
     if not is_node_name(name):
         raise InvalidArgumentError(f"{name!r} must match the rule for names: {NODE_NAME_RULE}")
-    # A missing node keeps its name only while an input names it.
+    # A node without an op stands for one that the file lacks. Its name is taken only while another
+    # node still lists it as an input.
     if (other := graph._named.get(name)) and (other._op or other in graph or other.successors):
         raise AlreadyExistsError(f"cannot use {name!r}: another node or an input has that name")
 

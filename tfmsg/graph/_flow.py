@@ -245,8 +245,9 @@ def _first_trip_only(node: Node) -> InvalidArgumentError:
 def fit(
     graph: Graph, scope: FlowScope, inputs: Sequence[Value], controls: Sequence[Node]
 ) -> tuple[list[Value], list[Node]]:
-    """Return the inputs and controls for a node in `scope`, adding Enter nodes and pivots.
+    """Return the inputs and control inputs that put a node in a TensorFlow 1 loop and branch.
 
+    Enter nodes and control edges from the branch's pivot are added as `scope` needs them.
     Call `check_fit` first.
     """
     if (scopes := scopes_of(graph)) is None:

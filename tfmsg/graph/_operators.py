@@ -92,7 +92,8 @@ def _division(*, reflected: bool = False) -> _Method:
             return divide(self, other)
         if isinstance(other, Operators):
             if cast("Value", other).dtype != dtype:
-                return divide(self, other)  # Raises, and names the types as the user has them.
+                # Divide without the Cast, so that the error names the user's own two dtypes.
+                return divide(self, other)
             other = builder.apply("Cast", other, DstT=_QUOTIENT_TYPES[dtype])
         # Plain data takes the float type, so `pixels / 256` and `pixels / 127.5` work for uint8.
         return divide(builder.apply("Cast", self, DstT=_QUOTIENT_TYPES[dtype]), other)
@@ -216,7 +217,10 @@ class _Identity:
 
 
 def _compare(value: Operators, other: object, *, answer: bool) -> bool:
-    """Return the answer of `==` or `!=`, in a form that cannot be taken for a tensor's elements."""
+    """Return `answer`, the result of `==` or `!=`, which compare Values by identity.
+
+    While ops are being built, guard against mistaking it for an elementwise comparison.
+    """
     if current_builder() is None:
         return answer
     if _is_data(other):

@@ -144,7 +144,10 @@ def is_result_reshaped(function: Graph, position: int) -> bool:
 
 
 def same_shape(old: Value, new: Value) -> bool:
-    """Return whether `new` surely has the shape of `old`, and its contents if those are sizes."""
+    """Return whether `new` surely has the shape of `old`.
+
+    If other ops may take sizes from the contents of `old`, those must be the same too.
+    """
     if old is new:
         return True
     if may_be_a_shape(old):

@@ -124,7 +124,10 @@ class Rewiring:
         return self._guards
 
     def forget_guards(self) -> None:
-        """Drop the cached guards after effects or branches were removed. Rebuilding is slow."""
+        """Drop the cache of which side effects and branch conditions each node depends on.
+
+        Call this only after removing a side effect or a branch, since the cache is slow to rebuild.
+        """
         self._guards = None
 
     # Replacing.
@@ -215,7 +218,7 @@ class Rewiring:
                 self._guards.update(each)
 
     def _put_in_scope(self, node: Node, scope: _flow.FlowScope, moved: Container[Node]) -> None:
-        """Move a new node into a TensorFlow 1 loop and branch, where `moved` are already."""
+        """Move a new node into a TensorFlow 1 loop and branch. The nodes in `moved` are there."""
         if node._op in _flow.STRUCTURAL_OPS:
             return
         inputs = []
@@ -349,7 +352,8 @@ class Rewiring:
     def _can_take(self, user: Node, source: Value, waits: list[Node]) -> bool:
         """Return whether a user can take `source` directly, along with these control inputs."""
         if user in self.graph._nodes:
-            return not (waits and user._op in MERGE_OPS)  # A Merge would wait in all its branches.
+            # A control input on a Merge would apply to all its branches, not only to this one.
+            return not (waits and user._op in MERGE_OPS)
         if waits or self.keeps_result_nodes or user in self.graph._held_results:
             return False
         # Loaders and converters want a node of its own for each of a function's results.

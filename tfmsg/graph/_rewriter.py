@@ -226,7 +226,7 @@ class Rewriter(Rewiring):
             mark_stateful(self.graph)
 
     def _add_stand_in(self, old: Value, new: Value, uses: list[tuple[Node, int]]) -> Node:
-        """Add an Identity of `old`, which is about to be replaced by `new`, for these uses."""
+        """Add an Identity of `old`, and make these uses read it. `new` will soon replace `old`."""
         node, stand_in = old._producer, self._add_identity([old], [new])
         unchecked.set_name(stand_in, self._free_name(f"{node._name}/{new._producer._op}"))
         stand_in._proto.device, stand_in._level = node.device, node._level

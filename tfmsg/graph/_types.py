@@ -40,12 +40,12 @@ def wanted_dtype(node: Node, position: int) -> int | None:
 
 
 def type_of(value: Value) -> OpenType:
-    """Return a value's type as its op declares it: maybe a reference, a list or a placeholder."""
+    """Return a value's type as its op declares it: maybe a ref type, a list or an attr (`$T`)."""
     return value._type
 
 
 def fits(given: OpenType, wanted: OpenType) -> bool:
-    """Return False if the types plainly differ. A reference also serves as its value."""
+    """Return False if the types surely differ. A ref type fits where its base type is wanted."""
     if given is wanted:
         return True
     if given.is_list != wanted.is_list:

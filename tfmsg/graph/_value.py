@@ -142,7 +142,7 @@ class Value(Operators):
 
     @property
     def _type(self) -> OpenType:
-        """Its type as its op declares it: maybe a reference, a list or a placeholder."""
+        """The value's type as its op declares it: maybe a ref type, a list or an attr (`$T`)."""
         return self._producer._type_of(self._key)
 
     def __repr__(self) -> str:

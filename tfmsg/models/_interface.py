@@ -358,7 +358,8 @@ def _is_typed(names: TensorNames, first: str, second: str) -> bool:
     """Return whether `first=second` is a tensor and its type, and not a key and its tensor."""
     try:
         given_spec(second)
-    except Error:  # A misspelled type is best reported as a type.
+    except Error:
+        # If `second` looks like a misspelled type, say yes, so that the error is about the type.
         return "[" in second or (second not in names and first in names)
     return first in names or second not in names
 

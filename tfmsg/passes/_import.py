@@ -251,7 +251,7 @@ def _merge_debug_info(
         if not function:
             return nodes[node] + at if node in nodes else None
         key = f"{node}@{functions.get(function, function)}"
-        # A function that both graphs have is there once, with the traces of the first.
+        # A function that both graphs have is kept once, with the first graph's stack traces.
         return None if key in ours.traces or key in ours.name_to_trace_id else key
 
     moved = copy_of(theirs)

@@ -123,7 +123,8 @@ def _outdates_shapes(value: Value, spec: GivenSpec) -> bool:
     """Return whether the shapes that are recorded after a value may not hold for what is fed."""
     old, new = recorded_shape(value), spec.shape
     if value.producer.op not in PLACEHOLDER_OPS:
-        # Shapes may rest on what was computed here: a size, a scale, or a shape that had no record.
+        # Later shapes may have been inferred from this tensor's contents, if it holds sizes or a
+        # scale factor, or from its own shape, if that was not recorded.
         is_size = value.dtype is None or value.dtype.is_integer
         if is_size or old.rank is None or (old.rank <= 1 and old.is_fully_defined()):
             return True

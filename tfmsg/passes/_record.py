@@ -122,7 +122,7 @@ def _replace_shape(free: shapes.FreeShape, outputs: Container[Value | Node]) -> 
     node, graph = free.node, free.node.graph
     old = node.inputs[free.position]
     dtype = old.dtype or DataType.DT_INT32
-    # These keep new constants in the same TensorFlow 1 loop or branch.
+    # Control edges from these nodes keep new constants in the same TensorFlow 1 loop or branch.
     after = list(old.producer.control_inputs) if old.producer.op == "Const" else [old.producer]
 
     def add(op: str, *inputs: Value, **attrs: AttrLike) -> Value:

@@ -36,7 +36,8 @@ def fix_value(placeholder: Node, value: Any) -> None:
     placeholder.proto.attr.clear()
     unchecked.set_op(placeholder, "Const", dtype=tensor.dtype)
     placeholder.proto.attr["value"].tensor.CopyFrom(tensor)
-    if dtype != DataType.DT_BOOL:  # A flag only chooses between branches that were both valid.
+    # A bool needs no shape check: it only chooses between branches that were both valid.
+    if dtype != DataType.DT_BOOL:
         try:
             check_shapes_after(placeholder.graph, [placeholder])
         except InvalidArgumentError as error:

@@ -122,7 +122,8 @@ def predict_problems(request: pb.PredictRequest, signature: Signature) -> Iterat
         else:
             yield _unknown(owner, "input", key, signature.inputs)
     for key, tensor in signature.inputs.items():
-        # A server feeds the default as it is stored, and TensorFlow can store it under a wrong key.
+        # TensorFlow can save one input's default under another input's key. A server feeds it
+        # unchecked, so a default of the wrong dtype counts as no default.
         has_default = tensor.default is not None and tensor.default.dtype == tensor.dtype
         if key not in request.inputs and not has_default:
             needed = f"{key!r} ({signature_tensor_text(tensor)})"

@@ -182,7 +182,7 @@ class CheckpointRestore:
 
     @functools.cached_property
     def by_objects(self) -> dict[ResourceId, Restored]:
-        """The value that `tf.saved_model.load` gives each variable that a signature is passed."""
+        """Where `tf.saved_model.load` finds the value of each variable that a signature uses."""
         objects, found = self._meta_graph.objects, dict[ResourceId, Restored]()
         if not objects.nodes:
             return found
@@ -210,7 +210,8 @@ def _strings(value: NestedValue, count: int) -> list[str] | None:
         elements = [] if array is None or array.dtype != object else list(array.flat)
     else:
         elements = tensor.string_val[:] or [b""]
-    elements += elements[-1:] * (count - len(elements))  # The last one is repeated.
+    # A TensorProto with fewer values than its shape needs repeats the last value.
+    elements += elements[-1:] * (count - len(elements))
     texts = [element.decode(errors="surrogateescape") for element in elements]
     return texts if len(texts) == count else None
 

@@ -75,7 +75,8 @@ class SampleMaker:
             self._check_type(key, tensor)
             spec = values.get(key)
             if spec is None and (default := _default(tensor)) is not None:
-                values[key] = default  # Older servers refuse a request that leaves one out.
+                # Older servers refuse a request that omits an input, even one with a default.
+                values[key] = default
             elif spec is None or isinstance(spec, TensorSpec | GivenSpec):
                 values[key] = _made_up_input(key, tensor, given_spec(spec), batch, nodes)
         is_all = len(outputs) == len(signature.outputs)

@@ -141,7 +141,7 @@ def with_items(shape: Shape, items: tuple[Any, ...] | None, dtype: str) -> Fact:
 
 
 def holding(content: Resource | Elements | None, shape: Shape = ()) -> Fact:
-    """Return the Fact of a handle or a list."""
+    """Return the Fact of a resource handle or a TensorList that holds `content`."""
     fact = Fact(shape)
     fact.content = content
     return fact

@@ -57,7 +57,8 @@ class ShapeTracker:
             if node.graph.name is not None:
                 for body, calls in self._calls.pop(node.graph.name, ()):
                     body.drop(calls.copy())
-                    calls.clear()  # The query's other functions share this list.
+                    # Other functions hold this same list, and need not drop its calls again.
+                    calls.clear()
 
 
 class _CachedBody:

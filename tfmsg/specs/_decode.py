@@ -110,7 +110,8 @@ def _array(encoded: bytes) -> Any:
     """Decode a `numpy_value` to an array, or to a TensorValue if an array would not round-trip."""
     tensor = TensorValue._decoded(encoded)
     try:
-        # A tensor that repeats its last value would be written in full, and so would differ.
+        # With more elements than bytes, the proto relies on repeating its last value. An array
+        # would be encoded in full, so it cannot give the same bytes back.
         if (tensor.shape.num_elements() or 0) <= len(encoded):
             array = tensor.numpy()
             if encode_bytes(array, "value") == encoded:

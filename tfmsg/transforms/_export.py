@@ -178,7 +178,8 @@ def _set_signature(draft: ModelDraft, key: str, request: Request) -> None:
     _, chosen = choose_signature(Model(source), request, draft.ops)
     known = _own_keys(graph, source, chosen)
     draft.change_signatures(dict.fromkeys(draft.meta_graph.signature_keys()))
-    # `keep_servable` tells which of the saver's and the initializers' nodes are needed.
+    # Keep all of the saver's and the initializers' nodes for now. `keep_servable` later removes the
+    # ones that are not needed.
     names = {producer(mention.name) for mention in draft.meta_graph.named_tensors()}
     keep = [node for node in graph if node.name in names] + draft.state().implied_steps
     interface = Interface(graph, source, chosen, request, keep=keep, keep_signature=True)

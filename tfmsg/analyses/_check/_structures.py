@@ -70,7 +70,7 @@ class StructureChecker:
         return True, [finding for value in values for finding in self._needs(value)]
 
     def _needs(self, value: pb.StructuredValue) -> Iterator[Finding]:
-        """Yield what a well-formed value needs: a later release, or an import."""
+        """Yield a finding if loading the value needs a later TensorFlow, or a Python import."""
         field = value.WhichOneof("kind") or ""
         number = _FIELDS[field].number
         if number not in self._target.structure_fields:
@@ -82,7 +82,8 @@ class StructureChecker:
         if kind not in self._target.type_spec_classes:
             having = [release for release in releases() if kind in release.type_spec_classes]
             yield self._too_new(_CLASS_NAMES.get(kind, f"TypeSpec class {kind}"), having)
-        if not name.startswith("tf."):  # TensorFlow registers those itself.
+        # TensorFlow itself registers the TypeSpecs whose names start with "tf.".
+        if not name.startswith("tf."):
             advice = f"the TypeSpec {name!r} needs its Python module imported"
             if kind == TypeSpecClass.REGISTERED_TYPE_SPEC:
                 yield Finding("error", "type-spec", f"{advice}, or tf.saved_model.load fails.")

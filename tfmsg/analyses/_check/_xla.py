@@ -152,7 +152,10 @@ def _needs(module: XlaModule) -> Iterator[_Need]:
 
 
 def _part(noun: str, field: str, name: str) -> _Need:
-    """Return the need for one op, type or attribute. `field` is its set in XlaSupport."""
+    """Return the requirement that a release knows one StableHLO op, type or attribute.
+
+    `field` names the set in XlaSupport that must contain `name`.
+    """
     return _Need(
         lambda support: name in getattr(support, field),
         f"lacks the {noun} {name!r}, which an XLA module uses",

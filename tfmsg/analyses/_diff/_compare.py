@@ -34,7 +34,8 @@ class ModelComparison:
 
     def changes(self) -> Iterator[Change]:
         a, b = self._a, self._b
-        # Reverse order puts specs first, because their traces pair functions most reliably.
+        # Reverse alphabetical order puts "spec" before "signature" and "object". The traces that a
+        # tf.function lists are the best evidence of which function of `a` is which one of `b`.
         for kind in sorted(a.parts.keys() | b.parts.keys(), reverse=True):
             yield from self._entries(kind, a.parts.get(kind, {}), b.parts.get(kind, {}))
         yield from self._paired_functions()
@@ -55,7 +56,10 @@ class ModelComparison:
         return sorted((name for key, name in names.items() if key not in seen), key=by_age)
 
     def _pair_the_rest(self, *, same_body: bool) -> None:
-        """Pair the remaining functions whose names differ only in counters, the oldest first."""
+        """Pair the unpaired functions whose names differ only in TensorFlow's generated numbers.
+
+        Those with the lowest numbers are paired first. With `same_body`, the bodies must be equal.
+        """
 
         def key(name: str, model: CanonicalModel) -> tuple[str, str]:
             stem, body = model.functions[name]

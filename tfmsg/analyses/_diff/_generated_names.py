@@ -58,7 +58,10 @@ class GeneratedNames:
         self._graph, self._library = graph, library
 
     def label(self, name: str) -> str | None:
-        """Return the text for a shared name or a callback's token, or None if it has no counter."""
+        """Return a stable label for a `shared_name` or a py_func token that TensorFlow numbered.
+
+        Return None for any other name.
+        """
         if GENERATED_SHARED_NAME.fullmatch(name) and name in self._tables:
             return f"that of {self._tables[name]}"
         if LOAD_COUNTER.search(name):

@@ -174,7 +174,8 @@ class NodeWriter(TextWriter):
                 self.put_call(entry, "gradient", self._registered_gradients[op_type])
         if INTERFACE_SUFFIX.search(interface := string_attr(attrs, INTERFACE)):
             self.put(entry, f"attr {INTERFACE}", INTERFACE_SUFFIX.sub("", interface))
-            # The UUID only says which functions can stand in for each other.
+            # The UUID that ends `api_implements` differs with each save. It only groups the
+            # functions that can replace each other, so compare that group instead.
             group = sorted(self._implementations.get(interface, ()), key=stem)
             self.put_call(entry, "implementations", *group)
 

@@ -151,7 +151,7 @@ class CanonicalObjects:
         writer: TextWriter,
         spec: Callable[[bytes], dict[str, str]],
     ) -> dict[str, str]:
-        """Return the fields of an object that has traces, apart from their names."""
+        """Return the fields to compare of a saved function, without its traces' generated names."""
         if (member := node.WhichOneof("kind")) not in _WITH_FUNCTIONS:
             return {}
         saved, traces = getattr(node, member), self.numbered.concrete_functions

@@ -35,7 +35,7 @@ class LayerBlock(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """A range of chains, by index."""
+    """A range of indices into the list of chains. A chain is a layer with its trailing steps."""
 
     start: int
     stop: int

@@ -34,7 +34,8 @@ _SIZES = {
     "uint16": 2,
     "float16": 2,
 }
-_NOT_VALUES = {"dtype", "tensor_shape", "version_number"}  # The other fields of a TensorProto.
+# The fields of a TensorProto that hold no elements.
+_NOT_VALUES = {"dtype", "tensor_shape", "version_number"}
 
 
 class _ManifestWeight(NamedTuple):

@@ -17,7 +17,7 @@ from tfmsg.passes._downgrade._ops import GENERATOR_OPS, OLDER_FORMS, name_the_al
 from tfmsg.passes._xla import lower_xla_versions
 from tfmsg.schema import pb
 
-# The oldest release that was seen to choose a random algorithm when it is left to. 2.6 fails.
+# The oldest release seen to pick the algorithm of a random op that leaves it open. 2.6 fails.
 _FIRST_THAT_CHOOSES = "2.10"
 
 # Attrs that never change the result of a run that succeeds.
@@ -92,7 +92,8 @@ def _newest_defaults(op: str) -> dict[str, pb.AttrValue]:
 
 def _has_no_effect(node: Node, name: str) -> bool:
     """Return whether dropping this attr leaves the node's result as it is."""
-    if name == "exponential_avg_factor":  # It weighs the statistics of a training step.
+    # Batch normalization uses this attr only to update its statistics while training.
+    if name == "exponential_avg_factor":
         return node.attrs["is_training"] is False
     if name == "bad_indices_policy":
         return bool(node.attrs[name] == b"DEFAULT")

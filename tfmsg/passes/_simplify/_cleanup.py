@@ -101,7 +101,10 @@ def remove_idle_controls(body: Simplifier) -> None:
 
 
 def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
-    """Return the control inputs whose guards the node does not already have through other edges."""
+    """Return the control inputs that add a side effect or a branch condition to wait for.
+
+    The others only repeat what the node already waits for through its other edges.
+    """
     if node.op in MERGE_OPS:  # A Merge waits for only one input, so its inputs imply nothing.
         return [other for other in controls if guards.of(other)]
     kept, covered = [], guards.of(*node.inputs)
@@ -149,7 +152,7 @@ def merge_duplicates(body: Simplifier) -> None:
 
 
 def _by_value(body: Simplifier, nodes: list[Node], *, whole: bool) -> list[list[Node]]:
-    """Group constants with equal bits: all of them if `whole`, else the first few elements."""
+    """Group equal constants. Unless `whole`, only their first few elements are compared."""
     if len(nodes) < 2:
         return []
     groups = collections.defaultdict(list)

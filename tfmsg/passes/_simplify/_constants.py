@@ -28,7 +28,7 @@ class Constants:
 
     Attributes:
         aside: For each such node, its value or a function that reads it.
-        room: The bytes saved so far. New constants may take that much.
+        room: The budget for new constants: the bytes by which the graph has shrunk so far.
     """
 
     def __init__(self) -> None:

@@ -226,7 +226,7 @@ def _sizes_of_noise(body: Simplifier, noise: Value) -> Value | None:
 def _other_operand(
     body: Simplifier, value: Value, ops: Container[str], number: int
 ) -> Value | None:
-    """Return x, if one of these ops computes the value from x and this number."""
+    """Return x if `value` is `op(x, number)` or `op(number, x)` for one of `ops`, else None."""
     if value.op not in ops or len(value.inputs) != 2 or value.producer in body.pinned:
         return None
     first, second = value.inputs

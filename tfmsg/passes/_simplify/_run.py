@@ -66,7 +66,8 @@ _STAGES: list[dict[str, _Pass]] = [
         "identities": remove_identities,
         "dropout": remove_dropout,
         "controls": remove_idle_controls,
-        "weights": fold_into_weights,  # Last, since it changes values that inference has seen.
+        # Last, since changing weights makes the results of this round's inference stale.
+        "weights": fold_into_weights,
     },
     {"dropout": fill_dropout_masks, "duplicates": merge_duplicates},
 ]
@@ -216,7 +217,8 @@ class _Run:
         nodes = callers(function)
         if len(nodes) != 1 or not (nodes[0].op in _PLAIN_RUNNERS or nodes[0].op == function.name):
             return False
-        if INTERFACE in message_of(function).attr:  # It may run in place of another implementation.
+        # TensorFlow may also run it in place of another function with the same `api_implements`.
+        if INTERFACE in message_of(function).attr:
             return False
         # Inference from the call would look through the function's pinned nodes.
         return not self._pins(function).all

@@ -97,12 +97,12 @@ class Simplifier(Rewriter):
         return node.outputs[:1] or super().values_for_rules(node)
 
     def become(self, node: Node, new: Node) -> None:
-        """Also hand over a value that is held aside, and account for the size of the new node."""
+        """Give `node` the op, attrs and inputs of `new`, and any value that `Constants` holds."""
         self.constants.hand_over(new, node)
         super().become(node, new)
 
     def discard(self, nodes: Collection[Node]) -> None:
-        """Also count the bytes of the nodes as room for new constants."""
+        """Remove the nodes, and add their bytes to the budget for new constants."""
         for node in nodes:
             self.constants.forget(node)
         super().discard(nodes)

@@ -119,7 +119,7 @@ def _may_have_groups(body: Simplifier, layer: Node, dims: tuple[Any, ...]) -> bo
 
 
 def _scale_layout(layer: Node, dims: tuple[Any, ...]) -> tuple[int, ...]:
-    """Return the shape in which a number for each output channel multiplies the weights."""
+    """Return the shape that per-channel scales need to broadcast over the layer's weights."""
     if layer.op == "DepthwiseConv2dNative":
         return dims[-2:]
     attrs = layer.proto.attr

@@ -77,7 +77,7 @@ def _make_assets(draft: Draft, main_file: Place | None) -> None:
     for name, file in files.items():
         info = pb.TensorInfo(name=f"{name}:0")
         assets.append(pb.AssetFileDef(tensor_info=info, filename=filenames[file]))
-    # Loaders look in the collection only if this list is empty.
+    # Loaders read the assets collection only if `asset_file_def` is empty, so drop it.
     meta_graph.proto.collection_def.pop(ASSETS_COLLECTION, None)
     meta_graph.proto.ClearField("asset_file_def")
     meta_graph.proto.asset_file_def.extend(assets)

@@ -61,7 +61,8 @@ def _forget_captured_constants(draft: Draft, before: Draft) -> None:
     """
     graph = draft.graph
     old_nodes = {node.name: node for node in before.graph_def.node}
-    is_resized: dict[int, bool] = {}  # For each edited constant, by its place in the object graph.
+    # Whether each edited constant changed its shape, by its index in the object graph.
+    is_resized: dict[int, bool] = {}
     for index, saved in enumerate(draft.objects.nodes):
         name = saved.constant.operation
         if name in graph and name in old_nodes:

@@ -44,8 +44,8 @@ class _VariableCatalog:
     Attributes:
         records: The record of each key.
         captured: The keys of the variables that a tf.function computes with.
-        twins: For a weight that is stored twice, the other key by each of the two.
-        unpaired: For such a weight whose other key cannot be told, all that it could be.
+        twins: Maps each key of a weight that is stored twice to the weight's other key.
+        unpaired: Maps such a key to the candidates for the other key, if that is ambiguous.
     """
 
     def __init__(self, draft: Draft) -> None:

@@ -175,7 +175,10 @@ def _may_depend_on_size(part: Dim | slice, size: int) -> bool:
 @_checks("Gather GatherV2 GatherNd")
 @_checks("TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate")
 def _gather(c: NodeComparison) -> str | None:
-    """Find a gather or a scatter whose constant indices include the old axis's last index."""
+    """Report a gather or a scatter whose constant indices assume the size before the resize.
+
+    The sign of that is an index of the last element that the resized axis used to have.
+    """
     source = c.inputs[0]
     indices = c.inputs[1].fixed
     if not (source.changed and indices):
@@ -253,7 +256,7 @@ def _one_hot(c: NodeComparison) -> str | None:
 
 @_checks("BroadcastTo Tile")
 def _repeat(c: NodeComparison) -> str | None:
-    """Find a reduced value, such as a mean, that is tiled or broadcast back to the old size."""
+    """Report a value, such as a mean, that is still tiled or broadcast to an input's old size."""
     dtype = unchecked.output(c.node).dtype
     shape = c.result.old.shape or ()
     is_spread = dtype and dtype.is_floating and not (c.inputs[0].changed or c.result.changed)

@@ -33,7 +33,7 @@ D = TypeVar("D", bound=MemoryLike)
 
 
 class Region(Block[None]):
-    """A Block whose elements are raw bytes in `storage`, from offset `start` on."""
+    """The bytes that a pointer and its aliases share: those of `storage` from `start` on."""
 
     def __init__(self, storage: Storage, start: int, length: int) -> None:
         super().__init__(length, lambda _: None)
