@@ -85,7 +85,7 @@ conformance: .venv-tf/.ready $(TFJS) ## Compare with a live TensorFlow (TFMSG_CO
 ifdef ONLY
 	$(TF_BIN)/pytest -q tests/conformance/test_$(ONLY).py
 else
-	$(TF_BIN)/pytest -q $(filter-out $(JUDGE),$(wildcard tests/conformance/test_*.py))
+	$(TF_BIN)/pytest -q -n 2 --dist loadfile $(filter-out $(JUDGE),$(wildcard tests/conformance/test_*.py))
 	$(TF_BIN)/pytest -q -n 2 tests/conformance/cases/test_*.py
 	TF_ENABLE_ONEDNN_OPTS=1 $(TF_BIN)/pytest -q tests/conformance/test_shape_rules.py
 	$(TF_BIN)/pytest -q -n 2 --dist loadgroup $(JUDGE)
