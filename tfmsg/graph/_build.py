@@ -223,7 +223,8 @@ class _PendingNode:
             tensors.write_tensor(value, tensor, dtype)
         else:
             # Python's numbers are kept whole, since the placeholder may turn out to be float64.
-            with contextlib.suppress(InvalidArgumentError):  # They may be too large for 32 bits.
+            # A number that is too large for 32 bits fails here, and is written as float64 below.
+            with contextlib.suppress(InvalidArgumentError):
                 tensors.write_tensor(value, tensor)
             if tensor.dtype in (DataType.DT_INVALID, DataType.DT_FLOAT):
                 tensor.Clear()

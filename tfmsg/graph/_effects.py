@@ -41,7 +41,8 @@ def note_state(node: Node) -> None:
     if runs_state and node._op in STATEFUL_FORMS:
         unchecked.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
     if runs_state or (op is not None and (op.is_stateful or has_effect(op))):
-        if node not in (graph._added or ()):  # A rule's new node may go again; see `Rewriter`.
+        # A node that a rewrite rule added may yet be discarded, so `Rewriter` marks it later.
+        if node not in (graph._added or ()):
             mark_stateful(graph)
         if graph._function is not None:
             graph._library._new_state[node] = None

@@ -46,7 +46,8 @@ class Library(Mapping[str, "Graph"]):
         self._bodies: dict[str, Graph] = {}
         # Calls to check again, since they or their functions have changed.
         self._unchecked_calls: dict[Node, None] = {}
-        self._new_state: dict[Node, None] = {}  # See `connect_effects`.
+        # Edited stateful nodes, to which `connect_effects` has yet to add control edges.
+        self._new_state: dict[Node, None] = {}
         self._shapes: ShapeTracker | None = None
         self._keeper: Keeper | None = None
         self._index()

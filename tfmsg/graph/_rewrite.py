@@ -88,7 +88,8 @@ def _relied_on(body: Graph) -> tuple[Iterable[Node], list[Value]]:
     kept = _kept(body)
     fed = [*kept.fed, *body.inputs.values()]
     outputs = [result._inputs[0] for result in body._held_results]
-    unused = [node for node in body._nodes if not node.is_used]  # Each may be fetched.
+    # A node that nothing uses may be an output that a caller fetches.
+    unused = [node for node in body._nodes if not node.is_used]
     return [*kept.nodes, *unused, *(value._producer for value in (*fed, *outputs))], fed
 
 

@@ -267,7 +267,7 @@ class _ReplacementCounter:
 
 
 def _remove_functions(graph: Graph, names: list[str]) -> None:
-    for name in reversed(names):  # A later one may call an earlier one.
+    for name in reversed(names):  # A later function may call an earlier one, so it goes first.
         del graph._library[name]
 
 

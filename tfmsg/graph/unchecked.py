@@ -145,7 +145,8 @@ def set_op(node: Node, op: str, keep: Iterable[str] = (), **types: int) -> None:
         proto.attr[name].type = dtype
     node._graph._library._note_calls(node)
     note_change(node)
-    if node._graph._function is not None:  # A function's inputs name the op's output args.
+    # In a function, inputs read `node:output_arg:0`, so a new op changes its users' inputs.
+    if node._graph._function is not None:
         node._graph._rewired.update(dict.fromkeys(node.successors))
 
 
@@ -169,7 +170,8 @@ def swap_definitions(first: Node, second: Node) -> None:
         graph._library._note_calls(node)
         graph._rewired[node] = None
         note_change(node)
-        if graph._function is not None:  # A function's inputs name the op's output args.
+        # In a function, inputs read `node:output_arg:0`, so a new op changes its users' inputs.
+        if graph._function is not None:
             graph._rewired.update(dict.fromkeys(node.successors))
 
 

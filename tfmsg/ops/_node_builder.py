@@ -200,7 +200,7 @@ class NodeDefBuilder:
             validate_node(built, self._op)
         if isinstance(node, NodeDef):
             return node.put(built)
-        if node is not None:  # A generated class, perhaps TensorFlow's.
+        if node is not None:  # `node` is a plain protobuf message, perhaps TensorFlow's own.
             node.ParseFromString(serialize(built))
         return wrap(NodeDef, built)
 

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 MAGIC = b"ML\xefR"
 
-# The versions of the format that changed what is read here.
+# The version of MLIR's bytecode format that introduced each feature.
 _WITH_DIALECT_VERSIONS = 1
 _WITH_NESTED_SECTIONS = 2
 _WITH_USE_ORDERS = 3

@@ -174,7 +174,8 @@ def _copy_nodes(
     for old, new in values.items():
         uses = [(copies[node], position) for node, position in old.uses]
         for copy, position in uses:
-            copy.proto.input[position] = ""  # Or the new input would keep a ":0" of the old one.
+            # Clear the old spelling, or the new input would inherit an explicit ":0" from it.
+            copy.proto.input[position] = ""
         if not old.shape.is_compatible_with(new.shape):
             is_input = old.producer.op in PLACEHOLDER_OPS
             forget_inputs([*uses, *([(copies[old.producer], 0)] if is_input else [])])
@@ -203,7 +204,9 @@ def _merge_versions(graph: pb.GraphDef, other: pb.GraphDef, ops: OpRegistry) -> 
             for node in _with_empty_shape(old):
                 node.attr["shape"].shape.unknown_rank = True
         else:
-            for node in scalars:  # TensorFlow believes a recorded shape in any version.
+            # An old GraphDef version reads `shape=[]` as unknown. Record these scalars in
+            # `_output_shapes`, which TensorFlow trusts in every version.
+            for node in scalars:
                 node.attr[OUTPUT_SHAPES].list.Clear()
                 node.attr[OUTPUT_SHAPES].list.shape.add()
     ours.producer = producer

@@ -36,7 +36,8 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
         node.op in IN_PLACE_OPS for body in graph.bodies() for node in body
     )
     has_to_run = NodeTest(must_run)
-    guards = functools.cache(lambda: Guards(graph, has_to_run))  # Seldom needed.
+    # Guards is slow to build and seldom needed, so build it on first use.
+    guards = functools.cache(lambda: Guards(graph, has_to_run))
     pure: set[Node] = set()  # Nodes with no state or check anywhere upstream.
     idle: set[Node] = set()  # Nodes whose control edges order nothing.
     for node in nodes:

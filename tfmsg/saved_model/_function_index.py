@@ -41,7 +41,8 @@ class Functions(Mapping[str, Function]):
                 self._add(f"<object {index}>", index, [])
 
     def _add(self, path: str, index: int, aliases: list[str]) -> None:
-        if path in self._by_path:  # A name with a dot in it can spell another's path.
+        # Two paths can be equal: an attribute named "a.b" looks like the attribute b of a.
+        if path in self._by_path:
             path += f" <object {index}>"
         function = Function(path, self._nodes[index], self._objects, aliases)
         self._by_id[index] = self._by_path[path] = function

@@ -73,7 +73,8 @@ def _array_of(fact: Fact, arrays: Arrays, evaluate: _Evaluate) -> NDArray[Any] |
         results = evaluate(recipe.node, inputs) if len(inputs) == len(recipe.inputs) else None
         return results[recipe.port] if results and recipe.port < len(results) else None
     shape: Any = fact.shape
-    with contextlib.suppress(Error, TypeError, ValueError):  # A damaged graph, as `check` reports.
+    # Only a damaged graph fails here, and reporting that is left to `check`.
+    with contextlib.suppress(Error, TypeError, ValueError):
         if fact.constant:
             return unchecked.output(fact.constant).constant
         return np.array(fact.items, fact.dtype).reshape(shape)

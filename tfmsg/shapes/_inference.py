@@ -134,6 +134,7 @@ class Inference:
         if node in self.failures:
             return self.failures[node]
         found = [body.contradiction() for body in self.calls.get(node, ())]
-        # A branch may be there for other shapes than these, and a loop may never run.
+        # A failure inside a function does not count if the node has another branch that works, or
+        # is a loop that never runs.
         is_avoidable = None in found if node.op in BRANCH_OPS else self.trips.get(node) == 0
         return None if is_avoidable else next(filter(None, found), None)

@@ -57,7 +57,8 @@ def lossy_payloads(message: Any) -> Iterator[tuple[Any, bytes]]:
         except KeyError:
             continue
         if (inner := try_parse(GetMessageClass(descriptor), packed.value)) is not None:
-            known = copy_of(inner)  # Pure-Python protobuf keeps a size from before a discard.
+            # Use a copy: pure-Python protobuf's cached ByteSize survives DiscardUnknownFields.
+            known = copy_of(inner)
             known.DiscardUnknownFields()
             if known.ByteSize() != inner.ByteSize():
                 yield packed, serialize(known, deterministic=True)

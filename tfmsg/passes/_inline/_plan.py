@@ -115,7 +115,8 @@ def differentiated_functions(graph: pb.GraphDef) -> set[str]:
     if not gradients:
         return set()
     if any("f" in node.attr and node.attr["f"].placeholder for node in gradients):
-        return {function.signature.name for function in functions}  # A caller may name any.
+        # The function to differentiate is an attr that a caller fills in, so it may be any of them.
+        return {function.signature.name for function in functions}
     return {body.name for body in bodies(gradients, graph.library) if body.name is not None}
 
 

@@ -252,7 +252,8 @@ class Draft:
         signatures = self.meta_graph.proto.signature_def
         for key, change in changes.items():
             if change is None:
-                signatures.pop(key, None)  # A damaged model may have only the other record.
+                # A damaged model may list the signature only in its object graph.
+                signatures.pop(key, None)
             else:
                 rename_keys(signatures[key].inputs, change.inputs)
                 rename_keys(signatures[key].defaults, change.inputs)

@@ -106,7 +106,7 @@ def _find(names: TensorNames, name: str, callers: Container[str]) -> _InnerTenso
 
 def _callee(body: Graph, call: str) -> Graph:
     function = called_function(body[call])
-    assert function is not None  # Names lead only through plain calls.
+    assert function is not None  # The path to an inner tensor consists only of call nodes.
     return function
 
 
