@@ -61,7 +61,8 @@ Examples:
 Exit status: 0 on success, 1 on a finding, 2 on bad input or usage.
 """
 
-# What a shell reports for SIGINT and SIGPIPE. click's own status, 1, would read as a finding.
+# The exit statuses that a shell reports for SIGINT and SIGPIPE. click would exit with 1, which
+# tfmsg reserves for a command that ran and found a problem or a difference.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -99,7 +100,8 @@ class _Commands(click.Group):
             return super().main(*args, **options)
 
     def make_context(self, *args: Any, **options: Any) -> click.Context:
-        with _exit_statuses():  # --help and --version print while the arguments are parsed.
+        # --help and --version print during argument parsing, so a closed pipe can occur here too.
+        with _exit_statuses():
             return super().make_context(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -107,7 +109,7 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             except click.ClickException as error:
-                # The message can quote a name from a file.
+                # Escape control characters, since the message can quote a name from a model file.
                 error.message = visible(error.message)  # type: ignore[misc, unused-ignore]
                 raise
 

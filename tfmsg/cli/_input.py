@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 def open_model(path: str, tags: str | None, kind: str | None, *, whole: bool = False) -> Model:
-    """Open a model and print its notes. With `whole`, no graph has to be chosen by tags."""
+    """Open a model, and print `model.notes` on standard error.
+
+    With `whole`, a SavedModel with several meta graphs opens without `tags`.
+    """
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bar("Reading"):
         if whole:

@@ -10,7 +10,8 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 STANDARD_STREAM = "-"
-_FOLLOW_LINKS = "tfmsg.follow_links"  # Its key in click's `Context.meta`.
+# The key under which click's `Context.meta` stores the value of --follow-links.
+_FOLLOW_LINKS = "tfmsg.follow_links"
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -42,12 +43,12 @@ format_option = click.option(
 
 
 def signature_option(help: str) -> Callable[[F], F]:
-    """Return --signature, which gives the command `signature`: a key, or None."""
+    """Return a decorator that adds --signature, passed to the command as `signature`."""
     return click.option("--signature", metavar="KEY", help=help)
 
 
 def signatures_option(help: str) -> Callable[[F], F]:
-    """Return a repeatable --signature, which gives the command `keys`."""
+    """Return a decorator that adds a repeatable --signature, passed to the command as `keys`."""
     return click.option(
         "--signature", "keys", metavar="KEY", multiple=True, help=f"{help} Repeatable."
     )

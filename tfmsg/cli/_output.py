@@ -73,7 +73,10 @@ def report(output: str, as_json: bool, data: Mapping[str, object], lines: Iterab
 
 
 def format_for(source: Model, output: str, file_format: str | None) -> str | None:
-    """Return the format to write: the one that the option or the suffix says, or the source's."""
+    """Return `file_format` if given, or else the source's format if that is text or JSON.
+
+    Return None to leave the choice to the writer, as when the output's suffix names a format.
+    """
     if file_format or output == STANDARD_STREAM or format_of(Path(output)):
         return file_format
     return source.format if source.format in ("text", "json") else None
@@ -108,7 +111,10 @@ def write_model(
 
 
 def _print_model(model: Model, file_format: str | None, options: Mapping[str, Any]) -> None:
-    """Print a model. It is saved first, so that it is changed and refused as for any file."""
+    """Print a model on standard output.
+
+    It goes through a temporary file, so that all checks and adjustments of `Model.save` apply.
+    """
     _check_terminal(file_format)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "output.pb")

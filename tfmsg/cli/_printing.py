@@ -50,7 +50,8 @@ def standard_streams() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        # An error about any other file is a tfmsg.Error by now, or has a file name.
+        # An OSError without a file name must come from standard output: errors about other files
+        # either carry a name, or were already turned into a tfmsg.Error.
         place = error.filename or "cannot write to standard output"
         with contextlib.suppress(OSError):
             note(f"Error: {place}: {error.strerror or error}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfmsg._progress import Progress
 
-_PATIENCE = 0.5  # Seconds. Quicker work shows nothing, and does not pay for importing tqdm.
+_PATIENCE = 0.5  # Seconds to wait before showing a bar. Quicker work then never has to import tqdm.
 _TICK = 1.0
 
 _lock = threading.RLock()

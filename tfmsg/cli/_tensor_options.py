@@ -13,12 +13,12 @@ from tfmsg.passes import PASSES
 
 
 def to_option(help: str) -> Callable[[F], F]:
-    """Return `--to`, which gives the command `outputs`: a list of names."""
+    """Return a decorator that adds --to, passed to the command as the list `outputs`."""
     return _list_option("--to", "outputs", "[KEY=]TENSOR,...", help)
 
 
 def from_option(help: str, metavar: str = "[KEY=]TENSOR[=TYPE],...") -> Callable[[F], F]:
-    """Return `--from`, which gives the command `inputs`: a list of names, each with any type."""
+    """Return a decorator that adds --from, passed to the command as the list `inputs`."""
     help += " TYPE is such as float32, '[?,3]' or 'float32[?,3]'."
     return _list_option("--from", "inputs", metavar, help)
 

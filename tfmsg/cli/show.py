@@ -195,7 +195,8 @@ class _FunctionLines:
     def __call__(self, function: Function) -> list[str]:
         saved, traces = function_record(function).function_spec, function.traces
         spec = saved.SerializeToString()
-        # With an input signature, the text depends on the traces too, and cannot be shared.
+        # `spec` is the cache key. The text of a function with an input signature also depends on
+        # its traces, so add its path to the key, to give it a cache entry of its own.
         if not saved.input_signature.HasField("none_value"):
             spec += function.path.encode()
         if spec not in self._signatures:
@@ -220,7 +221,8 @@ def _functions(model: Model, everything: bool) -> Iterator[str]:
     """List the outermost tf.functions, or with `everything` all of them and their traces."""
     functions = shown = list(model.functions.values())
     if not everything:
-        # The signatures' wrappers are shown above; Keras adds many functions deep down.
+        # Leave out the signatures' functions, which are printed in their own section, and prefer
+        # top-level functions, because Keras saves many for each layer.
         own = [f for f in functions if not f.path.startswith("signatures.")]
         top = [f for f in own if "." not in f.path] or own
         shown = sorted(top, key=lambda function: not function.traces)[:_MOST_LISTED]

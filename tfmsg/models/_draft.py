@@ -1,4 +1,4 @@
-"""Drafts: copies of a model that edits and transforms change, and verify before they are used."""
+"""`ModelDraft`: a working copy of a model, which is changed and then verified before use."""
 
 from __future__ import annotations
 

@@ -30,13 +30,15 @@ def read_into(graph: Graph, source: Source, ops: OpRegistry | None) -> None:
     message = parts.root if parts.kind == "FunctionDef" else graph_message(parts)
     graph_on(copy_of(message), parts.op_registry(ops), graph)
     if parts.format == "tfjs":
-        from tfmsg.models._tfjs import add_table_initializer  # It imports the passes.
+        # Imported here, so that other formats do not have to load the graph passes.
+        from tfmsg.models._tfjs import add_table_initializer
 
         add_table_initializer(graph, parts)
     set_keeper(graph, lambda body, needed: Kept(table_setup(body, needed)))
     signatures = parts.signatures
     if (key := default_signature(list(signatures))) is not None:
-        with contextlib.suppress(Error):  # A graph with a broken signature can still be mended.
+        # Ignore a broken signature, so that the user can still open the graph and repair it.
+        with contextlib.suppress(Error):
             set_interface(graph, *signature_values(graph, signatures[key]))
 
 
@@ -53,7 +55,7 @@ def set_interface(
 
 
 def given_ops(source: Source, ops: object) -> OpRegistry | None:
-    """Return the registry that a caller gave, or else the one that the source carries."""
+    """Return `ops` if given, or else the OpRegistry of a Graph or FunctionLibrary source."""
     if ops is None and isinstance(source, Graph | FunctionLibrary):
         ops = source.ops
     if ops is not None and not isinstance(ops, OpRegistry):

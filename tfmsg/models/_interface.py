@@ -103,7 +103,8 @@ class Interface:
 
         is_nested = any(each.frame.caller for each in (*outputs.values(), *fed, *fixed))
         is_by_key = any(name in names.outputs and name not in graph for name in outputs)
-        # A bare graph may feed a Const. Only its signature says so, and stops that being folded.
+        # The signature of a GraphDef without a meta graph may feed a node such as a Const. The
+        # signature is then needed, or that node would be constant-folded and could not be fed.
         feeds_inner = self.is_bare and any(v.producer.op not in INPUT_OPS for v in self._declared)
         needs_signature = keep_signature or is_nested or is_by_key or feeds_inner
         if request.outputs and not (request.signature or needs_signature):
@@ -133,7 +134,8 @@ class Interface:
             if spec != GivenSpec():
                 raise InvalidArgumentError(f"the output {name!r} cannot be given a type")
             parts = [key for key in names.outputs if key.startswith(f"{name}/")]
-            if parts and name not in names:  # The key of a sparse or a ragged output.
+            # `name` is a sparse or ragged output, whose tensors have keys such as "name/values".
+            if parts and name not in names:
                 found = {(new_key or name) + key[len(name) :]: names.find(key) for key in parts}
                 self.keys.update(found)
             else:
@@ -170,7 +172,11 @@ class Interface:
             self._note_key(names, new_key, name)
 
     def _note_key(self, names: TensorNames, new_key: str | None, name: str) -> None:
-        """Add the name to `keys` if it is a new key, another signature's key or a layer's name."""
+        """Record in `self.keys` a name that is a key of the result, and not just a tensor's name.
+
+        That is `new_key` if given, or else `name` if it is another signature's key or a layer's
+        name.
+        """
         is_others_key = names.is_key(name) and name not in {**names.inputs, **names.outputs}
         if new_key or is_others_key or names.is_layer(name):
             self.keys.add(new_key or name)
@@ -197,7 +203,10 @@ class Interface:
         return {target: self._locate(target, taken) for target in targets}
 
     def _locate(self, target: _Target, taken: Container[str]) -> Value | Node:
-        """Return a target's value or node after inlining. `taken` has the names from before."""
+        """Return the main graph's tensor or node for `target`, after calls were inlined.
+
+        `taken` holds the names of the nodes that the main graph had before inlining.
+        """
         nested = _nested_node(target)
         if target.frame.caller is None:
             return target[1]
@@ -244,7 +253,8 @@ class Interface:
             remove_branches: Also remove the branches that cannot run once the values are known.
         """
         named = [*(self.inputs[key] for key in self.specs), *self._values]
-        # A signature's input can be fed even if nothing uses it, as long as the signature holds.
+        # Keep a signature's unused inputs, so that callers can still feed them, unless the request
+        # names its own outputs, or inputs that the signature does not have.
         if self._request.outputs or not self._declared.issuperset(named):
             self.drop_unneeded_inputs()
         infos = dict(dense_parts(self.signature.inputs))
@@ -279,7 +289,7 @@ class Interface:
         self._values = {}
 
     def simplify(self, options: passes.Options, constants: passes.Constants | None = None) -> None:
-        """Simplify the graph. Other nodes may then give the outputs, under the same names."""
+        """Simplify the graph, and look the outputs up again, as their nodes may be replaced."""
         names = {key: (end.name, isinstance(end, Node)) for key, end in self.outputs.items()}
         passes.simplify_graph(self.graph, {None: self.names()}, options, constants)
         for key, (name, is_node) in names.items():
@@ -304,7 +314,7 @@ class Interface:
 
 
 def names_in(graph: Graph, parts: ModelParts, key: str | None, request: Request) -> TensorNames:
-    """Return the names of a model's tensors, in its main graph or in a copy of that."""
+    """Return a `TensorNames` that finds a model's tensors in `graph` by key or by name."""
     signatures = parts.signatures
     other_keys: dict[str, list[Value | Node]] = {}
     own: tuple[dict[str, Value], dict[str, Value | Node]] = {}, {}
@@ -327,13 +337,13 @@ def names_in(graph: Graph, parts: ModelParts, key: str | None, request: Request)
 
 
 def main_graph_targets(graph: Graph, parts: ModelParts, request: Request) -> list[Value | Node]:
-    """Return the outputs of a request, for a job that cannot reach into the graph's calls."""
+    """Return the tensors or nodes that a request names as outputs, without entering calls."""
     names = names_in(graph, parts, default_signature(list(parts.signatures)), request)
     return [names.find_outside_calls(_parse(names, given)[1]) for given in request.outputs]
 
 
 def node_of(end: Value | Node) -> Node:
-    """Return the node that gives an input or an output."""
+    """Return the node that produces a tensor, or the argument itself if it is a node."""
     return end.producer if isinstance(end, Value) else end
 
 
@@ -365,7 +375,7 @@ def _is_typed(names: TensorNames, first: str, second: str) -> bool:
 
 
 def _has_default(node: Node) -> bool:
-    """Return whether an input may be left out, and then has a value that only constants decide."""
+    """Return whether a node is a PlaceholderWithDefault whose default is constant."""
     if node.op != "PlaceholderWithDefault":
         return False
     return all(

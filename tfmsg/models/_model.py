@@ -80,7 +80,7 @@ def as_model(source: Source, tags: str | Iterable[str] | None = None) -> Model:
 
 
 def _cached(compute: Callable[[Model], T]) -> Callable[[Model], T]:
-    """Keep a method's result until `message` is fetched or the root message is replaced."""
+    """Cache a Model method's result until `Model.message` is accessed or the model is edited."""
 
     @functools.wraps(compute)
     def get(model: Model) -> T:
@@ -104,7 +104,8 @@ class Model(HoldsParts, ReadOnly):
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(parts)
         self._results: dict[object, tuple[object, Any]] = {}
-        # A Keras model's graph when `message` was first fetched. For other models it is empty.
+        # A Keras model's serialized graph from the first access to `message`, kept to detect later
+        # edits. It is b"" for other models, and None before that access.
         self._keras_graph: bytes | None = None
 
     @property
@@ -119,7 +120,7 @@ class Model(HoldsParts, ReadOnly):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What `load` chose on your behalf, or could not find."""
+        """Remarks from `load` for the user: defaults that it chose, and things it did not find."""
         return self._parts.notes
 
     @property
@@ -129,7 +130,10 @@ class Model(HoldsParts, ReadOnly):
 
     @property
     def message(self) -> Any:
-        """The whole file. Fetching it drops what was worked out, in case an edit follows."""
+        """The file's root message, such as a SavedModel, which may be edited in place.
+
+        Accessing it clears cached properties such as `functions`, since an edit would outdate them.
+        """
         self._results, parts = {}, self._parts
         if self._keras_graph is None:
             is_keras = parts.kind == "SavedModel" and parts.meta_graph.objects.has_keras_objects()

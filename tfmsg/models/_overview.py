@@ -70,7 +70,7 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
         graph = graph_on(parts.graph, parts.op_registry())
         outputs = likely_outputs(graph)
         inputs, shapes = likely_inputs(graph, outputs, optional=True), infer(graph)
-    except Error:  # A damaged graph is still shown. `check` tells what is wrong with it.
+    except Error:  # Still show a damaged graph. Reporting the damage is left to `tfmsg check`.
         return {}, {}
 
     def by_name(values: list[Value]) -> dict[str, SignatureTensor]:

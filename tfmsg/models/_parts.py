@@ -1,4 +1,4 @@
-"""`ModelParts`: the generated messages and the files behind a Model, which jobs work on."""
+"""`ModelParts`: the raw protobuf messages and the files behind a Model, for internal use."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class ModelParts:
         self.choice, self.revision = choice, 0
         self.has_meta_graph = isinstance(reading.message, pb.SavedModel | pb.MetaGraphDef)
         self.has_graph = self.has_meta_graph or isinstance(reading.message, pb.GraphDef)
-        # The generated message, which its facade replaces once that is asked for.
+        # The raw protobuf message. `facade()` replaces it with a tfmsg.messages wrapper of it.
         self._content: Any = reading.message
         self._weights = reading.weights
         separate = reading.signatures
@@ -116,7 +116,7 @@ class ModelParts:
 
     @property
     def has_signatures_apart(self) -> bool:
-        """Whether the signatures lie outside the root message, as in TensorFlow.js."""
+        """Whether the signatures are stored outside the root message, as in TensorFlow.js."""
         return self._separate_signatures is not None
 
     def op_registry(self, parent: OpRegistry | None = None) -> OpRegistry:
@@ -133,11 +133,18 @@ class ModelParts:
 
     @property
     def for_shapes(self) -> ModelParts:
-        """The parts for shape inference. A TensorFlow.js outline would lack its small constants."""
+        """The parts to run shape inference on: normally `outline`, which skips large weights.
+
+        A TensorFlow.js model is read whole, since its weight files also hold the small constants
+        that shape inference needs.
+        """
         return self if self.format == "tfjs" else self.outline
 
     def outline_and_weights(self) -> tuple[ModelParts, Weights | None]:
-        """Return the outline, and the reader of its missing weights, or None if it has all."""
+        """Return these parts without their unread weights, and a reader for those weights.
+
+        The reader is None if every weight is already in memory.
+        """
         with self._lock:
             if self._weights is None:
                 return self, None
@@ -153,7 +160,7 @@ class ModelParts:
 
     @property
     def choices(self) -> list[Choice]:
-        """Each of a SavedModel's meta graphs. Any other kind of file has only the one choice."""
+        """The index and tags of each meta graph of a SavedModel. Other files have one entry."""
         if not isinstance(root := self.as_read, pb.SavedModel):
             return [self.choice]
         return choices(root)
@@ -167,8 +174,8 @@ class ModelParts:
     def replace(self, root: Message, files: ModelFiles, meta_graph: pb.MetaGraphDef) -> None:
         """Replace the root message by a copy of an edited one, and replace the files.
 
-        A facade that was handed out is updated in place. `meta_graph` is used only where the
-        signatures lie outside the root, as in TensorFlow.js.
+        If a user holds the root through `Model.message`, that object is updated in place.
+        `meta_graph` is used only for signatures stored outside the root, as in TensorFlow.js.
         """
         with self._lock:
             if self.has_facade:
@@ -185,7 +192,7 @@ class ModelParts:
         return not isinstance(self._content, Message)
 
     def facade(self) -> Any:
-        """Return the one editable facade of the root message."""
+        """Return the root message in its editable tfmsg.messages wrapper, which is made once."""
         with self._lock:
             root = self.root
             if not self.has_facade:
@@ -198,7 +205,8 @@ class ModelParts:
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        # Facades can be pickled. Generated messages of a private pool cannot, and nor can locks.
+        # Pickle the root as its tfmsg.messages wrapper, because raw protobuf messages from a
+        # private descriptor pool cannot be pickled. Neither can the lock.
         facade = self.facade()
         return vars(self) | {"_content": facade, "_lock": None}
 

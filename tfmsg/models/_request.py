@@ -34,7 +34,7 @@ _MOST_KEYS_SHOWN = 20
 
 
 class Given(NamedTuple):
-    """An input or an output as a caller gave it: the words of `[KEY=]TENSOR[=TYPE]`, and a spec."""
+    """An input or output as the caller wrote it: `[KEY=]TENSOR[=TYPE]` split at "=", and a spec."""
 
     words: list[str]
     spec: object = None
@@ -56,7 +56,7 @@ class Request(NamedTuple):
         inputs: InputsLike | None = None,
         values: Mapping[str, Any] | None = None,
     ) -> Request:
-        """Return the checked arguments of a job."""
+        """Validate a caller's signature, outputs, inputs and values, and return a Request."""
         if not isinstance(values, Mapping | None):
             raise WrongTypeError(f"values must be a dict, not {type(values).__name__}")
         as_names(values or (), "values")
@@ -74,7 +74,7 @@ class Request(NamedTuple):
 
 
 def _given(given: InputsLike | None, role: str) -> list[Given]:
-    """Split each input or output that a caller gave into its words and its spec."""
+    """Return a `Given` for each input or output, splitting `[KEY=]TENSOR[=TYPE]` at "="."""
     names = as_names(() if given is None else given, role)
     specs = given.values() if isinstance(given, Mapping) else [None] * len(names)
     found = []

@@ -82,9 +82,10 @@ def select(
 
 
 def read_interface(source: Source, request: Request, ops: OpRegistry | None) -> Interface:
-    """Return the interface for a job that only reads the graph, and needs no weights.
+    """Find the requested inputs and outputs, for callers that need no weights and only read.
 
-    A function that cannot be served, or that only the library names, is read as its own body.
+    If the request names a function that no signature can call, such as one that exists only in the
+    library, the inputs and outputs are found in that function's body.
     """
     ops, parts = given_ops(source, ops), parts_of(source).for_shapes
     name = _body_name(Model(parts), request)

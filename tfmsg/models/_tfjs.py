@@ -43,7 +43,8 @@ def add_table_initializer(graph: Graph, parts: ModelParts) -> None:
     if (initializer := read_table_initializer(parts.file)) is None:
         return
     other, old = graph_on(initializer.graph, parts.op_registry()), set(graph)
-    # Newer models feed each table to a Placeholder. Older ones share it by its node's name.
+    # Newer TensorFlow.js models feed each table's handle to a Placeholder of the main graph. In
+    # older ones, both graphs have a table node of the same name.
     tables = {node.name: node.name for node in other.find(TABLE_OPS)} | initializer.feeds
     renames, _ = import_into(graph, other, _SCOPE)
     fills = [node for node in graph.find(TABLE_WRITE_OPS) if node not in old]

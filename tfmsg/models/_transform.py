@@ -1,4 +1,4 @@
-"""`transforming`, by which a job changes a verified copy of a model and returns the new model."""
+"""`transforming`: a context manager that edits a copy of a model, and verifies the result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tfmsg.ops import OpRegistry
 
 
 class Transform(ModelDraft):
-    """A draft whose result is a new Model. An edit's draft replaces the original instead."""
+    """A working copy of a model that becomes a new Model, and leaves the original unchanged."""
 
     @property
     def model(self) -> Model:

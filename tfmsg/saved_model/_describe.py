@@ -34,7 +34,8 @@ def signature_text(function: Function) -> str:
     except Error:
         return "(<unreadable spec>)"
     specs = iter(function.input_signature or ())
-    # Keyword-only specs are stored in an order that varies by version, so the trace gives them.
+    # Take the specs of keyword-only parameters from the trace, because their order in the input
+    # signature differs between TensorFlow versions.
     keywords = function.traces[0].kwargs if len(function.traces) == 1 else {}
     parts, starred = [], False
     for parameter in parameters:

@@ -191,9 +191,10 @@ class ModelFiles:
         return found
 
     def linked_entries(self) -> set[str]:
-        """Return the top-level entries that are readable only while the graph's file is a link.
+        """Return the top-level entries that may be read only because the graph's file is a symlink.
 
-        Their links lead into the store where that file really lies. See `check_inside`.
+        These entries hold symlinks that leave the model's folder, for the folder where the graph's
+        file really lies, as in a download cache. `check_inside` has the rule.
         """
         main = self.main_file
         if main is None or not main.is_symlink():
@@ -207,7 +208,10 @@ class ModelFiles:
         return entries
 
     def unseen(self) -> list[str] | None:
-        """Return the needed files that a server did not have, or None if folders can be listed."""
+        """Return the required files that are missing from a model read from a URL.
+
+        Return None if the model's folder can be listed, as on a local disk.
+        """
         if not self._named:
             return None
         named, found = dict(self._with_shards()), self.listing()
@@ -262,7 +266,7 @@ class ModelFiles:
         yield from ((name.as_posix(), place) for place, name in tree(roots, main, skip))
 
     def _check_checkpoint_is_ours(self) -> None:
-        """Raise if another checkpoint has taken the place of the one that went with the graph."""
+        """Raise if the checkpoint's index file was replaced after the model was loaded."""
         now = _size_and_time(self._index)
         if self._index_version and now and now != self._index_version:
             raise FailedPreconditionError(
@@ -289,7 +293,10 @@ class ModelFiles:
 
 
 def _index_beside(file: Place | None, message: object) -> Place | None:
-    """Find the checkpoint by the main file's place alone, never by a path that the file holds."""
+    """Return the path of the checkpoint's index for a SavedModel or a .meta file.
+
+    The path is derived from the location of `file`, never from a path stored in the model.
+    """
     if file is None or not isinstance(message, pb.SavedModel | pb.MetaGraphDef):
         return None
     if isinstance(message, pb.SavedModel):

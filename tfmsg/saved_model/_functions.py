@@ -43,7 +43,7 @@ class Trace(ReadOnly):
         match decode_structure(self._saved.canonicalized_input_signature):
             case [tuple() | list() as args, dict() as kwargs]:
                 return tuple(args), kwargs
-            case _:  # Functions made by TensorFlow 1 have none.
+            case _:  # Functions made by TensorFlow 1 have no `canonicalized_input_signature`.
                 return (), {}
 
     @property

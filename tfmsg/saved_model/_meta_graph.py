@@ -143,7 +143,7 @@ class MetaGraph:
         """Return the variables in a collection, as TensorFlow 1 lists them."""
         return [parse(pb.VariableDef, data) for data in self.collection(key).bytes_list.value]
 
-    # What a pass on the graph must keep.
+    # The nodes that the meta graph refers to, which graph passes must keep.
 
     def packed_messages(self) -> Iterator[Any]:
         """Yield each field of the type Any, which holds another message as bytes."""
@@ -176,7 +176,7 @@ class MetaGraph:
 
 
 def no_signature(key: object, keys: Collection[str]) -> NotFoundError:
-    """Return the error for a key that is none of `keys`."""
+    """Return a NotFoundError for a signature key that is not among the model's `keys`."""
     return NotFoundError(f"the model has no signature {key!r}.{alternatives(key, keys)}")
 
 

@@ -159,7 +159,8 @@ def written_by(node: NestedNode) -> Iterator[NestedNode]:
     op = node.node.op_def
     for position, value in enumerate(node.inputs):
         is_reference = takes_reference(op, position)
-        # An Assign passes its reference on. Any other op that does is an unknown write.
+        # Assign outputs the variable reference that it takes, so follow it back to the variable.
+        # Any other op that takes a reference is assumed to write to it.
         holder = value.source(IDENTITY_OPS | {"Assign"} if is_reference else IDENTITY_OPS).producer
         is_handle = holder.op == "VarHandleOp" or holder.op in TABLE_OPS
         if is_handle or (is_reference and holder.op in VARIABLE_OPS):

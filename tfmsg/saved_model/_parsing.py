@@ -56,7 +56,8 @@ def _parsed_features(graph: Graph, tensor: str, outputs: Iterable[str]) -> dict[
             for name, spec in search.features_of(node):
                 if name not in features or spec.required:
                     features[name] = spec
-    except (Error, LookupError, ValueError):  # The graph is damaged, or computes the names.
+    except (Error, LookupError, ValueError):
+        # The graph is damaged, or the feature names are computed at run time.
         return {}
     return dict(sorted(features.items()))
 
@@ -86,7 +87,10 @@ class _ParserSearch:
         return found
 
     def _onward(self, node: Node, position: int) -> Iterator[Value]:
-        """Yield the values that hold the strings of the node's input at `position`."""
+        """Yield the tensors to which a node passes on its input at `position` unchanged.
+
+        These are outputs of ops such as Identity, or arguments and results of called functions.
+        """
         if node.op in _MOVING_OPS:
             yield from node.outputs
         elif node.op == "IdentityN":

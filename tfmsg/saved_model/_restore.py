@@ -66,7 +66,8 @@ class CheckpointRestore:
             return self._loader.nodes_run_for(
                 self._loader.producers([self._meta_graph.proto.saver_def.restore_op_name])
             )
-        # A bare graph names no saver, so take its first, which is most often the training saver.
+        # Without a SaverDef, use the graph's first restore_all op, which most often belongs to the
+        # Saver that was used in training.
         return self._loader.nodes_run_for(self._graph.find("NoOp", "*/restore_all")[:1])
 
     @functools.cached_property
@@ -172,7 +173,8 @@ class CheckpointRestore:
 
     def _table_by_name(self, node: Node) -> tuple[Restored, ...]:
         """Return the checkpoint's keys and values for a table, or () if it has none."""
-        # A Saver goes by the name that the table was given, whatever scope was open around it.
+        # tf.train.Saver stores a table under the name that its author gave it, without the
+        # enclosing name scopes, so try parts of the node's name too.
         parts = node.name.split("/")
         for stem in node.name, shared_name(node.proto), parts[-1], *parts[-2:-1]:
             keys = f"{stem}-keys", f"{stem}-values"

@@ -108,7 +108,8 @@ def read_signatures(
     ]
     dtypes = {tensor.dtype for signature in signatures for tensor in signature.inputs.values()}
     if DataType.DT_STRING in dtypes and parses_examples(meta_graph.graph_def):
-        from tfmsg.saved_model._parsing import with_features  # Only such models need a Graph.
+        # Imported here, so that only models that parse tf.Example load the Graph code.
+        from tfmsg.saved_model._parsing import with_features
 
         signatures = with_features(signatures, meta_graph.graph_def)
     return SignatureMap(zip(keys, signatures, strict=True))

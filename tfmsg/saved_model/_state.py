@@ -157,7 +157,10 @@ class ModelState:
 
     @functools.cached_property
     def _origins(self) -> dict[ResourceId, Origin]:
-        """The origin of each variable and table, once the implied steps have run too."""
+        """Where each variable and table gets its value, counting every loading step.
+
+        The steps are the restore op, the init op, and the initializers in `implied_steps`.
+        """
         origins = dict(self._origins_after_init)
         for identity, origin in self._origins_written_by(self._implied_run, origins).items():
             if identity not in origins:
@@ -232,7 +235,9 @@ class ModelState:
         if has_init_op:
             optional = listed
         elif listed:
-            steps = listed  # tf.saved_model.load runs these, whatever they overwrite.
+            # Without an init op, tf.saved_model.load runs every op in the table initializers
+            # collection, even one that overwrites a restored value.
+            steps = listed
         else:
             optional = self._unlisted_table_steps()
         if not has_init_op:
@@ -264,10 +269,10 @@ class ModelState:
         ]
 
     def _unlisted_table_steps(self) -> list[Node]:
-        """Return the nodes that fill tables, in a graph that has no collection of them.
+        """Return the nodes that fill tables, in a graph without a table initializers collection.
 
-        Their init op can have any name, so they are known by what they do. They need no input, and
-        no look-up waits for them, as one does in a frozen graph.
+        Such a node is recognized by its behavior: it writes to a table, needs no fed input, and no
+        lookup depends on it. In a frozen graph, lookups already depend on their initializers.
         """
         graph = self._graph
         candidates = graph.find([*TABLE_FILL_OPS, *TABLE_INSERT_OPS, *TABLE_READ_OPS, *CALL_OPS])
@@ -282,7 +287,8 @@ class ModelState:
         ]
         if "init_all_tables" not in graph:
             return steps
-        # tf.tables_initializer() makes this op. An insert that it does not run is a later update.
+        # tf.tables_initializer() makes "init_all_tables". A table insert that this op does not run
+        # is an update at run time, and no initializer.
         named = upstream([graph["init_all_tables"]])
         return [node for node in steps if node in named or ops[node] & TABLE_FILL_OPS]
 
@@ -350,7 +356,7 @@ class ModelState:
         ops = self._graph.ops
         return ops.lookup(name) if name in ops else None
 
-    # What a run of some nodes leaves in the variables and tables.
+    # Working out the values that running some nodes gives to variables and tables.
 
     def _origins_written_by(
         self, run: Sequence[NestedNode], earlier: dict[ResourceId, Origin]

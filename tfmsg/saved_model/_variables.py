@@ -158,11 +158,13 @@ def stored_keys(record: StoredObject, keys: Collection[str]) -> Iterator[str]:
     for tensor in record.attributes:
         if (key := tensor.checkpoint_key) in keys:
             yield key
-        else:  # Older files have one attribute for a table's "-keys" and "-values".
+        else:
+            # Older checkpoints record one key for a table, and store its tensors under that key
+            # plus "-keys" and "-values".
             yield from (other for other in keys if other.startswith(f"{key}-"))
 
 
-# A TensorFlow 1 optimizer names a slot after its variable and itself.
+# A TensorFlow 1 optimizer names a slot "<variable>/<optimizer>", as in "dense/kernel/Adam".
 _SLOT_NAME = re.compile(
     r"(.+)/(Ada(m|mW|Max|delta|grad|gradDA)|Ftrl|Momentum|ProximalAdagrad|RMSProp|adam_[mv])(_\d+)?"
 )

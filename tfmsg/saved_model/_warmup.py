@@ -104,7 +104,8 @@ class _RequestUpdater:
         for spec in _model_specs(log):
             if (key := self._keys[signature_key(spec)]) != signature_key(spec):
                 spec.signature_name = key
-        # A doubtful shape that the old signature had too is no reason to drop the request.
+        # Uncertain problems, such as a shape mismatch that the ops may accept, are no reason to
+        # drop the request if it had as many with the old signature.
         harmless = sum(not problem.is_certain for problem in log_problems(original, self._before))
         problems = list(log_problems(log, self._after))
         fits = len(problems) <= harmless and not any(problem.is_certain for problem in problems)
@@ -130,7 +131,10 @@ def _tensors_of_signature(saved: pb.SignatureDef) -> Hashable:
 def _new_keys(
     old: Mapping[str, Any], new: Mapping[str, Any], tensors_of: Callable[[Any], Hashable]
 ) -> dict[str, str]:
-    """Map each old key to the new key of the same tensors, or else to itself if that is unused."""
+    """Map each key of `old` to the key of `new` that names the same tensors.
+
+    A key without such a match maps to itself, if `new` has it and no other key maps to it.
+    """
     found = {key: key for key in old if key in new and tensors_of(old[key]) == tensors_of(new[key])}
     free: dict[Hashable, list[str]] = {}
     for key in sorted(new.keys() - found.keys(), reverse=True):

@@ -118,7 +118,8 @@ def _floats(stored: pb.FloatList) -> NDArray[Any]:
     """Return a non-empty FloatList as an array, without making a Python float of each value."""
     import numpy as np
 
-    data = stored.SerializeToString()  # A tag of one byte, a length, and then the floats.
+    # A serialized FloatList is a one-byte field tag, a length, and then the packed floats.
+    data = stored.SerializeToString()
     _, start = read_varint(data, 1)
     return np.frombuffer(data, "<f4", len(stored.value), start).astype(np.float32)
 

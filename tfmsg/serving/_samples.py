@@ -84,7 +84,7 @@ class SampleMaker:
 
     @functools.cached_property
     def _writes(self) -> VariableWrites:
-        """The writes of all signatures, since one may read what another has written."""
+        """The variable writes of all signatures, since one may read what another has written."""
         outputs = []
         for signature in self._signatures.values():
             for name in (name for tensor in signature.outputs.values() for name in tensor.tensors):
@@ -209,7 +209,8 @@ def _made_up_input(
         example = f"{key}={dtype.python_name}[{sizes}]"
         raise InvalidArgumentError(f"{place} needs a shape, such as --from '{example}'")
     if _ROW_SPLITS.search(tensor.argument or "") and not shape.is_fully_defined():
-        return list(range(batch + 1))  # One element in each row.
+        # Row splits 0, 1, ..., batch give each row of the ragged input one element.
+        return list(range(batch + 1))
     if (tensor.argument or "").endswith(".dense_shape"):
         raise InvalidArgumentError(f"{place} is part of a sparse tensor; {_ADVICE}")
     dims = [batch if size is None else size for size in shape]

@@ -58,7 +58,8 @@ def add_traced_function(
         raise FailedPreconditionError(
             f"the model was edited while {path!r} was traced. Import and add functions before that"
         )
-    structured(traced.outputs)  # Raises if it cannot be stored, while the model is still unchanged.
+    # Called only to raise early, before the model changes, if the result structure cannot be saved.
+    structured(traced.outputs)
     add_library(draft, traced.library)
     _declare_custom_ops(draft, traced.library.function[sizes[0] :])
     _add_object(draft, names, traced.spec, traced.name, tuple(traced.arguments), traced.outputs)
@@ -127,7 +128,7 @@ def _with_input_signature(spec: SpecLike | None, body: Graph) -> pb.FunctionSpec
 def _fit_arguments(
     function: pb.FunctionDef, body: Graph, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
-    """Check the function's arguments against the specs, and put them in a trace's order."""
+    """Check a FunctionDef's arguments against the specs, and reorder them as loaders pass them."""
     specs = [spec for value in (*arguments, *keywords.values()) for spec in _flat_specs(value)]
     name, values = function.signature.name, body.arguments
     if len(specs) != len(values):

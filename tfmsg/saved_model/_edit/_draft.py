@@ -108,7 +108,7 @@ class Draft:
     def kept(self, body: Graph, except_outputs: Container[str] = ()) -> Kept:
         """Return the nodes and functions that the model refers to, which a cleanup must keep.
 
-        `except_outputs` names tensors of signatures that do not count.
+        A signature's reference to a tensor in `except_outputs` is not a reason to keep its node.
         """
         if body.name is not None:
             tensors = self.objects.captured_tensors()
@@ -123,7 +123,8 @@ class Draft:
         fed = []
         for signature in self.meta_graph.signatures().values():
             for name in tensor_names(*signature.inputs.values()):
-                with contextlib.suppress(Error):  # `check` reports a name that the graph lacks.
+                # Skip an input whose tensor the graph lacks. `tfmsg check` reports that.
+                with contextlib.suppress(Error):
                     fed.append(find_value(body, name))
         return Kept(nodes, self.objects.named_functions(), fed)
 
@@ -140,7 +141,7 @@ class Draft:
         return self._graph_def
 
     def state(self, checkpoint: Variables | None = None) -> ModelState:
-        """Return where the variables, tables and assets get their values. Any edit outdates it."""
+        """Return where variables, tables and assets get their values, valid until the next edit."""
         checkpoint = self.files.variables if checkpoint is None else checkpoint
         return ModelState(self.meta_graph, self.graph, checkpoint)
 
@@ -181,7 +182,7 @@ class Draft:
         return node
 
     def untouched_own_nodes(self) -> set[str]:
-        """Return those of `own_nodes` that no user has edited since they were added."""
+        """Return the names of the nodes that tfmsg itself added, and no user has edited since."""
         added = self._as_added
         edited = {n.name for n in self.graph if n in added and added[n] != _computation(n)}
         return self.own_nodes - edited
@@ -191,7 +192,10 @@ class Draft:
         return free_name(to_node_name(text), self.graph, self._counters)
 
     def drop_unneeded(self, tensors: Iterable[str], functions: Iterable[str] = ()) -> None:
-        """Remove the nodes and functions that only these former tensors and functions needed."""
+        """Remove the nodes and functions that were needed only for `tensors` and `functions`.
+
+        Call this after the model has stopped referring to them, as when a signature was removed.
+        """
         graph = self.graph
         suspects = upstream(self._nodes(tensors))
         named = self._nodes(mention.name for mention in self.meta_graph.named_tensors())

@@ -98,7 +98,8 @@ def extract(
         objects.nodes[-1].ClearField("slot_variables")
     for name in needs.traces:
         objects.traces[name].CopyFrom(source.traces[name])
-    # Only objects with an attribute path are restored, so give one to an optimizer's slot.
+    # Loading restores only objects that an attribute path reaches. So attach to the root each saved
+    # object without a path, such as an optimizer's slot variable.
     names = UniqueNames(child.local_name for child in source.nodes[ROOT].children)
     for index in sorted(pathless.intersection(records)):
         objects.nodes[ROOT].children.add(local_name=names.take("_captured"), node_id=index)
@@ -116,7 +117,8 @@ class _Dependencies:
         self._gradients = set(registered_gradients_of(self._library).values())
         self.objects: set[int] = set()
         self.functions: set[str] = set()
-        self.traces: set[str] = set()  # The functions whose captures are needed too.
+        # The names of the concrete functions whose captured objects are needed too.
+        self.traces: set[str] = set()
 
     def add(self, roots: Iterable[int]) -> None:
         """Add objects, and what they need."""
@@ -128,7 +130,8 @@ class _Dependencies:
             if absent := names - self._present:
                 raise DataLossError(f"the library lacks {min(absent)!r}; run `tfmsg check`")
             found = {body.name for body in bodies([], self._library, names) if body.name}
-            # A custom gradient captures objects too, though no object stands for it.
+            # A custom gradient function has no node in the object graph, but can capture objects,
+            # so follow its captures too.
             gradients = (found - self.functions) & self._gradients
             self.functions |= found
             starts = [("", index) for name in sorted(gradients) for index in self._captures(name)]
@@ -183,7 +186,10 @@ class _Dependencies:
         return [(n, i) for n, i in found if 0 <= i < len(nodes) and trace_names(nodes[i])]
 
     def _assets_under(self, index: int) -> list[int]:
-        """Return a resource's assets. It may be given one path, and read the files beside that."""
+        """Return all assets reachable from a resource object.
+
+        All are needed, because an op that is given one asset's path may read the files next to it.
+        """
         nodes = self._nodes
         steps = walk_objects([("", index)], lambda i: edges(nodes[i]), len(nodes), {ROOT})
         return [child for _, _, child, _ in steps if nodes[child].HasField("asset")]
@@ -203,7 +209,7 @@ def _holders(objects: ObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]
 
 
 def _only_attributes(node: pb.SavedObject) -> pb.SavedObject:
-    """Return a plain object with the attributes of `node`, to replace a layer or the like."""
+    """Return a generic object with the children of `node`, to replace a Keras layer or the like."""
     identifier = node.user_object.identifier
     plain = plain_object(identifier if identifier in _CONTAINERS else PLAIN_OBJECT)
     plain.children.extend(node.children)

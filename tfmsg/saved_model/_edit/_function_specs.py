@@ -36,7 +36,11 @@ _MOST_COMBINED = 8  # With more changed defaults than this, not every combinatio
 
 
 def as_spec(spec: SpecLike, like: Function | None = None) -> pb.FunctionSpec:
-    """Return a FunctionSpec. `like` supplies the input signature and `jit_compile` if needed."""
+    """Return `spec` as a FunctionSpec message.
+
+    If `spec` is a plain Python function or signature, the input signature and `jit_compile` are
+    copied from the saved function `like`.
+    """
     if not isinstance(spec, messages.Handle | Message):
         if like is None or hasattr(spec, "python_function"):  # A tf.function has its own settings.
             spec = function_spec(spec)
@@ -129,7 +133,7 @@ class _SpecChange:
         return ""
 
     def _calls(self, whole: Arguments) -> Iterator[Arguments]:
-        """Yield the call of a trace, and variants that omit parameters whose defaults changed."""
+        """Yield the call `whole`, and variants that omit parameters whose defaults changed."""
         names = _named(self._old.python_signature.parameters, Parameter.POSITIONAL_OR_KEYWORD)
         changed = self._changed_defaults
         sizes = range(len(changed) + 1) if len(changed) <= _MOST_COMBINED else (0, 1, len(changed))

@@ -94,7 +94,10 @@ class Handles:
         }
 
     def _by_shared_name(self, index: int) -> Value | None:
-        """Return the handle of the node that makes the same resource as the object, if any."""
+        """Return the main graph's existing handle for the resource object at `index`, or None.
+
+        The node is recognized by its shared name, or by calling the object's `_create_resource`.
+        """
         library = self._draft.graph_def.library
         creators = self._traces_of(index, "_create_resource")
         names = shared_state([], library, creators) - {CUSTOM_STATE}
@@ -105,7 +108,10 @@ class Handles:
         return None
 
     def _init_call(self, name: str, trace: str) -> Node:
-        """Add a call for the init op to run. It reads assets' paths from their fed nodes."""
+        """Add a call of a trace for the init op to run.
+
+        Captured assets are passed directly from the nodes to which a loader feeds their paths.
+        """
         nodes = [(index, self._objects.nodes[index]) for index in self._captures(trace)]
         inputs = [self._fed_path(n) if n.HasField("asset") else self._value(i) for i, n in nodes]
         return self._call(name, trace, inputs)
@@ -118,7 +124,10 @@ class Handles:
         return self._draft.graph.value(asset.tensor_info.name)
 
     def _path_in_variable(self, fed: Value) -> Value:
-        """Store an asset's path in a variable and return a read, since only the init op is fed."""
+        """Make the init op store an asset's path in a new variable, and return a read of it.
+
+        Loaders feed asset paths only when they run the init op, so signatures need the variable.
+        """
         draft, name = self._draft, f"{fed.producer.name}/variable"
         variable = self._variable(name, "string", [])
         add_init_steps(draft, [draft.add(ASSIGN_VARIABLE, f"{name}/Assign", variable, fed)])

@@ -118,7 +118,8 @@ def _copy_assets(
     }
     if len(names) < len(indexes) or not all(names.values()):
         raise DataLossError("the other model's list of assets is damaged; run `tfmsg check`")
-    # An op may find one file by the name of another, so they move together and keep their names.
+    # An op may derive one asset's file name from another's. So on a name clash, all imported assets
+    # go into one new subfolder and keep their file names.
     taken = {name.removeprefix("/") for name in ours.find("assets")} if names else set()
     is_clash = any(name in taken for name in names.values())
     prefix = _free_folder(folder.replace("/", "_"), taken) if is_clash else ""
@@ -163,7 +164,8 @@ def _add_objects(
     renumber(part.objects, numbers)
     objects.proto.MergeFrom(part.objects.proto)
     children.add(local_name=path[-1], node_id=numbers[function])
-    # A function has no attributes for variables, so the source's root is added to hold them.
+    # Imported variables need an attribute path to be restored, and a function object cannot hold
+    # them. So the source model's root object is attached beside the function.
     name = free_name(f"_{path[-1]}_captures", {child.local_name for child in children}, {})
     children.add(local_name=name, node_id=numbers[ROOT])
     return numbers

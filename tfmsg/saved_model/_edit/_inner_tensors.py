@@ -82,7 +82,7 @@ def with_outputs(draft: Draft, wrapper: Wrapper, outputs: Mapping[str, str]) -> 
 
 
 def _tensor_names(top: Graph, wrapper: Wrapper) -> TensorNames:
-    """Return the names in a signature's function, whose keys are those of the signature."""
+    """Return a `TensorNames` that finds tensors in a signature's function by key or by name."""
     inputs = dict(zip(wrapper.bare.argument_keywords, top.arguments, strict=False))
     signature = pb.SignatureDef()
     describe_results(signature, wrapper, top.results)
@@ -91,7 +91,11 @@ def _tensor_names(top: Graph, wrapper: Wrapper) -> TensorNames:
 
 
 def _find(names: TensorNames, name: str, callers: Container[str]) -> _InnerTensor:
-    """Find a tensor by name. A leading "call/" is ignored if `callers` has that node."""
+    """Find a tensor by name inside a signature's function, or in the functions that it calls.
+
+    The name may start with that of a main-graph call in `callers`, as in
+    "StatefulPartitionedCall/dense/Relu". That prefix is ignored.
+    """
     first, _, rest = name.partition("/")
     if first in callers and rest and not names.is_key(name) and names.is_whole(rest):
         name = rest
@@ -147,7 +151,7 @@ class _FunctionCopies:
         self.top = self._functions[function.signature.name]
 
     def copy(self, body: Graph, places: list[_InnerTensor]) -> Graph:
-        """Return a copy of a function, whose calls on the way to these places run copies too."""
+        """Copy a function, and recursively each function that it calls to reach `places`."""
         function = copy_of(message_of(body))
         for node in function.node_def:
             inner = [p._replace(calls=p.calls[1:]) for p in places if p.calls[:1] == (node.name,)]
@@ -157,7 +161,8 @@ class _FunctionCopies:
                 else:
                     node.op = name
         original, function.signature.name = body.name or "", self._names.take(body.name or "")
-        # Grappler swaps functions that implement one API, but the copy has other results.
+        # Grappler may swap functions with the same `api_implements`. The copy will return different
+        # tensors, so it must not be swapped.
         for attr in "api_implements", "api_preferred_device":
             function.attr.pop(attr, None)
         copy = self._functions.add(function)

@@ -77,7 +77,7 @@ def renumber(objects: ObjectGraph, numbers: Mapping[int, int]) -> None:
 
 
 class _IndexesAfterRemoval(dict[int, int]):
-    """The new indexes of objects when one is removed. An index that was wrong stays as it is."""
+    """Maps old object indexes to new ones after a removal. Unknown indexes map to themselves."""
 
     def __init__(self, count: int, removed: int) -> None:
         remaining = [index for index in range(count) if index != removed]

@@ -111,7 +111,10 @@ def _cannot_rename(key: str, problem: str) -> UnimplementedError:
 
 
 def _own_object(objects: ObjectGraph, key: str) -> int | None:
-    """Return the index of the signature's object: a new copy, if other attributes hold it too."""
+    """Return the index of a signature's function in the object graph, or None.
+
+    If other attributes share that object, the signature first gets its own copy to change.
+    """
     holder = objects.child(ROOT, "signatures") or ROOT
     if (index := objects.child(holder, key)) is None:
         return None
@@ -139,7 +142,8 @@ def _rename_inputs(
         raise _cannot_rename(key, "inputs are not those of the SignatureDef")
     new_keys = [renames.get(old, old) for old in old_keys]
     specs = args_and_kwargs[1].dict_value.fields
-    # Releases spell a key's parameter in different ways, so the two are paired by position.
+    # TensorFlow versions turn an input key into a Python parameter name in different ways, so pair
+    # the stored parameters with the keys by position, and not by name.
     parameters = dict(zip(sorted(specs), map(parameter_name, new_keys), strict=True))
     for position, (parameter, old) in enumerate(zip(parameters, old_keys, strict=True)):
         if old in renames:

@@ -103,8 +103,12 @@ def _read_out(draft: Draft, restore: RestoreStep) -> list[Value]:
 
 
 def _add_step(draft: Draft, op: str, restore: RestoreStep, values: list[Value]) -> Node:
-    """Add an op on a variable or a table. It goes unchecked, because there may be thousands."""
-    assert restore.handle is not None  # `check_writable` has seen to that.
+    """Add a node that reads or restores a variable or a table.
+
+    The node is not validated against its OpDef, for speed: a model may need thousands.
+    """
+    # `check_writable` has already refused restore steps without a handle.
+    assert restore.handle is not None
     proto = pb.NodeDef(name=f"save/{op}", op=op)
     for attr, tensor in zip(_TYPE_ATTRS[op], restore.tensors, strict=False):
         proto.attr[attr].type = tensor.dtype

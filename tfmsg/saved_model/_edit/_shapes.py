@@ -57,7 +57,8 @@ def _update_results(trace: Graph, structure: pb.StructuredValue) -> None:
 def _forget_captured_constants(draft: Draft, before: Draft) -> None:
     """Drop the shapes and values that traces record for captured constants that were edited.
 
-    Only the object graph ties the two together, so the graph's own edits cannot follow this.
+    Only the object graph links a Const to the function arguments that capture it, so editing the
+    Graph does not update these records.
     """
     graph = draft.graph
     old_nodes = {node.name: node for node in before.graph_def.node}

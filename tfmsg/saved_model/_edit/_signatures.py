@@ -111,7 +111,7 @@ def _existing_wrapper(draft: Draft, key: str) -> Wrapper:
 def _main_graph_signature(
     draft: Draft, model: pb.SignatureDef, outputs: Mapping[str, str] | None
 ) -> pb.SignatureDef:
-    """Return a TensorFlow 1 signature with the inputs of `model`, and these outputs."""
+    """Return a copy of the SignatureDef `model`, with `outputs` from the main graph if given."""
     signature = copy_of(model)
     if outputs is not None:
         values = _main_graph_tensors(draft.graph, model, outputs)
@@ -212,6 +212,7 @@ def remove_signature(draft: Draft, key: str) -> None:
         remove_object(objects, index, keep_numbers=keep_numbers)
         for name in set(functions).difference(*map(trace_names, objects.nodes)):
             objects.traces.pop(name, None)
-    # In TensorFlow 1 the main graph is the model, and people fetch its tensors by name.
+    # Prune only TensorFlow 2 models. In TensorFlow 1, users fetch main-graph tensors by name, so
+    # nodes that no signature needs may still be in use.
     if objects.nodes:
         draft.drop_unneeded(tensors, functions)

@@ -96,7 +96,8 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
         old, new = handles.get(copy), handles.get(original)
         if old is None or new is None or copy not in checkpoint or original not in checkpoint:
             continue
-        # If functions capture both, a write to one of them would show in the other.
+        # If functions capture both variables and one of them is written, merging them would make
+        # the write visible through the other.
         are_both_used = indexes[copy] in captured and indexes[original] in captured
         if are_both_used and not written.isdisjoint([copy, original]):
             continue
@@ -110,7 +111,7 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
         for user, position in old.uses:
             callee = called_function(user)
             if callee is None or callee.name in draft.objects.traces:
-                # The saver's functions are no traces, and keep the old handle.
+                # Calls of the saver's functions are skipped above, and keep the old handle.
                 unchecked.set_input(user, position, new)
     for trace in draft.objects.traces.values():
         trace.bound_inputs[:] = [numbers.get(index, index) for index in trace.bound_inputs]
@@ -124,12 +125,15 @@ def _needed_nodes_and_steps(
     saved: set[str],
     implied_steps: list[Node],
 ) -> tuple[set[Node], list[RestoreStep]]:
-    """Return the nodes and the restore steps to keep. `saved` has the kept objects' keys."""
+    """Return the nodes and the restore steps to keep.
+
+    `saved` holds the checkpoint keys of the objects that stay in the object graph.
+    """
 
     def is_held(step: RestoreStep) -> bool:
         return any(tensor.key in saved for tensor in step.tensors)
 
-    # An object's value needs its place in the saver, even if no signature's nodes read it.
+    # The saver must still restore each kept object, even one that no signature reads.
     needed = upstream([*_named_nodes(draft, signatures), *_handles(filter(is_held, steps))])
     needed |= upstream(_keep_init_steps(draft, needed, implied_steps))
     used = _state_of(draft, needed)
@@ -157,7 +161,8 @@ def _keep_objects(draft: Draft) -> Extract:
     part = extract(draft.meta_graph, draft.files.variables, signatures, held)
     objects.proto.CopyFrom(part.objects.proto)
     for node in (objects.nodes[part.numbers[index]] for index in lists if index is not None):
-        if node.user_object.identifier in LISTS:  # A gap would be loaded as None.
+        # Renumber the list's remaining items, since a missing index would be loaded as None.
+        if node.user_object.identifier in LISTS:
             for position, child in enumerate(node.children):
                 child.local_name = str(position)
     return part
@@ -199,7 +204,10 @@ def _is_among(handle: Node, state: set[Hashable]) -> bool:
 
 
 def _keep_init_steps(draft: Draft, needed: set[Node], implied_steps: list[Node]) -> list[Node]:
-    """Remove the init op's steps that prepare only unneeded state. Return the roots to keep."""
+    """Detach from the init op each initializer of a variable or table that is not needed.
+
+    Return the nodes that loading must still run.
+    """
     init = draft.meta_graph.init_op()
     roots = _nodes(draft, [init or ""]) + implied_steps
     found, queue = set(roots), list(roots)

@@ -82,7 +82,8 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
     """The mapping behind `edit.variables`. It lists checkpoint keys, and takes other names too."""
 
     def __init__(self, draft: Callable[[], Draft]) -> None:
-        self._draft = draft  # It raises once the edit has ended.
+        # A function that returns the current draft, and raises once the edit has ended.
+        self._draft = draft
         self._changes: dict[str, NDArray[Any]] = {}
         self._described: _VariableCatalog | None = None
 
@@ -152,7 +153,8 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
         return array
 
     def _catalog(self) -> _VariableCatalog:
-        checkpoint = self._checkpoint  # Importing a function replaces it.
+        # `import_function` replaces the checkpoint, and the cached catalog must then be rebuilt.
+        checkpoint = self._checkpoint
         if self._described is None or self._described.checkpoint is not checkpoint:
             self._described = _VariableCatalog(self._draft())
         return self._described
@@ -197,7 +199,8 @@ def apply_changes(variables: EditedVariables, draft: Draft) -> None:
     _check_not_baked_in(draft, catalog, changes)
     state = draft.state()
     _check_not_set_by_loading(state, changes)
-    if state.reads_only_v1_checkpoints():  # The new checkpoint has today's format.
+    # The new checkpoint is written in the V2 format, which a V1 saver cannot read.
+    if state.reads_only_v1_checkpoints():
         replace_saver(draft, state.restore_steps())
     values: dict[str, Any] = {**stored(draft.files.variables), **changes}
     draft.files = draft.files.with_variables(values)

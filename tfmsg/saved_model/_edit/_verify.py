@@ -117,7 +117,10 @@ class _GraphChanges:
         self.gradients = any(old.get(name) != new.get(name) for name in kept)
 
     def difference(self, function: str) -> set[object]:
-        """Return the kinds of node that a function gained or lost, to compare two copies' edits."""
+        """Return each op, with its attrs, of which an edit added or removed nodes in a function.
+
+        Node names are ignored, so that the edits to two copies of a function can be compared.
+        """
         counts: Counter[object] = Counter()
         for sign, functions in (1, self.new_functions), (-1, self.old_functions):
             for node in functions[function].node_def:
@@ -216,7 +219,10 @@ def _broken_signature(draft: Draft, key: str, signature: pb.SignatureDef) -> Ite
 
 
 def _changed_traces(draft: Draft, before: Draft) -> Iterator[str]:
-    """Yield a sentence on each trace whose tensors are no longer those that its record lists."""
+    """Yield a message for each trace whose argument or result dtypes an edit changed.
+
+    A trace whose stored input signature was changed too is not reported.
+    """
 
     def signatures(side: Draft) -> dict[str, pb.OpDef]:
         return {f.signature.name: f.signature for f in side.graph_def.library.function}
@@ -260,14 +266,16 @@ def _ignored_edits(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
     for task, nodes, traces in _loader_tasks(draft):
         in_sessions = changed_among(nodes, [])
         in_python = changed_among([], traces)
-        # The two may run copies of one function, and then both copies need the same edit.
+        # Sessions and tf.saved_model.load may run separate copies of one function. Both copies then
+        # need the same edit.
         session_edits = {name: changes.difference(name) for name in in_sessions - in_python}
         python_edits = {name: changes.difference(name) for name in in_python - in_sessions}
         for loaders, own, others in (
             ("tf.saved_model.load", session_edits, python_edits),
             ("sessions and servers", python_edits, session_edits),
         ):
-            # One function may do the work of several, as the saver's does.
+            # Pool the edits that the other kind of loader sees, because one of its functions, such
+            # as the saver's restore function, may do the work of several functions of this one.
             made_there = set[object]().union(*others.values())
             unmatched = [name for name, edit in own.items() if not others or edit - made_there]
             if unmatched:
@@ -322,7 +330,8 @@ def _loader_tasks(draft: Draft) -> Iterator[tuple[str, list[pb.NodeDef], list[st
         for saveable in node.saveable_objects.values()
     ]
     loading = [meta_graph.proto.saver_def.restore_op_name, meta_graph.init_op() or ""]
-    # What loading runs is taken out, since a signature's nodes include those that make its tables.
+    # `take_upstream` removes the loading nodes from `other_nodes`. Otherwise the nodes that create
+    # a signature's tables would count as part of the signature too.
     other_nodes = nodes_by_name(draft.graph_def.node)
     yield (
         "load the variables and tables",

@@ -90,8 +90,10 @@ def _input_keys(function: Function, trace: Trace, callee: pb.FunctionDef) -> lis
                     f"{parameter}{path}, and a request holds only tensors"
                 )
             stem = (leaf.name if isinstance(leaf, TensorSpec) else None) or parameter
-            stem = re.sub(r"\[(\d+)\]$", r"_\1", stem)  # One of *args.
-            # TensorFlow names a spec after its parameter in lower case, but not the input.
+            # An element of *args, such as "args[0]", gets the key "args_0".
+            stem = re.sub(r"\[(\d+)\]$", r"_\1", stem)
+            # TensorFlow lowercases a parameter's name in its TensorSpec, but keeps the case in the
+            # signature's input key.
             if stem == parameter.lower() and _given_name(callee, len(keys)) == parameter:
                 stem = parameter
             keys += [free_input_key(stem, taken) for _ in tensor_paths(leaf)]
