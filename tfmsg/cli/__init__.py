@@ -18,7 +18,7 @@ from tfmsg.cli._printing import discard_output, note, standard_streams
 
 __all__ = ["PURPOSES", "main"]
 
-# The summaries stand here, so that --help need not import every command.
+# Each command's one-line summary is kept here, so that --help need not import every command.
 PURPOSES = {
     "Look at a model": {
         "show": "Signatures, functions, and a graph's likely outputs.",

@@ -71,7 +71,7 @@ def _value(node: ast.expr | None) -> Any:
 
 
 def _call(name: str, args: list[Any], kwargs: dict[Any, Any]) -> Any:
-    """Return the value of `array(...)`, of a spec's constructor, or else of a namedtuple."""
+    """Evaluate a parsed call: `array(...)`, a spec such as `TensorSpec(...)`, or a namedtuple."""
     if name == "array" and len(args) == 1 and isinstance(args[0], specs.TensorSpec):
         return TensorArgument(args[0], "array")
     if name in dir(specs) and name.endswith("Spec"):

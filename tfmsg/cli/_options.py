@@ -55,7 +55,7 @@ def signatures_option(help: str) -> Callable[[F], F]:
 
 
 def file_options(command: F) -> F:
-    """Add --kind and --follow-links. The command gets no argument for the latter."""
+    """Add --kind and --follow-links to a command, which reads the latter by `follows_links()`."""
 
     def remember(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
         ctx.meta[_FOLLOW_LINKS] = is_given

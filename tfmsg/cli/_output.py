@@ -65,7 +65,10 @@ def _check_terminal(file_format: str | None) -> None:
 
 
 def report(output: str, as_json: bool, data: Mapping[str, object], lines: Iterable[str]) -> None:
-    """Say on standard output what a command did, unless the result itself went there."""
+    """Print a command's report as JSON or as lines.
+
+    The lines are left out if `output` is "-", since standard output then holds the written model.
+    """
     if as_json:
         echo_json(data)
     elif output != STANDARD_STREAM:

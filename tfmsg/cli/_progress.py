@@ -17,7 +17,7 @@ _shown: list[Any] = []
 
 
 class _Bar:
-    """Shows the time that has passed, and a bar as soon as the work is reported."""
+    """A progress display: the elapsed time at first, and a bar once `report` has been called."""
 
     def __init__(self, description: str, unit: str) -> None:
         self._description, self._unit = description, unit

@@ -38,7 +38,7 @@ def _role(variable: ListedVariable) -> str:
 
 
 def table_lines(listed: list[ListedVariable]) -> list[str]:
-    """Return a table with a row for each variable. Columns that say nothing are left out."""
+    """Return a table of variables, without the Key and Role columns if they add nothing."""
     sizes = [f"{variable.size:,}" for variable in listed]
     width = max(map(len, ["Bytes", *sizes]))
     rows = [["Name", "Type", "Bytes".rjust(width), "Role", "Key"]]

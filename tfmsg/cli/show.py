@@ -185,7 +185,7 @@ def _inputs_and_outputs(model: Model, everything: bool) -> Iterator[str]:
 
 
 class _FunctionLines:
-    """Formats functions. Keras repeats a few specs and traces, so each is formatted only once."""
+    """Formats tf.functions for `tfmsg show`, with a cache, as Keras repeats specs and traces."""
 
     def __init__(self, everything: bool) -> None:
         self._everything = everything

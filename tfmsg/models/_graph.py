@@ -64,7 +64,7 @@ def given_ops(source: Source, ops: object) -> OpRegistry | None:
 
 
 def graph_message(parts: ModelParts) -> pb.GraphDef:
-    """Return a source's GraphDef, which is borrowed. Functions alone become its library."""
+    """Return a model's GraphDef without copying it, or wrap a function or library in a new one."""
     if parts.has_graph:
         return parts.graph
     if parts.kind in ("FunctionDefLibrary", "FunctionDef"):

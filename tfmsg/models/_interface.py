@@ -302,7 +302,7 @@ class Interface:
         self.inputs = {k: v for k, v in self.inputs.items() if v in used or k in self.specs}
 
     def add_placeholders(self) -> None:
-        """Make an input of each other Placeholder that the outputs need, under its own name."""
+        """Add to the inputs each Placeholder that the outputs need and that nothing feeds yet."""
         needed, fed = self.needed(), set(self.inputs.values())
         for node in self.graph.find(PLACEHOLDER_OPS):
             if (
@@ -369,7 +369,8 @@ def _is_typed(names: TensorNames, first: str, second: str) -> bool:
     try:
         given_spec(second)
     except Error:
-        # If `second` looks like a misspelled type, say yes, so that the error is about the type.
+        # Treat a `second` that looks like a misspelled type as a type, so that the error that
+        # follows is about the type.
         return "[" in second or (second not in names and first in names)
     return first in names or second not in names
 

@@ -90,13 +90,13 @@ class ModelParts:
 
     @property
     def signatures(self) -> dict[str, pb.SignatureDef]:
-        """The signatures by key. A Graph's or a FrozenGraph's inputs and outputs make one."""
+        """The signatures by key. A Graph or FrozenGraph has one, of its inputs and outputs."""
         if self._interface is not None:
             return {DEFAULT_SIGNATURE: self._interface.proto}
         return self.outline.meta_graph.signatures()
 
     def set_interface(self, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
-        """Note the names of a bare graph's inputs and outputs, by key."""
+        """Record a GraphDef's input and output tensors by key, as its default signature."""
         signature = pb.SignatureDef()
         for infos, names in (signature.inputs, inputs), (signature.outputs, outputs):
             for key, name in names.items():
@@ -188,7 +188,7 @@ class ModelParts:
 
     @property
     def has_facade(self) -> bool:
-        """Whether the root message was handed out, and so may be edited at any time."""
+        """Whether `facade()` gave the root message to a caller, who may edit it at any time."""
         return not isinstance(self._content, Message)
 
     def facade(self) -> Any:
@@ -217,7 +217,10 @@ class ModelParts:
 def count_ops(
     nodes: Sequence[pb.NodeDef], library: pb.FunctionDefLibrary, more: Mapping[str, int] = {}
 ) -> dict[str, int]:
-    """Count the nodes of each op in `nodes` and the library, on top of `more`, without calls."""
+    """Count the nodes of each op in `nodes` and the library, and add the counts in `more`.
+
+    Nodes whose op is the name of a library function are left out.
+    """
     functions, counts = library.function[:], Counter(more)
     for body in nodes, *(function.node_def for function in functions):
         counts.update([node.op for node in body[:]])

@@ -54,7 +54,7 @@ def parts_of(source: Source, tags: str | Iterable[str] | None = None) -> ModelPa
 
 
 def _tensor_names(source: object, side: str) -> dict[str, str]:
-    """Return the inputs or the outputs that a Graph or a FrozenGraph knows, as tensors' names."""
+    """Return the tensor names by key of `source.inputs` or `source.outputs`, as `side` says."""
     ends = getattr(source, side, {})
     return {key: end if isinstance(end, str) else end.name for key, end in ends.items()}
 

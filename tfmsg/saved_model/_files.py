@@ -44,7 +44,8 @@ if TYPE_CHECKING:
 STANDARD_FOLDERS = ("assets", "assets.extra", "variables")
 CHECKPOINT_PREFIX = "variables/variables"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
-# Saving a graph outdates these files. Only TensorFlow's own serializer can renew the fingerprint.
+# The files that describe the old graph, and so are not copied when a model is saved. The
+# fingerprint cannot be recomputed, since that takes TensorFlow's own serializer.
 GRAPH_RECORDS = (FINGERPRINT, *GRAPH_FILES, "saved_model.cpb")
 
 # Files that TensorFlow and its tools look for, though the graph does not name them.
@@ -234,7 +235,10 @@ class ModelFiles:
         return f"it has no {CHECKPOINT_PREFIX}.index" if is_absent else None
 
     def find(self, name: str) -> dict[str, Place]:
-        """Return the file or folder `name` and its contents, keyed by what follows `name`."""
+        """Return the file or folder `name` and all that it contains.
+
+        Keys are the rest of each path: `find("assets")` has "assets/vocab.txt" under "/vocab.txt".
+        """
         name = relative_name(name) or ""
         listing = self.listing([_top_entry(name)])
         return {key[len(name) :]: file for key, file in listing.items() if _is_within(key, name)}

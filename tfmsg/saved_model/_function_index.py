@@ -52,7 +52,10 @@ class Functions(Mapping[str, Function]):
         return next(index for index, other in self._by_id.items() if other is function)
 
     def _follow(self, path: str) -> Function | None:
-        """Return the function at a path. Names can hold dots, so there may be several ways."""
+        """Return the function at a dotted attribute path, or None.
+
+        An attribute's name can itself contain dots, so every way to split the path is tried.
+        """
         pending, seen = [(ROOT, 0)] if self._nodes else [], set()
         while pending:
             index, start = step = pending.pop()

@@ -128,7 +128,7 @@ class ObjectGraph:
                 rename_traces(node, renames)
 
     def clear_devices(self) -> int:
-        """Unpin the variables and other resources, and return how many were pinned."""
+        """Clear the device of every variable and resource, and return how many had one."""
         holders = [each for node in self.nodes for each in (node.variable, node.resource)]
         pinned = [holder for holder in holders if holder.device]
         for holder in pinned:

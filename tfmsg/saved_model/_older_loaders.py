@@ -19,7 +19,8 @@ def forget_gradients(objects: ObjectGraph, functions: Collection[str]) -> None:
     captured = {index for trace in traces.values() for index in trace.bound_inputs}
     for index, node in enumerate(objects.nodes):
         if node.HasField("captured_tensor") and index not in captured:
-            # An empty object takes its place, so that no other has to be renumbered.
+            # Turn the unused captured tensor into an empty object instead of removing it, so that
+            # the other objects keep their indexes.
             node.user_object.identifier = "_generic_user_object"
             node.user_object.version.producer = node.user_object.version.min_consumer = 1
 

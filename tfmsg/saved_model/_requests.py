@@ -148,7 +148,10 @@ def _fetch_problems(request: pb.PredictRequest, signature: Signature) -> Iterato
 
 
 def _tensors_fed_twice(signature: Signature) -> Iterator[RequestProblem]:
-    """Yield a problem for each input that shares its tensor. A server feeds every input."""
+    """Yield a problem for each input that names the same tensor as an earlier input.
+
+    A server feeds every input, and a session refuses to feed one tensor twice.
+    """
     first_keys: dict[str, str] = {}
     for key, tensor in signature.inputs.items():
         if not tensor.name:

@@ -126,7 +126,8 @@ class CheckpointRestore:
             if "dt" in attrs:  # The ops for V1 checkpoints read one tensor each.
                 dtypes = [attrs["dt"].type]
             lists = [_strings(value, len(dtypes)) for value in restore.inputs[1:]]
-            if restore.op == "Restore":  # It takes no slices.
+            # Unlike RestoreSlice, Restore has no `shape_and_slice` input.
+            if restore.op == "Restore":
                 lists.append([""])
             self._listed[restore] = None
             if len(lists) == 2 and lists[0] is not None and lists[1] is not None:

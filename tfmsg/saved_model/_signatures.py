@@ -173,7 +173,11 @@ class _WrappedFunctions:
         self._traces = {t.name: (f, t) for f in reversed([*functions.values()]) for t in f.traces}
 
     def find(self, key: str) -> tuple[Function | None, dict[str, Any] | None, dict[str, str]]:
-        """Return the wrapped function, its arguments and each key's path in them, if saved."""
+        """Return the tf.function that the signature `key` calls, and how it is called.
+
+        The result is the function, its arguments by parameter name, and the path of each input key
+        within those arguments. It is (None, None, {}) if the function was not saved.
+        """
         wrapper = self._functions.get(f"signatures.{key}")
         saved = function_record(wrapper) if wrapper else None
         if not isinstance(saved, pb.SavedBareConcreteFunction):

@@ -378,7 +378,7 @@ class ModelState:
         return found
 
     def _variable_origin(self, writers: list[NestedNode]) -> Origin:
-        """Return a variable's origin after `writers`, which run in no known order."""
+        """Return where a variable gets its value, once its `writers` have run in any order."""
         origins: list[Origin] = []
         for node in writers:
             if node.op in ASSIGN_OPS and len(node.inputs) > 1:

@@ -18,7 +18,8 @@ from tfmsg.graph import NestedValue
 from tfmsg.saved_model._files import ModelFiles
 from tfmsg.saved_model._state import ModelState
 
-_DEEPEST_SUBFOLDER = 8  # Each level costs a look at the disk, or a request.
+# How many subfolders deep to look for a file. Each level costs a disk access or an HTTP request.
+_DEEPEST_SUBFOLDER = 8
 
 _Parts = tuple[str, ...]
 

@@ -86,7 +86,7 @@ def warmup(
 
 
 def _check_is_served(model: Model) -> None:
-    """Raise if a server would replay the requests against another of the model's graphs."""
+    """Raise if a server would load another meta graph than the one chosen in `model`."""
     served_tags = sorted(choices(served_graph(parts_of(model).root))[0].tags)
     if "serve" in served_tags and "serve" not in model.tags:
         raise InvalidArgumentError(

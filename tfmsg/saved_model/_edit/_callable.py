@@ -30,7 +30,7 @@ from tfmsg.tracing import (
 
 
 class ModelWorkspace(Workspace):
-    """The workspace of a function that will join a model, and so may use that model's objects."""
+    """The tracing context for a function being added to a model, whose objects it may capture."""
 
     def __init__(self, draft: Draft) -> None:
         super().__init__(draft.graph_def, draft.ops)

@@ -166,7 +166,7 @@ class Draft:
         return self._own(node)
 
     def add_strings(self, name: str, strings: bytes | list[bytes]) -> Node:
-        """Add a Const of one string, or of a vector of them. That spares importing NumPy."""
+        """Add a Const of a string or a vector of strings, without importing NumPy."""
         tensor = pb.TensorProto(dtype=DataType.DT_STRING, tensor_shape=pb.TensorShapeProto())
         if isinstance(strings, list):
             tensor.tensor_shape.dim.add(size=len(strings))
@@ -248,10 +248,10 @@ class Draft:
     # Signatures.
 
     def change_signatures(self, changes: Mapping[str, Renamed | None]) -> None:
-        """Rename signatures, or with None remove them, all at once and in both of their records.
+        """Rename or remove signatures, both in `signature_def` and in the object graph.
 
-        Every change to a signature that exists comes through here. The caller sees to the
-        function behind it, and to the nodes that it no longer needs.
+        A change of None removes the signature. Every change to an existing signature comes through
+        here. The caller must update the signature's function, and remove unneeded nodes.
         """
         signatures = self.meta_graph.proto.signature_def
         for key, change in changes.items():

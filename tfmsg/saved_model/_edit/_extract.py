@@ -229,7 +229,11 @@ def shared_state(
 
 
 def sharing(state: set[Hashable], candidates: Mapping[K, set[Hashable]]) -> list[K]:
-    """Return the candidates that use any of `state`, directly or through another candidate."""
+    """Return the keys of the candidates that share a resource with `state`.
+
+    Each candidate maps to the resources that it uses. Sharing is transitive: a candidate that
+    shares a resource with a returned one is returned too.
+    """
     state, found = set(state), dict[K, None]()
     while new := [key for key, own in candidates.items() if key not in found and own & state]:
         found |= dict.fromkeys(new)

@@ -50,7 +50,7 @@ def as_spec(spec: SpecLike, like: Function | None = None) -> pb.FunctionSpec:
 
 
 def function_with(spec: pb.FunctionSpec) -> Function:
-    """Return a Function without traces, through which to read a spec."""
+    """Wrap a FunctionSpec in a Function without traces, to read its `python_signature` and such."""
     node = pb.SavedObject(function=pb.SavedFunction(function_spec=spec))
     return Function("", node, pb.SavedObjectGraph())
 
@@ -125,7 +125,10 @@ class _SpecChange:
             self._refuse(self._displaced(), str(error), trace)
 
     def _displaced(self) -> str:
-        """Return the first parameter that is gone or is passed in another way, or else ""."""
+        """Return the first old parameter that the new spec lacks or gives another kind, or "".
+
+        A kind is an `inspect.Parameter.kind`, such as keyword-only.
+        """
         after = self._new.python_signature.parameters
         for name, parameter in self._old.python_signature.parameters.items():
             if getattr(after.get(self.renames.get(name, name)), "kind", None) != parameter.kind:
@@ -145,13 +148,16 @@ class _SpecChange:
             )
 
     def _choose(self, function: Function, call: Arguments, renames: Mapping[str, str]) -> Any:
-        """Return the index of the trace that a call runs under a spec, or else the mismatches."""
+        """Return the index of the trace that a call would run with `function`'s spec.
+
+        If no trace fits, return the reasons instead.
+        """
         traces = [_renamed(Arguments(t.args, t.kwargs), renames) for t in self._old.traces]
         specs = function.input_signature
         return choose_trace(function.python_signature, specs, traces, _renamed(call, renames))
 
     def _check_shapes(self, call: Arguments, trace: Trace) -> None:
-        """Raise if the new input signature fixes a size that calls are free to choose now."""
+        """Raise if the new input signature would refuse a shape that the function accepts now."""
         names = self._new.python_signature.parameters
         taken = self._old.input_signature or call.args
         for name, new, old in zip(names, self._new.input_signature or (), taken, strict=False):

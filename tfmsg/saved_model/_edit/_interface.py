@@ -80,7 +80,7 @@ class EditedInterface:
                 self.hold()
 
     def _write_back(self, side: _Side) -> None:
-        """Copy changed inputs or outputs into their signature. A TensorFlow 2 model refuses."""
+        """Copy changed inputs or outputs into their SignatureDef. Raise for TensorFlow 2."""
         draft = self._draft
         changed = {
             key: value
@@ -121,7 +121,10 @@ class EditedInterface:
 
 
 def _set_tensor(infos: Mapping[str, pb.TensorInfo], key: str, value: Value) -> None:
-    """Make a key name this tensor. It may be the key of a part of a sparse or a ragged one."""
+    """Point a signature's input or output `key` at the tensor `value`.
+
+    The key may name a component of a sparse or ragged tensor, as in "x/indices" or "x/0".
+    """
     owner, _, part = key.rpartition("/")
     if key in infos or owner not in infos or infos[owner].name:
         infos[key].Clear()

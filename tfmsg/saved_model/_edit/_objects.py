@@ -88,7 +88,10 @@ class _IndexesAfterRemoval(dict[int, int]):
 
 
 def remove_object(objects: ObjectGraph, index: int, *, keep_numbers: bool) -> None:
-    """Remove an object that nothing refers to. To keep the others' numbers, leave an empty one."""
+    """Remove an object that nothing refers to.
+
+    With `keep_numbers`, an empty object takes its place, so that the others keep their indexes.
+    """
     if keep_numbers and index < len(objects.nodes) - 1:
         objects.nodes[index].CopyFrom(plain_object())
     else:

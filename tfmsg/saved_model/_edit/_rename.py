@@ -56,7 +56,10 @@ def _is_parameter(key: str) -> bool:
 
 
 def free_input_key(stem: str, parameters: set[str]) -> str:
-    """Return a key like `stem` whose Python parameter is not in `parameters`, and add it there."""
+    """Return an input key based on `stem` that gives a valid, unused Python parameter name.
+
+    `parameters` holds the names in use, and the new one is added to it.
+    """
     if not parameter_name(stem).isidentifier():
         stem = to_arg_name(stem)
     keys = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))

@@ -131,7 +131,10 @@ def _dense(draft: Draft, side: Mapping[str, pb.TensorInfo]) -> list[tuple[pb.Ten
 
 
 def _flat_shapes(value: pb.StructuredValue) -> Iterator[pb.TensorShapeProto | pb.TypeSpecProto]:
-    """Yield the shape of each tensor in a structure, or the spec of which it is a part."""
+    """Yield the shape of each flat tensor in a structure.
+
+    For a composite tensor, its TypeSpecProto is yielded once for each component instead.
+    """
     if value.HasField("tensor_spec_value"):
         yield value.tensor_spec_value.shape
     elif value.HasField("bounded_tensor_spec_value"):

@@ -127,7 +127,7 @@ def _main_graph_signature(
 def _main_graph_tensors(
     graph: Graph, signature: pb.SignatureDef, outputs: Mapping[str, str]
 ) -> dict[str, Value]:
-    """Return the tensors that these names mean, where a signature's keys count too."""
+    """Look up each value of `outputs` in the main graph, as a tensor name or a signature's key."""
     names = TensorNames(graph, *signature_values(graph, signature), prefer_needed=True)
     found = {key: names.find_tensor(name) for key, name in outputs.items()}
     for key, tensor in found.items():

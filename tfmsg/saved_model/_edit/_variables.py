@@ -134,10 +134,11 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
 
     def _converted(self, key: str, value: ArrayLike) -> NDArray[Any]:
         """Return a read-only copy of the value, if it has the variable's dtype and shape."""
-        from tfmsg.tensors import read_tensor, write_tensor  # They import NumPy.
+        # Imported here, because tfmsg.tensors loads NumPy, which is slow.
+        from tfmsg.tensors import read_tensor, write_tensor
 
         info, tensor = self._checkpoint.info(key), pb.TensorProto()
-        # An array has a type of its own. Python's numbers and lists take the variable's.
+        # An array keeps its own dtype. Python numbers and lists get the variable's dtype.
         write_tensor(value, tensor, None if hasattr(value, "dtype") else info.dtype)
         record, shape = self._records().get(key), read_shape(tensor.tensor_shape)
         allowed = (
@@ -238,7 +239,7 @@ def _keys_text(keys: list[str]) -> str:
 
 def _check_not_baked_in(draft: Draft, catalog: _VariableCatalog, keys: Collection[str]) -> None:
     """Raise for a variable that functions know only as a constant, as in Keras's Normalization."""
-    from tfmsg.tensors import read_tensor  # It imports NumPy.
+    from tfmsg.tensors import read_tensor  # Imported here, because it loads NumPy.
 
     captured = draft.objects.captured_constants()
     constants = [n for n in draft.graph_def.node if n.name in captured and "value" in n.attr]

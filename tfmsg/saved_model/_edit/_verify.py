@@ -74,7 +74,8 @@ def _refuse(problems: list[str]) -> None:
 def drop_keras_metadata(objects: ObjectGraph, files: ModelFiles) -> ModelFiles:
     """Remove the configuration from which Keras would rebuild the model from before an edit."""
     for node in objects.nodes:
-        if node.user_object.metadata:  # Before TensorFlow 2.5, Keras kept it here.
+        # Before TensorFlow 2.5, Keras kept its config in this field, not in keras_metadata.pb.
+        if node.user_object.metadata:
             node.user_object.ClearField("metadata")
     if objects.nodes and files.find(KERAS_METADATA):
         return files.with_files({KERAS_METADATA: None})
@@ -164,7 +165,8 @@ def _function_computation(function: pb.FunctionDef, renames: Mapping[str, str]) 
 def _node_computation(node: pb.NodeDef, renames: Mapping[str, str]) -> object:
     """Return a node's op, inputs and attrs for comparison, without device and annotations."""
     inputs = [_renamed(name, renames).removesuffix(":0") for name in node.input]
-    # A call turns stateful when its function gains an effect.
+    # Treat PartitionedCall and StatefulPartitionedCall alike, since a call's op changes by itself
+    # when its function gains a side effect.
     return STATEFUL_FORMS.get(node.op, node.op), inputs, computing_attrs(node)
 
 
@@ -287,7 +289,10 @@ def _ignored_edits(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
 
 
 def _idle_effects(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
-    """Yield a sentence on each new side effect that takes a request's data, and would never run."""
+    """Yield a message for each added node that has a side effect but would never run.
+
+    Only nodes that depend on a signature's input are reported.
+    """
     graph, mentions = draft.graph, draft.meta_graph.named_tensors()
     effects = [
         node
