@@ -116,6 +116,12 @@ def test_an_unknown_attr_is_an_error_only_where_it_is_rejected():
     assert (report.oldest_release, report.oldest_release_if_stripped) == ("2.15", "1.15")
 
 
+def test_an_ignored_attr_without_effect_is_not_said_to_change_results():
+    named = node("n", "VarHandleOp", dtype=FLOAT, shape="shape {}", debug_name='s: "w"')
+    (warning,) = check(graph(named), "2.12").findings
+    assert "ignores it, which changes no result" in warning.message
+
+
 def test_a_missing_type_is_one_finding_for_all_ops():
     half = "type: DT_FLOAT8_E5M2"
     parts = const("c", "DT_FLOAT8_E5M2"), node("i", "Identity", "c", T=half)

@@ -21,6 +21,7 @@ from ._attrs import (
 )
 from ._calls import Passing as Passing, direct_passing as direct_passing, passings as passings
 from ._defaults import (
+    ATTRS_WITHOUT_EFFECT as ATTRS_WITHOUT_EFFECT,
     add_defaults as add_defaults,
     attrs_with_defaults as attrs_with_defaults,
     node_attrs as node_attrs,

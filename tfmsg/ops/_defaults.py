@@ -17,6 +17,15 @@ from tfmsg.ops._names import describe_node
 from tfmsg.schema import pb
 from tfmsg.wire import copy_of
 
+# Attrs that never change the result of a run that succeeds.
+ATTRS_WITHOUT_EFFECT = {
+    "debug_name",  # It appears in error messages.
+    "metadata",  # A dataset's name, for the profiler.
+    "validate_shape",  # It turns an assignment of another shape into an error.
+    "sparse_gradient",  # The same gradient, as slices or as a dense tensor.
+    *("grad_a", "grad_b", "grad_x", "grad_y"),  # They tell XLA that an operand is a gradient.
+}
+
 
 def with_default_attrs(node: messages.NodeDef | Message, ops: Ops = None) -> messages.NodeDef:
     """Return a copy of a node, with every missing attr for which its op has a default.

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from tfmsg.analyses._check._definitions import Attrs, Definitions, Flaw, dtypes_in, flaws, lacks
 from tfmsg.analyses._check._report import Finding, Findings, Place, missing_function
 from tfmsg.analyses._check._usage import OpUsage, OpUse
-from tfmsg.ops import Release, is_value_type, releases, type_name
+from tfmsg.ops import ATTRS_WITHOUT_EFFECT, Release, is_value_type, releases, type_name
 from tfmsg.schema import pb
 
 _OP_NAME = re.compile(r"_?[A-Z][\w>]*")
@@ -159,6 +159,8 @@ class Coverage:
         if flaw.kind == "unknown-attr":
             if self._target.rejects_unknown_attrs:
                 outcome = "rejects the node"
+            elif flaw.attr in ATTRS_WITHOUT_EFFECT and not mendable:
+                severity, outcome = "warning", "ignores it, which changes no result"
             else:
                 harm = "which is harmless at its default" if mendable else "so results may differ"
                 severity, outcome = "warning", f"ignores it, {harm}"

@@ -12,22 +12,13 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from tfmsg.graph import Graph, Node
-from tfmsg.ops import Release, attrs_equal, find_release, history
+from tfmsg.ops import ATTRS_WITHOUT_EFFECT, Release, attrs_equal, find_release, history
 from tfmsg.passes._downgrade._ops import GENERATOR_OPS, OLDER_FORMS, name_the_algorithm
 from tfmsg.passes._xla import lower_xla_versions
 from tfmsg.schema import pb
 
 # The oldest release seen to pick the algorithm of a random op that leaves it open. 2.6 fails.
 _FIRST_THAT_CHOOSES = "2.10"
-
-# Attrs that never change the result of a run that succeeds.
-_WITHOUT_EFFECT = {
-    "debug_name",  # It appears in error messages.
-    "metadata",  # A dataset's name, for the profiler.
-    "validate_shape",  # It turns an assignment of another shape into an error.
-    "sparse_gradient",  # The same gradient, as slices or as a dense tensor.
-    *("grad_a", "grad_b", "grad_x", "grad_y"),  # They tell XLA that an operand is a gradient.
-}
 
 
 def downgrade(graph: Graph, release: Release) -> collections.Counter[str]:
@@ -97,4 +88,4 @@ def _has_no_effect(node: Node, name: str) -> bool:
         return node.attrs["is_training"] is False
     if name == "bad_indices_policy":
         return bool(node.attrs[name] == b"DEFAULT")
-    return name in _WITHOUT_EFFECT
+    return name in ATTRS_WITHOUT_EFFECT
