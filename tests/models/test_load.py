@@ -120,6 +120,13 @@ def test_errors_say_what_the_file_is(data, kind, message):
         tfmsg.load(data, kind=kind)
 
 
+def test_a_folder_with_a_renamed_tfjs_model_says_to_name_the_file(tmp_path):
+    (tmp_path / "face.json").write_text("{}")
+    (tmp_path / "face.bin").touch()
+    with pytest.raises(tfmsg.MissingFileError, match=r"name its \.json file"):
+        tfmsg.load(tmp_path)
+
+
 def test_missing_files(tmp_path):
     with pytest.raises(FileNotFoundError, match="no such file"):
         tfmsg.load(tmp_path / "absent")

@@ -144,6 +144,8 @@ def _refuse(folder: Place, candidates: list[Place], entries: list[Place]) -> NoR
         advice = ". Read an .npz file with numpy.load"
     elif _has_index(entries):
         advice = ". Open a checkpoint with load_checkpoint or `tfmsg variables`"
+    elif not candidates and {".json", ".bin"} <= {entry.suffix for entry in entries}:
+        advice = ". For a TensorFlow.js model, name its .json file"
     raise MissingFileError(
         f"{folder} has no saved_model.pb or saved_model.pbtxt. {found} {names or 'nothing'}{advice}"
     )
