@@ -70,7 +70,8 @@ def page() -> Iterator[str]:
 
 def _index_row(topic: str) -> str:
     names = ", ".join(f"`{name}`" for name in TOPICS[topic][1].split())
-    return f"| [{topic}](#{topic.lower().replace(' ', '-')}) | {names} |"
+    anchor = topic.lower().replace(" ", "-").replace(".", "")
+    return f"| [{topic}](#{anchor}) | {names} |"
 
 
 def _described(name: str, value: Any) -> Iterator[str]:
