@@ -75,7 +75,7 @@ class Attrs(MutableMapping[str, Any]):
         self._store(name, attr)
 
     def __delitem__(self, name: str) -> None:
-        """Remove an attr. One that has a default goes back to it."""
+        """Remove an attr. If the op declares a default for it, that default applies again."""
         self._require(name)
         self._store(name, None)
 
@@ -96,7 +96,10 @@ class Attrs(MutableMapping[str, Any]):
         return attr
 
     def _store(self, name: str, attr: pb.AttrValue | None) -> None:
-        """Check and set an attr, or with None remove it, and forget the shapes that rest on it."""
+        """Check and set an attr, or remove it if `attr` is None.
+
+        Recorded shapes (`_output_shapes`) that the change may make wrong are removed.
+        """
         node = self._node._graph._own_node(self._node)
         is_annotation = name.startswith("_")
         if not is_annotation and (op := node.op_def):

@@ -58,7 +58,8 @@ def add_node(
     try:
         pending.check_name()
         written = _written_attrs(layout, attrs) if attrs else {}
-        # A usage that has passed inference and `check_node` before need not pass them again.
+        # Attr inference and `check_node` are skipped if an earlier node with the same op, input
+        # types and attrs has passed them. `usage` is the key of that cache.
         usage, values = _usage(graph, layout, inputs, written)
         checked = layout.checked.get(usage)
         if checked is None:
@@ -70,7 +71,8 @@ def add_node(
         elif written or device != "":
             proto = _with_attrs(checked, layout, written)
         else:
-            proto = checked  # The graph makes its own copy.
+            # Sharing the cached NodeDef is safe: the graph copies it when it adds the node.
+            proto = checked
         if device != "":
             proto.device = as_text("a device", device)
         waits_for = (
@@ -97,9 +99,10 @@ def _usage(
 ) -> tuple[Hashable, list[Value]]:
     """Return a key under which the checks of a new node can be cached, and the node's inputs.
 
-    The key holds the types of the inputs, the names of the given attrs, and the values of the attrs
-    that decide ports. A graph has few distinct keys, so few nodes need inference and checks. The
-    key is None where more matters: for constants, lists, placeholders, functions and state.
+    The key holds the input types, the names of the given attrs, and the values of the attrs that
+    set the types or the number of inputs and outputs. It is None, so nothing is cached, for a
+    Const, an op with state or a function attr, and an input that is plain data, a list or of a type
+    such as `$T`.
     """
     if not layout.is_pure or layout.name == "Const":
         return None, []
@@ -125,7 +128,7 @@ def _usage(
 def _with_attrs(
     checked: pb.NodeDef, layout: OpLayout, attrs: Mapping[str, pb.AttrValue]
 ) -> pb.NodeDef:
-    """Return a copy of a checked NodeDef with these attrs too, each of which is checked."""
+    """Return a copy of an already validated NodeDef, with `attrs` validated and added."""
     proto = copy_of(checked)
     for name, attr in attrs.items():
         if name in layout.declared:
@@ -184,7 +187,10 @@ class _PendingNode:
         return node
 
     def attach(self, controls: Sequence[Node] = (), *, has_shapes: bool = False) -> None:
-        """Add the nodes to the graph. `has_shapes` says that the last one records its shapes."""
+        """Add the pending nodes to the graph.
+
+        `has_shapes` says that the last of them has an `_output_shapes` attr.
+        """
         graph, last = self._graph, self._nodes[-1]
         missing = graph._named.get(self.name) if self._is_named else None
         if scopes := _flow.scopes_of(graph):
@@ -217,13 +223,14 @@ class _PendingNode:
                 raise
 
     def constant(self, value: Any, dtype: Any) -> Value:
-        """Make a Const, and a Cast after it if `dtype` is a placeholder. Return the last output."""
+        """Make a Const and return its output, or a Cast of it if `dtype` is an attr like `$T`."""
         tensor = pb.TensorProto()
         if not isinstance(dtype, AttrPlaceholder):
             tensors.write_tensor(value, tensor, dtype)
         else:
-            # Python's numbers are kept whole, since the placeholder may turn out to be float64.
-            # A number that is too large for 32 bits fails here, and is written as float64 below.
+            # Python numbers must not lose precision, since a type such as `$T` may turn out to be
+            # float64. A number that is too large for 32 bits fails here, and is written as float64
+            # below.
             with contextlib.suppress(InvalidArgumentError):
                 tensors.write_tensor(value, tensor)
             if tensor.dtype in (DataType.DT_INVALID, DataType.DT_FLOAT):
@@ -245,7 +252,8 @@ class _PendingNode:
         groups = list(zip(op.input_arg, _groups(op, inputs, attrs), strict=True))
         found = []
         try:
-            # Values go first, since they decide the types of the constants.
+            # Inputs that are already tensors are looked at first, since their types decide the
+            # types of the constants that are made from the other inputs.
             for arg, parts in groups:
                 for part in parts:
                     if isinstance(part, Value | Node):
@@ -270,7 +278,8 @@ class _PendingNode:
         except Error:
             if dtype is not None:
                 raise
-            value = self.constant(part, None)  # It does not fit the default type.
+            # The data does not fit the default of the op's type attr, so infer its type.
+            value = self.constant(part, None)
         inference.learn_type(arg, value)
         return value
 
@@ -278,7 +287,10 @@ class _PendingNode:
 def _groups(
     op: pb.OpDef, inputs: Sequence[Any], attrs: dict[str, pb.AttrValue]
 ) -> Iterable[Sequence[object]]:
-    """Group the given inputs by the op's input args. A list may come whole or spread out."""
+    """Group the given inputs by the op's input args.
+
+    The tensors of a list arg may be given as one list, or as separate inputs.
+    """
     if len(inputs) != len(op.input_arg):
         return group_inputs(op, inputs, attrs)
     pairs = zip(op.input_arg, inputs, strict=True)

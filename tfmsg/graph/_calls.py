@@ -34,7 +34,10 @@ def passings_of(node: Node) -> list[Passing]:
 
 
 def callees(node: Node, attrs: Sequence[str]) -> Iterator[Graph]:
-    """Yield the library's functions that these attrs name. The attr "" is the node's op."""
+    """Yield the library functions that these attrs of the node name.
+
+    An empty string in `attrs` selects the function that the node's op itself names.
+    """
     library = node._graph._library
     for attr in attrs:
         names = [func.name for func in funcs_in(node._proto.attr[attr])] if attr else [node._op]
@@ -67,7 +70,9 @@ def check_call(node: Node) -> None:
         given = node._inputs[passing.inputs.start : passing.inputs.stop]
         for function in callees(node, passing.functions):
             wanted = _plain_types([argument._arg for argument in function._arguments])
-            if wanted and not passing.results:  # Such as a dataset, which passes elements first.
+            # Some ops, such as MapDataset, pass a dataset's element before the node's inputs. So
+            # only the function's last arguments are compared with those inputs.
+            if wanted and not passing.results:
                 wanted = wanted[max(0, len(wanted) - len(given)) :]
             _check_types(node, "passes", given, f"{function.name!r} takes", wanted)
         for function in callees(node, passing.results):
@@ -95,7 +100,7 @@ def check_edited_calls(graph: Graph) -> None:
 
 
 def mark_stateful(function: Graph) -> None:
-    """Mark a function and all that call it, so that TensorFlow neither merges nor skips a call."""
+    """Set `is_stateful` on a function and its callers, so no call is merged or pruned."""
     pending = [function]
     for body in pending:
         if body._function is not None and not body._function.signature.is_stateful:
@@ -115,7 +120,10 @@ def _plain_types(args: Sequence[pb.OpDef.ArgDef]) -> list[int] | None:
 def _check_types(
     node: Node, verb: str, values: Sequence[Value], other: str, wanted: list[int] | None
 ) -> None:
-    """Raise unless the values have the wanted types. `verb` and `other` word the error."""
+    """Raise unless the values have the wanted types.
+
+    `verb` and `other` are parts of the error message, such as "passes" and "'f' takes".
+    """
     given = [value.dtype for value in values]
     if wanted is None or (len(given) == len(wanted) and all(map(_may_be, given, wanted))):
         return

@@ -23,7 +23,7 @@ class Builder:
         self.graph = graph
 
     def accepts(self, graph: Graph) -> bool:
-        """Return whether an op on the values of `graph` is this builder's to add."""
+        """Return whether this builder should add the ops whose inputs are values of `graph`."""
         return graph is self.graph
 
     def add(
@@ -51,7 +51,10 @@ _current: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("build
 
 @contextlib.contextmanager
 def building(target: Graph | Builder) -> Iterator[None]:
-    """Make a graph the current one, which gets the nodes that have no Value among their inputs."""
+    """Make `target` the current graph during a `with` block.
+
+    An op that has no Value among its inputs, such as a Const, is added to the current graph.
+    """
     token = _current.set(target if isinstance(target, Builder) else Builder(target))
     try:
         yield
@@ -65,7 +68,10 @@ def current_builder() -> Builder | None:
 
 
 def builder_for(graph: Graph | None) -> Builder:
-    """Return the builder for an op whose inputs are values of `graph`, or with None, constants."""
+    """Return the Builder that adds an op whose inputs are values of `graph`.
+
+    `graph` is None if all of the op's inputs are plain data. The current graph is then used.
+    """
     current = _current.get()
     if current is not None and (graph is None or current.accepts(graph)):
         return current

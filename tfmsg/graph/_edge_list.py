@@ -66,7 +66,8 @@ class EdgeList(MutableSequence[T], Generic[Owner, T]):
     def insert(self, index: int, item: T) -> None:
         self._change(list.insert, index, item)
 
-    # Each of these is one change, so that a refusal leaves the whole list as it was.
+    # The methods below store the whole new list in one step, so an edit that fails its checks
+    # leaves the list unchanged.
 
     def extend(self, items: Any) -> None:
         self._change(list.extend, items)

@@ -58,8 +58,8 @@ def check_name(graph: Graph, name: str, *, is_arg: bool = False) -> None:
         raise InvalidArgumentError(f"an arg's name must be like 'x_1', unlike {name!r}")
     if not is_node_name(name):
         raise InvalidArgumentError(f"{name!r} must match the rule for names: {NODE_NAME_RULE}")
-    # A node without an op stands for one that the file lacks. Its name is taken only while another
-    # node still lists it as an input.
+    # A node without an op is a stand-in for a node that the file names as an input but does not
+    # define. A stand-in's name counts as taken only while some node still has it as an input.
     if (other := graph._named.get(name)) and (other._op or other in graph or other.successors):
         raise AlreadyExistsError(f"cannot use {name!r}: another node or an input has that name")
 
@@ -175,7 +175,7 @@ def replace(old: Node, new: Node) -> None:
             refuse_cycle(other, [new])
     outputs = new.outputs
     pairs = _paired(old, outputs, f"{new._name!r} has {count(len(outputs), 'output')}")
-    if old._op:  # A missing node has no place of its own.
+    if old._op:  # A stand-in for a missing node has no op, and is in no loop or branch to preserve.
         for value, successor in pairs:
             _flow.check_bring(successor, value)
 
@@ -237,7 +237,7 @@ def refuse_if_used(node: Node, leaving: Iterable[Node] = ()) -> None:
 
 
 def _describe_user(node: Node) -> str:
-    """Name a node for an error's message. It may stand for a result or an output."""
+    """Describe a node for an error message, or the result or graph output that it represents."""
     if node is node._graph._control_result:
         return "the function's control outputs"
     if node in node._graph._held_results:

@@ -35,7 +35,10 @@ _READ_ONLY_INPUTS = "_read_only_resource_inputs"
 
 
 def note_state(node: Node) -> None:
-    """Record an edited stateful node for `connect_effects`, and mark its function stateful."""
+    """Queue an edited stateful node to get control edges, and mark its function stateful.
+
+    `connect_effects` adds the edges when the graph is written.
+    """
     op, graph = node.op_def, node._graph
     runs_state = any(map(_is_stateful, _functions_run(node)))
     if runs_state and node._op in STATEFUL_FORMS:
@@ -49,7 +52,7 @@ def note_state(node: Node) -> None:
 
 
 def connect_effects(graph: Graph) -> None:
-    """Add control edges that run and order the nodes from `note_state`, and their callers."""
+    """Add control edges so that edited stateful nodes, and the calls around them, run in order."""
     noted = graph._library._new_state
     nodes = {node: None for node in noted if node in node._graph}
     effects = _with_callers(node for node in nodes if _has_effect(node))
@@ -130,9 +133,10 @@ class _ResourceUses:
 
 
 def _order_uses(function: Graph, new: Container[Node], effects: Container[Node]) -> None:
-    """Order each new node with the other uses of its resources, as they stand in the function.
+    """Add control edges that order each new node with the other uses of the same resources.
 
-    A new node stands before the first node that needs it, or else at the end.
+    The order is that of the function's nodes, in which a new node comes just before the first node
+    that depends on it, or else at the end.
     """
     uses: dict[Hashable, _ResourceUses] = {}
     for node in program_order(function):
@@ -143,7 +147,9 @@ def _order_uses(function: Graph, new: Container[Node], effects: Container[Node])
         handles = [value for value in node._inputs if value.dtype == DataType.DT_RESOURCE]
         resources = dict.fromkeys(map(_resource, handles))
         if is_write and not resources:
-            resources[None] = None  # Prints and assertions keep their order among themselves.
+            # Side effects without a resource, such as Print and Assert, share the key None, so that
+            # they stay in order among themselves.
+            resources[None] = None
         for resource in resources:
             so_far = uses.setdefault(resource, _ResourceUses())
             for other in so_far.add(node, is_new=is_new, is_write=is_write):
@@ -164,16 +170,18 @@ def _resource(handle: Value) -> Hashable:
 
 
 def _run_always(function: Graph, effects: list[Node]) -> None:
-    """Make these nodes control outputs, and let the results wait for them.
+    """Make these nodes control outputs of the function, and make its results depend on them.
 
-    A session that inlines a call keeps only what the fetched results need, so both are needed.
+    Control outputs alone are not enough: a session that inlines a call keeps only the nodes that
+    the fetched results depend on.
     """
     done = [node for node in map(finished, effects) if node is not None]
     if not done:
         return
     unchecked.add_control_inputs(function._control_result, done)
     results = [result for result in function._results if _can_wait(result._inputs[0])]
-    # TensorFlow knows a loop's invariants by their being returned as they came.
+    # Prefer to leave alone a result that is just an argument: TensorFlow recognizes a loop
+    # invariant by the body returning its argument unchanged.
     computed = [result for result in results if result._inputs[0]._producer in function]
     if not results:
         return

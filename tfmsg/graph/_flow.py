@@ -33,7 +33,7 @@ STRUCTURAL_OPS = SWITCH_OPS.union(*_FAMILIES)
 
 
 class Branch(NamedTuple):
-    """One of the sides of the Switch nodes that test `predicate`."""
+    """One side of a TensorFlow 1 conditional: output `port` of the Switches on `predicate`."""
 
     predicate: Value
     port: int
@@ -41,7 +41,7 @@ class Branch(NamedTuple):
 
     @property
     def is_of_loop(self) -> bool:
-        """Whether this is the body of a loop, or the side that leads to its Exit nodes."""
+        """Whether the predicate is a LoopCond, so the branch is a loop's body or its exit side."""
         return self.predicate._producer._op == "LoopCond"
 
     def sort_key(self) -> tuple[str, int]:
@@ -50,11 +50,11 @@ class Branch(NamedTuple):
 
 
 class FlowScope(NamedTuple):
-    """Where a node runs: in which loop, and on which branches within that loop.
+    """Where a node runs: in which TensorFlow 1 loop, and on which branches within that loop.
 
-    `outer` is where the loop itself runs. Outside all loops it is None, and `frame` is empty.
-    `is_first_trip` holds between the Enter of a loop variable and its Merge: later trips get the
-    variable from a NextIteration, so nothing there runs again.
+    `outer` is the FlowScope around the loop. Outside all loops it is None, and `frame` is empty.
+    `is_first_trip` is true for nodes between a loop variable's Enter and its Merge, which run only
+    in the first iteration.
     """
 
     branches: frozenset[Branch] = frozenset()
@@ -65,7 +65,7 @@ class FlowScope(NamedTuple):
 
     @property
     def loops(self) -> list[FlowScope]:
-        """The scope in each loop around this one, from the outermost to this one itself."""
+        """One FlowScope for each enclosing loop, outermost first. In a loop, the last is `self`."""
         found, scope = [], self
         while scope.outer is not None:
             found.append(scope)
@@ -74,11 +74,11 @@ class FlowScope(NamedTuple):
 
     @property
     def all_branches(self) -> frozenset[Branch]:
-        """The branches in this loop, and those on which the loops around it run."""
+        """The Switch branches of this scope, together with those of all enclosing scopes."""
         return self.branches | self.outer.all_branches if self.outer else self.branches
 
     def without_branches(self) -> FlowScope:
-        """Return the scope in the same loop that is on no branch."""
+        """Return a copy of this scope with the same loop frame, but outside any Switch branch."""
         return self._replace(branches=frozenset())
 
     def covers(self, other: FlowScope) -> bool:
@@ -105,7 +105,7 @@ class Scopes:
         self._after: dict[Node, FlowScope] = {}
 
     def of(self, value: Value) -> FlowScope:
-        """Return the scope of a node that takes only this value."""
+        """Return the loop and branches in which a node would run if `value` were its only input."""
         node = value._producer
         scope = self.after(node)
         if node._op in SWITCH_OPS and len(node._inputs) == 2 and value.port is not None:
@@ -114,8 +114,9 @@ class Scopes:
         return scope
 
     def after(self, node: Node) -> FlowScope:
-        """Return the scope of a node that only waits for this one."""
-        # Sources are worked out first, on a stack of our own, since graphs can be very deep.
+        """Return the loop and branches of a node whose only edge is a control edge from `node`."""
+        # A node's scope is computed from its predecessors' scopes. An explicit stack is used, since
+        # recursion would overflow on a deep graph.
         pending, started = [node], set()
         while node not in self._after:
             if (current := pending.pop()) in self._after:
@@ -131,7 +132,7 @@ class Scopes:
         return self._after[node]
 
     def before(self, node: Node) -> FlowScope:
-        """Return the scope that the node's inputs and control inputs put it in."""
+        """Return the loop and branches that the node's inputs and control inputs put it in."""
         inputs = [value for value in node._inputs if value._producer._op not in BACK_EDGE_OPS]
         controls = [other for other in node._controls if other._op not in BACK_EDGE_OPS]
         if node._op not in MERGE_OPS or not inputs:
@@ -142,11 +143,11 @@ class Scopes:
         return _join(merged, self.joined((), controls))
 
     def joined(self, inputs: Iterable[Value], controls: Iterable[Node]) -> FlowScope:
-        """Return the scope of a node with these edges: in the innermost of their loops."""
+        """Return the loop and branches in which a node with these inputs and controls would run."""
         return functools.reduce(_join, [*map(self.of, inputs), *map(self.after, controls)], TOP)
 
     def catch_up(self) -> None:
-        """Forget the scope of each node that a change has moved, and of all nodes after it."""
+        """Drop the cached scope of each node whose loop or branch changed, and those after it."""
         changed, self.changed = self.changed, {}
         for node in changed:
             self.has_flow = self.has_flow or node._op in FLOW_OPS
@@ -159,7 +160,7 @@ class Scopes:
                         outdated += each.successors
 
     def _work_out(self, node: Node) -> FlowScope:
-        """Compute `after` from the scopes of the node's sources."""
+        """Compute the scope that `self.after(node)` returns, from those of the predecessors."""
         scope = self.before(node)
         if node._op in ENTER_OPS:
             attrs = node._proto.attr
@@ -187,7 +188,7 @@ def scopes_of(graph: Graph) -> Scopes | None:
 def check_fit(
     scopes: Scopes, scope: FlowScope, inputs: Iterable[Value], controls: Iterable[Node] = ()
 ) -> None:
-    """Raise unless a node in this scope can take these values and wait for these nodes."""
+    """Raise unless a node in the loop and branches `scope` can have these inputs and controls."""
     frames = [loop.frame for loop in scope.loops]
     given = [(value._producer, scopes.of(value)) for value in inputs]
     given += [(node, scopes.after(node)) for node in controls]
@@ -259,7 +260,8 @@ def fit(
             waits.append(node)
         else:
             waits.append(_enter(scopes, add_token(graph, [node]), scope)._producer)
-    # Where the edges alone do not put the node in the scope, a control edge from there does.
+    # If the given edges do not put the node in the wanted loop and branches, add control edges from
+    # nodes that run there.
     reached = scopes.joined(values, waits)
     missing = scope.branches - reached.branches
     waits += [_pivot(branch) for branch in sorted(missing, key=Branch.sort_key)]
@@ -271,9 +273,10 @@ def fit(
 def fit_edges(
     node: Node, inputs: Sequence[Value], controls: Sequence[Node], *, keep_branches: bool = True
 ) -> tuple[list[Value], list[Node]]:
-    """Check and fit the edges that a node is about to get, so that it stays in its scope.
+    """Return a node's new inputs and controls, adapted to its TensorFlow 1 loop and branch.
 
-    A node that nothing uses yet moves into the innermost loop of its new edges.
+    Enter nodes and control edges are added as needed, and edges that cannot work raise. A node that
+    nothing uses yet moves into the innermost loop of its new edges.
     """
     graph = node._graph
     if (scopes := scopes_of(graph)) is None:
@@ -284,7 +287,8 @@ def fit_edges(
     is_merge = node._op in MERGE_OPS
     if is_merge or not keep_branches:
         scope = scope.without_branches()
-    if is_merge:  # Only a Merge may take the first value of a loop variable.
+    # Only a Merge may read a loop variable's Enter, which has a value in the first iteration alone.
+    if is_merge:
         scope = scope._replace(is_first_trip=True)
     check_fit(scopes, scope, inputs, controls)
     if not is_merge:
@@ -323,10 +327,10 @@ def bring(new: Value, old: Value) -> Value:
 
 
 def place_replacement(old: Node, new: Node) -> Node:
-    """Put `new` in the scope of `old`, waiting for the same nodes, and return it.
+    """Put `new` in the loop and branch of `old`, with the control inputs of `old`.
 
-    A node that is needed where it is cannot move. Then a node that passes its outputs on is
-    returned in its place.
+    Returns `new`. If `new` cannot move, for example because it already has users, an Identity,
+    IdentityN or NoOp after it is placed there and returned instead.
     """
     graph = old._graph
     controls = [other for other in old._controls if other is not new]
@@ -335,7 +339,8 @@ def place_replacement(old: Node, new: Node) -> Node:
         return new
     if _ends_loop(old) and new._op not in SWITCH_OPS:
         raise InvalidArgumentError(f"{old._name!r} ends a loop, so only a Switch can replace it")
-    # If an Enter replaces an Enter, or an Exit an Exit, their inputs' scopes must match.
+    # When an Enter replaces an Enter, an Exit an Exit, and so on, compare the loops and branches of
+    # the two nodes' inputs, and not of their outputs.
     is_same_kind = any({old._op, new._op} <= family for family in _FAMILIES)
     scope = scopes.before(old) if is_same_kind else scopes.after(old)
     reached = scopes.before(new) if is_same_kind else scopes.after(new)
@@ -360,9 +365,11 @@ def _ends_loop(node: Node) -> bool:
 
 
 def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> FlowScope:
-    """Return the scope that `new` must be in to stand for `old`."""
+    """Return the loop and branches that `new` must be in to replace `old`."""
     if old._producer._op in SWITCH_OPS and new._producer._op in SWITCH_OPS:
-        return scopes.after(old._producer)  # The new Switch makes its own branches.
+        # When a Switch replaces a Switch, the old one's own branch is not required: the new Switch
+        # opens branches of its own.
+        return scopes.after(old._producer)
     return scopes.of(old)
 
 
@@ -381,7 +388,10 @@ def _enter(scopes: Scopes, value: Value, scope: FlowScope) -> Value:
 
 
 def _pivot(branch: Branch) -> Node:
-    """Add an Identity that runs only on this branch. A control edge from a Switch has no side."""
+    """Add and return a pivot: an Identity of a Switch output, which runs only on this branch.
+
+    A control edge from the Switch itself would fire whichever branch is taken.
+    """
     predicate, graph = branch.predicate, branch.predicate._producer._graph
     switches = [node for node in predicate.consumers if node._op in SWITCH_OPS]
     if branch.is_of_loop and switches:  # Compilers expect one Switch for each loop variable.
@@ -407,7 +417,10 @@ def _passing_on(node: Node) -> Node:
 
 
 def _join(first: FlowScope, second: FlowScope) -> FlowScope:
-    """Return the scope of a node with an edge from each: the inner loop, and all branches."""
+    """Return the scope of a node that has one input from each of these two scopes.
+
+    Of two different loops it is in the inner one. Within one loop it is on the branches of both.
+    """
     if first is second or second is TOP:
         return first
     if first.frame != second.frame:

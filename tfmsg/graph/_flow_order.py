@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 def program_order(graph: Graph) -> list[Node]:
-    """Return each node after its inputs, and each loop between all its Enter and Exit nodes."""
+    """Return the nodes in topological order, with each TensorFlow 1 loop treated as a unit.
+
+    A loop's nodes come after all of its Enter nodes, and before any of its Exit nodes.
+    """
     if (scopes := scopes_of(graph)) is None:
         return sorted_nodes(graph)
     enters: dict[str, list[Node]] = {}
@@ -47,7 +50,7 @@ def program_order(graph: Graph) -> list[Node]:
 
 
 def run_trips_in_turn(graph: Graph, nodes: Iterable[Node]) -> None:
-    """Make each loop around these nodes end one trip before it starts the next."""
+    """Set `parallel_iterations` to 1 on every TensorFlow 1 loop around these nodes."""
     if (scopes := scopes_of(graph)) is None:
         return
     frames = {loop.frame for node in nodes for loop in scopes.after(node).loops}
@@ -70,14 +73,16 @@ def wait_for(node: Node, other: Node) -> None:
 
 
 def finished(node: Node, waiter: FlowScope = TOP) -> Node | None:
-    """Return a node in the scope `waiter` that runs once `node` has run or has been skipped.
+    """Return a node that signals that `node` has run, or that its branch was not taken.
 
-    That is None if the two are on different sides of one branch, and so never both run.
+    A node in the loop and branches `waiter` can take the result as a control input. The result is
+    None if `node` and `waiter` are on opposite sides of a Switch, and so never both run.
     """
     waiter_frames = {"", *(loop.frame for loop in waiter.loops)}
     waiter_branches = waiter.all_branches
     waiter_predicates = {branch.predicate for branch in waiter_branches}
-    # Each round leaves the innermost branch or loop that the waiter is not in.
+    # Each pass adds nodes that carry the "finished" signal out of one more branch or loop,
+    # innermost first, until a node in the scope `waiter` can depend on it.
     while scopes := scopes_of(node._graph):
         scope = scopes.after(node)
         branches = scope.branches - waiter_branches
@@ -94,10 +99,13 @@ def finished(node: Node, waiter: FlowScope = TOP) -> Node | None:
 
 
 def _innermost(scopes: Scopes, branches: Iterable[Branch]) -> Branch | None:
-    """Return the most deeply nested of some branches in one loop. The loop's body ranks lowest."""
+    """Return the most deeply nested of these Switch branches, which are all in one loop.
+
+    The branch of the loop's own condition counts as the outermost.
+    """
 
     def depth(branch: Branch) -> tuple[bool, int, tuple[str, int]]:
-        # The more branches a predicate lies on itself, the more deeply its own are nested.
+        # A branch's nesting depth is the number of branches that its predicate is computed in.
         return not branch.is_of_loop, len(scopes.of(branch.predicate).branches), branch.sort_key()
 
     return max(branches, key=depth, default=None)
@@ -115,9 +123,10 @@ def _after_branch(node: Node, branch: Branch, scope: FlowScope) -> Node:
 
 
 def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: FlowScope) -> Node:
-    """Give the loop one more variable, which waits for `node` on its way, and return its Exit.
+    """Return a new Exit node that runs only after `node` has run in its TensorFlow 1 loop.
 
-    `side` is the side of the loop's condition that the node is on, if it is on either.
+    The Exit belongs to a new dummy loop variable that has a control edge from `node`. `side` is the
+    branch of the loop's condition (body or exit) that `node` is on, or None.
     """
     graph = node._graph
     condition = side.predicate if side else _condition_of(scopes, node, scope)
@@ -133,7 +142,8 @@ def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: FlowScop
     leaving, staying = (graph.add("Identity", output) for output in switch.outputs)
     unchecked.set_input(merge, 1, graph.add("NextIteration", staying).outputs[0])
 
-    # The step that waits is the one that runs on the same trips as the node.
+    # The control edge goes to the node of the new loop variable that runs in the same iterations as
+    # `node`.
     if side is not None:
         step = staying if side.port == 1 else leaving
     else:
@@ -154,6 +164,6 @@ def _condition_of(scopes: Scopes, node: Node, scope: FlowScope) -> Value:
 
 
 def _token_in(graph: Graph, scope: FlowScope) -> Value:
-    """Add a constant that is computed exactly when the scope runs."""
+    """Add a Const that runs only in the given TensorFlow 1 loop and branches."""
     _, waits = fit(graph, scope, [], [])
     return add_token(graph, waits)

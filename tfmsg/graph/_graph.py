@@ -51,8 +51,8 @@ class Graph:
     array(2., dtype=float32)
     """
 
-    # Reading any source, saving and inferring shapes take the layers above this one. Each of the
-    # three imports what it needs when it is called.
+    # `__init__`, `save` and `_shape_of` need modules that themselves import this one, so each of
+    # these methods does its import when it is called.
 
     def __init__(self, source: Source | None = None, *, ops: OpRegistry | None = None) -> None:
         from tfmsg.models import read_into
@@ -66,7 +66,8 @@ class Graph:
         self._protos = message.node if isinstance(message, pb.GraphDef) else message.node_def
         self._library = library
         self._nodes: dict[Node, None] = {}
-        self._named: dict[str, Node] = {}  # Also the arguments, and the nodes that are missing.
+        # Nodes by name, including function arguments and stand-ins for missing nodes.
+        self._named: dict[str, Node] = {}
         self._arguments: list[Argument] = []
         self._results: list[Result] = []
         self._control_result = Result(self, "control outputs")
@@ -76,7 +77,8 @@ class Graph:
         self._counters: dict[str, int] = {}
         self._has_levels = False
         self._scopes: Scopes | None = None
-        self._added: list[Node] | None = None  # While a rule runs, the nodes that it adds.
+        # While a rewrite rule runs, this lists the nodes that it has added.
+        self._added: list[Node] | None = None
         # The edits that have not been written to the message yet.
         self._rewired: dict[Node, None] = {}
         self._is_reordered = False
@@ -129,7 +131,7 @@ class Graph:
 
     @property
     def ops(self) -> OpRegistry:
-        """The ops that it knows: the built-in ones, and any that were given or are declared."""
+        """The ops that the graph knows: the built-in ones, and custom ops given or declared."""
         ops = self._library._ops
         return ops if isinstance(ops, OpRegistry) else OpRegistry()
 
@@ -146,8 +148,8 @@ class Graph:
     def outputs(self) -> MutableMapping[str, Value]:
         """The tensors to fetch, by key: a signature's, a FrozenGraph's or a function's results.
 
-        An output counts as a use, so `replace_all_uses_with` moves it. Assign to a key to add or
-        to change one. A bare graph does not tell its outputs, and starts without any.
+        An output counts as a use, so `replace_all_uses_with` moves it. Assign to a key to add or to
+        change one. A plain GraphDef does not record its outputs, so it starts without any.
         """
         return self._outputs
 
@@ -255,7 +257,8 @@ class Graph:
             InvalidArgumentError: A replacement does not fit. Earlier replacements stay.
             FailedPreconditionError: The rules undo each other, and so would never end.
         """
-        from tfmsg.graph._rewrite import rewrite  # Reading a graph does not need it.
+        # Imported here so that code that only reads graphs does not load the rewriter.
+        from tfmsg.graph._rewrite import rewrite
 
         ops = None if op is None else frozenset(as_names(op, "op"))
         return rewrite(self, rules, ops, once=once, exact=exact, keep_names=keep_names)
@@ -310,7 +313,7 @@ class Graph:
         return _signature.add_argument(self, as_text("an argument's name", name), dtype, shape)
 
     def remove_argument(self, argument: Value | str) -> None:
-        """Remove an argument that the function does not use, and its input at each plain call.
+        """Remove an unused argument, and the matching input of each direct call of the function.
 
         Args:
             argument: The argument, or its name.
@@ -319,7 +322,7 @@ class Graph:
         _signature.remove_argument(self, found._producer)
 
     def add_result(self, name: str, value: Value | Node) -> None:
-        """Make the function return one more value. Each plain call gains an output.
+        """Make the function return one more value. Each node that calls it gains an output.
 
         Args:
             name: The result's name, such as `hidden`.
@@ -328,7 +331,7 @@ class Graph:
         _signature.add_result(self, as_text("a result's name", name), self._own_value(value))
 
     def remove_result(self, result: int | str) -> None:
-        """Remove a result that no call uses, and its output at each plain call.
+        """Remove a result that no caller uses, and the matching output of each direct call.
 
         Args:
             result: The result's position, or its name.
@@ -433,7 +436,7 @@ class Graph:
         return self._attach(Node(self, proto), name)
 
     def _shape_of(self, value: Value) -> TensorShape:
-        """Infer a value's shape, with the one tracker that the graph and its functions share."""
+        """Infer a value's shape, using the cache that the graph and its functions share."""
         library = self._library
         if library._shapes is None:
             from tfmsg.shapes import ShapeTracker
@@ -445,9 +448,10 @@ class Graph:
 def graph_on(
     message: pb.GraphDef | pb.FunctionDef, ops: Ops = None, graph: Graph | None = None
 ) -> Graph:
-    """Return a Graph that edits this very message. `message_of` brings that up to date.
+    """Return a Graph that edits `message` in place, without copying it.
 
-    `graph` is a new Graph to set up, in place of one that is made here.
+    Some edits reach the message only when `message_of` is called. If `graph` is given, that
+    uninitialized Graph is set up and returned instead of a new one.
     """
     graph = Graph.__new__(Graph) if graph is None else graph
     graph._read(message, Library(graph, message, ops))

@@ -1,6 +1,7 @@
 """Track the side effects and branch conditions that each node depends on.
 
-These are the node's "guards". A pass may move or drop an edge only if its user keeps them all.
+This module calls them the node's "guards". A pass may move or drop an edge only if the node that
+the edge leads to still depends on all of its guards afterwards.
 """
 
 from __future__ import annotations
@@ -31,12 +32,13 @@ if TYPE_CHECKING:
 GuardSet = frozenset[Hashable]
 
 _NONE: GuardSet = frozenset()
-# Limits that bound the work for each node. Past them, a removable edge is merely kept.
+# Limits on the work of finding the side effects and branch conditions that a node depends on. When
+# a limit is reached, the only cost is that an edge that could be removed is kept.
 _MOST_GUARDS, _LONGEST_SEARCH = 32, 512
 
 
 class NodeTest:
-    """Tells whether a node passes a test, or runs a function in which one does, at any depth."""
+    """Applies a predicate to a node or, if the node runs functions, to their nodes at any depth."""
 
     def __init__(self, test: Callable[[Node], bool]) -> None:
         self._test = test
@@ -47,7 +49,7 @@ class NodeTest:
         return any(map(self._holds_in, functions)) if functions else self._test(node)
 
     def _holds_in(self, function: Graph) -> bool:
-        """Return whether any node passes the test, in this function or in one that it can reach."""
+        """Return whether the predicate is true of any node in this function or in its callees."""
         if function not in self._functions:
             pending, seen = [function], {function}
             while pending and not self._functions.get(pending[-1]):
@@ -67,12 +69,15 @@ def changes_something(node: Node) -> bool:
 
 
 def must_run(node: Node) -> bool:
-    """Return whether the node's op is run for more than its outputs: for an effect, or to check."""
+    """Return whether the op must run even if its outputs are unused: a side effect or a check."""
     return node.op in CHECK_OPS or changes_something(node)
 
 
 def is_impure(node: Node) -> bool:
-    """Return whether it matters if or when the node's op runs: it has state, or is a check."""
+    """Return whether the node's op has state or is a runtime check, such as CheckNumerics.
+
+    Skipping or reordering such a node can change what the graph does.
+    """
     if (op := node.op_def) is None or node.op in CHECK_OPS:
         return True
     if op.is_stateful:
@@ -106,8 +111,8 @@ def overwritten_nodes(graph: Graph) -> set[Node]:
 def readers_of_mutable_memory(graph: Graph, overwritten: Iterable[Node]) -> set[Node]:
     """Return the nodes whose result depends on whether they run before or after a write.
 
-    They read the output of an `overwritten` node, or a TensorFlow 1 variable's own memory. Such a
-    variable's `read` is an Identity, which copies nothing: the first op that computes reads it.
+    These nodes read the output of an `overwritten` node, or a TensorFlow 1 variable's buffer. The
+    variable's `read` Identity shares that buffer, so the nodes that use `read` count too.
     """
     ops = {node.op: node for node in graph}
     makers = {op for op, node in ops.items() if _makes_reference(node)}
@@ -143,7 +148,7 @@ class Guards:
             self.update(node)
 
     def of(self, *sources: Node | Value) -> GuardSet:
-        """Return the nearest guards of a node that has these data inputs and control inputs."""
+        """Return the nearest side effects and control-flow steps that these inputs depend on."""
         found = _NONE
         for source in sources:
             node = source.producer if isinstance(source, Value) else source
@@ -157,7 +162,10 @@ class Guards:
         return found
 
     def update(self, node: Node) -> GuardSet:
-        """Compute and return a node's nearest guards. Call it when the node's edges change."""
+        """Recompute and return the nearest side effects and control-flow steps before a node.
+
+        Call this when the node's edges change.
+        """
         op, own = node.op, frozenset([node])
         if op == "_Arg":
             found = _NONE
@@ -175,7 +183,11 @@ class Guards:
         return found
 
     def covers(self, given: GuardSet, needed: GuardSet) -> bool:
-        """Return whether each guard in `needed` is in `given`, or runs before one of them."""
+        """Return whether depending on `given` implies depending on everything in `needed`.
+
+        Both are sets of side effects and branch conditions. Each member of `needed` must be in
+        `given`, or run before one of its members.
+        """
         missing, pending = set(needed - given), list(given)
         seen = set(given)
         for guard in pending:
@@ -188,10 +200,11 @@ class Guards:
         return not missing
 
     def _merged(self, node: Node) -> GuardSet:
-        """Return the guards of a Merge.
+        """Return the nearest side effects and branch conditions that a Merge depends on.
 
-        If its two inputs differ only in the side of one Switch, the Merge runs either way, and has
-        the guards that they share. Any other Merge is a guard itself.
+        If its two inputs differ only in the side of one Switch, the Merge runs either way, and
+        depends on what both inputs depend on. For any other Merge, the set holds just the Merge
+        itself.
         """
         inputs = node.inputs
         if len(inputs) == 2 and not any(v.producer.op in BACK_EDGE_OPS for v in inputs):

@@ -1,6 +1,7 @@
 """Infer the attrs that follow from a node's inputs: data types, and the lengths of lists.
 
-This is NodeDefBuilder's inference, for inputs whose types and lengths can also be placeholders.
+This is NodeDefBuilder's inference, extended to inputs whose type or length is an attr of the
+enclosing function, such as `$T` or `$N`.
 """
 
 from __future__ import annotations
@@ -91,7 +92,8 @@ class AttrInference:
         attr = pb.AttrValue()
         write_attr(value, attr, self._declared[name].type)
         old = self._attrs.setdefault(name, attr)
-        # A placeholder may turn out to equal the other value, so trust a caller who gave the attr.
+        # An attr such as `$T` may turn out to equal the other value, so the mismatch is not an
+        # error if the caller set this attr explicitly.
         is_trusted = name in self._given and (old.placeholder or attr.placeholder)
         if old != attr and not is_trusted:
             was, now = describe_attr(old), describe_attr(attr)
@@ -122,7 +124,10 @@ def implied_attrs(
 def group_inputs(
     op: pb.OpDef, inputs: Sequence[T], attrs: dict[str, pb.AttrValue]
 ) -> list[list[T]]:
-    """Split a flat list of inputs by the op's args. Attrs give the lengths of unequal lists."""
+    """Split a flat list of inputs into one group for each of the op's input args.
+
+    If the op has list args of different lengths, their length attrs decide the split.
+    """
     lists = [arg for arg in op.input_arg if is_list_arg(arg)]
     spare = len(inputs) - (len(op.input_arg) - len(lists))
     if len({arg.number_attr or arg.type_list_attr for arg in lists}) == 1:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class GraphInputs(MutableMapping[str, "Value"]):
-    """The mapping `graph.inputs`. An entry follows a replaced node, and goes with a removed one."""
+    """The mapping `graph.inputs`. Replacing a node updates its entry; removing it deletes it."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

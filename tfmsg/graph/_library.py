@@ -41,7 +41,8 @@ class Library(Mapping[str, "Graph"]):
 
     def __init__(self, root: Graph, message: pb.GraphDef | pb.FunctionDef, ops: Ops) -> None:
         self._root, self._ops = root, ops
-        empty = pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER))  # For a lone function.
+        # A FunctionDef that is opened on its own has no GraphDef, so it gets an empty one.
+        empty = pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER))
         self._graph_def = message if isinstance(message, pb.GraphDef) else empty
         self._bodies: dict[str, Graph] = {}
         # Calls to check again, since they or their functions have changed.
@@ -61,7 +62,9 @@ class Library(Mapping[str, "Graph"]):
         self._signatures: dict[str, pb.OpDef | None] = {}
         self._layouts: dict[str, OpLayout] = {}
         self._callers: dict[str, dict[Node, None]] | None = None
-        self._changed: dict[Node, None] | None = None  # See `take_changes`.
+        # The nodes edited since the last call of `take_changes`, or None if any node may have
+        # changed.
+        self._changed: dict[Node, None] | None = None
 
     def __len__(self) -> int:
         return len(self._functions)
@@ -79,7 +82,8 @@ class Library(Mapping[str, "Graph"]):
                 raise NotFoundError(f"the library has no function named {name!r}.{advice}")
             body = object.__new__(type(self._root))
             body._read(self._functions[name], self)
-            self._bodies.setdefault(name, body)  # Another thread may have been quicker.
+            # If another thread has read this function meanwhile, keep that thread's Graph.
+            self._bodies.setdefault(name, body)
         return self._bodies[name]
 
     def add(self, function: messages.FunctionDef | Message) -> Graph:
@@ -104,7 +108,9 @@ class Library(Mapping[str, "Graph"]):
         body = self[name]
         for node in body._nodes:
             self._note_calls(node)
-        note_change(body._control_result)  # Some node may have named the function before it came.
+        # Invalidate cached shapes: an existing node may already name the function that was just
+        # added.
+        note_change(body._control_result)
         versions = self._graph_def.versions
         versions.min_consumer = max(versions.min_consumer, FIRST_WITH_FUNCTIONS)
         return body
@@ -137,7 +143,10 @@ class Library(Mapping[str, "Graph"]):
         return self._signatures[op]
 
     def _layout(self, op: str) -> OpLayout:
-        """Return an op's cached layout. A function's is made anew, since it may be edited."""
+        """Return the OpLayout (attr defaults and output types) of an op or a function.
+
+        An op's is cached. A function's is rebuilt each time, since its signature may be edited.
+        """
         if op in self._layouts:
             return self._layouts[op]
         layout = OpLayout(self._signature(op))

@@ -96,7 +96,8 @@ def refuse_missing(nodes: Iterable[Node]) -> None:
 def advice(graph: Graph, name: str) -> str:
     """Return a hint such as " Did you mean 'x'?" for a name that was not found, or ""."""
     names = [node._name for node in graph]
-    # People leave out scopes, which makes a name too short to look like the whole one.
+    # Users often leave out name scopes, as in `Relu` for `model/dense/Relu`. Fuzzy matching would
+    # miss that, so first look for names that contain the given one.
     near = [other for other in names if _has_part(other, name)][-3:]
     if not near and graph._function is None:
         for owner, function in graph._library._functions.items():
@@ -110,12 +111,15 @@ def advice(graph: Graph, name: str) -> str:
 
 
 def _has_part(name: str, part: str) -> bool:
-    """Return whether `part` is a run of whole scopes in the name, ignoring case."""
+    """Return whether `name` has `part` between slashes, as `a/b/c` has `b/c`, ignoring case."""
     return f"/{part}/".lower() in f"/{name}/".lower()
 
 
 def _alike(name: str, candidates: Iterable[str]) -> list[str]:
-    """Return the nearest candidates, each compared by as many of its last parts as `name` has."""
+    """Return the candidates that are spelled most like `name`.
+
+    If `name` has n components between slashes, only each candidate's last n are compared.
+    """
     import difflib
 
     depth = name.count("/") + 1
@@ -124,7 +128,10 @@ def _alike(name: str, candidates: Iterable[str]) -> list[str]:
 
 
 def bodies_with(graph: Graph, ops: Container[str]) -> list[Graph]:
-    """Return the graph, and each function that may have one of these ops. No other is read."""
+    """Return the graph, and each function that may contain one of these ops.
+
+    The other functions are not loaded as Graphs, which saves time.
+    """
     library = graph._library
     functions = [
         library[name]

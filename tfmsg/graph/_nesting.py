@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def called_function(node: Node) -> Graph | None:
-    """Return the function that the node runs once, if it is a plain call."""
+    """Return the function that a call node runs, or None for a branch, a loop or any other op."""
     attrs, library = node._proto.attr, node._graph._library
     name = attrs["f"].func.name if node._op in CALL_OPS and "f" in attrs else node._op
     return library[name] if name in library else None  # noqa: SIM401
@@ -56,7 +56,10 @@ class CallFrame:
         return found[::-1]
 
     def enter(self, node: Node) -> CallFrame | None:
-        """Return the frame inside a plain call, or None for any other node or a recursive call."""
+        """Return the CallFrame of the function that a call node runs.
+
+        Return None if the node is not a direct function call, or if the call is recursive.
+        """
         if node not in self._callees:
             function = called_function(node)
             if function is None or any(call._graph is function for call in (*self.calls, node)):
@@ -66,7 +69,7 @@ class CallFrame:
         return self._callees[node]
 
     def walk(self, nodes: Iterable[Node]) -> Iterator[NestedNode]:
-        """Yield these nodes of the body, each plain call followed by all the nodes that it runs."""
+        """Yield these nodes, and after each function call the nodes of the called function."""
         pending = [(self, iter(nodes))]
         inner_count = 0
         while pending:
@@ -86,14 +89,14 @@ class CallFrame:
 
 
 class NestedNode(NamedTuple):
-    """A node, as one chain of calls runs it."""
+    """A node together with the chain of function calls through which it is reached."""
 
     frame: CallFrame
     node: Node
 
     @property
     def name(self) -> str:
-        """The name that inlining would give it."""
+        """The name that the node would have if the calls that lead to it were inlined."""
         return self.frame.scope + self.node._name
 
     @property
@@ -106,7 +109,7 @@ class NestedNode(NamedTuple):
 
 
 class NestedValue(NamedTuple):
-    """A value, as one chain of calls computes it."""
+    """A value together with the chain of function calls through which it is reached."""
 
     frame: CallFrame
     value: Value

@@ -50,19 +50,23 @@ class Node:
         self._op = proto.op
         self._inputs: list[Value] = []
         self._controls: dict[Node, None] = {}
-        self._values: dict[int | str, Value] = {}  # Its outputs, each made on first need.
+        # The node's output Values by port, created lazily.
+        self._values: dict[int | str, Value] = {}
         self._waiters: dict[Node, None] = {}  # The nodes that have this one as a control input.
-        self._position = position  # In the order of the file.
-        self._level = 0  # Never below the level of an input; see `upstream_among`.
+        self._position = position  # The node's index in the file's list of nodes.
+        # A topological rank, never below that of an input, which speeds up cycle checks.
+        self._level = 0
         self._is_new = False
-        self._has_shapes = True  # False once the shapes recorded here and downstream are forgotten.
+        # False once edits have removed the recorded shapes (`_output_shapes`) of this node and of
+        # all nodes downstream.
+        self._has_shapes = True
         # False once no recorded shape depends on the values of this node's inputs.
         self._decides_shapes = True
         self._is_reshaped = False  # Whether an edit may have changed the shapes of its outputs.
 
     @property
     def name(self) -> str:
-        """Its name. Assigning one takes inputs, colocation and a function's results along."""
+        """The node's name. Assigning a new one updates all inputs and attrs that refer to it."""
         return self._name
 
     @name.setter
@@ -71,10 +75,11 @@ class Node:
 
     @property
     def op(self) -> str:
-        """The name of its op, or of the function that it calls. Empty if the node is missing.
+        """The name of the node's op, or of the function that it calls.
 
-        Assigning one keeps the inputs, and the attrs under the new op's names for them. It is
-        refused if an attr that bears on the result would be lost.
+        It is empty for a stand-in for a node that the file lacks. Assigning another op keeps the
+        inputs, and renames attrs to the new op's equivalents. That raises if an attr that affects
+        the result would be lost.
         """
         return self._op
 
@@ -84,7 +89,7 @@ class Node:
 
     @property
     def device(self) -> str:
-        """The device that it asks for, or ""."""
+        """The node's requested device, or ""."""
         return self._proto.device
 
     @device.setter
@@ -121,7 +126,7 @@ class Node:
 
     @property
     def outputs(self) -> tuple[Value, ...]:
-        """The values that it makes. If its op is unknown, those that the graph shows it to have."""
+        """The node's output values. If its op is unknown, they are deduced from the graph."""
         if (types := self._layout.types) is not None:
             if len(types) == 1:
                 return (self._value(0),)
@@ -136,12 +141,12 @@ class Node:
 
     @property
     def used_outputs(self) -> list[Value]:
-        """Those of its outputs that a node, a result or an output of the graph takes."""
+        """The node's outputs that another node reads, or that the function or graph returns."""
         return [value for value in self._values.values() if value._uses]
 
     @property
     def predecessors(self) -> list[Node]:
-        """The nodes that it takes a value from or waits for, one for each edge."""
+        """The nodes that feed this node's inputs and control inputs, one for each edge."""
         return [*[value._producer for value in self._inputs], *self._controls]
 
     @property
@@ -156,7 +161,7 @@ class Node:
 
     @property
     def is_used(self) -> bool:
-        """Whether it has any successor."""
+        """Whether any data edge, control edge, function result or graph output uses this node."""
         for value in self._values.values():
             if value._uses:
                 return True
@@ -289,9 +294,10 @@ class Argument(Node):
 
 
 class Result(Node):
-    """Stands for a function's result or a graph's output, so that returning a value is a use of it.
+    """A pseudo-node that takes a function's result or a graph's output as its input.
 
-    One more, without an `arg`, has the function's control outputs as its control inputs.
+    This makes returning a value count as a use of it. Each function also has one Result without an
+    `arg`, whose control inputs are the function's control outputs.
     """
 
     __slots__ = ("_arg",)
@@ -324,6 +330,6 @@ def is_index(text: str) -> bool:
 
 
 def _declared(arg: pb.OpDef.ArgDef) -> list[ArgPorts]:
-    """Return the ports of an arg in a function's signature, with its attrs as placeholders."""
+    """Return the ports of a function's arg, leaving attrs symbolic, as in `$T` or `$N`."""
     names = arg.type_attr, arg.number_attr, arg.type_list_attr
     return arg_ports([arg], {name: pb.AttrValue(placeholder=name) for name in names if name})

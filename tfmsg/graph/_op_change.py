@@ -20,7 +20,7 @@ _SYNONYMS = (
 )
 _COMPLEX = (DataType.DT_COMPLEX64, DataType.DT_COMPLEX128)
 
-# These choose a kernel or word an error, and leave the result alone.
+# These attrs only choose a kernel or the text of an error, and do not affect the op's result.
 _HINTS = {
     *("a_is_sparse", "b_is_sparse", "grad_a", "grad_b", "grad_x", "grad_y"),
     *("message", "summarize", "use_cudnn_on_gpu", "validate_indices"),
@@ -40,7 +40,8 @@ def carried_attrs(node: Node, op: pb.OpDef) -> dict[str, pb.AttrValue]:
     for name, value in sorted({**defaults, **stored}.items()):
         is_default = name in defaults and attrs_equal(value, defaults[name])
         if (new_name := _name_in(declared, name, node)) is not None:
-            # A default that the file left out must be spelled out if the new op has another.
+            # An attr that the file omits as a default must be written out if the new op's default
+            # differs.
             is_implied = is_default and attrs_equal(value, declared[new_name].default_value)
             if (name in stored and name == new_name) or not (is_implied or _is_type(value)):
                 carried[new_name] = value
@@ -50,7 +51,8 @@ def carried_attrs(node: Node, op: pb.OpDef) -> dict[str, pb.AttrValue]:
                 f"{op.name} has no attr for. To do without it, delete the attr first, or use "
                 "graph.replace with a new node"
             )
-    # An op such as BatchMatMulV3 has an attr for the type that the old op's output had anyway.
+    # The new op may need an attr for its output type, such as BatchMatMulV3's `Tout`. Set that attr
+    # to the type of the old op's output.
     for arg, output in zip(op.output_arg, node.outputs, strict=False):
         attr = declared.get(arg.type_attr)
         if attr and output.dtype and not attr.HasField("default_value"):
@@ -63,16 +65,21 @@ def _name_in(declared: Container[str], name: str, node: Node) -> str | None:
     if name in declared:
         return name
     others = [other for group in _SYNONYMS if name in group for other in group]
-    if any(value.dtype in _COMPLEX for value in node._inputs):  # An adjoint also conjugates.
+    # For complex inputs, `adj_x` also conjugates, so it is no synonym of `transpose_a`.
+    if any(value.dtype in _COMPLEX for value in node._inputs):
         others = [other for other in others if other.startswith("adj") == name.startswith("adj")]
     return next((other for other in others if other in declared), None)
 
 
 def _can_go(name: str, value: pb.AttrValue, old: pb.OpDef, node: Node, op: pb.OpDef) -> bool:
-    """Return whether an attr can be dropped: it is a hint, or follows from the node's edges."""
+    """Return whether an attr can be dropped when the node gets another op.
+
+    That is so if it does not affect the result, or can be inferred from the inputs and outputs.
+    """
     if name.startswith("_") or name in _HINTS or _is_type(value):
         return True
-    if name == "f" and op.name in node._graph._library:  # The op now names the function itself.
+    # A call whose new op is the function's own name no longer needs the attr `f`.
+    if name == "f" and op.name in node._graph._library:
         return True
     args = (*old.input_arg, *old.output_arg)
     return any(name in (arg.number_attr, arg.type_attr, arg.type_list_attr) for arg in args)

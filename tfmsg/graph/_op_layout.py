@@ -1,4 +1,4 @@
-"""Cache the facts about an op's signature that are needed for each of its nodes."""
+"""Cache what each node needs from its OpDef, such as attr defaults and output types."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _TENSOR_TYPES = {int(dtype): OpenType(dtype) for dtype in DataType if dtype}
 
 
 class OpLayout:
-    """The defaults of an op's attrs and, if none of its outputs is a list, their places and types.
+    """An op's attr defaults and, if none of its outputs is a list, their ports and types.
 
     Attributes:
         ports: The port of each output as a function names it, such as `y:0`, or `y` for short.
@@ -41,7 +41,7 @@ class OpLayout:
                 self.ports[arg.name] = self.ports[f"{arg.name}:0"] = port
 
     def plain_type(self, port: int, attrs: Mapping[str, pb.AttrValue]) -> OpenType | None:
-        """Return an output's data type, or None if it is a list, a placeholder or unknown."""
+        """Return an output's data type, or None if it is a list, unknown or an attr like `$T`."""
         if self.types is None or port >= len(self.types):
             return None
         dtype = self.types[port]
@@ -52,7 +52,7 @@ class OpLayout:
 
     @cached_property
     def node_name(self) -> str:
-        """The name of a new node that is given none."""
+        """The default name for a new node of this op."""
         return to_node_name(self.name.lstrip("_"))
 
     @cached_property

@@ -67,7 +67,7 @@ def _both_ways(op: str | Callable[[Builder, Value, Value], Value]) -> tuple[_Met
 
 
 def _operand(builder: Builder, given: Any, like: Value) -> Value:
-    """Return an operand as a Value. Plain data takes the type of `like`."""
+    """Return an operand as a Value. A number or an array becomes a Const of `like`'s dtype."""
     given = packed(builder, given)
     if isinstance(given, Operators):
         return cast("Value", given)
@@ -95,7 +95,8 @@ def _division(*, reflected: bool = False) -> _Method:
                 # Divide without the Cast, so that the error names the user's own two dtypes.
                 return divide(self, other)
             other = builder.apply("Cast", other, DstT=_QUOTIENT_TYPES[dtype])
-        # Plain data takes the float type, so `pixels / 256` and `pixels / 127.5` work for uint8.
+        # After the Cast, a Python number as the other operand becomes a float too. So `pixels /
+        # 256` and `pixels / 127.5` work for uint8.
         return divide(builder.apply("Cast", self, DstT=_QUOTIENT_TYPES[dtype]), other)
 
     return method
@@ -205,7 +206,10 @@ _NOT_ELEMENTWISE = (
 
 @dataclasses.dataclass(frozen=True)
 class _Identity:
-    """Whether two Values are one object. It serves as a bool, and refuses to become a tensor."""
+    """The result of `==` or `!=` on two Values, which compares them as Python objects.
+
+    It works as a bool, but raises if used as a tensor, since it is not an elementwise comparison.
+    """
 
     answer: bool
 
@@ -219,7 +223,8 @@ class _Identity:
 def _compare(value: Operators, other: object, *, answer: bool) -> bool:
     """Return `answer`, the result of `==` or `!=`, which compare Values by identity.
 
-    While ops are being built, guard against mistaking it for an elementwise comparison.
+    While a graph is being built, the user may have meant an elementwise comparison. So comparing
+    with a number or an array raises, and so does using the result for two Values as a tensor.
     """
     if current_builder() is None:
         return answer
@@ -243,14 +248,15 @@ def _index(builder: Builder, value: Value, given: Sequence[Any]) -> Value:
     if not any(map(_is_array, parts)):
         return _strided_slice(builder, value, parts) if parts else value
 
-    # NumPy counts an integer beside an array as an array without axes.
+    # In NumPy's advanced indexing, an integer in the same index as an array acts as a 0-d array.
     chosen = [at for at, part in enumerate(parts) if isinstance(part, int | Operators)]
     rank = _known_rank(value)
     spare = rank - sum(map(_axes_taken, parts))
     if spare < 0:
         raise InvalidArgumentError(f"too many indices for {value.name!r}, of shape {value.shape}")
     slices: list[Any] = []
-    arrays: dict[int, Value] = {}  # By the axis that each one indexes, once the slices are taken.
+    # The index arrays, keyed by the axis of the sliced tensor that each one indexes.
+    arrays: dict[int, Value] = {}
     for at, part in enumerate(parts):
         if at in chosen:
             for positions in _positions(builder, value, part, slices):
@@ -301,7 +307,10 @@ def _slice_bound(bound: Any) -> Any:
 
 
 def _is_array(part: Any) -> bool:
-    """Return whether a part is an array. As in TensorFlow, one of unknown rank is a scalar."""
+    """Return whether one item of an index, as in `x[a, b]`, is an index array or a bool mask.
+
+    As in TensorFlow, an integer tensor of unknown rank counts as a scalar.
+    """
     if not isinstance(part, Operators):
         return False
     value = cast("Value", part)
@@ -329,7 +338,7 @@ def _axes_taken(part: Any) -> int:
 
 
 def _positions(builder: Builder, value: Value, part: Any, earlier: list[Any]) -> list[Value]:
-    """Return the int64 positions that a part chooses, for each axis that it indexes."""
+    """Return one item of an index (an int, an array or a mask) as int64 indices, one per axis."""
     if isinstance(part, int):
         return [builder.constant(part, "int64")]
     if part.dtype != DataType.DT_BOOL:
@@ -347,7 +356,11 @@ def _positions(builder: Builder, value: Value, part: Any, earlier: list[Any]) ->
 
 
 def _gather(builder: Builder, value: Value, arrays: dict[int, Value], *, in_place: bool) -> Value:
-    """Pick elements along some axes. The arrays' axes take those axes' place, or else go first."""
+    """Index `value` with an integer array on each of some axes, as NumPy's advanced indexing does.
+
+    With `in_place`, the arrays' dimensions replace the indexed axes in the result. Otherwise they
+    come first.
+    """
     sizes = builder.apply("Shape", value, out_type="int64")
     positions = []
     for axis, array in arrays.items():
@@ -357,12 +370,13 @@ def _gather(builder: Builder, value: Value, arrays: dict[int, Value], *, in_plac
     if len(arrays) == 1:
         return builder.apply("GatherV2", value, positions[0], first)
 
-    # The indexed axes become one, since GatherNd fails on a tensor without elements.
+    # Flatten the indexed axes into one and use GatherV2, since GatherNd fails on an empty tensor.
     others = [axis for axis in range(_known_rank(value)) if axis not in arrays]
     flat, length = builder.constant(0, "int64"), builder.constant(1, "int64")
     for axis, chosen in zip(arrays, positions, strict=True):
         every = builder.apply("Range", 0, sizes[axis], 1)
-        checked = builder.apply("GatherV2", every, chosen, 0)  # Fails if one is out of range.
+        # Gathering from a Range is a bounds check: it fails at run time on an index out of range.
+        checked = builder.apply("GatherV2", every, chosen, 0)
         flat, length = flat * sizes[axis] + checked, length * sizes[axis]
     shape = builder.apply("Pack", [length, *(sizes[axis] for axis in others)])
     rows = builder.apply("Reshape", builder.apply("Transpose", value, [*arrays, *others]), shape)

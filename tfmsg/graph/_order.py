@@ -38,7 +38,8 @@ def upstream(roots: Iterable[Node], stops: Collection[Value] = ()) -> set[Node]:
 
 def sorted_nodes(graph: Iterable[Node]) -> list[Node]:
     """Sort nodes topologically, ignoring the back edges of loops. A sorted list keeps its order."""
-    if _is_sorted(nodes := list(graph)):  # Most files are, and that is quicker to see.
+    # Most files are already sorted, and checking is quicker than sorting.
+    if _is_sorted(nodes := list(graph)):
         return nodes
     nodes, on_cycle = _after_their_sources(nodes, _goes_forward)
     if on_cycle is not None:
@@ -69,9 +70,10 @@ def reorder(graph: Graph, nodes: Iterable[Node]) -> None:
 def upstream_among(source: Node, nodes: Collection[Node]) -> set[Node]:
     """Return the members of `nodes` that `source` depends on, counting `source` itself.
 
-    Each node has a level that is never below its inputs' levels. So the search can stop under the
-    lowest level in `nodes`, and usually ends at once. The nodes that it visits are lowered to that
-    level, so that the caller can add edges from `source` to `nodes`.
+    Each node has a `_level`, a topological rank that is never below its inputs' ranks. So the
+    search skips nodes ranked below all of `nodes`, and usually ends at once. Visited nodes get the
+    lowest rank in `nodes`, which keeps the ranks valid if the caller then adds edges from `source`
+    to `nodes`.
     """
     graph = source._graph
     if not nodes or not _goes_forward(source):

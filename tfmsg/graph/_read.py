@@ -93,7 +93,8 @@ def _read_inputs(node: Node, references: Iterable[str]) -> None:
             continue
         source = source_named(graph, name)
         values = named_values(source, suffix)
-        if len(values) != 1 and isinstance(node, Result):  # `ret` has room for one name.
+        # An entry of `FunctionDef.ret` is one string, so a list of tensors stays one value.
+        if len(values) != 1 and isinstance(node, Result):
             values = named_values(source, suffix, whole=True)
         for value in values:
             value._uses[node, len(inputs)] = None

@@ -32,13 +32,16 @@ OUTPUT_SHAPES = "_output_shapes"
 INPUT_SHAPES = "_input_shapes"
 """The attr of a function that records the shape of each argument."""
 
-# The types that ops take sizes in. A few, such as StridedSlice and SplitV, take the narrow ones.
+# The dtypes in which ops accept sizes. A few ops, such as StridedSlice and SplitV, accept int8 or
+# int16 as well as int32 and int64.
 _INTEGERS = (DataType.DT_INT8, DataType.DT_INT16, DataType.DT_INT32, DataType.DT_INT64)
 # Ops whose output shape depends on the contents of an input that holds no integers.
 _SIZED_BY_CONTENTS = re.compile("Range$|Where$|Decode|Parse|(Eager)?PyFunc")
 _HANDLES = (DataType.DT_RESOURCE, DataType.DT_VARIANT)
 _ELEMENT_OP = re.compile("Dataset|Iterator|Optional")
-_NEARBY = 4  # How far `_origins` looks. Past that, a shape is forgotten that could have stayed.
+# How many ops `_origins` looks back through to prove that two values have the same shape. If that
+# is too few, a recorded shape that was still right is dropped, which is harmless.
+_NEARBY = 4
 
 
 def recorded_shape(value: Value) -> TensorShape:
@@ -84,7 +87,7 @@ def forget_shapes(nodes: Iterable[Node], keep: str = "") -> None:
 
 
 def forget_inputs(uses: Iterable[tuple[Node, int]]) -> None:
-    """Forget all shapes that rest on these inputs, each given as a node and a position."""
+    """Remove the recorded shapes that depend on these inputs, given as (node, input index)."""
     pending = list(uses)
     for node, position in pending:
         for affected in (node, *_arguments_fed(node, position)):
@@ -93,7 +96,7 @@ def forget_inputs(uses: Iterable[tuple[Node, int]]) -> None:
 
 
 def forget_values(values: Iterable[Value]) -> None:
-    """Forget all shapes that rest on the contents of these values."""
+    """Remove the recorded shapes that depend on the contents of these tensors."""
     for value in values:
         if may_be_a_shape(value):
             forget_shapes([value._producer])
@@ -102,7 +105,10 @@ def forget_values(values: Iterable[Value]) -> None:
 
 
 def forget_contents(uses: Iterable[tuple[Node, int]]) -> None:
-    """Forget all shapes that rest on the contents of these inputs, whose own shapes stay."""
+    """Remove the recorded shapes that depend on the contents of these (node, index) inputs.
+
+    Use this when the inputs' elements change but their shapes do not.
+    """
     pending = list(uses)
     for node, position in pending:
         reached = [node, *_arguments_fed(node, position, whole_loop=False)]
@@ -119,7 +125,7 @@ def forget_contents(uses: Iterable[tuple[Node, int]]) -> None:
 
 
 def forget_unproved_arguments(call: Node) -> None:
-    """Forget the shapes that a function records for its arguments, if a new call may not fit."""
+    """Remove a callee's recorded argument shapes unless the new call's inputs surely have them."""
     if not passings_of(call):
         return
     for position, value in enumerate(call._inputs):
@@ -134,7 +140,7 @@ def forget_unproved_arguments(call: Node) -> None:
 
 
 def is_reshaped(value: Value) -> bool:
-    """Return whether an edit may have changed the shape of the tensor that has this name."""
+    """Return whether an edit may have changed the value's shape since the graph was read."""
     return value._producer._is_reshaped
 
 
@@ -159,12 +165,18 @@ def same_shape(old: Value, new: Value) -> bool:
 
 
 def may_be_a_shape(value: Value) -> bool:
-    """Return whether the value has a type that ops take sizes from, or that carries shapes."""
+    """Return whether the value's dtype lets it affect other tensors' shapes.
+
+    That is so for signed integers, resources, variants and an unknown dtype.
+    """
     return value.dtype in (None, *_INTEGERS, *_HANDLES)
 
 
 def makes_sizes(node: Node) -> bool:
-    """Return whether the contents of the node's inputs can decide integers, or its own shape."""
+    """Return whether the node may turn the contents of its inputs into sizes.
+
+    It may if it has an integer output, or if its output shape depends on data, as with Where.
+    """
     if node._op in SHAPE_OPS or node._op == "_Arg" or passings_of(node):
         return False
     if _SIZED_BY_CONTENTS.match(node._op):
@@ -185,14 +197,15 @@ def hand_over_shapes(old: Node, new: Node) -> None:
 
 
 def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
-    """Forget what one node records, and return the inputs that its outputs go to."""
+    """Remove one node's recorded shapes, and return the uses of its outputs as (node, index)."""
     graph, attrs = node._graph, node._proto.attr
     node._has_shapes, node._is_reshaped = False, True
     unchecked.note_change(node)
     if _is_result(node):
         uses = []
         for call in callers(graph):
-            if call._op in LOOP_OPS:  # The result is an argument on the next trip.
+            # A loop body's results are its arguments in the next iteration.
+            if call._op in LOOP_OPS:
                 uses += [use for each in _loop_arguments(call) for use in _forget(each)]
             uses += _forget(call)
         return uses
@@ -204,7 +217,8 @@ def _forget(node: Node, keep: str = "") -> list[tuple[Node, int]]:
         _forget_output_shapes(node)
     uses = [use for value in node._values.values() for use in value._uses]
     if node._op == "MakeIterator" and len(node._inputs) == 2:
-        # The iterator declares the shapes of the dataset's elements.
+        # MakeIterator's iterator declares the shapes of the dataset's elements, so those shapes
+        # must be removed too.
         iterator = node._inputs[1]._producer
         if iterator._has_shapes and iterator._op != "MakeIterator":
             uses += _forget(iterator)
@@ -215,7 +229,8 @@ def _forget_output_shapes(node: Node) -> None:
     """Make unknown the shapes that a branch, a loop, a dataset or an iterator declares."""
     shapes = node._proto.attr["output_shapes"].list.shape
     if node._op in BRANCH_OPS or node._op in LOOP_OPS:
-        # Without any, TensorFlow would take a loop's shapes to be those that it starts with.
+        # Keep one unknown shape for each output: if `output_shapes` were empty, TensorFlow would
+        # assume that a loop's variables keep their initial shapes.
         count = len(node.outputs)
     elif _ELEMENT_OP.search(node._op):
         count = len(shapes)
@@ -265,7 +280,8 @@ def _argument_shapes(node: Node) -> Sequence[pb.TensorShapeProto]:
         return _shapes_in(node._proto.attr)
     function, position = found
     if function.signature.input_arg[position].type == DataType.DT_RESOURCE:
-        return [pb.TensorShapeProto()]  # What is recorded is the shape of the variable.
+        # A resource handle is a scalar. The shape recorded for it is that of its variable.
+        return [pb.TensorShapeProto()]
     own = _shapes_in(function.arg_attr[position].attr) if position in function.arg_attr else ()
     return own or _shapes_in(function.attr, INPUT_SHAPES)[position : position + 1]
 
@@ -277,7 +293,7 @@ def _shapes_in(
 
 
 def _arguments_fed(node: Node, position: int, *, whole_loop: bool = True) -> Iterator[Node]:
-    """Yield the arguments of functions whose shapes rest on one input of the node."""
+    """Yield the arguments of called functions whose shapes depend on one input of the node."""
     if whole_loop and node._op in LOOP_OPS and node._has_shapes:
         # Over several trips, any loop variable may affect any other.
         yield from _loop_arguments(node)
@@ -300,7 +316,7 @@ def _loop_arguments(loop: Node) -> Iterator[Node]:
 
 
 def _origins(value: Value, ops: frozenset[str] | set[str]) -> set[Value]:
-    """Return the value, and the first inputs along a short chain of these ops before it."""
+    """Return the value and the few values before it, following input 0 back through `ops`."""
     found = {value}
     for _ in range(_NEARBY):
         if value._producer._op not in ops or not value._producer._inputs:

@@ -27,7 +27,7 @@ INTERFACE = "api_implements"
 class Reference(NamedTuple):
     """A field of a message that may hold a function's name.
 
-    `path` has the attr names and list positions that edge to it, and is empty for a node's op.
+    `path` has the attr names and list indices that lead to the field. It is empty for a node's op.
     """
 
     holder: Message

@@ -52,7 +52,8 @@ if TYPE_CHECKING:
 
 # The attrs that say where a node runs and how it is compiled, whatever its op.
 _PLACEMENT_ATTRS = ("_class", "_Xla", "_xla", "_tpu")
-# Handing ever more control edges down a long chain would take quadratic time.
+# Bypassing a node moves its control inputs to its users. Without this limit they would pile up
+# along a chain of bypassed nodes, which takes quadratic time.
 _MOST_MOVED_CONTROLS = 32
 
 
@@ -98,10 +99,10 @@ class Rewiring:
         self._is_impure, self._must_run = NodeTest(is_impure), NodeTest(must_run)
         self._guards: Guards | None = None
 
-    # Questions for rules and passes.
+    # Queries that rewrite rules and passes can make about a node.
 
     def must_stay(self, node: Node) -> bool:
-        """Return whether the node's name is needed outside the body."""
+        """Return whether the node must keep its name, since it is referred to from outside."""
         return node._name in self._names or node in self.pinned
 
     @functools.cached_property
@@ -109,7 +110,7 @@ class Rewiring:
         return {node._name for node in self._named}
 
     def is_impure(self, node: Node) -> bool:
-        """Return whether it matters if or when the node runs."""
+        """Return whether skipping or reordering the node could change what the graph does."""
         return node in self._readers or self._is_impure(node)
 
     @functools.cached_property
@@ -135,7 +136,10 @@ class Rewiring:
     def _replace(
         self, node: Node, pairs: dict[Value, Value], whole: Node | None, added: list[Node]
     ) -> None:
-        """Make the node compute the new values. `whole` is their node, if the rule returned it."""
+        """Make the node compute the replacement values that `pairs` maps its outputs to.
+
+        `whole` is the replacement Node, if the rewrite rule returned a node and not values.
+        """
         values = list(pairs.values())
         if node._op in IDENTITY_OPS and values == node._inputs and not added:
             self._bypass(node)
@@ -157,7 +161,8 @@ class Rewiring:
             and all(v._producer is root and v.port == p for v, p in zip(values, ports, strict=True))
         )
         if root is None or not takes_its_place:
-            # An output that is left out has no uses, so any value can hold its port.
+            # An output that has no replacement has no uses either, so any value can fill its port
+            # in the IdentityN.
             olds = outputs[: max(ports, default=-1) + 1]
             root = self._add_identity([pairs.get(old, values[0]) for old in olds], olds)
             unchecked.add_control_inputs(root, [whole] if whole and not values else [])
@@ -167,7 +172,10 @@ class Rewiring:
             self._bypass(node)
 
     def _check_place(self, node: Node, sources: list[Node], users: list[Node]) -> None:
-        """Raise unless these users can take values from the sources, in place of the node's."""
+        """Raise if feeding `users` from `sources` instead of `node` would make the graph invalid.
+
+        That is, if it would close a cycle, or cross a TensorFlow 1 loop or branch wrongly.
+        """
         if self._exact:
             return
         for source in sources:
@@ -180,17 +188,22 @@ class Rewiring:
         types = [value.dtype or other.dtype or 0 for value, other in zip(values, like, strict=True)]
         if len(values) == 1 and values[0].is_reference and like[0].is_reference:
             return self.graph.add("RefIdentity", values[0])
-        if not all(types):  # In a polymorphic function, types may be placeholders.
+        if not all(types):  # In a polymorphic function, a type may be an attr such as `$T`.
             return self.graph.add("Identity" if len(values) == 1 else "IdentityN", *values)
         node = unchecked.add(self.graph, pb.NodeDef(name="Identity"), values)
         unchecked.make_identity(node, types)
         return node
 
     def _take_over(self, node: Node, root: Node, helpers: list[Node]) -> None:
-        """Turn the node into `root`, and give the new `helpers` its device, scope and controls."""
+        """Give the node the op, attrs and inputs of its replacement `root`.
+
+        `helpers` are the other nodes that the rule added. They get the node's device, name prefix,
+        TensorFlow 1 loop and branch, and control inputs.
+        """
         graph, old_inputs, controls = self.graph, node._inputs, list(node._controls)
         scopes = _flow.scopes_of(graph)
-        # A rule that builds a TensorFlow 1 branch or loop has placed its nodes itself.
+        # A Merge suggests that the rewrite rule built its own TensorFlow 1 branch or loop, so the
+        # new nodes are not moved into the old node's loop and branch.
         is_placed = any(each._op in MERGE_OPS for each in (node, root, *helpers))
         scope = scopes.before(node) if scopes and not is_placed else None
         taken = {value for each in (root, *helpers) for value in each._inputs}
@@ -218,7 +231,10 @@ class Rewiring:
                 self._guards.update(each)
 
     def _put_in_scope(self, node: Node, scope: _flow.FlowScope, moved: Container[Node]) -> None:
-        """Move a new node into a TensorFlow 1 loop and branch. The nodes in `moved` are there."""
+        """Move a new node into the TensorFlow 1 loop and branch `scope`.
+
+        Inputs from the nodes in `moved` need no Enter, since those nodes are moved there too.
+        """
         if node._op in _flow.STRUCTURAL_OPS:
             return
         inputs = []
@@ -246,7 +262,9 @@ class Rewiring:
         if ours.HasField("experimental_debug_info"):
             theirs.experimental_debug_info.CopyFrom(ours.experimental_debug_info)
 
-        # New state needs edges that run and order it, unless the old node's edges did that.
+        # If the replacement is stateful, queue the node to get control edges that run and order it.
+        # That is not needed if the old op was stateful in the same way, and so already has such
+        # edges.
         noted = self.graph._library._new_state
         if new in noted:
             was_ordered = self.has_effect(node) if self.has_effect(new) else self._is_impure(node)
@@ -260,9 +278,10 @@ class Rewiring:
         self.discard([new])
 
     def _release_inputs(self, node: Node, dropped: list[Value]) -> list[Node]:
-        """Remove what only these former inputs needed, and return what the node must wait for.
+        """Remove the nodes that only the `dropped` inputs needed, and return new control inputs.
 
-        Those are the side effects and branch conditions that came before it through them.
+        The control inputs keep the node dependent on the side effects and branch conditions that it
+        used to depend on through the dropped inputs.
         """
         lost: list[Value | Node] = list(dropped)
         for each in lost:
@@ -307,13 +326,15 @@ class Rewiring:
             return
         recorded = twin._proto.attr.get(OUTPUT_SHAPES)
         if twin._op != "Const" and recorded != node._proto.attr.get(OUTPUT_SHAPES):
-            twin._proto.attr.pop(OUTPUT_SHAPES, None)  # TensorFlow would trust it for both.
+            # The two nodes record different shapes, and TensorFlow would apply the twin's to the
+            # users of both.
+            twin._proto.attr.pop(OUTPUT_SHAPES, None)
         for value in node.used_outputs:
             unchecked.replace_all_uses_with(value, unchecked.same_output(twin, value))
         unchecked.replace_control_uses(node, [twin])
         self.remove(node)
 
-    # Taking out the nodes that only pass something on.
+    # Bypassing Identity and NoOp nodes.
 
     def _bypass(self, node: Node) -> None:
         """Let the users of an Identity or a NoOp take its inputs, as far as that is safe."""
@@ -356,7 +377,8 @@ class Rewiring:
             return not (waits and user._op in MERGE_OPS)
         if waits or self.keeps_result_nodes or user in self.graph._held_results:
             return False
-        # Loaders and converters want a node of its own for each of a function's results.
+        # Loaders and converters expect each function result to come from a separate node, so keep
+        # the Identity after an argument, a Const or a value that is already returned.
         op = source._producer._op
         return not (op in ARG_OPS or op == "Const" or source in self.graph.results)
 
@@ -378,7 +400,8 @@ class Rewiring:
             return
         if self.must_stay(maker) or maker._op in INPUT_OPS or shared_name(maker._proto):
             return
-        # If a SymbolicGradient is fetched, TensorFlow loses a StopGradient in its function.
+        # A SymbolicGradient must not take a name that may be fetched: TensorFlow then ignores a
+        # StopGradient in the differentiated function.
         if maker._op in SWITCH_OPS or maker._op == "SymbolicGradient" or maker.op_def is None:
             return
         unchecked.replace_all_uses_with(node._value(0), source)
@@ -405,7 +428,11 @@ class Rewiring:
                 self.changes += 1
 
     def _is_spare(self, node: Node) -> bool:
-        """Return whether the node can go: it is unused, unnamed, no input, and has no effect."""
+        """Return whether the node can be removed.
+
+        It must be unused, not referred to from outside, not a graph input, and without side
+        effects.
+        """
         if node not in self.graph._nodes or node.is_used or self.must_stay(node):
             return False
         return not (node._op in INPUT_OPS or node._op in ARG_OPS or self.has_effect(node))
@@ -436,12 +463,13 @@ def _keeps_shape(old: Value, new: Value) -> bool:
         return True
     try:
         return not may_be_a_shape(old) and old.shape.rank is not None and old.shape == new.shape
-    except Error:  # The rule may be there to mend a node that cannot take its inputs.
+    except Error:
+        # Shape inference fails on an invalid node, which the rewrite rule may be about to repair.
         return False
 
 
 def _steers_flow(node: Node) -> bool:
-    """Return whether the node is part of a TensorFlow 1 loop or branch, or marks one side."""
+    """Return whether the node is a TensorFlow 1 control-flow op, or an Identity of a Switch."""
     is_pivot = node._op in IDENTITY_OPS and any(v._producer._op in SWITCH_OPS for v in node._inputs)
     return is_pivot or node._op in OLD_CONTROL_FLOW_OPS
 

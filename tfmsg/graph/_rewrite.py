@@ -1,4 +1,4 @@
-"""`graph.rewrite`: find what must stay in each body, and give that body to a Rewriter."""
+"""Implement `graph.rewrite`: run a Rewriter on the graph and on each of its functions."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def rewrite(
 
     seen = set(graph.functions)
     total = sum(map(rewrite_body, _bodies(graph, ops)))
-    # Go on with the functions that rules have added, and then with those that this adds.
+    # Rules may add functions. Rewrite those too, and repeat until no new function appears.
     most_functions = len(graph.functions) + total * limits.MAX_REWRITES_PER_NODE
     while not once and (added := [name for name in graph.functions if name not in seen]):
         if len(graph.functions) > most_functions:
@@ -82,7 +82,7 @@ def _has_ops(graph: Graph, ops: Collection[str]) -> bool:
 
 
 def _relied_on(body: Graph) -> tuple[Iterable[Node], list[Value]]:
-    """Return the nodes that something outside the body names, and the tensors that it may feed."""
+    """Return the nodes that callers or the model refer to by name, and the feedable tensors."""
     if body.name is not None:
         return _named_in_function(body), []
     kept = _kept(body)
@@ -94,21 +94,22 @@ def _relied_on(body: Graph) -> tuple[Iterable[Node], list[Value]]:
 
 
 def _kept(body: Graph) -> Kept:
-    """Ask the model around the graph, if there is one, what it names in this body."""
+    """Return the nodes, functions and feeds of `body` that the enclosing model refers to."""
     keeper = body._library._keeper
     return Kept() if keeper is None else keeper(body, set())
 
 
 def _named_in_function(body: Graph) -> Iterator[Node]:
-    """Yield the function's nodes that the model names. It is lazy, since asking is slow."""
+    """Yield the function's nodes that the model refers to. A generator defers the slow search."""
     yield from _kept(body).nodes
 
 
 @contextlib.contextmanager
 def _hidden(fed: Iterable[Value]) -> Iterator[list[Node]]:
-    """Put a PlaceholderWithDefault after each computed tensor that a caller may feed.
+    """Put a temporary PlaceholderWithDefault after each computed tensor that a caller may feed.
 
-    While the block runs, no pattern can then match the op or the constant behind it.
+    Inside the `with` block, rewrite rules then cannot see the op or the constant that produces the
+    tensor, which a feed would override.
     """
     screens = []
     for value in dict.fromkeys(fed):

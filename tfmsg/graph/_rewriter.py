@@ -30,7 +30,8 @@ Replacement: TypeAlias = Value | Node | Sequence[Value | None]
 Rule: TypeAlias = Callable[[Value], Replacement | None]
 """Takes a value, and returns what replaces it, or None to leave it."""
 
-# These nodes are fed, restored or told apart by their names, so none passes its name on.
+# Nodes of these ops are fed, restored or identified by name. So when a rule inserts nodes after one
+# of them, the new nodes do not take over its name.
 _KEEP_THEIR_NAMES = INPUT_OPS | ARG_OPS | VARIABLE_OPS | HANDLE_OPS | STRUCTURAL_OPS
 
 
@@ -38,10 +39,10 @@ class Rewriter(Rewiring):
     """Applies rules to one body. `Graph.rewrite` makes one for the graph and for each function."""
 
     _sorted: Sequence[Node] = ()
-    _sorted_at = -1  # The value of `changes` for which `_sorted` holds.
+    _sorted_at = -1  # The edit count `self.changes` at the time when `_sorted` was cached.
 
     def nodes(self, ops: Container[str] | None = None) -> list[Node]:
-        """Return the nodes with these ops that are not pinned, each after its inputs."""
+        """Return the nodes with these ops that rules may replace, in topological order."""
         if ops is not None and not any(node._op in ops for node in self.graph._nodes):
             return []
         if self._sorted_at != self.changes:
@@ -92,7 +93,10 @@ class Rewriter(Rewiring):
         return None
 
     def values_for_rules(self, node: Node) -> Sequence[Value]:
-        """Return the node's outputs that rules see. A node without outputs gets a dummy value."""
+        """Return the outputs to pass to rewrite rules: the used ones, or else the first.
+
+        A node without outputs gets a dummy Value.
+        """
         return node.used_outputs or node.outputs[:1] or [Value(node, 0)]
 
     def apply_rule(self, rule: Rule, value: Value) -> list[Node] | None:
@@ -142,9 +146,12 @@ class Rewriter(Rewiring):
         if not (is_one_of_many or is_built_on_node):
             self._replace(node, pairs, result if isinstance(result, Node) else None, added)
             return
-        if node in self._feedable:  # Its users must go on taking what is fed.
+        # A caller may feed this node, so its users must keep reading it.
+        if node in self._feedable:
             return
-        # The node is still needed, so an Identity takes over the uses, and that is replaced.
+        # The node cannot be replaced as a whole, since the replacement or other users still read
+        # it. So the uses of each replaced output move to a new Identity, and that Identity is
+        # replaced.
         moves = {
             old: [use for use in old._uses if use[0] not in new_nodes]
             for old, new in pairs.items()
@@ -158,7 +165,8 @@ class Rewriter(Rewiring):
         for old, uses in moves.items():
             stand_in = self._add_stand_in(old, pairs[old], uses)
             added.remove(stand_in)
-            # A new node cannot take the place of one Identity while another still needs it.
+            # With several replaced outputs, the rule's new nodes may be shared between them. So
+            # none is passed to `_replace`, which would merge it into one output's Identity.
             own = added if len(moves) == 1 else []
             self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
@@ -226,7 +234,10 @@ class Rewriter(Rewiring):
             mark_stateful(self.graph)
 
     def _add_stand_in(self, old: Value, new: Value, uses: list[tuple[Node, int]]) -> Node:
-        """Add an Identity of `old`, and make these uses read it. `new` will soon replace `old`."""
+        """Add an Identity of `old`, and make these uses read it.
+
+        The caller then replaces that Identity with `new`, which leaves other uses of `old` alone.
+        """
         node, stand_in = old._producer, self._add_identity([old], [new])
         unchecked.set_name(stand_in, self._free_name(f"{node._name}/{new._producer._op}"))
         stand_in._proto.device, stand_in._level = node.device, node._level
@@ -250,7 +261,10 @@ class _ReplacementCounter:
         self._last_used: dict[str, int] = {}
 
     def note(self, rule: Rule, node: Node, touched: list[Node]) -> None:
-        """Count one replacement of `node`. `touched` lists the new nodes, it, and its neighbors."""
+        """Count one replacement of `node`, and raise if the rules seem to loop forever.
+
+        `touched` lists the new nodes, then `node`, and then its neighbors.
+        """
         self.total += 1
         self._last_used[_name_of(rule)] = self.total
         generation = self._generations.get(node, 0) + 1
@@ -267,7 +281,8 @@ class _ReplacementCounter:
 
 
 def _remove_functions(graph: Graph, names: list[str]) -> None:
-    for name in reversed(names):  # A later function may call an earlier one, so it goes first.
+    # Remove the newest function first, since it may call an older one.
+    for name in reversed(names):
         del graph._library[name]
 
 

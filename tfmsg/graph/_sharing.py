@@ -51,7 +51,10 @@ def _keep_apart(
     other: pb.GraphDef,
     names: Mapping[str, str],
 ) -> None:
-    """Do `keep_apart` for one attr, whose effective value `name_of` reads."""
+    """Rename the colliding values of one attr, such as `frame_name`, in the graph `other`.
+
+    `name_of` returns the name that a node uses, even if it leaves the attr empty.
+    """
 
     def in_functions(side: pb.GraphDef) -> list[pb.NodeDef]:
         return [node for body in bodies([], side.library, unused=True) for node in body.nodes]
@@ -62,7 +65,8 @@ def _keep_apart(
         return
     ours = set(map(name_of, [*graph.node, *in_functions(graph)]))
     stated = {*map(name_of, inner), *(string_attr(node.attr, attr) for node in holders)}
-    # Without the attr, a resource goes by its node's name, and so is renamed with the node.
+    # A resource with an empty `shared_name` is shared under its node's name, so renaming the node
+    # also renames the resource.
     olds = sorted(map(name_of, holders + inner))
     preferred = {old: old if old in stated else names[old] for old in olds}
     unique = UniqueNames([*ours, *preferred.values()])
@@ -71,7 +75,9 @@ def _keep_apart(
         final = finals[name_of(node)]
         if final != (string_attr(node.attr, attr) or names[node.name]):
             node.attr[attr].s = final.encode()
-    if attr == "shared_name":  # Loops and temporary variables belong to one call.
+    # Inside functions only `shared_name` can collide: frame names and temporary variables are local
+    # to each call.
+    if attr == "shared_name":
         for node in inner:
             if (final := finals[name_of(node)]) != name_of(node):
                 node.attr[attr].s = final.encode()

@@ -1,7 +1,7 @@
 """Add and remove a function's arguments, results and control outputs.
 
-Plain calls follow at once. A branch or a loop has other functions that must change too, so it is
-left to the caller, and checked when the graph is written.
+Nodes that call the function directly are updated at once. An If or a While has other functions that
+must change too, so the user updates it, and it is checked when the graph is written.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def add_argument(graph: Graph, name: str, dtype: DataTypeLike, shape: ShapeLike)
 
 
 def remove_argument(graph: Graph, argument: Node) -> None:
-    """Remove an unused argument from the function, and from its plain calls."""
+    """Remove an unused argument from the function, and the input from its direct calls."""
     function = _function(graph)
     if not isinstance(argument, Argument):
         raise InvalidArgumentError(f"{argument._name!r} is a node, not an argument")
@@ -92,7 +92,8 @@ def remove_argument(graph: Graph, argument: Node) -> None:
     position = graph._arguments.index(argument)
 
     for call in _plain_calls(graph):
-        if len(call._inputs) == len(graph._arguments):  # A call may still lack a new argument.
+        # After `add_argument`, a call may not have been given the new input yet.
+        if len(call._inputs) == len(graph._arguments):
             unchecked.set_inputs(call, call._inputs[:position] + call._inputs[position + 1 :])
             _drop(call._proto.attr, "Tin", "type", position)
             _renumber_read_only(call._proto.attr, position)
@@ -112,7 +113,7 @@ def remove_argument(graph: Graph, argument: Node) -> None:
 
 
 def add_result(graph: Graph, name: str, value: Value) -> None:
-    """Append a result to the function, and an output to its plain calls."""
+    """Append a result to the function, and an output to each node that calls it directly."""
     signature = _function(graph).signature
     if not is_arg_name(name):
         raise InvalidArgumentError(f"an arg's name must be like 'x_1', unlike {name!r}")
@@ -134,7 +135,7 @@ def add_result(graph: Graph, name: str, value: Value) -> None:
 
 
 def remove_result(graph: Graph, which: int | str) -> None:
-    """Remove a result from the function, and an unused output from its plain calls."""
+    """Remove a result from the function, and the unused output from its direct calls."""
     function, names = _function(graph), [result._name for result in graph._results]
     if isinstance(which, int) and -len(names) <= which < len(names):
         which = names[which]
@@ -167,7 +168,10 @@ def _function(graph: Graph) -> pb.FunctionDef:
 
 
 def _plain_calls(function: Graph) -> list[Node]:
-    """Return the plain calls of a function that is about to change, and mark all for checking."""
+    """Return the nodes that call a function directly, and not as a branch or a loop.
+
+    The function is about to change, so every node that names it is marked to be checked again.
+    """
     calls = callers(function)
     function._library._unchecked_calls.update(dict.fromkeys(calls))
     return [call for call in calls if is_plain_call(call, function)]

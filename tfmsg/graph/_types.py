@@ -133,7 +133,7 @@ def _check_outputs(args: list[ArgPorts], node: Node) -> None:
 
 
 def _as_value(kind: OpenType) -> OpenType:
-    """Return a type without its reference mark."""
+    """Return the base type of a ref type, such as float32 for float32_ref."""
     return kind._replace(dtype=base_type(kind.dtype)) if isinstance(kind.dtype, int) else kind
 
 

@@ -44,7 +44,8 @@ class Value(Operators):
 
     def __init__(self, producer: Node, key: int | str) -> None:
         self._producer = producer
-        # The port; or if the op is unknown, the text that follows the node's name in an input.
+        # The output's port number. If the op is unknown, it may be the text after the node's name
+        # in an input string, such as `output:0`.
         self._key = key
         self._uses: dict[tuple[Node, int], None] = {}
 
@@ -55,7 +56,7 @@ class Value(Operators):
 
     @property
     def producer(self) -> Node:
-        """The node that makes it. For a function's argument, that has the op `_Arg`."""
+        """The node that outputs this value. For a function's argument, it is an `_Arg` node."""
         return self._producer
 
     @property
@@ -79,12 +80,12 @@ class Value(Operators):
 
     @property
     def port(self) -> int | None:
-        """Its position among the producer's outputs. None if, in a function, no op tells that."""
+        """The value's index among its node's outputs. None in a function if the op is unknown."""
         return self._key if isinstance(self._key, int) else None
 
     @property
     def uses(self) -> list[Use]:
-        """Each input that takes it. A result or an output is a node with the op `_Retval`."""
+        """The node inputs that read this value. Returning it counts as an input of a `_Retval`."""
         return [Use(*use) for use in self._uses]
 
     @property

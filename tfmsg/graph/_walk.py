@@ -22,8 +22,9 @@ from tfmsg.schema import pb
 class Call(NamedTuple):
     """One step of a call path: `node`, in the function `caller`, leads to `callee`.
 
-    `caller` is None in the graph, and `node` where a function as a whole leads on. `via` is "op",
-    "gradient", "implementation", or an attr's path such as "branches[1]" or "f.key_func".
+    `caller` is None for the top-level graph. `node` is None if the function itself refers to
+    `callee`, for example as its gradient. `via` is "op", "gradient", "implementation", or an attr's
+    path such as "branches[1]" or "f.key_func".
     """
 
     caller: str | None
@@ -52,7 +53,7 @@ class Body:
 
     @property
     def path(self) -> tuple[Call, ...]:
-        """The calls that lead here. Storing a path in each body would take quadratic memory."""
+        """The chain of calls from the graph to this body, computed on demand to save memory."""
         calls, body = [], self
         while body.call and body.parent:
             calls.append(body.call)
@@ -61,7 +62,7 @@ class Body:
 
 
 class Visit:
-    """A node's `name` and `op`, its `function` (None in the graph), and the `path` there."""
+    """A node found by the walk, with its `function` (None in the graph) and call `path`."""
 
     __slots__ = ("_body", "_node", "_with_weights", "function")
 
@@ -108,8 +109,8 @@ def bodies(
 ) -> Iterator[Body]:
     """Yield a Body for `nodes`, then one for each function that they or `roots` can reach.
 
-    A body is searched only after it was yielded, so a pass may edit its nodes, or set `nodes` to
-    others, and the walk follows what is there then.
+    A Body is searched for calls only after it was yielded. So the caller may edit or replace its
+    `nodes`, and the walk follows the calls in the edited nodes.
     """
     walker = _Walker(library, gradients)
     walker.queue.append(Body(nodes))
@@ -145,7 +146,10 @@ def take_upstream(nodes: dict[str, pb.NodeDef], references: Iterable[str]) -> li
 
 
 def retain(messages: Any, is_wanted: Callable[[Any], bool]) -> None:
-    """Filter a repeated field in place. Sorting copies no message, and one deletion is linear."""
+    """Remove the unwanted messages from a repeated field, in place.
+
+    They are sorted to the end and deleted together, which copies no message.
+    """
     if (wanted := sum(map(is_wanted, messages))) < len(messages):
         messages.sort(key=lambda message: not is_wanted(message))
         del messages[wanted:]

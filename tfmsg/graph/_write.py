@@ -78,7 +78,8 @@ def _write_inputs(node: Node) -> None:
     """Write the node's input strings. An explicit ":0" in the file is kept."""
     inputs = list(map(spelling, node._inputs))
     for index, old in enumerate(node._proto.input[: len(inputs)]):
-        if old.partition(":")[2] == "0" and ":" not in inputs[index]:  # The file spelled it out.
+        # The file wrote `node:0` rather than `node`, so keep that form.
+        if old.partition(":")[2] == "0" and ":" not in inputs[index]:
             inputs[index] += ":0"
     node._proto.input[:] = [*inputs, *(f"^{other._name}" for other in node._controls)]
 

@@ -72,7 +72,9 @@ def set_input(node: Node, index: int, value: Value) -> None:
     del node._inputs[index]._uses[node, index]
     node._inputs[index] = value
     if index < len(spelled := node._proto.input):
-        spelled[index] = ""  # So that the new input is not spelled as the old one was.
+        # Clear the old input string, so that its explicit ":0" is not carried over to the new
+        # input.
+        spelled[index] = ""
     _note_use(value, node, index)
 
 
@@ -200,7 +202,7 @@ def remove(graph: Graph, nodes: Iterable[Node]) -> None:
 
 
 def note_change(node: Node) -> None:
-    """Tell the caches of shapes and scopes that the node's inputs, op or attrs have changed."""
+    """Invalidate the cached shapes and TensorFlow 1 loop and branch data of an edited node."""
     if (scopes := node._graph._scopes) is not None:
         scopes.changed[node] = None
     if (changed := node._graph._library._changed) is not None:
@@ -227,12 +229,16 @@ def _note_use(value: Value, node: Node, index: int) -> None:
 
 
 def _note_edge(source: Node, target: Node) -> None:
-    """Record a new edge, and keep the levels of the cycle check valid or mark them as stale."""
+    """Record a new edge, and update the topological ranks (`_level`) that cycle checks use.
+
+    If the ranks cannot be updated cheaply, they are marked as stale.
+    """
     graph = target._graph
     graph._rewired[target] = None
     note_change(target)
     if source._level >= target._level:
-        if not target.is_used:  # Without successors, the target can simply move up.
+        # Raising the rank of a node that has no successors cannot break the topological order.
+        if not target.is_used:
             target._level = source._level + 1
         elif source._level > target._level:
             graph._has_levels = False

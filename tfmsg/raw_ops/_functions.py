@@ -25,7 +25,8 @@ from tfmsg.schema import pb
 
 OpFunction = Callable[..., Any]
 
-# `tf.raw_ops` renames a few inputs and attrs. For each op: its names there, and the op's own.
+# `tf.raw_ops` renames a few inputs and attrs. For each op, this maps the names in `tf.raw_ops` to
+# those in the OpDef.
 _TENSORFLOW_NAMES = {
     **{
         op: {"axis": "reduction_indices"}
@@ -48,8 +49,8 @@ def op_names() -> list[str]:
 @functools.cache
 def op_function(name: str) -> OpFunction:
     """Return the function that adds a node with this op."""
-    # Any name that an op could have gets a function, because a custom op is known only to the
-    # graph, and only a call tells which graph that is.
+    # Accept any name that looks like an op's. It may be a custom op, which only a graph's registry
+    # knows, and the graph is not known until the function is called.
     if not re.fullmatch(r"_*[A-Z]\w*", name):
         raise AttributeError(f"no op is named {name!r}.{suggestion(name, op_names())}")
 
@@ -116,7 +117,9 @@ def _bind(
     pairs = zip(op.input_arg, args, strict=False)
     is_spread = any(is_list_arg(arg) and not _is_list(value) for arg, value in pairs)
     if is_spread and not given.keys() & set(input_names):
-        return list(args), given  # As in `AddN(x, y, z)`. Graph.add groups the inputs.
+        # A list input may be given as separate arguments, as in `AddN(x, y, z)`. `Graph.add` groups
+        # them.
+        return list(args), given
 
     if len(args) > len(in_order):
         raise mistake(f"got {len(args)} arguments by position")
@@ -133,7 +136,7 @@ def _bind(
 
 
 def _input(builder: Builder, arg: pb.OpDef.ArgDef, given: Any) -> Any:
-    """Return an input in which each list that stands for one tensor has become that tensor."""
+    """Return an op's input, packing each list like `[batch, -1]` that means a single tensor."""
     if is_list_arg(arg) and _is_list(given):
         return [packed(builder, item) for item in given]
     return packed(builder, given)
@@ -158,7 +161,7 @@ def _result_class(op_name: str, *fields: str) -> Any:
     return collections.namedtuple(op_name, fields, rename=True)
 
 
-# What `help` shows.
+# The signatures and docstrings that `help()` shows for the op functions.
 
 
 def _parameter(name: str) -> str:

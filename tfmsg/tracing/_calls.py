@@ -24,7 +24,7 @@ _COMPILED = "_XlaMustCompile"
 def call_function(
     scope: Scope, name: str, inputs: Sequence[tuple[str, Any]], objects: Sequence[int] = ()
 ) -> tuple[Value, ...]:
-    """Add a call of one of the host's functions, and return its results.
+    """Add a call of a function of the model that is being traced into, and return its results.
 
     Args:
         scope: The caller.
@@ -60,7 +60,7 @@ def call_function(
 
 
 def _fitted(scope: Scope, given: Any, argument: Value) -> Value:
-    """Return what was given as a Value that surely has the argument's type and shape."""
+    """Convert a call's input to a Value with the type and shape of the callee's `argument`."""
     value, shape = scope.tensor(given, argument.dtype), argument.shape
     if value.dtype != argument.dtype or not value.shape.is_compatible_with(shape):
         wanted, actual = (structure_text(specs_of(each)) for each in (argument, value))
@@ -111,9 +111,10 @@ def _add_as_function(
     outputs: list[str],
     targets: list[str],
 ) -> str:
-    """Give the workspace's host a function that computes what the graph does. Return its name."""
-    # Importing into a copy of the host keeps the names of functions and tables apart from its own.
-    # Empty functions hold the names of those that are still being traced.
+    """Convert a frozen GraphDef to a function of the model being traced into; return its name."""
+    # The graph is imported into a copy of the model's GraphDef (`host`), which renames any
+    # functions and tables that would collide. Empty functions reserve the names of the functions
+    # that are still being traced.
     host, ops = copy_of(workspace.host), workspace.graph.ops
     for reserved in workspace.scopes:
         host.library.function.add(signature={"name": reserved}).attr["_reserved"].b = True

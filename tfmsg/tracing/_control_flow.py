@@ -22,7 +22,9 @@ from tfmsg.tracing._structures import (
     tensors_in,
 )
 
-_LOWERED = "_lower_using_switch_merge"  # Lets TensorFlow prune and schedule inside the functions.
+# With this attr, TensorFlow lowers If and While to Switch and Merge, so it can prune and schedule
+# the nodes of their functions.
+_LOWERED = "_lower_using_switch_merge"
 
 
 def cond(pred: Value | bool, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
@@ -57,8 +59,9 @@ def cond(pred: Value | bool, true_fn: Callable[[], Any], false_fn: Callable[[], 
     then.add_results(tensors_in(if_true))
     otherwise.add_results(tensors_in(if_false))
     node = scope.add("StatelessIf", [pred, then.passed], attrs, "cond")
-    # Where the shapes prove which branch runs, the results get that branch's shapes. TensorFlow
-    # still builds the other branch's gradient, and fails if they do not fit it. So drop the If.
+    # If shape inference proves which branch runs, the If's outputs get that branch's shapes.
+    # TensorFlow still builds the other branch's gradient, and fails if that branch's shapes differ.
+    # In that case, replace the If by a call of the branch that runs.
     for taken, skipped in (then, otherwise), (otherwise, then):
         results = zip(node.outputs, skipped.graph.results, strict=True)
         if not all(output.shape.is_compatible_with(result.shape) for output, result in results):
@@ -149,7 +152,8 @@ def map_fn(fn: Callable[[Any], Any], elems: Any) -> Any:
     result = body.run(fn, from_tensors(specs, rows))
     result_specs = _dense_specs(result, "the result of map_fn's fn")
 
-    # Only now are the results' types known, so the lists that collect them join the loop last.
+    # The TensorLists that collect `fn`'s results are the last loop variables to be added, because
+    # their dtypes are known only after `fn` has been traced.
     lists = []
     for value in tensors_in(result):
         sizes = _element_shape(value.shape)
@@ -199,7 +203,7 @@ class _Loop:
         return position
 
     def close(self, goes_on: Value) -> tuple[Value, ...]:
-        """Add the node, and return its outputs."""
+        """Add the While node, with `goes_on` as its condition, and return its outputs."""
         cond, body = self.cond, self.body
         if self._has_limit:
             is_within = cond.apply("Less", *cond.graph.arguments[:2])
@@ -266,14 +270,16 @@ def _common_specs(specs: Any, others: Any) -> Any:
         other = next(rest)
         if not isinstance(spec, TypeSpec) or spec == other:
             return spec
-        widened: Any = type(spec)  # The built-in specs take their state, which starts with a shape.
+        # The constructor of a built-in TypeSpec takes the items of `spec.state`, the first of which
+        # is the shape.
+        widened: Any = type(spec)
         return widened(_common_shape(spec.state[0], other.state[0]), *spec.state[1:])
 
     return map_leaves(widen, specs)
 
 
 def _invariants(specs: Any, given: Any) -> list[TensorShape]:
-    """Return the shape that each flat loop variable has on every trip."""
+    """Return the shape invariant of each tensor among the flattened loop variables."""
     if specs is None:
         return []
     if isinstance(specs, TypeSpec):
@@ -323,7 +329,7 @@ def _row_count(tensors: list[Value]) -> int | None:
 
 
 def _element_shape(shape: TensorShape) -> Any:
-    """Return a shape as the list ops take it, with -1 for what is unknown."""
+    """Return a shape as the `element_shape` input of TensorList ops, with -1 for unknown."""
     import numpy as np
 
     dims = shape.dims

@@ -36,7 +36,7 @@ _MOST_ELEMENTS_COPIED = 64  # A larger constant is passed into a branch or a loo
 
 
 class Workspace:
-    """A graph of its own in which one trace builds its functions, so a failure changes no model.
+    """A scratch graph in which a trace builds its functions, so a failure changes no model.
 
     Args:
         host: The graph that the functions are meant for. It is only read.
@@ -57,12 +57,12 @@ class Workspace:
         self._name_counters: dict[str, int] = {}
 
     def free_function_name(self, stem: str) -> str:
-        """Return a name like `stem` that no function has, here or in the host."""
+        """Return a name like `stem` that no function has, in this workspace or in the model."""
         taken = {function.signature.name for function in self.host.library.function}
         return free_name(stem, taken | self.scopes.keys(), self._name_counters)
 
     def callee(self, name: str) -> Graph:
-        """Return a function of the host, after copying it here with all that it calls."""
+        """Return a function of the model, after copying it and its callees into this workspace."""
         if name not in self.graph.functions:
             library = self.host.library
             needed = {body.name for body in bodies([], library, [name], gradients=False)}
@@ -72,9 +72,10 @@ class Workspace:
         return self.graph.functions[name]
 
     def finish(self) -> pb.FunctionDefLibrary:
-        """Order the side effects, and return the host's library with the new functions."""
+        """Order the side effects, and return the model's library plus the traced functions."""
         for scope in self.scopes.values():
-            # Side effects are ordered by their nodes' positions, so fix those in program order.
+            # Side effects are ordered by their nodes' positions, so first set those positions to
+            # the order in which the nodes were traced.
             reorder(scope.graph, list(scope.graph))
         checked_message(self.graph)
         for scope in self.scopes.values():
@@ -120,18 +121,21 @@ class Scope(Builder):
 
     @property
     def outermost(self) -> Scope:
-        """The user's own function."""
+        """The Scope of the user's traced function, around all nested branches and loops."""
         return self if self.outer is None else self.outer.outermost
 
     def inner_pair(self, first: str, second: str) -> tuple[Scope, Scope]:
-        """Return two new functions inside this one, which always have the same arguments."""
+        """Return two nested functions with the same arguments, such as the branches of an If."""
         pair = Scope(self.workspace, first, self), Scope(self.workspace, second, self)
         for scope in pair:
             scope.siblings = list(pair)
         return pair
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call a Python function here. Return its result with a local Value at each leaf."""
+        """Call a Python function with this function as the graph that receives new nodes.
+
+        Return its result, with each leaf converted to a Value of this function.
+        """
         with building(self):
             return self.tensors(function(*args, **kwargs))
 
@@ -160,7 +164,7 @@ class Scope(Builder):
         return self.capture(given) if isinstance(given, Value) else given
 
     def tensor(self, given: Any, dtype: DataType | None = None) -> Value:
-        """Return a Value of this function for any Value, or for data, which takes `dtype`."""
+        """Convert `given` to a Value of this function: capture a Value, or make a `dtype` Const."""
         given = packed(self, given)
         if isinstance(given, Value):
             return self.capture(given)
@@ -172,7 +176,8 @@ class Scope(Builder):
         """Return a structure with Values of this function as leaves. None stays None."""
 
         def convert(path: Path, leaf: Any) -> Any:
-            if leaf is None or isinstance(leaf, Node):  # An op without outputs gives its Node.
+            # Calling an op without outputs returns its Node, which is not a tensor.
+            if leaf is None or isinstance(leaf, Node):
                 return None
             if isinstance(leaf, CompositeValue):
                 return CompositeValue(leaf.spec, tuple(map(self.capture, leaf.components)))
@@ -205,11 +210,14 @@ class Scope(Builder):
         return self._captured[value]
 
     def argument(self, position: int) -> Value:
-        """Return one argument, without listing them all."""
+        """Return the argument at this position, without building the tuple of all arguments."""
         return self.graph.value(self.proto.signature.input_arg[position].name)
 
     def pass_in(self, outer_value: Value, shape: ShapeLike) -> int:
-        """Give this function and its siblings an argument for a value, and return its position."""
+        """Add an argument that receives `outer_value`, and return its position.
+
+        The function paired with this one (the other branch, or a loop's cond or body) gets it too.
+        """
         assert self.outer is not None
         assert outer_value.dtype is not None
         declared = pb.OpDef.ArgDef(type=outer_value.dtype)
@@ -223,7 +231,7 @@ class Scope(Builder):
 
     def add_argument(self, stem: str, like: pb.OpDef.ArgDef, shape: ShapeLike) -> Value:
         """Add an argument with the type of `like` and, for a variable, its handle data."""
-        # On a handle, a recorded shape would be taken for that of its variable.
+        # Record no shape for a resource handle: TensorFlow would read it as the variable's shape.
         shape = None if like.type == DataType.DT_RESOURCE else shape
         value = self.graph.add_argument(self._free_arg_name(stem), like.type, shape)
         self.proto.signature.input_arg[-1].handle_data.extend(like.handle_data)
@@ -245,10 +253,11 @@ class Scope(Builder):
         return name
 
     def tidy(self) -> None:
-        """Drop the unused nodes, and record what TensorFlow needs to know of the others."""
+        """Remove unused nodes, make resource users control outputs, and record output shapes."""
         self.graph.cleanup()
-        # A later write, in the caller or in a loop's next trip, waits only for control outputs.
-        # So a node that merely reads a variable or a table has to be one too.
+        # A later write, in the caller or in a loop's next iteration, waits only for this function's
+        # control outputs. So a node that merely reads a variable or a table must be a control
+        # output too.
         finished_first = dict.fromkeys(self.graph.control_outputs)
         finished_first.update(dict.fromkeys(filter(_uses_resource, self.graph)))
         self.graph.control_outputs = finished_first

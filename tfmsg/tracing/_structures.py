@@ -98,7 +98,7 @@ def from_tensors(specs: Any, tensors: Iterable[Value]) -> Any:
 
 
 def tensors_for(specs: Any, given: Any) -> Iterator[Any]:
-    """Yield what a matching argument has for each tensor of the specs: a Value, or plain data."""
+    """Flatten the argument `given`, yielding a Value or plain data for each tensor in `specs`."""
     if isinstance(specs, Mapping):
         for key in sorted(specs):
             yield from tensors_for(specs[key], given[key])
@@ -114,7 +114,7 @@ def tensors_for(specs: Any, given: Any) -> Iterator[Any]:
 
 
 def as_match_argument(structure: Any) -> Any:
-    """Return an argument in the form in which `Function.match` takes tensors."""
+    """Return the structure with a TensorArgument for each tensor, as `Function.match` expects."""
 
     def convert(_: Path, leaf: Any) -> Any:
         is_tensor = isinstance(leaf, Value | CompositeValue)
@@ -124,7 +124,7 @@ def as_match_argument(structure: Any) -> Any:
 
 
 def component_specs(spec: TensorSpec | TypeSpec) -> list[TensorSpec]:
-    """Return the spec of each flat tensor."""
+    """Return a TensorSpec for each component tensor of a spec, such as a sparse tensor's three."""
     if isinstance(spec, TensorSpec):
         return [spec]
     if isinstance(spec, SparseTensorSpec):

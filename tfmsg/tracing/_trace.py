@@ -110,7 +110,8 @@ def trace_function(
 ) -> Traced:
     """Trace a Python function into a FunctionDef, as `tf.function` would.
 
-    Unless its FunctionSpec `is_saved`, it may have defaults that a model cannot store.
+    With `is_saved=False`, the FunctionSpec will not be written to a model, so the function may have
+    default values that a SavedModel cannot store.
     """
     if not callable(function):
         raise WrongTypeError(f"only a Python function can be traced, not {brief(function)}")
@@ -131,7 +132,9 @@ def trace_function(
     for name, value in call.arguments.items():
         default = signature.parameters[name].default
         if default is not Parameter.empty and not tensors_in(value):
-            call.arguments[name] = default  # The spec holds only a decoded copy.
+            # Pass the function's original default object, and not the copy that was decoded from
+            # the FunctionSpec.
+            call.arguments[name] = default
     result = scope.run(function, *call.args, **call.kwargs)
     outputs = _named(specs_of(result))
     scope.add_results(tensors_in(result))
@@ -145,7 +148,9 @@ def _without_unstorable_defaults(
     try:
         signature = inspect.signature(function)
     except ValueError:
-        return function  # `function_spec` explains the problem.
+        # Python cannot read this callable's signature. `function_spec` raises a clear error for
+        # that later.
+        return function
     parameters = dict(signature.parameters)
     unstorable = [each for each in parameters.values() if not _can_store_default(each)]
     if not unstorable:
@@ -165,7 +170,7 @@ def _can_store_default(parameter: Parameter) -> bool:
 
 
 def trace_arguments(spec: pb.FunctionSpec) -> tuple[list[str], Arguments]:
-    """Return the positional parameters' names, and the arguments of the function's one trace."""
+    """Return the positional parameters' names, and the argument specs to trace with."""
     specs = list(decode_structure(spec.input_signature) or ())
     names, args, kwargs = [], [], {}
     for name, parameter in python_signature(spec).parameters.items():
@@ -238,7 +243,8 @@ def _copy_body(body: Graph, graph: Graph, input_keys: list[str], output_keys: li
         name = ends.take(to_node_name(key))
         node = graph.add("Placeholder", dtype=argument.dtype, shape=argument.shape, name=name)
         copies[argument.producer], graph.inputs[key] = node, node.outputs[0]
-    # Each result has an Identity of its own, which takes the key as its name before others can.
+    # Each result comes from its own Identity. Copy those nodes first, so that they can be named
+    # after the output keys before other nodes take those names.
     for key, result in zip(output_keys, body.results, strict=True):
         node = result.producer
         copies[node] = unchecked.add(graph, node.proto, name=ends.take(to_node_name(key)))
