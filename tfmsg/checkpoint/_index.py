@@ -123,7 +123,8 @@ class Index:
 def _check_slices(parts: list[StoredSlice], dims: tuple[int, ...]) -> None:
     """Raise if a variable's slices hold too many elements, or share bytes of a shard."""
     held = sum(math.prod(dims_of(part.region)) for part in parts)
-    # Too few elements are valid, since a Saver may be given only some partitions.
+    # Only an excess is an error. The slices may cover less than the whole variable, since a Saver
+    # may be given only some of its partitions.
     if held > math.prod(dims):
         raise DataLossError(f"its slices hold {held} elements, but its shape is {dims}")
     runs = sorted((part.shard, part.offset, part.size) for part in parts if part.size)

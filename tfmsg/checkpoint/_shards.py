@@ -68,8 +68,8 @@ class ShardFiles:
         if not isinstance(data, memoryview):
             return
         mapped = memoryview(data.obj).nbytes
-        # A shard inside a tar lies at an unknown offset of the mapping, so release all of the
-        # mapping.
+        # If the shard is a member of a tar, the memory map covers the whole tar and the shard's
+        # offset in it is unknown here. The whole map is then released.
         span = (part.offset, part.offset + part.size) if len(data) == mapped else (0, mapped)
         release(data.obj, *span)
 

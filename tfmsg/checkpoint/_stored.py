@@ -140,7 +140,10 @@ def _count(region: Region) -> int:
 
 @contextlib.contextmanager
 def naming(place: str) -> Iterator[None]:
-    """Prefix errors in the block with "cannot read `place`", and add advice if data is lost."""
+    """Prefix each tfmsg error raised in the `with` block with "cannot read <place>".
+
+    An error about damaged data or a missing file also gets the advice to copy the model again.
+    """
     try:
         yield
     except Error as error:

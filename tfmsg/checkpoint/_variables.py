@@ -48,7 +48,8 @@ def load_checkpoint(path: PathLike, *, follow_links: bool = False) -> Variables:
     """
     place = locate(path, follow_links=follow_links)
     index = find_index(place)
-    # Links may lead anywhere within the folder that the caller named.
+    # If the caller named a folder and the index is in a subfolder, such as `variables/`, symbolic
+    # links may point anywhere in the named folder, not only in the subfolder.
     return Variables(index, place / index.name if place == index.parent.parent else None)
 
 
@@ -187,7 +188,8 @@ class Variables(Mapping[str, "Array"]):
             name: The variable's key in the checkpoint.
             default: What to return for a key that is absent. Any other failure is raised.
         """
-        # A missing shard is a KeyError too, and must not pass for a missing name.
+        # Catching KeyError would be wrong: a missing shard file raises a KeyError too, and must not
+        # be mistaken for a name that the checkpoint lacks.
         return self[name] if name in self else default  # noqa: SIM401
 
     def __contains__(self, name: object) -> bool:

@@ -1,4 +1,4 @@
-"""Files on disk, in archives and behind URLs, and writes that are whole or not at all."""
+"""Reading files on disk, in archives and behind URLs, and writing files atomically."""
 
 import lazy_loader
 

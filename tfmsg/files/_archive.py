@@ -32,7 +32,7 @@ from tfmsg.files._place import FOLDER, Parts, Place, on_disk
 
 _GZIP = b"\x1f\x8b\x08"
 _SAMPLE_SIZE = 2**22
-_USUAL_RATIO = 20  # Weights compress far less than this.
+_USUAL_RATIO = 20  # A compression ratio that real model weights stay far below.
 
 
 class _Member(NamedTuple):
@@ -66,7 +66,8 @@ def _open_zip(stream: IO[bytes]) -> zipfile.ZipFile:
     """Open a zip. Info-ZIP and macOS write names in UTF-8 without setting the flag that says so."""
     try:
         return zipfile.ZipFile(stream, metadata_encoding="utf-8")
-    except UnicodeDecodeError:  # Windows wrote it, in the code page that the format prescribes.
+    except UnicodeDecodeError:
+        # The names are not UTF-8, so use the zip format's default code page, as Windows does.
         return zipfile.ZipFile(stream)
 
 
@@ -147,7 +148,8 @@ def _unpacking(label: str) -> Iterator[None]:
         raise DecodeError(
             f"{label} is a truncated or damaged archive ({error}); copy or download it again"
         ) from None
-    except Exception as error:  # From a rarer decompressor, or the store that the archive is in.
+    except Exception as error:
+        # Other errors come from a rarer decompressor, or from the storage that holds the archive.
         raise UnavailableError(f"cannot read {label}: {error}") from error
 
 
@@ -251,7 +253,8 @@ class Archive:
         parts = self._parts(name)
         self._count += 1
         _check_limit(self._count, "MAX_ARCHIVE_MEMBERS", self._label, "has over {:,} members")
-        if "__MACOSX" in parts or (parts and parts[-1].startswith("._")):  # Finder's metadata.
+        # Skip the metadata files that the macOS Finder adds to archives.
+        if "__MACOSX" in parts or (parts and parts[-1].startswith("._")):
             return
         for depth, part in enumerate(parts):
             self._folders.setdefault(parts[:depth], set()).add(part)

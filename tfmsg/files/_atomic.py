@@ -87,7 +87,9 @@ def new_file(
         partial = _hidden(target.parent, "partial")
         try:
             write_new(partial, [])
-            if target.exists():  # A private file's data must not be open to others for a moment.
+            # Copy the old file's permissions before any data is written, so that other users can
+            # never read the new content of a private file.
+            if target.exists():
                 partial.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IWUSR)
             yield partial
             if target.exists():
@@ -144,7 +146,8 @@ def _write_over(partial: Path, target: Path) -> None:
         shutil.copyfile(partial, target)
         sync(target)
     except OSError:
-        shutil.copyfile(old, target)  # If this fails too, the old content stays beside the file.
+        # Restore the backup. If that fails too, the backup file `old` is left on disk.
+        shutil.copyfile(old, target)
         old.unlink()
         raise
     old.unlink()
@@ -245,7 +248,8 @@ def _can_be_renamed(folder: Path) -> bool:
         try:
             probe = stack.enter_context(_scratch_folder(folder))
         except PermissionError:
-            return True  # Renaming is the only way left to try.
+            # The folder is read-only, so replacing it by a rename is the only option left.
+            return True
         outside = folder.parent / probe.name
         try:
             probe.rename(outside)

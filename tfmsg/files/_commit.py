@@ -66,7 +66,9 @@ def uninterrupted() -> Iterator[None]:
             # Outside the main thread no handler can be set, and Ctrl-C raises nothing.
             with contextlib.suppress(ValueError):
                 for number in signal.SIGINT, signal.SIGTERM:
-                    if signal.getsignal(number) is not None:  # None is a handler written in C.
+                    # `getsignal` returns None for a handler installed from C, which cannot be
+                    # restored.
+                    if signal.getsignal(number) is not None:
                         before = signal.signal(number, lambda sent, _: received.append(sent))
                         restore.callback(signal.signal, number, before)
             yield

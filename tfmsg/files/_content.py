@@ -27,7 +27,7 @@ LFS_POINTER = b"version https://git-lfs"
 _LFS_POINTER_SIZES = range(120, 200)
 
 PACKED_SUFFIXES = (".gz", ".tar", ".tgz", ".zip")
-# An empty or a filled zip, gzip, or tar.
+# Matches the first bytes of an empty zip, a zip with members, a gzip file or a tar.
 _PACKED = re.compile(rb"PK\x05\x06|PK\x03\x04|\x1f\x8b\x08|.{257}ustar(\x0000|  \x00)", re.DOTALL)
 _HEAD_SIZE = 265
 

@@ -43,7 +43,11 @@ def check_inside(place: Place, main_file: Place) -> None:
 
 
 def depends_on_link(place: Place, main_file: Place) -> bool:
-    """Return whether `check_inside` accepts `place` only for as long as `main_file` is a link."""
+    """Return whether `place` may be read only because `main_file` is a symbolic link.
+
+    That is the case if `place` resolves into the folder that `main_file` points into, and not into
+    the folder that contains the link. Replacing the link makes `check_inside` refuse `place`.
+    """
     if isinstance(place, StorePath) or isinstance(main_file, StorePath):
         return False
     target = real(place)

@@ -85,7 +85,10 @@ def _check_replaceable(file: Path, is_records: bool) -> None:
 
 
 def _check_spoils_no_model(file: Path) -> None:
-    """Raise if writing other content to this file would replace or hide a SavedModel's graph."""
+    """Raise if writing something other than a SavedModel here would break a SavedModel.
+
+    That happens if `file` would replace the model's graph file, or be loaded in its place.
+    """
     if file.name.lower() not in GRAPH_FILES:
         return
     has_variables = (file.parent / "variables").is_dir()

@@ -157,7 +157,7 @@ def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
         offset += length + _FRAME_SIZE
 
 
-# Headers are cached for speed. They matter only for small records, which have few distinct lengths.
+# The cache saves time in files of many small records, which have few distinct lengths.
 @functools.lru_cache(maxsize=4096)
 def _header(length: int) -> bytes:
     """Return the header of a record of `length` bytes: the length and its checksum."""

@@ -26,7 +26,8 @@ _BLOCK_SIZE = 2**20
 def locate_url(url: str) -> Place:
     """Return the place that a URL names. No request is made yet."""
     scheme, _, rest = url.partition("://")
-    path, chain, outer = rest.partition("::")  # As in zip://model::s3://bucket/all.zip.
+    # fsspec chains URLs with "::", as in zip://model::s3://bucket/all.zip.
+    path, chain, outer = rest.partition("::")
     if scheme.rpartition("::")[2] in ("http", "https"):
         store: Remote = Http(f"{scheme}://", rest)
     else:
@@ -127,7 +128,8 @@ class Remote:
         return memoryview(self._download(parts))
 
     def _reads_in_ranges(self, parts: Parts) -> bool:
-        self.size(parts)  # This downloads a file of unknown length.
+        # If the server states no length, `size` downloads the file and adds it to `_downloads`.
+        self.size(parts)
         return parts not in self._downloads
 
     def _download(self, parts: Parts) -> Content:
@@ -167,7 +169,8 @@ class Http(Remote):
     can_list = False
 
     def __init__(self, prefix: str, rest: str) -> None:
-        path, mark, query = rest.partition("?")  # A token in the query goes with every file.
+        # The URL's query string may hold an access token, so it is appended to every file's URL.
+        path, mark, query = rest.partition("?")
         spelled = path.rstrip("/").split("/")
         super().__init__(prefix, mark + query, tuple(map(unquote, spelled)))
         self._spellings = dict(zip(self.start, spelled, strict=True))
@@ -217,7 +220,8 @@ class Http(Remote):
                 try:
                     stream.seek(1)
                     self._has_ranges[parts] = len(stream.read(1)) == 1
-                except ValueError:  # How fsspec says that the range was ignored.
+                except ValueError:
+                    # fsspec raises ValueError when the server ignores the Range header.
                     self._has_ranges[parts] = False
         return self._has_ranges[parts]
 
@@ -239,7 +243,9 @@ class _Ranges:
         start, stop, _ = span.indices(len(self))
         with self._store.reach(self._parts) as (files, path):
             data = files.cat_file(path, start=start, end=stop) if start < stop else b""
-        if len(data) == len(self):  # The range was ignored, or was the whole file.
+        if len(data) == len(self):
+            # The whole file came back: the server ignored the range, or the range covered
+            # everything.
             return memoryview(data)[start:stop]
         if len(data) != stop - start:
             raise UnavailableError(

@@ -89,7 +89,8 @@ def _float(value: object) -> float:
     if not isinstance(value, float | numbers.Real) or isinstance(value, bool | DataType):
         raise mismatch("a float", value)
     try:
-        struct.pack("<f", float(value))  # protobuf would store infinity instead.
+        # Packing raises if the number overflows float32, where protobuf would store infinity.
+        struct.pack("<f", float(value))
     except OverflowError:
         raise InvalidArgumentError("the number is too large for a float attr's 32 bits") from None
     return float(value)

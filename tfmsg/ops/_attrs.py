@@ -92,7 +92,7 @@ def from_attr_value(attr: messages.AttrValue | Message, declared_type: str | Non
         split_type(declared_type)
         check_attr_type(message, declared_type)
         if message.WhichOneof("value") is None:
-            return []  # How the oldest graphs write an empty list.
+            return []  # The oldest GraphDefs write an empty list as an AttrValue with no field set.
     return read_attr(message)
 
 

@@ -35,7 +35,7 @@ def merge_devices(own: str, outer: str) -> str:
 
 
 def is_for_cpu(device: str | None) -> bool:
-    """Return whether a job's `device` argument asks for a CPU, or raise if it is not valid."""
+    """Return True for `device="cpu"` and False for None. Raise for any other value."""
     if device is not None and str(device).lower() != "cpu":
         raise InvalidArgumentError(
             f"device must be 'cpu' or None, not {device!r}; only the kernels of CPUs are known"

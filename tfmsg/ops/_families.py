@@ -1,6 +1,6 @@
-"""The kinds of op. Shape rules, kernels, FLOP counts, passes and checks all read them here.
+"""Named sets of related ops, shared by shape rules, kernels, FLOP counts, passes and checks.
 
-A table that only says which ops one rule can handle stands with that rule.
+A set of ops that matters to only one rule is defined next to that rule instead.
 """
 
 import re
@@ -169,7 +169,7 @@ VIEW_OPS = frozenset(
         *(*IDENTITY_OPS, *FLOW_OPS, *MERGE_OPS, *EXIT_OPS, *BACK_EDGE_OPS),
         *(*CHECK_OPS, *RESHAPE_OPS, *IN_PLACE_OPS, *GRADIENT_BARRIER_OPS, *SLICE_OPS, *SPLIT_OPS),
         *("Bitcast", "DebugGradientIdentity", "GuaranteeConst", "PlaceholderWithDefault", "Print"),
-        # These copy nothing when they have nothing to do, as for a Cast to the same type.
+        # These ops forward their input's buffer when they are no-ops, like a Cast to the same type.
         *(*PAD_OPS, *REDUCTION_OPS, "AddN", "BroadcastTo", "Cast", "ConjugateTranspose", "Pack"),
         *("ReverseV2", "Tile", "Transpose"),
     }

@@ -20,7 +20,8 @@ from tfmsg.schema import DataType, pb
 
 _FILE = Path(__file__).with_name("releases") / "kernels.json"
 
-# Python registers the kernels of its own callbacks.
+# Ops that are never reported as lacking a CPU kernel. PyFunc and its like are among them, because
+# TensorFlow's Python package registers their kernels.
 _NEED_NO_KERNEL = PYTHON_OPS | GRAPH_ONLY_OPS
 
 Attrs = Mapping[str, pb.AttrValue]
@@ -39,7 +40,7 @@ class CpuFault(NamedTuple):
 
     @property
     def is_layout(self) -> bool:
-        """Whether a kernel exists and refuses the layout. That fails only if the node runs."""
+        """Whether the op has a CPU kernel that rejects the node's `data_format` when it runs."""
         return self.attr == "data_format"
 
     @property
@@ -69,7 +70,7 @@ def cpu_fault(op: str, attrs: Attrs, release: Release) -> CpuFault | None:
 def _misfits(
     kernel: Mapping[str, Sequence[int]], attrs: Attrs, op: str, release: Release
 ) -> list[CpuFault]:
-    """Return each type among the attrs that the kernel does not take."""
+    """Return a CpuFault for each dtype in the node's type attrs that the kernel does not allow."""
     found = []
     for name, allowed in kernel.items():
         if name in attrs:
@@ -83,16 +84,17 @@ def _misfits(
 
 @functools.cache
 def _default_types(op: str, attr: str, release: Release) -> tuple[int, ...]:
-    """Return the type that an attr has if a node leaves it out. It may have none."""
+    """Return the default dtype of an op's attr in a release, as a tuple of one or none."""
     definition = history(op)[release.position] or pb.OpDef()
     defaults = [each.default_value for each in definition.attr if each.name == attr]
     return tuple(value.type for value in defaults if value.HasField("type"))
 
 
 def cpu_support(op: str, release: Release) -> Mapping[str, Any] | None:
-    """Return the record of an op in a release, or None if it has no CPU kernel there.
+    """Return what CPU kernels an op has in a TensorFlow release, or None if it has none.
 
-    Its "kernels" each give the types that they allow, by attr. It may have "refused_layouts".
+    The key "kernels" lists, for each kernel, the dtypes that each type attr allows. The optional
+    key "refused_layouts" gives the data formats that the kernels reject.
     """
     current = None
     for position, support in _changes().get(op, ()):
@@ -103,7 +105,11 @@ def cpu_support(op: str, release: Release) -> Mapping[str, Any] | None:
 
 @functools.cache
 def _changes() -> dict[str, list[tuple[int, Mapping[str, Any] | None]]]:
-    """Return each op's new record at each release that changes it, oldest first."""
+    """Return the history of each op's CPU kernels, oldest first.
+
+    An entry is the position of a release that changed them, and `cpu_support`'s result from then
+    on.
+    """
     positions = {release.name: release.position for release in releases()}
     return {
         op: [(positions[name], support) for name, support in changes.items()]

@@ -90,8 +90,9 @@ def flatten(args: Iterable[ArgTypes]) -> list[int]:
 
 def arg_types(arg: pb.OpDef.ArgDef, attrs: Mapping[str, pb.AttrValue]) -> ArgTypes:
     """Return the types of one arg's tensors, or raise if the attrs do not determine them."""
-    # As in TensorFlow, only an arg with a length checks its attrs' types. Elsewhere a placeholder
-    # reads as DT_INVALID, which lets the nodes of a polymorphic function pass validation.
+    # As in TensorFlow, the kinds of the attrs are checked only if the arg has a `number_attr`.
+    # Otherwise an unbound attr such as `$T` reads as DT_INVALID, which lets the nodes of a
+    # polymorphic function pass validation.
     repeats = 1
     if arg.number_attr:
         repeats = _attr(arg, attrs, arg.number_attr, "int").i

@@ -21,7 +21,8 @@ _ATTR = rf"""(?xs) \s* (?P<name>[A-Za-z]\w*) \s*:\s* (?P<list>list\s*\(\s*)?
     (?: (?P<kind>\w+) | \{{ (?P<choices>(?:{_QUOTED}|[\w\s,])*) \}} ) \s* (?(list)\)\s*)
     (?: >= \s* (?P<minimum>-?[0-9]+) \s*)? (?: = (?P<default>.*))?"""
 
-# In TensorFlow's order, which is part of the OpDef.
+# The dtypes that each shorthand in a spec stands for. They are listed in TensorFlow's order,
+# because that order shows in the OpDef's `allowed_values`.
 _TYPE_FAMILIES = {
     "numbertype": "float double int32 uint8 int16 int8 complex64 int64 qint8 quint8 qint32 "
     "bfloat16 qint16 quint16 uint16 complex128 half uint32 uint64",
@@ -164,7 +165,7 @@ def _parse_arg(spec: str, op: pb.OpDef, arg: pb.OpDef.ArgDef) -> None:
         if number not in attrs or attrs[number].type != "int" or attrs[number].minimum < 0:
             raise InvalidArgumentError(f"the length needs an attr such as '{number}: int >= 0'")
         arg.number_attr = number
-    # A list of tensors is not empty unless its attr says that it may be.
+    # As in TensorFlow, the attr that gives a list's length has the minimum 1 unless it states one.
     length = attrs.get(arg.number_attr or arg.type_list_attr)
     if length is not None and not length.has_minimum:
         length.has_minimum, length.minimum = True, 1

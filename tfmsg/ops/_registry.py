@@ -105,7 +105,8 @@ class OpRegistry:
             stateful: Whether the op has state. One with a resource input or output always has.
             replace: As for `add`.
         """
-        from tfmsg.ops._op_spec import parse_signature  # Few programs define ops.
+        # Imported here to keep start-up quick, since few programs define their own ops.
+        from tfmsg.ops._op_spec import parse_signature
 
         op = parse_signature(name, inputs, outputs, attrs)
         op.is_stateful |= bool(stateful)

@@ -20,7 +20,7 @@ _FOLDER = Path(__file__).with_name("releases")
 class Release(NamedTuple):
     """What one release of TensorFlow accepts, apart from its ops."""
 
-    position: int  # Among the releases, oldest first.
+    position: int  # The index of this release in the list of all releases, oldest first.
     name: str
     graph_version: int
     dtypes: frozenset[int]

@@ -55,7 +55,7 @@ def read_file(path: str | os.PathLike[str]) -> pb.OpList:
 
 
 def _is_text(data: bytes) -> bool:
-    # A binary list starts with a tag that reads as a newline, and holds control characters.
+    # A binary OpList starts with the byte 0x0A, a newline, and contains control characters.
     return not data.startswith(b"\n") or not re.search(rb"[\x00-\x08\x0e-\x1f]", data)
 
 

@@ -23,7 +23,7 @@ def ValidateNodeDef(
 ) -> None:
     """Check that a node's attrs and its number of inputs suit its op.
 
-    Attrs that the op does not declare pass, and so do placeholders.
+    Attrs that the op does not declare pass, and so do unbound attrs such as `$T`.
 
     Args:
         node: A NodeDef, ours or TensorFlow's.
@@ -77,7 +77,7 @@ def _count_data_inputs(node: pb.NodeDef) -> int:
 
 
 def check_attrs(attrs: Mapping[str, pb.AttrValue], op: pb.OpDef) -> None:
-    """Raise unless every attr that the op declares is there, as a placeholder or a valid value."""
+    """Raise unless each attr that the op declares is set, to a valid value or to one like `$T`."""
     declared = {attr.name: attr for attr in op.attr}
     if len(declared) < len(op.attr):
         raise InvalidArgumentError("its op declares two attrs with one name")
@@ -92,7 +92,7 @@ def check_attrs(attrs: Mapping[str, pb.AttrValue], op: pb.OpDef) -> None:
 
 
 def check_declared_attr(attr: pb.AttrValue, definition: pb.OpDef.AttrDef) -> None:
-    """Raise unless the attr is a placeholder, or a value that its definition allows."""
+    """Raise unless the attr has a value that its definition allows, or is unbound, like `$T`."""
     if not attr.placeholder:
         try:
             check_attr(attr, definition)

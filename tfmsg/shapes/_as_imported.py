@@ -44,7 +44,8 @@ def _infer(
 ) -> Inference:
     run = _Import(body, functions)
     run.fed = {value: from_tensor_shape(shape) for value, shape in inputs.items()}
-    # Most arguments are variables that are only handed on to a call, and calls are not followed.
+    # Skip the arguments that only call ops consume, to save time. Most arguments are such variable
+    # handles, and this inference does not pass arguments into called functions.
     for value in body.arguments:
         if not all(user.op in CALL_OPS for user in value.consumers):
             run.bind_one(value, NOTHING)
@@ -69,4 +70,4 @@ class _Import(InferenceRun):
         return super().apply_rule(op)
 
     def note_dead(self, node: Node) -> None:
-        """Mark no node as dead, since the importer checks both branches of a Switch."""
+        """Do nothing: the importer checks both branches of a Switch, so no node is unreachable."""

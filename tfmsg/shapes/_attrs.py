@@ -14,7 +14,7 @@ NO_ATTRS: Mapping[str, pb.AttrValue] = MappingProxyType({})
 
 
 class Undecided(Exception):
-    """Raised by a rule or a kernel that knows too little to say anything about a node's outputs."""
+    """Raised by a shape rule or a kernel that lacks the information to infer a node's outputs."""
 
 
 class NodeAttrs:

@@ -26,7 +26,10 @@ _Evaluate: TypeAlias = "Callable[[Node, Sequence[NDArray[Any]]], list[NDArray[An
 
 
 def with_recipes(node: Node, inputs: Sequence[Fact], outputs: list[Output]) -> list[Output]:
-    """Return a node's outputs, each with a recipe if a kernel can compute it exactly."""
+    """Return a node's outputs, with a note of how to compute each one later from constants.
+
+    The note is a Recipe. It is added only if a NumPy kernel gives exactly TensorFlow's result.
+    """
     if not (inputs and all(map(_is_computable, inputs))):
         return outputs
 
@@ -48,9 +51,10 @@ def _is_computable(fact: Fact) -> bool:
 
 
 def compute(wanted: Fact, arrays: Arrays, evaluate: _Evaluate) -> Fact:
-    """Evaluate a Fact's recipe, and return a Fact with the value, or `wanted` if that fails.
+    """Compute the value of the tensor `wanted` from the constants that it depends on.
 
-    `arrays` caches the value of each Fact on the way, with None for one that cannot be computed.
+    Return a Fact with the value, or `wanted` itself if that fails. `arrays` caches the value of
+    each intermediate tensor, with None for one that cannot be computed.
     """
     pending = [wanted]
     while pending:
@@ -65,7 +69,7 @@ def compute(wanted: Fact, arrays: Arrays, evaluate: _Evaluate) -> Fact:
 
 
 def _array_of(fact: Fact, arrays: Arrays, evaluate: _Evaluate) -> NDArray[Any] | None:
-    """Return a tensor's value or None. The inputs of its recipe must already be in `arrays`."""
+    """Return a tensor's value, or None. Its inputs' values must already be in `arrays`."""
     import numpy as np
 
     if recipe := fact.recipe:
@@ -73,7 +77,7 @@ def _array_of(fact: Fact, arrays: Arrays, evaluate: _Evaluate) -> NDArray[Any] |
         results = evaluate(recipe.node, inputs) if len(inputs) == len(recipe.inputs) else None
         return results[recipe.port] if results and recipe.port < len(results) else None
     shape: Any = fact.shape
-    # Only a damaged graph fails here, and reporting that is left to `check`.
+    # Reading the constant fails only in a damaged graph, which `tfmsg.check` reports.
     with contextlib.suppress(Error, TypeError, ValueError):
         if fact.constant:
             return unchecked.output(fact.constant).constant

@@ -111,7 +111,8 @@ def signature_feeds(
     shapes: dict[Value, Shape] = {}
     for signature in signatures:
         for name, declared in _fed_tensors(signature.inputs.values()):
-            with contextlib.suppress(Error):  # `check` reports a name that is not in the graph.
+            # Skip a signature input that is not in the graph. `tfmsg.check` reports it.
+            with contextlib.suppress(Error):
                 value = find_value(graph, name)
                 if value.producer.op not in INPUT_OPS:
                     own = from_tensor_shape(recorded_shape(value))
@@ -142,7 +143,8 @@ class Budget:
     def __init__(self, nodes: int = 0) -> None:
         self._plans: dict[Graph, Sequence[_loops.Step]] = {}
         self.arrays: Arrays = {}  # Values computed for one condition are reused for later ones.
-        self.called: set[str] = set()  # Each function that was looked for, found or not.
+        # The name of every function that inference looked up, even if the library lacks it.
+        self.called: set[str] = set()
         self.left = limits.MAX_INFERENCE_VISITS * (nodes + 1000)
 
     def plan(self, graph: Graph) -> Sequence[_loops.Step]:
@@ -183,12 +185,12 @@ class InferenceRun(Operands):
         self._callers = (*callers, graph)
 
     def bind(self, arguments: Sequence[Fact]) -> None:
-        """Set the Facts of all the function's arguments."""
+        """Set the shapes and known values with which the function's arguments are inferred."""
         for value, fact in zip(self.result.graph.arguments, arguments, strict=True):
             self.bind_one(value, fact)
 
     def bind_one(self, argument: Value, fact: Fact) -> None:
-        """Set the Fact of one argument, refined by the shape that the function records for it."""
+        """Set what is known of one argument, refined by the shape that the function records."""
         if not self.is_stale:
             fact, holds = _recorded.refine_argument(argument, fact)
             if not holds:
@@ -290,7 +292,7 @@ class InferenceRun(Operands):
         return []
 
     def _feed(self, value: Value) -> None:
-        """Replace a tensor's inferred Fact with the shape that the caller feeds."""
+        """Replace the inferred shape and value of a fed tensor with the shape of the feed."""
         shape = self.fed[value]
         facts = self.result.facts
         before = self.result.fact(value)
@@ -329,7 +331,7 @@ class InferenceRun(Operands):
 
 
 def with_symbols(output: Output) -> Fact:
-    """Return an output as a Fact in which each unknown size has a symbol of its own."""
+    """Convert a shape rule's output to a Fact, giving each unknown size a new symbol."""
     fact = output if isinstance(output, Fact) else Fact(output)
     shape = fact.shape
     if shape is None or UNKNOWN not in shape:

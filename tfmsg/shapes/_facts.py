@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
     from tfmsg.graph import Node
 
-# For each type whose values are followed: its name in NumPy, its code in `struct`, and its field.
+# For each dtype whose values inference tracks: its name in NumPy, its format code in `struct`, and
+# the TensorProto field that holds its values.
 _TYPES: dict[int, tuple[str, str, str]] = {
     DataType.DT_INT32: ("int32", "i", "int_val"),
     DataType.DT_INT64: ("int64", "q", "int64_val"),
@@ -93,7 +94,7 @@ class Fact:
 
 
 def constant_fact(node: Node, tensor: pb.TensorProto) -> Fact:
-    """Return the Fact of a Const."""
+    """Return the shape of a Const node's tensor, and its elements if it is small, as a Fact."""
     # `read_tensor` is avoided, because it needs NumPy and takes ten times as long.
     shape, count = _shape_and_count(tensor.tensor_shape.SerializeToString())
     fact = Fact(shape)
@@ -127,12 +128,12 @@ def _shape_and_count(data: bytes) -> tuple[Shape, int | None]:
 
 
 def followed_type(dtype: int) -> str:
-    """Return NumPy's name for a data type, or "" if values of that type are not followed."""
+    """Return NumPy's name for a dtype, or "" if inference does not track values of that dtype."""
     return _TYPES[dtype][0] if dtype in _TYPES else ""
 
 
 def with_items(shape: Shape, items: tuple[Any, ...] | None, dtype: str) -> Fact:
-    """Return the Fact of a tensor with these elements."""
+    """Return a Fact (what inference knows of a tensor) with this shape and these elements."""
     fact = Fact(shape)
     if items is not None and dtype:
         fact.items = items
@@ -141,14 +142,14 @@ def with_items(shape: Shape, items: tuple[Any, ...] | None, dtype: str) -> Fact:
 
 
 def holding(content: Resource | Elements | None, shape: Shape = ()) -> Fact:
-    """Return the Fact of a resource handle or a TensorList that holds `content`."""
+    """Describe a resource handle or a TensorList tensor that refers to `content`."""
     fact = Fact(shape)
     fact.content = content
     return fact
 
 
 def with_shape(fact: Fact, shape: Shape) -> Fact:
-    """Return a Fact with the elements and content of `fact`, and with this shape."""
+    """Return what `fact` knows of a tensor's elements and content, with `shape` as its shape."""
     if shape == fact.shape:
         return fact
     result = with_items(shape, fact.items, fact.dtype)
@@ -157,13 +158,13 @@ def with_shape(fact: Fact, shape: Shape) -> Fact:
 
 
 def either(a: Fact, b: Fact) -> Fact:
-    """Return the Fact of a tensor that may be `a` or `b`, keeping only what the two share."""
+    """Return what is known of a tensor that may be `a` or `b`: only what the two share."""
     if a is b:
         return a
     shape = common(a.shape, b.shape)
     content = _either_content(a.content, b.content)
     items = None
-    # Floats are left out, since 0.0 equals -0.0 and NaN does not equal itself.
+    # Float values are not merged, because == cannot tell 0.0 from -0.0 and fails for NaN.
     if a.shape == b.shape and a.items and b.items and not a.dtype.startswith("float"):
         items = common(a.items, b.items)
     result = with_items(shape, items, a.dtype)
@@ -172,11 +173,13 @@ def either(a: Fact, b: Fact) -> Fact:
 
 
 def widened(start: Fact, before: Fact, after: Fact) -> Fact:
-    """Generalize a loop variable's Fact to cover its value `before` and `after` one iteration.
+    """Relax what is known of a loop variable, to cover it `before` and `after` one iteration.
 
-    Return `before` itself if nothing changed, which is how callers detect the fixed point. A
-    variable that the loop replaces never keeps the Fact `start` if that has an unknown rank or is a
-    constant, because sharing the Fact would claim that the two tensors have one shape or value.
+    Return `before` itself if nothing changed, which is how callers detect the fixed point.
+
+    `start` describes the variable's initial value. If the loop changes the variable, and `start`
+    has an unknown rank or is a constant, the result is never the object `start`: two tensors that
+    share one Fact object are taken to have the same shape or value.
     """
     joined = either(before, after)
     if before is start and (before.shape is None or before.constant or before.recipe):

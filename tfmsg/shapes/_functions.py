@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from tfmsg.shapes._engine import InferenceRun
 
 FUNCTION_OPS = CALLING_OPS | {"BatchFunction", "TPUPartitionedCall"}
-_DATASET_OP = re.compile(r"\w+Dataset(V\d+)?")  # Hundreds of ops, each of which gives a scalar.
+# Matches the names of the hundreds of tf.data ops, which all output one scalar handle.
+_DATASET_OP = re.compile(r"\w+Dataset(V\d+)?")
 
 
 def default_rule(run: Any) -> Outputs:
@@ -43,7 +44,8 @@ def _call(run: InferenceRun) -> Outputs:
 
 @run_rule("BatchFunction")
 def _batch_function(run: InferenceRun) -> Outputs:
-    # The function runs on a batch of several requests, so its values are not this request's.
+    # The function runs on several requests batched together, so only the shapes of its results are
+    # kept. Their values need not be this node's outputs.
     return [fact.shape for fact in _finish(run, [_infer_attr(run, run.attr("f").func, run.inputs)])]
 
 

@@ -67,7 +67,7 @@ class Inference:
         self.demands: list[tuple[Node, object, object]] = []
 
     def fact(self, value: Value) -> Fact:
-        """Return a tensor's Fact, or NOTHING if the tensor was not inferred."""
+        """Return what was inferred about a tensor, or an empty Fact if it was not visited."""
         return self.facts.get(value, NOTHING)
 
     def shape(self, value: Value) -> TensorShape:
@@ -108,7 +108,8 @@ class Inference:
         items = self.fact(inputs[position]).items if position < len(inputs) else None
         if items is None or len(items) != 1 or not is_known(items):
             return None
-        if node.op.endswith("If"):  # Any tensor but a scalar is true if it has elements.
+        # As in TensorFlow, a condition that is not a scalar is true whenever it is not empty.
+        if node.op.endswith("If"):
             return int(not (items[0] or self.fact(inputs[0]).shape))
         if not node.op.endswith(("Case", "SwitchN")):
             return int(items[0])

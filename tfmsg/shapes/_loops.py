@@ -17,7 +17,8 @@ from tfmsg.shapes._trips import Counter, count_trips, step_of
 if TYPE_CHECKING:
     from tfmsg.shapes._engine import InferenceRun
 
-_MAX_DEPTH = 16  # Deeper loops are not told apart, which leaves their variables unknown.
+# Loops nested deeper than this are not inferred as loops, so their variables' shapes stay unknown.
+_MAX_DEPTH = 16
 
 
 class V1Loop(NamedTuple):
@@ -64,7 +65,9 @@ def schedule(nodes: list[Node], frames: Frames) -> Sequence[Step]:
         frames[node] = (*frame, frame_name(node.proto)) if node.op in ENTER_OPS else frame
     try:
         return _grouped(nodes, frames, 0)
-    except graphlib.CycleError:  # A loop needs its own result. Its variables stay unknown.
+    except graphlib.CycleError:
+        # A loop's input depends on that loop's output. Fall back on the plain node order, which
+        # leaves the shapes of loop variables unknown.
         return nodes
 
 
@@ -123,7 +126,7 @@ def run_loop(run: InferenceRun, loop: V1Loop) -> None:
 
 
 def _after_trip(run: InferenceRun, merge: Node, start: Fact, before: Fact) -> Fact:
-    """Return a loop variable's Fact, generalized to cover the value on its back edge."""
+    """Return what is known of a loop variable, relaxed to cover its NextIteration input."""
     back = [value for value in merge.inputs if value.producer.op in BACK_EDGE_OPS]
     return widened(start, before, functools.reduce(either, map(run.result.fact, back)))
 

@@ -60,7 +60,10 @@ class ShapeMismatch(Exception):
 
 
 class Operands(NodeAttrs):
-    """A node's attrs and the Facts of its inputs. An `index` is the position of an input."""
+    """What a shape rule sees of a node: its attrs, and its inputs' shapes and known values.
+
+    In the methods, `index` is the position of an input.
+    """
 
     inputs: list[Fact]
     demands: list[tuple[Node, object, object]]
@@ -110,7 +113,9 @@ class Operands(NodeAttrs):
         return items[0] if items is not None and len(items) == 1 else UNKNOWN
 
     def sizes(self, index: int, count: int | None = None) -> Dims | None:
-        """Return an input's elements, each maybe unknown, or None if even their number is.
+        """Return the values in an input, such as a shape vector, with a symbol for each unknown.
+
+        Return None if the number of values is unknown too.
 
         Raise ShapeMismatch if `count` is given and the input has another number of elements.
         """
@@ -160,9 +165,10 @@ class Operands(NodeAttrs):
 
 
 def shape_of(fact: Fact) -> Output:
-    """Return a rule's output for a tensor that has the same shape as `fact`.
+    """Return what a shape rule should output for a tensor with the same shape as `fact`.
 
-    No symbol can stand for a shape of unknown rank, so tensors with that shape share one Fact.
+    That is normally the shape. If the rank is unknown, it is `fact` itself: sharing the object is
+    the only way to record that two tensors of unknown rank have the same shape.
     """
     return fact if fact.shape is None and fact.content is None else fact.shape
 

@@ -128,9 +128,10 @@ def smaller(a: Dim, b: Dim) -> Dim:
 
 
 def may_wrap(number: object) -> bool:
-    """Return whether a number is a product of sizes, which may overflow its integer type.
+    """Return whether `number` is a symbolic product, like 49 * batch, which may overflow.
 
-    Sums and products of such numbers wrap alike. Quotients, remainders and comparisons do not.
+    After an integer overflow, sums and products are still right modulo the type's range. Quotients,
+    remainders and comparisons are not, so callers must not simplify them.
     """
     return isinstance(number, Size) and (number.factor > 1 or len(number.symbols) > 1)
 

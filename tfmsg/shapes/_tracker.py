@@ -23,9 +23,10 @@ class ShapeTracker:
     def __init__(self) -> None:
         self._bodies: dict[Graph, _CachedBody] = {}
         self._rules: dict[str, Rule] = {}
-        # For each function, the calls of every query that looked into it, at any depth.
+        # Maps a function's name to the cached call nodes whose inference reached that function,
+        # directly or not. Editing the function invalidates those nodes.
         self._calls: dict[str, list[tuple[_CachedBody, list[Node]]]] = {}
-        # Callers see a query as a read, and may make it from several threads.
+        # Reading a shape updates the cache, yet callers may read from several threads at once.
         self._lock = threading.RLock()
 
     def shape(self, value: Value) -> TensorShape:
@@ -57,7 +58,8 @@ class ShapeTracker:
             if node.graph.name is not None:
                 for body, calls in self._calls.pop(node.graph.name, ()):
                     body.drop(calls.copy())
-                    # Other functions hold this same list, and need not drop its calls again.
+                    # The same list is stored under other functions' names. Emptying it keeps an
+                    # edit of those functions from invalidating the same nodes again.
                     calls.clear()
 
 
@@ -71,9 +73,10 @@ class _CachedBody:
         self._frames: _loops.Frames = {}
 
     def infer(self, root: Node) -> tuple[list[Node], set[str]]:
-        """Infer a node and its ancestors, and record in `blocked` those that cannot run.
+        """Infer `root` and its ancestors, and record in `blocked` the nodes that cannot run.
 
-        Return the new nodes that may call functions, and the names of all that they reach.
+        Return the newly inferred nodes that may call functions, and the names of all the functions
+        that those nodes reach.
         """
         if root in self._known:
             return [], set()

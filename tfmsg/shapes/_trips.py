@@ -1,4 +1,4 @@
-"""Counts the iterations (trips) of a loop whose condition compares counters with fixed limits."""
+"""Counts the iterations of a loop whose condition is like `i < n`, with a constant step."""
 
 from __future__ import annotations
 
@@ -67,7 +67,8 @@ def count_trips(
 
 
 def _as_counter(value: Value, counters: Mapping[Value, Counter], body: Inference) -> Counter:
-    # A value that is still known at the loop's fixed point is the same in every iteration.
+    # Any other tensor is treated as a counter with the step 0: if its value is known once the
+    # loop's inference has converged, it is the same in every iteration.
     return counters.get(_origin(value)) or Counter(body.fact(value), 0)
 
 

@@ -20,7 +20,7 @@ from tfmsg.shapes._vectors import SHORT_CUTS, unless_wrapped
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# For the ops that can take elements that are not known: the inputs that may hold them.
+# Maps each op that can run on partly unknown values to the inputs in which elements may be unknown.
 _MOVED = {
     "Pack": slice(None),
     "ConcatV2": slice(-1),
@@ -73,7 +73,8 @@ _SYMBOLIC: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Add", "AddV2"], operator.add),
     "Sub": operator.sub,
     "Mul": operator.mul,
-    # Any other division of a size depends on whether it wrapped, or on whether the divisor is 0.
+    # Only division by 1 is simplified. Otherwise the result depends on whether the symbolic size
+    # overflowed, or on whether the divisor is 0.
     "FloorDiv": lambda a, b: a if b == 1 else UNKNOWN,
     "FloorMod": lambda a, b: 0 if b == 1 else UNKNOWN,
     "Maximum": lambda a, b: _pick(a, b, True),

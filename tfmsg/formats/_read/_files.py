@@ -45,7 +45,9 @@ class File(NamedTuple):
     data: Content
     label: str  # The file's name in error messages.
     path: Place | None = None
-    notes: tuple[str, ...] = ()  # What was chosen on the caller's behalf.
+    # Messages for the user about choices made while loading, such as which file of a folder was
+    # read.
+    notes: tuple[str, ...] = ()
 
 
 def read_file(source: ModelSource, *, follow_links: bool = False) -> File:

@@ -110,7 +110,8 @@ def meta_file_for(path: str) -> str:
         if Path(f"{path}.meta").is_file():
             from tfmsg.checkpoint import is_table
 
-            if not Path(path).exists() or is_table(Path(path)):  # A V1 prefix is a file.
+            # The prefix of a V1 checkpoint is itself an existing file, in LevelDB's table format.
+            if not Path(path).exists() or is_table(Path(path)):
                 return f"{path}.meta"
     return path
 
@@ -127,7 +128,8 @@ def _latest_meta_graph(folder: Place, files: list[Place], notes: list[str]) -> P
     if any(file.suffix == ".meta" for file in files):
         from tfmsg.checkpoint import find_index, prefix_of
 
-        with contextlib.suppress(InvalidArgumentError):  # No record says which is the latest.
+        # `find_index` raises if it cannot tell which of the folder's checkpoints is the latest.
+        with contextlib.suppress(InvalidArgumentError):
             index = find_index(folder)
             if (file := index.parent / f"{prefix_of(index)}.meta").is_file():
                 notes.append(f"{file.name} is the graph of the latest checkpoint in {folder}")

@@ -37,7 +37,8 @@ _SIGNS = [
         "export it without experimental_image_format",
     ),
     (rb"model_checkpoint_path:", "a list of checkpoints", _USE_AS_CHECKPOINT),
-    # A version above 2, then the producer's name or the graph. A SavedModel's version is 1.
+    # An ONNX file starts with an IR version above 2, followed by the producer's name or the graph.
+    # A SavedModel starts with the same tag, but its version is 1.
     (
         rb"\x08[\x03-\x20](\x12[\x00-\x20][ -~]|[\x1a\x22\x28\x32\x3a\x42])",
         "an ONNX model",

@@ -22,7 +22,8 @@ from tfmsg.wire import DELIMITED, delimited, encode_tag, fields, parse, try_pars
 
 _SMALLEST_WEIGHT = 1024
 _MOST_MAPPED = 2**23
-# An attr added to each node that lost a tensor. It indexes the node's byte range in `spans`.
+# The name of a temporary attr that marks each node whose large tensor was left in the file. Its
+# value is an index into `spans`, the list of those nodes' byte ranges in the file.
 _SPAN = "_tfmsg_span"
 
 _FIELDS_WITH_NODES = {
@@ -44,10 +45,13 @@ class Weights(Protocol):
     """Reads the large tensors that were left out of an outline, a message without its weights."""
 
     def whole(self, outline: Any) -> Any:
-        """Return the complete message for an outline, as a new object with every weight."""
+        """Return a new, complete message for `outline`, a message parsed without its weights."""
 
     def node(self, node: pb.NodeDef) -> pb.NodeDef:
-        """Return a copy of an outline's node with its weights, or the node if it lost none."""
+        """Return a copy of `node` with its large tensors read from the file.
+
+        If none of its tensors was left out, return `node` itself.
+        """
 
 
 def read_outline(cls: Any, data: mmap.mmap, path: Place | None) -> tuple[Any, Weights] | None:
@@ -68,7 +72,10 @@ def read_outline(cls: Any, data: mmap.mmap, path: Place | None) -> tuple[Any, We
 
 
 class _InFile:
-    """The Weights of a memory-mapped binary file. `spans` has the byte range of each large node."""
+    """Reads large tensors on demand from a memory-mapped binary file. Implements `Weights`.
+
+    `spans` has the byte range in the file of each node that holds a large tensor.
+    """
 
     def __init__(self, data: mmap.mmap, path: Place | None) -> None:
         self._data = data
@@ -126,7 +133,9 @@ class _InFile:
         for number, _, _, _, stop in fields(self._data, start, end):
             if number <= _SHAPE:
                 head += self._data[start:stop]
-            elif head:  # Writers put the values last, and strings come one field each.
+            elif head:
+                # Only values follow the type and the shape. Stop here, since a string tensor has
+                # one field for each element and would be slow to scan.
                 break
             start = stop
         return head + _NO_VALUES
@@ -144,7 +153,8 @@ class _InFile:
             if stop - self._released > _MOST_MAPPED:
                 release(self._data, 0, len(self._data))
                 self._released = stop
-        yield 0, start, start, end  # The end tag, if the last field is a group.
+        # If the last field is a protobuf group, its end tag is still left. Otherwise this is empty.
+        yield 0, start, start, end
 
     def whole(self, outline: Any) -> Any:
         return self._parse(type(outline), 0, len(self._data))

@@ -18,7 +18,7 @@ from tfmsg.formats._read._kinds import ALL_KINDS
 from tfmsg.schema import is_repeated
 from tfmsg.wire import DELIMITED, decode_text, fields, wire_type_of
 
-# The score of one sampled field.
+# The scores that one sampled field adds: it matches the schema, is unexpected, or contradicts it.
 _FITS = 1
 _ODD = -2
 _WRONG = -6

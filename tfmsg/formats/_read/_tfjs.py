@@ -27,14 +27,21 @@ class GraphModel(NamedTuple):
 
 
 class TableInitializer(NamedTuple):
-    """The graph that fills a model's tables, and its node for each Placeholder that takes one."""
+    """A TensorFlow.js model's initializer graph, which fills its lookup tables.
+
+    `feeds` maps each Placeholder of the main graph that takes a table to the initializer's node
+    that makes the table.
+    """
 
     graph: pb.GraphDef
     feeds: dict[str, str]
 
 
 def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
-    """Read a graph model, or return None for other JSON. An error's text follows "<file> is"."""
+    """Parse the text of a TensorFlow.js `model.json`, or return None if it is other JSON.
+
+    Error messages are worded to complete the sentence "<file> is ...".
+    """
     try:
         document = json.loads(text)
         if "modelTopology" not in document:
@@ -65,7 +72,10 @@ def read_graph_model(text: str, file: Place | None) -> GraphModel | None:
 
 
 def read_table_initializer(file: Place) -> TableInitializer | None:
-    """Read the second graph of a model that `read_graph_model` has read, if there is one."""
+    """Read the graph that fills a TensorFlow.js model's lookup tables, if it has one.
+
+    `file` must be a `model.json` that `read_graph_model` has already accepted.
+    """
     try:
         document = json.loads(json_text(read_file(file).data))
         if not _has_initializer(document):
@@ -83,20 +93,23 @@ def read_table_initializer(file: Place) -> TableInitializer | None:
 
 
 def _has_initializer(document: dict[str, Any]) -> bool:
-    """Return whether there is a second graph. As in TensorFlow.js, one without nodes is none."""
+    """Return whether a `model.json` has a `modelInitializer` graph with at least one node."""
     initializer = document.get("modelInitializer")
     return isinstance(initializer, dict) and bool(initializer.get("node"))
 
 
 def _tables(tensors: dict[str, Any] | None) -> dict[str, Any]:
-    """Return those of a signature's inputs or outputs that stand for tables, by key."""
+    """Return the inputs or outputs of a signature that are lookup tables (have a `resourceId`)."""
     return {
         key: each for key, each in (tensors or {}).items() if each.get("resourceId") is not None
     }
 
 
 def _resource_ids(tensors: dict[str, Any] | None) -> dict[str, Any]:
-    """Return each table's id by the name of its node. A tensor without a name has its key's."""
+    """Map the node name of each lookup table in a signature to the table's `resourceId`.
+
+    If a signature's entry has no `name`, its key is used as the name.
+    """
     tables = _tables(tensors).items()
     return {producer(each.get("name") or key): each["resourceId"] for key, each in tables}
 
@@ -142,9 +155,10 @@ def _name_output_args(function: pb.FunctionDef) -> None:
 
 
 def _complete(info: pb.TensorInfo, key: str) -> None:
-    """Say of a tensor what TensorFlow.js leaves out, and a SignatureDef would read otherwise.
+    """Fill in the name, port and shape that a TensorFlow.js signature may leave out.
 
-    There, a name without a port and a type is a node to run, and no shape is that of a scalar.
+    A name without a port gets ":0", and a missing shape becomes an unknown rank. Otherwise a
+    SignatureDef would take the name for a node to run, and the missing shape for a scalar.
     """
     if info.WhichOneof("encoding") in ("name", None):
         name = info.name or key
@@ -154,7 +168,10 @@ def _complete(info: pb.TensorInfo, key: str) -> None:
 
 
 def _without_tables(signature: dict[str, Any]) -> dict[str, Any]:
-    """Drop the inputs with a `resourceId`. The model's initializer feeds those, not the caller."""
+    """Return a signature without its lookup table inputs, which have a `resourceId`.
+
+    The model's initializer graph feeds those inputs, not the caller.
+    """
     inputs = signature.get("inputs") or {}
     if not any("resourceId" in each for each in inputs.values()):
         return signature
@@ -168,7 +185,10 @@ def _without_tables(signature: dict[str, Any]) -> dict[str, Any]:
 
 
 def _standard(descriptor: Any, value: Any) -> Any:
-    """Return the value in protobuf's JSON. Early converters wrote bytes as lists of numbers."""
+    """Convert a message from TensorFlow.js's JSON to standard protobuf JSON.
+
+    For example, early converters wrote bytes as lists of numbers instead of base64.
+    """
     if not isinstance(value, dict):
         return value
     result = {}

@@ -1,7 +1,9 @@
-"""The weights of a TensorFlow.js model. The shards of a group are one run of bytes, cut anywhere.
+"""Reads the weights of a TensorFlow.js model from its shard files.
 
-TensorFlow reads a constant without values as zeros. So one whose weights are absent is given
-content that fits no shape of its own, which neither TensorFlow nor tfmsg reads as a tensor.
+The shards of a weight group are concatenated, so one weight may span two files.
+
+If a constant's weights are missing, leaving it empty would make TensorFlow read zeros. It gets a
+`tensor_content` of the wrong length instead, which both TensorFlow and tfmsg refuse to read.
 """
 
 from __future__ import annotations
@@ -56,7 +58,11 @@ class _Group:
         self._stored: dict[str, Any] | None = None
 
     def stored(self, name: str) -> Any:
-        """Return a weight's bytes or strings. Strings state no size, so all are cut at once."""
+        """Return the bytes or the strings of the weight `name`.
+
+        The first call splits the shards into all the group's weights, because the manifest gives no
+        byte size for strings, so offsets cannot be computed in advance.
+        """
         if self._stored is None:
             self._stored = self._cut(memoryview(gather(self._chunks())))
         return self._stored[name]
@@ -101,7 +107,7 @@ class _Group:
 
 
 class Shards:
-    """Gives the constants of a graph their values."""
+    """Fills a graph's Const nodes with the weights in a TensorFlow.js model's shard files."""
 
     def __init__(self, manifest: list[dict[str, Any]], file: Place | None) -> None:
         self._label = file or "the data"
@@ -109,10 +115,11 @@ class Shards:
         self._weights = {w.name: (w, group) for group in self._groups for w in group.weights}
 
     def adopt(self, graph: pb.GraphDef) -> None:
-        """Make each constant that the shards hold wait for their values, in the manifest's shape.
+        """Clear the values of each Const that the manifest lists, and give it the listed shape.
 
-        TensorFlow.js finds a weight by its node's name, and never looks at the node's own tensor.
-        Early converters left small values there too, which go stale when the weights are replaced.
+        The values are read from the shards later. TensorFlow.js finds a weight by its node's name
+        and ignores the node's own tensor, where early converters left values that may be out of
+        date.
         """
         for node in _nodes(graph):
             if node.op != "Const" or "value" not in node.attr or not self._has(node.name):
@@ -153,7 +160,9 @@ class Shards:
         tensor = node.attr["value"].tensor
         dims = tuple(dim.size for dim in tensor.tensor_shape.dim)
         if not self._has(node.name):
-            # An odd length can fit only elements of one byte, and then only one count of them.
+            # The weight is missing, so store content whose length cannot match the tensor. The
+            # length is odd, which rules out types wider than a byte, and differs from the element
+            # count.
             tensor.tensor_content = ABSENT + b" " * (3 if math.prod(dims) == len(ABSENT) + 1 else 1)
             return
         weight, group = self._weights[node.name]
@@ -180,7 +189,8 @@ def _write(weight: _ManifestWeight, stored: Any, tensor: pb.TensorProto) -> None
     if weight.stored in ("uint8", "uint16") and weight.stored != weight.dtype:
         values = values * weight.scale + weight.minimum
         values = np.floor(values + 0.5) if weight.dtype == "int32" else values
-    # The converter narrows 64-bit constants in the shards, and leaves their nodes as they were.
+    # Cast to the node's dtype: the converter stores 64-bit constants as 32-bit values in the
+    # shards, but the nodes still declare 64 bits.
     tensor.tensor_content = values.astype(dtype.numpy_dtype).tobytes()
 
 

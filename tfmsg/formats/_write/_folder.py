@@ -141,7 +141,7 @@ def _write_files(
 
 
 def leaves_files_behind(files: ModelFiles, output: PathLike) -> bool:
-    """Return whether saving only the graph to `output` parts it from its variables or assets."""
+    """Return whether saving only the graph to `output` separates it from variables or assets."""
     if is_source_folder(Path(output).parent, files.main_file):
         return False
     return any("/" in name for name in files.listing(STANDARD_FOLDERS))

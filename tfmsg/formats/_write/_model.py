@@ -93,7 +93,8 @@ def save_model(
         _check_has_files(root, files, folder)
         names_graph_file = folder != path
         is_in_place = is_source_folder(folder, files.main_file)
-        # `folder_for` chose an empty or absent folder, so no `force` is needed.
+        # If the path names a graph file in another folder, `folder_for` has made sure that this
+        # folder is empty or absent. Writing there needs no `force`.
         is_vacant = names_graph_file and not is_in_place
         check_folder_output(folder, files.main_file, force=force or is_vacant)
         format = format or (format_of(path) if names_graph_file else None) or "binary"
@@ -164,11 +165,13 @@ def _check_no_change_is_left_behind(root: Any, files: ModelFiles, path: Path) ->
     """Raise if writing the graph as one file would lose changes to the files beside it."""
     left_behind = set(files.changed)
     if path.name not in SAVED_MODEL_FILES.values():
-        # No loader pairs this file with its neighbours, so a file that was dropped is no loss.
+        # A file that is not named like `saved_model.pb` is not loaded as part of a SavedModel, so
+        # only changes to the standard folders, such as `variables`, count as lost.
         left_behind.intersection_update(STANDARD_FOLDERS)
         if not files.has_checkpoint:
             left_behind.discard("variables")
-    if isinstance(root, pb.MetaGraphDef):  # Its checkpoint is written beside it.
+    # A MetaGraphDef's edited variables are not lost: they are saved as a checkpoint beside it.
+    if isinstance(root, pb.MetaGraphDef):
         left_behind.discard("variables")
     if left_behind:
         raise FailedPreconditionError(

@@ -30,8 +30,11 @@ QUANTIZED_TYPES = ("float16", "uint8")
 
 _MODEL_FILE = "model.json"
 _SHARD_BYTES = 4 * 2**20  # Browsers cache files of this size.
-_FEWEST_QUANTIZED = 128  # Smaller constants are epsilons, scales and biases, and save little.
-_FLOAT16_RANGE = 2.0**-14, 65504.0  # The smallest number with all its digits, and the largest.
+# Constants with fewer elements are not quantized. They are typically epsilons, scales and biases,
+# and quantizing them would save little space.
+_FEWEST_QUANTIZED = 128
+# The smallest normal (full-precision) float16 and the largest finite one.
+_FLOAT16_RANGE = 2.0**-14, 65504.0
 
 
 class TfjsWeight(NamedTuple):
@@ -131,7 +134,11 @@ def _json(message: Any) -> dict[str, Any]:
 
 
 def _topology(graph: pb.GraphDef) -> dict[str, Any]:
-    """Return a graph in JSON, with the empty members that the runtime reads without looking."""
+    """Return a GraphDef as JSON for TensorFlow.js.
+
+    Empty `versions`, `inputArg` and `outputArg` members are written too, because TensorFlow.js
+    reads them without checking that they exist.
+    """
     topology = _json(graph)
     topology.setdefault("versions", {})
     for function in topology.get("library", {}).get("function", []):
@@ -141,7 +148,10 @@ def _topology(graph: pb.GraphDef) -> dict[str, Any]:
 
 
 def _write_shards(folder: Path, chunks: Iterable[memoryview]) -> list[str]:
-    """Cut a run of bytes into files, and return their names. Only the end tells how many."""
+    """Write the chunks into shard files of a fixed size, and return the files' names.
+
+    The names include the number of shards, so they are given only after all data is written.
+    """
     files: list[Path] = []
     room = 0
     with contextlib.ExitStack() as stack:
@@ -161,14 +171,14 @@ def _write_shards(folder: Path, chunks: Iterable[memoryview]) -> list[str]:
 
 
 class _Manifest:
-    """Encodes weights, and lists them."""
+    """Encodes weights as bytes, and collects their entries for the `weightsManifest`."""
 
     def __init__(self) -> None:
         self.entries: list[dict[str, Any]] = []
         self.rounding_error = 0.0
 
     def add(self, weight: TfjsWeight) -> memoryview:
-        """List a weight, and return its bytes."""
+        """Add a weight's entry to the manifest, and return the bytes to store in the shards."""
         array = weight.array
         entry: dict[str, Any] = {
             "name": weight.name,
@@ -214,6 +224,7 @@ def _quantize(array: NDArray[Any], dtype: str) -> tuple[NDArray[Any], dict[str, 
         stored = np.clip(np.rint(array / scale) + zero, 0, 255).astype(np.uint8)
         restored = (stored.astype(np.float32) - zero) * np.float32(scale)
         packing |= {"min": -zero * scale, "scale": scale}
-    if np.count_nonzero(restored) < np.count_nonzero(array) / 2:  # Outliers took the whole range.
+    # Do not quantize if outliers stretch the range so far that most non-zero values round to zero.
+    if np.count_nonzero(restored) < np.count_nonzero(array) / 2:
         return None
     return stored, packing, float(np.abs(restored - array).max())

@@ -135,8 +135,8 @@ def _cast(attrs: NodeAttrs, x: Array) -> Array:
     return result
 
 
-# The order of a sum changes how floats round, so only integers and bools are reduced. Inference
-# also takes the product of objects, which are sizes.
+# Floats are not reduced, since their rounding depends on the order of the sum. Prod also takes
+# object arrays, in which shape inference passes symbolic sizes.
 _REDUCTIONS: dict[str, tuple[np.ufunc, str]] = {
     "All": (np.logical_and, "b"),
     "Any": (np.logical_or, "b"),
@@ -168,7 +168,7 @@ def _cumsum(attrs: NodeAttrs, x: Array, axis: Array) -> Array:
 @kernel("TopKV2")
 def _top_k(attrs: NodeAttrs, x: Array, k: Array) -> list[Array]:
     require(x.dtype.kind == "i" and attrs.flag("sorted") and 0 <= scalar(k) <= x.shape[-1])
-    # Among equal elements, the first comes first.
+    # The sort is stable because TopKV2 puts the lower index first among equal elements.
     order = np.argsort(~x, -1, kind="stable")[..., : scalar(k)]
     return [np.take_along_axis(x, order, -1), order.astype(type_attr(attrs, "index_type"))]
 

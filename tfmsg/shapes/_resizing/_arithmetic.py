@@ -1,6 +1,7 @@
-"""Detects arithmetic that depends on an input's old size: wrong broadcasts, and means by hand.
+"""Detects arithmetic that is wrong after an input is resized.
 
-These are checks like those of `_checks`, which registers them.
+Examples are a broadcast of a mask made for the old size, and a mean written as a sum divided by the
+old size. `_checks` registers these functions with its own checks.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _FILLED_LIKE = re.compile(r"(^|/)(ones|zeros)_like(_\d+)*$")
 
 
 def check_elementwise(c: NodeComparison) -> str | None:
-    """Find a broadcasting op, such as Add or Mul, with an operand made for the old size."""
+    """Report a broadcasting op, such as Add, whose operand assumes the size before the resize."""
     return check_broadcast(c) or _mean_by_hand(c) or _filled_like(c)
 
 
@@ -36,7 +37,7 @@ def _filled_like(c: NodeComparison) -> str | None:
 
 
 def check_broadcast(c: NodeComparison) -> str | None:
-    """Find an operand that was made for a size of 1, and is now broadcast along the grown axis.
+    """Report an operand built for an axis of size 1 that is broadcast now that the axis grew.
 
     Broadcasting is right for a bias, but wrong for positions, masks or random numbers, which should
     differ from row to row.
@@ -58,7 +59,8 @@ def _origins(c: NodeComparison, value: Value) -> Iterator[Node]:
     seen = {value.producer}
     for node in nodes:
         yield node
-        if node.op == "Fill" or _is_random(node):  # The first input of these is a shape.
+        # Do not follow these ops' inputs: the first is a shape, not data.
+        if node.op == "Fill" or _is_random(node):
             continue
         mixes = node.op in BROADCASTING_OPS or node.op in ("Gather", "GatherV2")
         for source in node.inputs[: 2 if mixes else 1]:
@@ -92,10 +94,11 @@ def _is_made_for_one_position(c: NodeComparison, node: Node) -> bool:
 
 
 def _mean_by_hand(c: NodeComparison) -> str | None:
-    """Find a sum over a changed axis that is then divided by its old number of terms."""
+    """Report a mean written as `sum(x) / n`, where `n` is the axis's size before the resize."""
     for position in range(2):
         total = behind_copies(c.node.inputs[position])
-        while total.op == "Sum":  # A loss is summed over one axis after another.
+        # Follow a chain of Sum nodes, since a loss is often summed over one axis at a time.
+        while total.op == "Sum":
             terms = total.inputs[0]
             if reason := _divides_by_count(c, position, c.tensor(terms), c.inputs[position]):
                 return reason
@@ -104,7 +107,7 @@ def _mean_by_hand(c: NodeComparison) -> str | None:
 
 
 def check_sum(c: NodeComparison) -> str | None:
-    """Find a mean whose terms are divided before they are summed."""
+    """Report a mean written as `sum(x / n)`, where `n` is the axis's size before the resize."""
     scaling = NodeComparison(behind_copies(c.node.inputs[0]), c.old, c.new, c.old_sizes)
     return _divides_by_count(scaling, 0, c.inputs[0], c.result)
 
@@ -112,7 +115,10 @@ def check_sum(c: NodeComparison) -> str | None:
 def _divides_by_count(
     c: NodeComparison, position: int, terms: TensorComparison, sums: TensorComparison
 ) -> str | None:
-    """Find a division of input `position` by the old number of `terms` in each of the `sums`."""
+    """Report a node that divides input `position` by an element count from before the resize.
+
+    `terms` is the tensor that is summed, and `sums` is the result of summing it.
+    """
     is_division = c.node.op in ("Div", "DivNoNan", "FloorDiv", "RealDiv") and position == 0
     if not (is_division or c.node.op == "Mul") or len(terms.changed) <= len(sums.changed):
         return None

@@ -35,12 +35,16 @@ _CHECKS: dict[str, _Check] = {}
 
 
 def find_reason(c: NodeComparison) -> str | None:
-    """Return how the node holds an old size, or None if it does not."""
+    """Return a phrase that says how the node hard-codes an input's size before the resize.
+
+    Return None if the node does not.
+    """
     for check in (_CHECKS.get(c.node.op, _stated_size), _trip_count, _list_elements):
         try:
             if reason := check(c):
                 return reason
-        except (Undecided, IndexError, ValueError):  # A malformed node, which `check` reports.
+        except (Undecided, IndexError, ValueError):
+            # The node is malformed, which `tfmsg.check` reports.
             continue
     return None
 
@@ -60,13 +64,16 @@ def _reshape(c: NodeComparison) -> str | None:
     """Find a Reshape whose constant target would move a changed axis into another axis."""
     source = c.inputs[0]
     target = c.inputs[1].fixed
-    if source.new.shape is None:  # After an op without a rule, any axis may have changed.
+    if source.new.shape is None:
+        # The rank is unknown, as after an op without a shape rule, so any axis may have changed.
         holds = not c.old_sizes.isdisjoint(target)
     elif _restores_axes(c):
         holds = False
     elif -1 in target:
         holds = not all(_wildcard_takes(c, axis, target.index(-1)) for axis in source.changed)
-    else:  # Inference cannot count elements where other sizes are unknown.
+    else:
+        # A fully constant target cannot fit a resized input. Inference misses that mismatch if
+        # other sizes of the input are unknown, so it is reported here.
         holds = bool(source.changed and target) and UNKNOWN not in target
     return f"reshapes to {describe(target)}" if holds else None
 
@@ -84,8 +91,9 @@ def _restores_axes(c: NodeComparison) -> bool:
 
 
 def _wildcard_takes(c: NodeComparison, axis: int, wildcard: int) -> bool:
-    """Return whether a changed input axis of a Reshape clearly maps to the -1 or a computed size.
+    """Return whether a Reshape's resized input `axis` clearly ends up in output axis `wildcard`.
 
+    `wildcard` is the position of the -1, or of a size computed at run time, in the target shape.
     Axes are matched by how many elements lie before and after them.
     """
     source, result = c.inputs[0].old.shape or (), c.result.old.shape or ()
@@ -99,7 +107,8 @@ def _wildcard_takes(c: NodeComparison, axis: int, wildcard: int) -> bool:
     starts_there = ahead == before
     previous, following = result[:wildcard][-1:], result[wildcard + 1 :][:1]
 
-    # A size of 1 takes up no elements, so one that appears beside the axis may be the axis itself.
+    # Counting elements cannot locate an axis whose old size was 1. A new 1 next to the -1 in the
+    # target shape may therefore be the resized axis, hard-coded.
     was_one = 1 in c.old_sizes
     if was_one and starts_there and previous == (1,) and source[:axis][-1:] != (1,):
         return False
@@ -107,7 +116,8 @@ def _wildcard_takes(c: NodeComparison, axis: int, wildcard: int) -> bool:
         has_new_one = behind == after and following == (1,) and source[axis + 1 :][:1] != (1,)
         return not (was_one and has_new_one) or (starts_there and source[axis] == 1)
 
-    # The axis is split. The wildcard must get its leading part, and not just a leftover 1.
+    # The Reshape splits the resized axis into several. That is safe only if the -1 is the first of
+    # them, and is not a mere 1 left over beside the hard-coded old size.
     is_used_up = source[axis] in c.old_sizes and result[wildcard] == 1
     return starts_there and not is_used_up and c.old_sizes.isdisjoint(following)
 
@@ -159,10 +169,10 @@ def _strided_slice(c: NodeComparison) -> str | None:
 
 
 def _may_depend_on_size(part: Dim | slice, size: int) -> bool:
-    """Return whether Python may have computed an index or a slice from the size of its axis.
+    """Return whether a constant index or slice may have been computed from the axis's `size`.
 
-    The first element, a margin at either end and a limit beyond the end are taken literally. Any
-    other position from the front may be `n - 1`, `n // 2` or the edge of a central crop.
+    Index 0, a small margin at either end and a stop beyond the end are assumed not to depend on the
+    size. Any other position may have been traced from `n - 1`, `n // 2` or a central crop.
     """
     if not isinstance(part, slice):
         return isinstance(part, int) and (part > 0 or part == size - 1)
@@ -344,7 +354,10 @@ _SIZE_ARGUMENTS = frozenset({"fft_length", "k", "num_segments", "output_shape", 
 
 
 def _stated_size(c: NodeComparison) -> str | None:
-    """Find an op with the old size as a size argument, such as the `k` of `tf.sort`'s TopKV2."""
+    """Report an op whose size argument equals an axis's size before the resize.
+
+    An example is the `k` of the TopKV2 that `tf.sort` makes.
+    """
     op = c.node.op_def
     most_changed = max((each.changed for each in c.inputs), key=len, default={})
     if op is None or not op.output_arg or len(c.result.changed) >= len(most_changed):
@@ -357,7 +370,7 @@ def _stated_size(c: NodeComparison) -> str | None:
 
 
 def _trip_count(c: NodeComparison) -> str | None:
-    """Find a loop that went through a whole axis or list, and still runs as often as before."""
+    """Report a loop over a resized axis or list whose iteration count is still the old size."""
     trips = c.old.trips.get(c.node)
     if not isinstance(trips, int) or c.new.trips.get(c.node) != trips:
         return None
@@ -371,9 +384,10 @@ def _trip_count(c: NodeComparison) -> str | None:
 
 @_checks("While StatelessWhile")
 def _initial_state(c: NodeComparison) -> str | None:
-    """Find a loop variable that starts at the old size, and gets the new one on the first trip.
+    """Report a loop variable whose initial value keeps the size from before the resize.
 
-    A single row is as good as many equal ones, as long as the body keeps the rows apart.
+    The variable gets the new size only in the first iteration. An initial size of 1 is accepted,
+    since it broadcasts, unless the body combines rows, as a sum over the axis does.
     """
     if c.node not in c.old.calls or c.node not in c.new.calls:
         return None
@@ -403,7 +417,7 @@ def _mixes_rows(state: Value, old: Inference, new: Inference) -> bool:
 
 
 def _list_elements(c: NodeComparison) -> str | None:
-    """Find a tensor list that is read with the element shape that it used to have."""
+    """Report a TensorList that is read with its `element_shape` from before the resize."""
     op = c.node.op_def
     elements = c.inputs[0].new.content if c.inputs else None
     if op is None or not isinstance(elements, Elements):

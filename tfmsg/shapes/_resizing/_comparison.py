@@ -16,7 +16,7 @@ TRANSPOSED_CONVOLUTIONS = (
 
 
 class TensorComparison(NamedTuple):
-    """One tensor's Fact at the old input sizes, and its Fact at the new ones."""
+    """One tensor's inferred shape and value, before and after the graph's inputs are resized."""
 
     old: Fact
     new: Fact
@@ -37,7 +37,10 @@ class TensorComparison(NamedTuple):
 
 
 def differ(old: Dim, new: Dim) -> bool:
-    """Return whether a size changed. The two runs share no symbols, so compare only factors."""
+    """Return whether a size differs between the inferences before and after a resize.
+
+    The two inferences share no symbols, so unknown sizes are compared by their constant factors.
+    """
     if isinstance(old, Size) and isinstance(new, Size):
         return old.factor != new.factor
     return old != new
@@ -59,7 +62,7 @@ class NodeComparison(NodeAttrs):
         self.inputs = [self.tensor(value) for value in node.inputs]
 
     def tensor(self, value: Value) -> TensorComparison:
-        """Return the old and the new Fact of any tensor in the node's graph."""
+        """Return a tensor's inferred shape and value both before and after the resize."""
         return TensorComparison(self.old.fact(value), self.new.fact(value))
 
     @property

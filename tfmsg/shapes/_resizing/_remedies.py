@@ -104,7 +104,9 @@ def free_lists(c: NodeComparison) -> list[FreeShape]:
     """
     graph = c.node.graph
     if graph.name is not None and INTERFACE in message_of(graph).attr:
-        return []  # Another implementation, such as cuDNN's, may run in its place.
+        # Leave a function with `api_implements` alone: Grappler may swap in another implementation,
+        # such as cuDNN's, which would not have the edit.
+        return []
     lists = [value.producer for value in c.node.inputs if value.dtype == DataType.DT_VARIANT]
     remedy = []
     for node in dict.fromkeys([c.node, *lists]):

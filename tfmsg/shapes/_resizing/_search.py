@@ -21,12 +21,13 @@ from tfmsg.shapes._resizing._comparison import NodeComparison
 from tfmsg.shapes._resizing._remedies import FreeShape, find_remedy, free_lists
 from tfmsg.tensors import TensorShape
 
-# A freed size is tried at this multiple of the old one, which keeps it divisible by every stride.
+# An axis that is made dynamic is tested at this multiple of its old size. A multiple stays
+# divisible by every stride that divided the old size.
 _GROWTH = 11
 
 
 class HeldSize(NamedTuple):
-    """A node that holds an old size.
+    """A node that hard-codes the size that an input had before it was resized.
 
     Attributes:
         found: The node, and how it holds the size.
@@ -40,7 +41,7 @@ class HeldSize(NamedTuple):
 def find_held_size(
     graph: Graph, changes: Mapping[Value, tuple[TensorShape, TensorShape]]
 ) -> HeldSize | None:
-    """Return the first node that holds a size which an input no longer has, and the reason.
+    """Return the first node that hard-codes an input's size before a resize, and the reason.
 
     Args:
         graph: The graph. Its recorded shapes are ignored.
@@ -63,14 +64,17 @@ def find_held_size(
 
 
 def _trial_size(old: int | None, new: int | None) -> int | None:
-    """Return the size at which to test an axis: the new one, or a larger one if it is now free."""
+    """Return the size at which to test an axis: `new`, or a larger size if `new` is None."""
     return max(old, 1) * _GROWTH if new is None and old is not None else new
 
 
 def _search(
     old: Inference, new: Inference, old_sizes: set[int], affected: set[Node]
 ) -> HeldSize | None:
-    """Return the first node that holds an old size, below `affected` or in a called function."""
+    """Return the first node that hard-codes a size from before the resize, or None.
+
+    Only the descendants of the `affected` nodes, and the functions that they call, are searched.
+    """
     for node in sorted_nodes(new.graph):
         if affected.isdisjoint(node.predecessors) or node in new.dead:
             continue

@@ -52,7 +52,8 @@ def _pop(run: "InferenceRun") -> Outputs:
             elif not user.op.startswith("Stack"):
                 return None
     fact = functools.reduce(either, pushed or [NOTHING])
-    # A pushed symbol is the size in one forward iteration, which may not be the one popped here.
+    # Drop symbolic sizes: one stands for a size in a single forward iteration, which may not be the
+    # iteration whose value is popped here.
     items = without_symbols(fact.items) if "int" in fact.dtype else None
     return with_items(without_symbols(fact.shape), items, fact.dtype)
 

@@ -10,7 +10,8 @@ from tfmsg.shapes._patterns import patterns
 from tfmsg.shapes._rules.arrays import paired_sums
 from tfmsg.shapes._sizes import UNKNOWN, Dim, Dims, Shape, Size, ceil_div, of_rank, product
 
-# For these ops the importer, like the kernel, accepts a window that is a little too large.
+# If a window is slightly larger than its input, kernels give an empty output, but TensorFlow's
+# graph importer rejects the node. These ops are the exceptions that it accepts.
 _IMPORTED_AS_THEY_RUN = ("Dilation2D", "ExtractImagePatches", "ExtractVolumePatches")
 
 
@@ -67,7 +68,8 @@ def _places(n: Operands, size: Dim, added: Dim, window: Dim, rate: int, stride: 
     reason = f"a window of {span} does not fit in {size + added}"
     if room <= -2 * stride:
         raise ShapeMismatch(reason)
-    # The kernels round towards zero, and give an empty result. The importer is stricter.
+    # The window is slightly too large. TensorFlow's kernels then give an empty output, but its
+    # graph importer rejects the node for most ops.
     if n.node.op not in _IMPORTED_AS_THEY_RUN:
         n.unimportable[n.node] = Contradiction(n.node, f"cannot be imported: {reason}")
     return 0
@@ -113,12 +115,15 @@ def _transposed_convolution(n: Operands) -> Shape:
     kernel = n.ranked(1, rank)
     given = n.ranked(2, rank)
     sizes = n.sizes(0) or n.exactly(0, rank)
-    if len(sizes) == 2:  # Only the height and the width.
+    # `input_sizes` may give only the height and the width, without batch and channels.
+    if len(sizes) == 2:
         return layout.shape(given, sizes, kernel[-2])
     sizes = n.exactly(0, rank)
     channels = sizes[layout.channel]
     if not isinstance(channels, int) and n.node.op != "Conv2DBackpropInput":
-        channels = kernel[-2]  # Only Conv2DBackpropInput supports groups.
+        # Only Conv2DBackpropInput has grouped convolutions. For the other ops, the result has as
+        # many channels as the filter has input channels.
+        channels = kernel[-2]
     return layout.shape((n.merge(sizes[0], given[0]), *sizes[1:]), sizes[layout.space], channels)
 
 

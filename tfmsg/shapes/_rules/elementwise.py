@@ -64,7 +64,8 @@ def _binary(n: Operands) -> Outputs:
 
 @run_rule("Minimum")
 def _minimum(run: "InferenceRun") -> Outputs:
-    # Keras' CategoryEncoding asks Bincount for min(n, max(n, count)) bins, which is always n.
+    # Recognize min(n, max(n, count)), which is always n. Keras' CategoryEncoding computes the
+    # number of bins for Bincount in this way.
     shape = _binary(run)
     limit = run.integer(0)
     other = run.node.inputs[1].producer
@@ -100,7 +101,8 @@ def _select_v2(n: Operands) -> Shape:
 def _select(n: Operands) -> Outputs:
     condition = n.shape(0) or ()
     shape = n.alike(n.inputs[1:], condition if len(condition) > 1 else None)
-    if len(condition) == 1 and isinstance(shape, tuple):  # A vector picks rows.
+    # A condition of rank 1 selects whole rows, so its length must equal the first dimension.
+    if len(condition) == 1 and isinstance(shape, tuple):
         return (n.merge(shape[0], condition[0]), *shape[1:])
     return shape
 

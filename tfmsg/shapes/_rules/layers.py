@@ -52,13 +52,15 @@ def _batch_norm_gradient(n: Operands) -> Outputs:
 
 @rule("Prelu")
 def _prelu(n: Operands) -> Shape:
-    return broadcast(n.shape(0), n.shape(1))  # An op of TensorFlow.js.
+    # Prelu is not a TensorFlow op. It occurs in TensorFlow.js models.
+    return broadcast(n.shape(0), n.shape(1))
 
 
 @rule("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(n: Operands) -> Outputs:
     shape = broadcast(n.shape(0), n.shape(1))
-    if shape is None:  # One input has an unknown rank, and may be the larger one.
+    if shape is None:
+        # One input has an unknown rank. It may broadcast the other, so a size of 1 proves nothing.
         shape = broadcast(n.shape(0) or n.shape(1) or (), (Size(), Size())) or ()
     return [shape[:1], shape]
 

@@ -144,7 +144,9 @@ def _matrix_diag(n: Operands) -> Shape:
         else:
             side = UNKNOWN
         given = side, side
-    elif UNKNOWN in given:  # The unknown size may be -1 too, which makes the matrix square.
+    elif UNKNOWN in given:
+        # If `num_rows` or `num_cols` is unknown, it may be -1 at run time. A -1 in the other then
+        # cannot be resolved, since two of them ask for a square matrix.
         given = tuple(UNKNOWN if size == -1 else size for size in given)
     sides = [a if b == -1 else b for a, b in zip(least, given, strict=True)]
     if is_known([*least, *sides]) and (sides[0] < least[0] or sides[1] < least[1]):

@@ -92,10 +92,10 @@ def _push_back(n: Operands) -> Fact:
 
 
 def _taken(n: "InferenceRun", index: int) -> Shape:
-    """Return the shape of one element that is taken from a list, given the input that states it.
+    """Return the shape of an element read from a TensorList. Input `index` is `element_shape`.
 
-    The kernel uses the stated shape only to make zeros for an element that was never written. For
-    any other element it is a record that nothing checks.
+    TensorFlow uses `element_shape` only to make zeros for an element that was never written, and
+    does not check it against written elements. So it may be out of date after a resize.
     """
     elements = _elements(n)
     stated = _element(elements, _given(n, index))
@@ -153,7 +153,8 @@ def _element_shape(n: Operands) -> Outputs:
     shape = _elements(n).declared
     if shape is None:
         return None
-    items = without_symbols(shape)  # An unknown size may be given as -1.
+    # The op outputs -1 for an unknown size, so its values must not be equated with real sizes.
+    items = without_symbols(shape)
     return with_items((len(shape),), items, followed_type(n.attr("shape_type").type))
 
 

@@ -69,7 +69,10 @@ _OPTIMIZERS = """
 @rule("ResourceApplyKerasMomentum")
 @rule(" ".join(f"Apply{name} ResourceApply{name}" for name in _OPTIMIZERS.split()))
 def _optimize(n: Operands) -> Outputs:
-    """Require one shape of the variable, its slots and its gradient, and scalars elsewhere."""
+    """Infer an optimizer op such as ApplyAdam.
+
+    The variable, its slots and the gradient must have one shape. All other inputs must be scalars.
+    """
     op = require_op(n.node.graph, n.node.op)
     tensors = []
     for index, arg in enumerate(op.input_arg):
@@ -122,7 +125,8 @@ def _find(n: Operands) -> Shape:
 def _export(n: Operands) -> Outputs:
     content = n.inputs[0].content
     count = (Size(),)
-    # A dense table stores even its scalars as rows.
+    # Leave the shapes unknown for a MutableDenseHashTable, which exports even scalar keys and
+    # values as matrix rows, and for a table whose node is unknown.
     if not (content and content.node) or "Dense" in content.node.op:
         return []
     return [concatenate(count, shape) for shape in held_shapes(n)]
