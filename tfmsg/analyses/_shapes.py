@@ -41,8 +41,8 @@ def infer_shapes(
 ) -> InferredShapes:
     """Return the type and shape of every tensor of a graph.
 
-    Inference goes through calls, branches and loops. The shapes that the file records add to it
-    for as long as they hold.
+    Inference goes through calls, branches and loops. Shapes recorded in the file, such as
+    `_output_shapes`, refine the result as long as they are still valid.
 
     Args:
         source: A model, a graph or a function, in any form.

@@ -1,4 +1,4 @@
-"""`list_variables`: list a model's variables by their authors' names, without reading values."""
+"""`list_variables`: list a model's variables by names like `dense/kernel`, reading no values."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def list_variables(
 def find_variables(
     source: Source | Variables, tags: str | Iterable[str] | None, drop: str | Iterable[str]
 ) -> tuple[list[FoundVariable], Variables]:
-    """Return the variables that are not dropped, and the checkpoint that they are in, if any."""
+    """Return the variables that match no pattern in `drop`, and their checkpoint, if any."""
     opened = _open(source, tags)
     if isinstance(opened, Variables):
         found, checkpoint = _in_checkpoint(_graph_beside(opened), opened), opened
@@ -177,7 +177,8 @@ def _in_constants(parts: ModelParts) -> Iterator[FoundVariable]:
         names = {node.name for node in nodes}
         for node in nodes:
             if node.op == "Const" and "value" in node.attr:
-                # These are the names that TensorFlow's two freezers leave.
+                # Recognize a frozen variable `v`: TensorFlow 2 names its constant
+                # `v/ReadVariableOp/resource`, and TensorFlow 1 leaves a `v/read` node beside it.
                 name = node.name.removesuffix("/ReadVariableOp/resource")
                 was_variable = name != node.name or f"{name}/read" in names
                 found = _constant(scope + name, scope + node.name, node.attr["value"].tensor)

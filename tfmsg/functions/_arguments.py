@@ -34,7 +34,10 @@ def refuse_op_name(name: str, ops: OpRegistry | None = None) -> None:
 
 
 def one_or_many(value: object) -> Iterable[object]:
-    """Return the elements of a list, or of a pointer from its position on, or else [value]."""
+    """Return an argument as an iterable, wrapping a single value in a list.
+
+    A JavaCPP-style Pointer gives its elements from its position up to its limit.
+    """
     if isinstance(value, Pointer):
         cursor = value._cursor()
         return [value.getPointer(i) for i in range(cursor.limit - cursor.position)]

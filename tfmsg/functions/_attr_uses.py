@@ -9,7 +9,10 @@ INTS_ON_DEVICE = "experimental_ints_on_device"
 
 
 def signature_attr_types(signature: pb.OpDef) -> dict[str, str]:
-    """Return the type of each declared attr, and of each that an argument uses undeclared."""
+    """Return the type of each attr of a signature, by name.
+
+    That includes attrs that an argument refers to, as in `x: T`, but that are not declared.
+    """
     types = {attr.name: attr.type for attr in signature.attr}
     for arg in (*signature.input_arg, *signature.output_arg):
         uses = {arg.type_attr: "type", arg.number_attr: "int", arg.type_list_attr: "list(type)"}
@@ -20,7 +23,7 @@ def signature_attr_types(signature: pb.OpDef) -> dict[str, str]:
 def attr_types(function: pb.FunctionDef) -> dict[str, str | None]:
     """Return the type of each attr that affects the function.
 
-    The type is None for an undeclared attr that only a placeholder in the body refers to.
+    The type is None for an undeclared attr that appears only in a node's attr value, as `$T`.
     """
     types: dict[str, str | None] = {**signature_attr_types(function.signature)}
     for node in function.node_def:

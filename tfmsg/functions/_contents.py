@@ -54,7 +54,10 @@ class Contents:
         return Contents(dict(self.functions), serialize(self.rest), self.ops, self._source)
 
     def ambiguous_names(self) -> list[str]:
-        """Return each name that `source` defines in two ways, unless it was replaced since."""
+        """Return the names that the library's original bytes give to two different functions.
+
+        A name is left out if its function has been replaced or removed since.
+        """
         by_name: dict[str, list[Encoded]] = {}
         for encoded in all_functions(self._source):
             by_name.setdefault(function_name(encoded), []).append(encoded)

@@ -75,7 +75,7 @@ def equal_pairs(ours: Contents, theirs: Contents, pairs: Iterable[Pair]) -> set[
     while pending:
         a, b = pair = pending.pop()
         if a not in ours.functions or b not in theirs.functions:
-            # A library may call a function that only the other library defines.
+            # One library calls a function that it does not define. Then only names can be compared.
             if a != b:
                 different.append(pair)
         elif (dependencies := _dependencies(left[a], right[b])) is None:
@@ -91,9 +91,10 @@ def equal_pairs(ours: Contents, theirs: Contents, pairs: Iterable[Pair]) -> set[
 
 
 def _dependencies(a: _NormalForm, b: _NormalForm) -> list[Pair] | None:
-    """Return the pairs that must be equal too, or None if the bodies differ.
+    """Return the pairs of callees and gradients that must be equal for two functions to be equal.
 
-    As in TensorFlow, a gradient that only one side has is no conflict.
+    Return None if the two bodies differ. As in TensorFlow, a gradient that only one of the
+    functions has is no conflict.
     """
     if a.text != b.text or len(a.callees) != len(b.callees):
         return None

@@ -78,7 +78,8 @@ def cut_function(
         targets = [_node(graph, name.removeprefix("^")) for name in _names(control_outputs)]
         markers = graph.find(ARG_OPS | RETURN_OPS)
         is_instantiation = hasattr(source, "_control_outputs")
-        # An instantiated function may have neither arguments nor results, and so no markers.
+        # A function without arguments or results has no `_Arg` or `_Retval` nodes, so also test
+        # whether the source is an InstantiationResult.
         was_function = bool(markers) or is_instantiation
         if outputs is None and not (was_function or targets):
             raise InvalidArgumentError("the graph has no _Retval nodes, so name its outputs")
@@ -128,7 +129,8 @@ def _read(source: Any, ops: Ops) -> Graph:
     if is_message(pb.GraphDef, source):
         return graph_on(unwrap(pb.GraphDef, source), ops)
     nodes = source.nodes() if callable(getattr(source, "nodes", None)) else source
-    # Every facade message is iterable, since it can act as an array, so test its class too.
+    # tfmsg's JavaCPP-style messages are all iterable, since each can act as an array. So being
+    # iterable does not prove that `nodes` is a list of nodes: test its class too.
     is_other = isinstance(nodes, MessageLite | Graph | str | bytes) and not isinstance(
         nodes, NodeDef
     )

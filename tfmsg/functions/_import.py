@@ -90,7 +90,10 @@ def merge_libraries(ours: Contents, theirs: Contents, on_conflict: OnConflict) -
 
 
 def refuse_clashes(what: str, names: list[str]) -> None:
-    """Raise AlreadyExistsError if there are any `names`. `what` says what already has them."""
+    """Raise AlreadyExistsError for the clashing `names`, if there are any.
+
+    `what` completes the message "there is already ... named".
+    """
     if names:
         raise AlreadyExistsError(
             f"there is already {what} named {listing(list(map(repr, names)), 5)}; "
@@ -119,7 +122,10 @@ def _refuse_ambiguity(library: Contents, which: str) -> None:
 
 
 def _namesakes(name: str, ours: Contents) -> Iterator[str]:
-    """Yield our functions `name`, `name_1`, ...: an earlier import may have renamed `name`."""
+    """Yield those of `name`, `name_1`, `name_2`, ... that `ours` defines, up to the first gap.
+
+    An earlier import may have added the same function under one of these names.
+    """
     candidates = chain([name], (f"{name}_{number}" for number in count(1)))
     return takewhile(ours.functions.__contains__, candidates)
 
@@ -162,7 +168,8 @@ def _merge_gradients(
             gradients[entry.function_name] = entry.gradient_func
             ours.gradient.append(entry)
         elif present != entry.gradient_func and (present, old) not in equal:
-            # Only one library defines the function, so there is no second one to rename.
+            # The two libraries give one function different gradients. Renaming cannot resolve that,
+            # because only one of the libraries defines the function.
             raise AlreadyExistsError(
                 f"the gradient of {entry.function_name!r} is {present!r}, but the imported library "
                 f"gives it the different gradient {old!r}; remove one with remove_gradient()"

@@ -66,7 +66,8 @@ def _split(library: memoryview) -> tuple[list[memoryview], bytes]:
     functions, others, start = [], [], 0
     for number, wire_type, _, payload, end in fields(library):
         if wire_type == START_GROUP:
-            end = read_varint(library, end)[1]  # The tag that ends the group.
+            # Move past the END_GROUP tag that closes a protobuf group.
+            end = read_varint(library, end)[1]
         if number == _FIRST and wire_type == DELIMITED:
             functions.append(library[payload:end])
         else:

@@ -41,7 +41,7 @@ class _NodeArray:
         return len(self._spans)
 
     def pointer(self) -> NodeDef:
-        """Return an array that owns nothing, as JavaCPP gives for a std::vector member."""
+        """Return the nodes as a JavaCPP-style NodeDef array: a view that does not own them."""
         nodes = wrap(NodeDef, pb.NodeDef())
         nodes._point(Cursor(self._block, 0, len(self), is_array=True, owns=False))
         return nodes
@@ -81,8 +81,10 @@ if TYPE_CHECKING:
 
 _Nodes: TypeAlias = "NodeDef | pb.NodeDef | Iterable[NodeDef | pb.NodeDef]"
 
-_GET: Any = object()  # Tells a getter from a setter that was handed None.
-# Threads that ask for a part at once must get the same object, or an edit to one would be lost.
+# The default argument of accessors, so that `nodes()` (get) differs from `nodes(None)` (set).
+_GET: Any = object()
+# Held while a result's nodes or type vectors are first built. Otherwise two threads could each
+# build their own object, and edits to one of the two would be lost.
 _BUILDING = threading.Lock()
 
 

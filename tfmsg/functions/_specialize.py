@@ -73,14 +73,18 @@ class _Specializer:
     def _redirect(self, node: pb.NodeDef) -> None:
         if node.op in self._generic:
             node.op = self._name_for(node.op, node.attr)
-        # A function nested in a function's attrs is redirected later, in the node that receives it.
+        # Handle only the functions that the node's attrs name directly. One that is passed as an
+        # attr of such a function is handled later, when the body that uses it is instantiated.
         for name in sorted(node.attr):
             for func in funcs_in(node.attr[name]):
                 if func.name in self._generic and not name.startswith("_"):
                     func.name = self._name_for(func.name, func.attr)
 
     def _name_for(self, original: str, attrs: MutableMapping[str, pb.AttrValue]) -> str:
-        """Return the plain function's name, and remove the attrs that it binds from `attrs`."""
+        """Return the name of the non-polymorphic copy of the function `original` for `attrs`.
+
+        The attrs that the copy has built in, such as T, are removed from `attrs`.
+        """
         call = pb.NameAttrList(name=original)
         declared = {attr.name for attr in self._contents.signature(original).attr}
         for key in [key for key in attrs if key in declared or not key.startswith("_")]:

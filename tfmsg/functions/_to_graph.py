@@ -36,9 +36,10 @@ def make_runnable(graph: pb.GraphDef, function: pb.FunctionDef, contents: Conten
 
 
 def _gather_effects(graph: pb.GraphDef, function: pb.FunctionDef, names: set[str]) -> list[str]:
-    """Add a NoOp that waits for all control outputs, and return its name in a list, if any.
+    """Add a NoOp that depends on all of the function's control outputs, and return `[its name]`.
 
-    Each result then needs only one control edge.
+    Each result then needs only one control edge. Without control outputs, add nothing and return
+    [].
     """
     effects = sorted(names.intersection(function.control_ret.values()))
     if not effects:
@@ -60,7 +61,8 @@ def _make_source(node: pb.NodeDef, declared: pb.TensorShapeProto | None) -> None
         is_kept = name.startswith("_") and name != "_output_shapes"
         if not is_kept or node.attr[name].WhichOneof("value") in (None, "placeholder"):
             del node.attr[name]
-    node.op = "VariableV2" if is_ref(dtype) else "Placeholder"  # Only a variable gives a reference.
+    # A Placeholder cannot output a reference type such as DT_FLOAT_REF, but a VariableV2 can.
+    node.op = "VariableV2" if is_ref(dtype) else "Placeholder"
     node.attr["dtype"].type = base_type(dtype)
     node.attr["shape"].shape.CopyFrom(shape)
 

@@ -1,4 +1,7 @@
-"""What runs between a graph's inputs and outputs: its steps, its layers and its tensors' names."""
+"""Find which nodes run between a graph's inputs and outputs, and group them into layers.
+
+This package also counts their FLOPs and weights, and looks up tensors by name.
+"""
 
 import lazy_loader
 

@@ -66,7 +66,7 @@ class CountedNode:
         return math.prod(self._known(self._sizes.fact(unchecked.output(self.node)).shape))
 
     def lengths(self, index: int) -> tuple[int, ...]:
-        """Return the elements of an input that holds sizes."""
+        """Return the values of an input that is a vector of sizes, such as a shape."""
         return self._known(self._sizes.fact(self.node.inputs[index]).items)
 
     def attr(self, name: str) -> Any:
@@ -111,7 +111,9 @@ def _fourier(n: CountedNode) -> int:
 
 def _block_lstm(n: CountedNode) -> int:
     matrix = n.shape(3 if n.node.op == "LSTMBlockCell" else 4)
-    return n.result * (8 * matrix[0] + 13)  # Four gates with their biases, and the cell's update.
+    # For each output element: a multiply-add per weight row for each of the four LSTM gates, and 13
+    # operations for the biases and the cell's update.
+    return n.result * (8 * matrix[0] + 13)
 
 
 _PRODUCTS: dict[str, Callable[[CountedNode], int]] = {
@@ -162,11 +164,13 @@ _OTHERS: dict[str, Callable[[CountedNode], int]] = {
         n.result * math.prod(n.attr("ksize").list.i)
     ),
     "MaxPoolV2": lambda n: n.result * math.prod(n.lengths(1)),
-    # A scale and an offset; in training mode, the mean and the variance before that.
+    # Batch norm takes 2 operations per element to scale and offset. In training mode it takes 4
+    # more, to compute the mean and the variance.
     " ".join(BATCH_NORM_OPS): lambda n: n.result * (6 if n.node.attrs.get("is_training") else 2),
     "BatchNormWithGlobalNormalization": lambda n: 2 * n.result,
     "LRN": lambda n: n.result * (2 * n.node.attrs["depth_radius"] + 6),
-    "CropAndResize ResizeBilinear": lambda n: 9 * n.result,  # Three interpolations.
+    # Each output element takes three linear interpolations of three operations each.
+    "CropAndResize ResizeBilinear": lambda n: 9 * n.result,
     "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D": _fourier,
 }
 
@@ -196,7 +200,7 @@ _MAY_HIDE_WORK = re.compile(r"Xla|PyFunc|Call|Quantized|TRTEngine")
 
 
 def is_free(op: str) -> bool:
-    """Return whether the op only makes, moves or picks elements."""
+    """Return whether the op costs no FLOPs, because it only creates, moves or selects elements."""
     return op in _FREE_OPS or bool(_FREE_FAMILIES.match(op))
 
 

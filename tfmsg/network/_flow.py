@@ -1,4 +1,4 @@
-"""Find the steps that a network's data flows through, from its inputs to its outputs."""
+"""Find the nodes (as Steps) that a network's data flows through, from inputs to outputs."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ class Flow:
                 users[source].append(step)
         data = _reached(filter(_begins_a_flow, steps), users.__getitem__)
         data &= _reached([end.step for end in ends], _sources)
-        # An Identity is a layer only if it has a scope to itself, as Dropout does in inference.
+        # An Identity node counts as a layer only if no other op is in its name scope, as for a
+        # Dropout layer in inference. So collect the scopes that hold other ops.
         shared = {scope for s in data if s.node.op != "Identity" for scope in scopes_of(s.path)}
         self._origins: dict[Step, StepOutput] = {}
         for step in steps:
@@ -47,7 +48,7 @@ class Flow:
         }
 
     def _origin(self, tensor: StepOutput) -> StepOutput:
-        """Follow a tensor back through the Identity steps that are not layers of their own."""
+        """Return the tensor's source, skipping Identity nodes that do not count as layers."""
         passed = []
         while tensor.step in self._origins:
             passed.append(tensor.step)
@@ -71,11 +72,15 @@ def gives_floats(step: Step) -> bool:
 
 
 def _begins_a_flow(step: Step) -> bool:
-    """Return whether data starts at the step: an input, a float lookup or a matrix product."""
+    """Return whether a node is a source of activations, as opposed to weights or flags.
+
+    The sources are network inputs, lookups that give floats, and matrix products.
+    """
     if step.fed is not None:
         is_switch = step.fed.dtype == DataType.DT_BOOL or is_dropout_rate(step.fed)
         return not is_switch or bool(step.frame.shapes.fact(step.fed).shape)
-    if step.node.op in LOOKUP_OPS:  # Such as an embedding of positions.
+    # A lookup can yield activations without any network input, as a position embedding does.
+    if step.node.op in LOOKUP_OPS:
         return gives_floats(step)
     return step.node.op in PRODUCT_OPS
 

@@ -1,4 +1,4 @@
-"""Group the steps of a network into layers, by their name scopes.
+"""Group the nodes that a network runs, called steps, into layers by their name scopes.
 
 Only the steps that data flows through decide what the layers are. A weight, or a step computed from
 weights and shapes alone, joins the first layer that uses it, whatever its own name is.
@@ -79,9 +79,10 @@ def group_layers(
     ends: Iterable[StepOutput],
     inside: Path = (),
 ) -> tuple[list[LayerGroup], list[tuple[StepOutput, LayerGroup]]]:
-    """Return the layers in data-flow order, and the tensor and layer of each output in `ends`.
+    """Group the executed nodes into layers, and return the layers in data-flow order.
 
-    The name scope `inside` is split into its parts, even if it would be one layer.
+    Also return a (tensor, layer) pair for each network output in `ends`. The name scope `inside` is
+    split into its parts, even if it would be one layer.
     """
     flow = Flow(steps, ends)
     supporting = _supporting_steps(flow)
@@ -124,7 +125,7 @@ def _in_flow_order(flow: Flow, owners: Mapping[Step, LayerGroup]) -> list[LayerG
     ends = {layer: (not layer.is_input, positions[step]) for step, layer in owners.items()}
     sources: dict[LayerGroup, set[LayerGroup]] = {layer: set() for layer in ends}
     for step, tensors in flow.inputs.items():
-        # What comes from a later step is the back edge of a TensorFlow 1 loop.
+        # Ignore inputs from nodes later in the order: they are back edges of TensorFlow 1 loops.
         earlier = [tensor.step for tensor in tensors if positions[tensor.step] < positions[step]]
         sources[owners[step]].update(owners[each] for each in earlier)
     ordered: dict[LayerGroup, None] = {}
@@ -141,7 +142,10 @@ def _in_flow_order(flow: Flow, owners: Mapping[Step, LayerGroup]) -> list[LayerG
 
 
 def _supporting_steps(flow: Flow) -> dict[Step, list[Step]]:
-    """Map each step of the flow to the steps outside the flow that it is the first to need."""
+    """Map each node on the data path to the nodes that compute its weights, shapes and the like.
+
+    A supporting node that several nodes need is assigned to the first of them.
+    """
     seen = set(flow.inputs)
     supporting = {}
     for step in flow.inputs:
@@ -155,7 +159,7 @@ def _supporting_steps(flow: Flow) -> dict[Step, list[Step]]:
 
 
 def _owners(flow: Flow, scopes: LayerScopes) -> dict[Step, LayerGroup]:
-    """Return the layer of each step of the flow."""
+    """Map each node on the network's data path to the layer that it belongs to."""
     users = collections.Counter(tensor.step for each in flow.inputs.values() for tensor in each)
     users.update(end.step for end in flow.ends)
     named: dict[Path, LayerGroup] = {}

@@ -150,7 +150,7 @@ class TensorNames:
         arguments = self._graph.arguments
         return name in self._graph or any(value.producer.name == name for value in arguments)
 
-    # Names and endings.
+    # Looking up nodes by their full name, or by its last parts such as `dense/Relu`.
 
     @functools.cached_property
     def _needed(self) -> set[Node]:
@@ -160,7 +160,10 @@ class TensorNames:
 
     @functools.cached_property
     def _spellings(self) -> dict[NestedNode, tuple[str, str]]:
-        """Each node's whole name with and without the scopes of calls, both after a slash."""
+        """Map each node to two forms of its full name, each with a leading slash.
+
+        The first form keeps scopes such as `StatefulPartitionedCall/`, and the second omits them.
+        """
         nodes = [NestedNode(self._root, node) for node in self._graph]
         if self._graph.functions:
             nodes += self._root.walk(node for node in self._graph if node in self._needed)
@@ -198,7 +201,7 @@ class TensorNames:
         others = [*self.inputs, *self.outputs, *self._layers, *sorted(endings)]
         return advice(self._graph, name) or suggestion(name, dict.fromkeys(others))
 
-    # Layers.
+    # Looking up layers by the names that `summary` prints.
 
     def _layer(self, name: str) -> LayerGroup | None:
         """Return the layer that the name means, or None. A node's full name wins over a layer's."""
@@ -207,8 +210,8 @@ class TensorNames:
         matches = self._matches(parse_input(name).node)
         if len(matches) == 1 and f"/{name}" in self._spellings[matches[0]]:
             return None
-        # Finding the layers needs shape inference, so avoid it where possible. A layer without a
-        # scope is named after one of its nodes, so a unique ending already means that node.
+        # Finding the layers needs shape inference, so skip it if `name` matches exactly one node
+        # and is not a name scope. A layer of that name would be named after that same node.
         is_scope = any(f"/{name}/" in short for _, short in self._spellings.values())
         if len(matches) == 1 and not is_scope:
             return None

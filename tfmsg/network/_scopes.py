@@ -37,7 +37,8 @@ class LayerScopes:
                 self._children.setdefault(scope, set())
                 self._children[scope[:-1]].add(scope[-1])
         self._weights = collections.Counter[Path]()
-        # For each scope, its child scopes that use weights, and its own products that do.
+        # For each name scope, the names of its direct children that use weights: child scopes, and
+        # nodes such as MatMul or Conv2D.
         self._holders: dict[Path, set[str]] = collections.defaultdict(set)
         self._with_own_weights: set[Path] = set()
         for step in filter(weight_counts.get, steps):

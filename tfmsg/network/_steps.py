@@ -65,7 +65,9 @@ class Step:
     def __init__(self, frame: Frame, node: Node, fed: Value | None = None) -> None:
         self.frame, self.node, self.fed = frame, node, fed
         name = node.name
-        if frame.caller:  # The names in a loop's body or a branch repeat that of its node.
+        # Nodes in a loop body or a branch are often prefixed with the calling node's name. The
+        # frame's scope already accounts for that name, so drop the prefix.
+        if frame.caller:
             name = name.removeprefix(f"{frame.caller.node.name}/")
         own = [part for part in name.split("/", _DEEPEST_SCOPE) if not _WRAPPER.fullmatch(part)]
         self.path: tuple[str, ...] = (*frame.scope[:_DEEPEST_SCOPE], *own)
@@ -78,7 +80,7 @@ class Step:
 
     @property
     def times(self) -> Dim:
-        """How often it runs."""
+        """How many times the node runs in one run of the network, counting loop iterations."""
         sizes = self.frame.sizes
         if sizes is None or self.node in sizes.dead:
             return 0
@@ -98,7 +100,9 @@ class StepOutput(NamedTuple):
 
 
 class StepFinder:
-    """Finds the steps that tensors need. It looks through calls, which make no steps themselves.
+    """Finds the nodes that must run to compute some tensors, and makes a Step for each.
+
+    A plain function call is represented by the nodes of the function's body.
 
     Args:
         root: The frame of the graph.
@@ -114,7 +118,7 @@ class StepFinder:
         self._pending: deque[tuple[Step | None, Frame, Value | Node]] = deque()
 
     def trace(self, outputs: Mapping[str, Value]) -> tuple[dict[str, StepOutput], list[Step]]:
-        """Return the tensor behind each output, and every step after those that it needs."""
+        """Return the source of each output, and all the nodes that run, in topological order."""
         ends = {name: self._tensor(self._root, value) for name, value in outputs.items()}
         self._wait_for(self._root, self._root.shapes.graph.control_outputs)
         while self._pending:
@@ -127,7 +131,7 @@ class StepFinder:
         return ends, list(_in_order([*(end.step for end in ends.values()), *effects]))
 
     def _tensor(self, frame: Frame, value: Value) -> StepOutput:
-        """Return the step output that a value comes from, following calls and arguments."""
+        """Return the node output that `value` comes from, tracing it through function calls."""
         while True:
             if frame is self._root and self._is_input(value):
                 step = Step(frame, value.producer, value)
@@ -174,13 +178,14 @@ class StepFinder:
         return step
 
     def _want(self, step: Step, port: int) -> None:
-        """Note that one output of a branch, or one variable of a loop, is needed."""
+        """Mark output `port` of an If, Case or While as needed, and queue what computes it."""
         if (step, port) not in self._wanted:
             self._wanted.add((step, port))
             frames = step.frames
             if step.node.op in LOOP_OPS:
                 self._take(step, step.frame, step.node.inputs[port : port + 1])
-                frames = frames[1:]  # The first frame is the condition, which returns no variables.
+                # Skip a While's condition function: only the body returns the loop variables.
+                frames = frames[1:]
             for frame in frames:
                 self._take(step, frame, frame.shapes.graph.results[port : port + 1])
 

@@ -61,7 +61,8 @@ def find_weights(steps: list[Step]) -> dict[Step, list[Weight]]:
 
 def _weights_in_module(step: Step) -> Iterator[tuple[object, Weight]]:
     """Yield (key, weight) for each constant of an XLA module. Equal constants have equal keys."""
-    from tfmsg.ops import XlaModule  # Few models need the reader.
+    # Imported here, since few models contain an XLA module.
+    from tfmsg.ops import XlaModule
 
     for index, constant in enumerate(XlaModule(step.node.proto.attr).weights):
         spec = TensorSpec(constant.shape, constant.dtype)
@@ -98,7 +99,8 @@ def _variable(tensor: StepOutput, user: Step) -> tuple[Step, Weight] | None:
     if op not in VALUE_READ_OPS or tensor is not user.inputs[0]:
         return None
     seen = set()
-    while step.inputs and step not in seen:  # Past Identity, Enter and the like.
+    # Walk back through ops such as Identity and Enter to the variable's own node.
+    while step.inputs and step not in seen:
         seen.add(step)
         tensor = step.inputs[0]
         step = tensor.step

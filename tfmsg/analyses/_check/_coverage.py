@@ -36,7 +36,8 @@ class Coverage:
     ) -> tuple[str | None, str | None]:
         """Return the oldest release that covers the model, with and without its default attrs.
 
-        Each of `requirements` lists the releases that have something else that the model needs.
+        Each item of `requirements` stands for one more feature that the model needs, such as a
+        StableHLO op, and lists the TensorFlow releases that have that feature.
         """
         self._check_versions()
         for having in requirements:
@@ -50,7 +51,10 @@ class Coverage:
         return _oldest(self._covering), _oldest(self._covering_if_stripped)
 
     def _require(self, having: list[Release]) -> None:
-        """Rule out the releases that are not in `having`, unless it is empty."""
+        """Rule out every release that lacks a feature, given the releases `having` that feature.
+
+        A feature that no release has rules out none.
+        """
         if having:
             self._covering.intersection_update(having)
             self._covering_if_stripped.intersection_update(having)
@@ -127,7 +131,8 @@ class Coverage:
                 if flaw not in self._flaws(example, definition)
                 for release in span
             ]
-            if not lacks(self._target, flaw.dtype):  # A missing type has a finding of its own.
+            # A dtype that the target release lacks altogether is reported by `_check_dtypes`.
+            if not lacks(self._target, flaw.dtype):
                 finding = self._describe(op, flaw, all(mendable for _, mendable in cases))
                 self._report(finding, sorted(accepting), _places(use for use, _ in cases))
 
@@ -178,7 +183,11 @@ class Coverage:
 
 
 def with_releases(finding: Finding, target: Release, having: list[Release]) -> Finding:
-    """Add to a finding the next release in `having` after the target, or else the last before."""
+    """Return the finding with a release that has the feature which the target release lacks.
+
+    `having` lists the releases with the feature. The first one after the target is chosen, or else
+    the last one before the target.
+    """
     if later := [release.name for release in having if release > target]:
         message = f"{finding.message} The first release that accepts it is {later[0]}."
         return finding._replace(message=message, first_release=later[0])

@@ -60,7 +60,11 @@ def _value_flaws(value: pb.AttrValue, attr: pb.OpDef.AttrDef) -> Iterator[Flaw]:
 
 
 def _disallowed(value: pb.AttrValue, attr: pb.OpDef.AttrDef) -> list[Flaw]:
-    """Return a flaw for each disallowed value, without the choices, which vary by release."""
+    """Return a Flaw for each dtype or string in `value` that the attr does not allow.
+
+    The messages omit the allowed values, which vary by release, so that flaws can be compared
+    across releases.
+    """
     allowed = attr.allowed_values.list
     if allowed.type:
         dtypes = [dtype for dtype in dtypes_in(value) if dtype not in allowed.type]
@@ -72,7 +76,10 @@ def _disallowed(value: pb.AttrValue, attr: pb.OpDef.AttrDef) -> list[Flaw]:
 
 
 def lacks(release: Release, dtype: int) -> bool:
-    """Return whether the release lacks a type that a later one might add (not 0 or a reference)."""
+    """Return whether `dtype` is a data type that this TensorFlow release does not know.
+
+    The result is False for DT_INVALID and for reference types such as DT_FLOAT_REF.
+    """
     return 0 < dtype < REF_OFFSET and dtype not in release.dtypes
 
 
@@ -103,7 +110,10 @@ class Definitions:
         self._histories: dict[str, list[pb.OpDef | None]] = {}
 
     def history(self, name: str) -> list[pb.OpDef | None]:
-        """Return the op in each release. A function or a given custom op is the same in all."""
+        """Return the op's OpDef in each TensorFlow release, with None where a release lacks it.
+
+        A library function, or a custom op that the caller supplied, has one OpDef for all releases.
+        """
         if name not in self._histories:
             found = history(name)
             if name in self.functions and found[self.target.position] is None:

@@ -28,7 +28,8 @@ def check_denied(
     """Report the denied ops. The target of an XLA module's custom call counts as an op."""
     hits: dict[str, list[Place]] = defaultdict(list)
     for use in usage.uses:
-        # An attr that should name a function can name an op, which then runs all the same.
+        # A function attr, such as the `f` of a call, can name an op instead of a function.
+        # TensorFlow then runs that op, so check those names too.
         for op in denied.intersection([use.op, *named_by(use)]):
             hits[op] += use.places
     for target, places in custom_calls:
@@ -48,7 +49,10 @@ def check_denied(
 
 
 class _CallPaths:
-    """Finds the path to a node from a signature, or else a tf.function, or else the graph."""
+    """Finds the chain of function calls that leads from an entry point to a node.
+
+    The entry point is a signature if possible, else a tf.function, else the main graph.
+    """
 
     def __init__(self, model: Model) -> None:
         parts = parts_of(model)

@@ -25,7 +25,8 @@ from tfmsg.ops import (
 from tfmsg.schema import pb
 
 _MUST_COMPILE = "_XlaMustCompile"
-# The kinds of finding that already tell why the target cannot take a node's types.
+# A node with a finding of these kinds has a dtype or attr value that the target release rejects,
+# which already explains why it has no kernel.
 _TYPE_KINDS = "dtype", "attr-value"
 
 
@@ -58,7 +59,10 @@ def check_kernels(
 
 
 def _check_graph_only_ops(model: Model, usage: OpUsage, out: Findings, *, cpu_only: bool) -> None:
-    """Report the ops that TensorFlow must replace, where a function hides them from a loader."""
+    """Report ops that have to be rewritten before they can run, if they are inside a function.
+
+    Not every TensorFlow loader does that rewrite in function bodies.
+    """
     for op in sorted(GRAPH_ONLY_OPS.intersection(use.op for use in usage.uses)):
         places = [
             Place(body.name, name)
@@ -134,7 +138,10 @@ def _callees(body: TypedBody) -> Iterator[str]:
 
 
 def _cpu_branch(device_index: pb.NodeDef, branches: list[pb.NameAttrList]) -> Iterable[str]:
-    """Return the branch that a Case takes on a CPU. The last is for any device that is unlisted."""
+    """Return the name of the branch that a Case on a DeviceIndex node takes on a CPU.
+
+    If the DeviceIndex does not list "CPU", the Case takes its last branch.
+    """
     attrs = device_index.attr
     devices = attrs["device_names"].list.s[:] if "device_names" in attrs else []
     position = devices.index(b"CPU") if b"CPU" in devices else len(branches) - 1
@@ -146,7 +153,10 @@ def _is_compiled(holder: pb.NodeDef | pb.FunctionDef) -> bool:
 
 
 def _running_nodes(body: TypedBody) -> set[str]:
-    """Return the nodes that a call of a function runs. Of a graph, any node can be fetched."""
+    """Return the names of the nodes that run when the function is called.
+
+    For the main graph, return all nodes, since a session can fetch any of them.
+    """
     nodes = nodes_by_name(node for _, _, node in body.nodes)
     if body.function is None:
         return set(nodes)

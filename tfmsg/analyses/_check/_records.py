@@ -86,7 +86,8 @@ def check_init_op(meta_graph: MetaGraph, graph: Wiring, out: Findings) -> None:
         return
     try:
         fed = [asset.tensor_info.name for asset in meta_graph.assets()]
-    except Error:  # The check of the assets reports it.
+    # The asset records are malformed, which `check_assets` reports.
+    except Error:
         return
     for placeholder in graph.unfed_placeholders([name] if name else [], fed):
         out.error("metadata", f"no loader feeds the placeholder {placeholder!r}.", place)
@@ -249,7 +250,10 @@ def _in_each(subject: str, in_signature_def: object, in_objects: object) -> str:
 
 
 def _serving_call(signature: pb.SignatureDef, graph: Wiring) -> pb.NodeDef | None:
-    """Return the call that gives all the outputs, if the graph is still as TensorFlow wrote it."""
+    """Return the call node that produces all of a signature's outputs, or None.
+
+    TensorFlow 2 exports each signature as one such call. An edited graph may not have it.
+    """
     names = set(map(producer, tensor_names(*signature.outputs.values())))
     node = graph.messages.get(names.pop()) if len(names) == 1 else None
     return node if node and node.op in CALL_OPS and "f" in node.attr else None
@@ -320,7 +324,10 @@ def _record_fault(meta_graph: MetaGraph, index: int, asset: pb.AssetFileDef) -> 
 
 
 def _is_in_use(meta_graph: MetaGraph, index: int) -> bool:
-    """Return whether an object stands for the asset. Without an object graph, all are in use."""
+    """Return whether a SavedAsset in the object graph refers to the asset at `index`.
+
+    In a model without an object graph, every asset counts as used.
+    """
     objects = meta_graph.objects.nodes
     return not objects or any(
         node.HasField("asset") and node.asset.asset_file_def_index == index for node in objects

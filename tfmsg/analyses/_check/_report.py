@@ -120,7 +120,7 @@ class Report(NamedTuple):
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
-        """The other findings."""
+        """The findings that are not errors, and so do not stop the model from loading."""
         return tuple(finding for finding in self.findings if finding.severity == "warning")
 
     @property

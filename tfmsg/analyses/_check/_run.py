@@ -95,14 +95,18 @@ def run(
 def _read_graph(parts: ModelParts, ops: OpRegistry) -> Graph | None:
     try:
         return graph_on(parts.graph, parts.op_registry(ops))
-    except Error:  # Two nodes have one name, which the wiring reports.
+    # Two nodes have the same name. The checks in `_wiring.py` report that.
+    except Error:
         return None
 
 
 def _check_files(
     parts: ModelParts, graph: Graph | None, usage: OpUsage, out: Findings
 ) -> list[str]:
-    """Check the files that go with the model, and return the kinds that were not at hand."""
+    """Check the checkpoint, assets and other files beside the model.
+
+    Return the kinds of file that could not be checked, such as "variables".
+    """
     unchecked, folder = [], parts.files.folder
     if parts.kind == "GraphDef":
         check_weights(usage, out)

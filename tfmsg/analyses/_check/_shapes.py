@@ -31,7 +31,8 @@ def check_shapes(
         return lambda name: TensorShape()
     try:
         inferences = infer_as_imported(graph, twins)
-    except Error:  # Two nodes of a function have one name, which the wiring reports.
+    # Two nodes of a function have the same name. The checks in `_wiring.py` report that.
+    except Error:
         return lambda name: TensorShape()
     # Skip nodes whose attrs or inputs were already reported, since their shape errors follow.
     broken = out.places_of("attr-value", "missing-attr", "input-count")
@@ -49,7 +50,8 @@ def check_shapes(
 def _shape_of(inference: Inference, name: str) -> TensorShape:
     try:
         return inference.shape(find_value(inference.graph, name))
-    except Error:  # The check of the signature reports it.
+    # A signature that names a missing tensor is reported by the signature checks.
+    except Error:
         return TensorShape()
 
 
@@ -62,7 +64,7 @@ def _faults(inference: Inference) -> Iterator[tuple[Place, str]]:
 
 
 def _check_records(body: TypedBody, out: Findings) -> None:
-    """Check that the recorded shapes are well formed, and that there are enough of them."""
+    """Check that each `_output_shapes` attr is well formed and has a shape for every output."""
     if body.function:
         _check_arguments(body.function, out)
     for name, use, node in body.nodes:
@@ -72,7 +74,8 @@ def _check_records(body: TypedBody, out: Findings) -> None:
                 out.error("shape", f"{fault}.", Place(body.name, name))
 
 
-@functools.lru_cache(1024)  # Most records repeat.
+# Cached, because many nodes have the same op and the same `_output_shapes` attr.
+@functools.lru_cache(1024)
 def _record_fault(op: str, needed: int, record: bytes) -> str | None:
     shapes = pb.AttrValue.FromString(record).list.shape[:]
     if len(shapes) < needed:
@@ -83,7 +86,10 @@ def _record_fault(op: str, needed: int, record: bytes) -> str | None:
 
 
 def _check_arguments(function: pb.FunctionDef, out: Findings) -> None:
-    """Check the shapes recorded for a function's arguments. `arg_attr` beats `_input_shapes`."""
+    """Check the shapes recorded for a function's arguments.
+
+    A shape in `arg_attr` takes precedence over one in the `_input_shapes` attr.
+    """
     args, place = function.signature.input_arg[:], Place(function.signature.name)
     attrs = function.attr
     shapes = attrs[INPUT_SHAPES].list.shape[:] if INPUT_SHAPES in attrs else []

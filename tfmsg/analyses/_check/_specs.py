@@ -102,7 +102,10 @@ def _bound(trace: Trace, parameters: Signature) -> dict[str, Any]:
 
 
 def _trace_misfits(trace: Trace, function: Function, parameters: Signature) -> Iterator[str]:
-    """Yield each way in which the trace is not a call of the function."""
+    """Yield a message for each way in which a trace's arguments do not fit its tf.function.
+
+    The arguments are compared with the Python parameters and with the `input_signature`.
+    """
     try:
         _bound(trace, parameters)
     except TypeError as error:
@@ -198,7 +201,8 @@ class TraceChecker:
             if (dtype := self._captured.get(index, ANY)) is None:
                 yield f"captures object {index}, which stands for no tensor"
             captured.append(dtype or ANY)
-        # Functions made by TensorFlow 1 have None for their structures.
+        # A concrete function made by TensorFlow 1 stores None as its input and output signatures,
+        # so there is nothing to compare.
         arguments, results = saved.canonicalized_input_signature, saved.output_signature
         if not arguments.HasField("none_value"):
             if not _is_call(arguments):
@@ -258,7 +262,10 @@ def _is_call(arguments: pb.StructuredValue) -> bool:
 
 
 def _flat_types(values: list[Any]) -> Types:
-    """Return the types of the tensors behind the leaves. A variable passed twice is one input."""
+    """Return the dtypes of the tensors in a flattened structure of arguments or results.
+
+    A variable that is passed twice (with the same `alias_id`) counts as one tensor.
+    """
     aliases = [getattr(value, "alias_id", None) for value in values]
     first = {alias: index for index, alias in reversed([*enumerate(aliases)])}
     kept = (index for index, alias in enumerate(aliases) if alias is None or first[alias] == index)
@@ -268,7 +275,8 @@ def _flat_types(values: list[Any]) -> Types:
 def _leaf_types(leaf: Any) -> Types:
     if isinstance(leaf, TensorSpec):
         return [leaf.dtype]
-    if isinstance(leaf, TypeSpec):  # Older files leave the count at 0.
+    # Older files leave `num_flat_components` at 0, which means that the count is unknown.
+    if isinstance(leaf, TypeSpec):
         size = leaf.num_flat_components
         return [ANY] * size if 0 < size <= _MOST_COMPONENTS else None
     return None if isinstance(leaf, OpaqueValue) else []

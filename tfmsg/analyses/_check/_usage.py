@@ -47,7 +47,10 @@ class OpUse:
 
     @cached_property
     def _typing_attrs(self) -> dict[str, pb.AttrValue]:
-        """The valid attrs that can give a type or a length. The others are reported elsewhere."""
+        """The node's well-formed type, list(type) and int attrs, with defaults filled in.
+
+        These attrs determine the dtypes and the number of the node's inputs and outputs.
+        """
         if self.definition is None:
             return {}
         usable = {}
@@ -109,7 +112,10 @@ def joined(parts: Iterable[Types]) -> Types:
 
 
 class TypedBody(NamedTuple):
-    """The graph, which has no name, or one function, with the types of its tensors."""
+    """The nodes of the main graph or of one function, with the dtypes of their tensors.
+
+    For the main graph, `name` and `function` are None.
+    """
 
     name: str | None
     function: pb.FunctionDef | None
@@ -180,13 +186,15 @@ def _key(node: pb.NodeDef) -> tuple[object, ...]:
     return tuple(key)
 
 
-_MOST_NODES = 100  # Larger functions seldom repeat.
+# Functions with more nodes than this seldom have duplicates, so `find_twins` skips them.
+_MOST_NODES = 100
 
 
 def find_twins(functions: Mapping[str, TypedBody]) -> dict[str, str]:
-    """Map each function to the first that differs from it only in names, with callees first.
+    """Map each duplicate function to the first one that is identical apart from names.
 
-    Keras saves several functions for each layer. Of ResNet50's 695, about a hundred are distinct.
+    Callees are handled before their callers. Duplicates are common, since Keras saves several
+    functions for each layer: of ResNet50's 695 functions, about a hundred are distinct.
     """
     calls = {name: _calls(body) for name, body in functions.items()}
     twins: dict[str, str] = {}

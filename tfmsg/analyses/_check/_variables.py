@@ -27,7 +27,8 @@ from tfmsg.schema import pb
 from tfmsg.specs import tensor_text
 from tfmsg.tensors import TensorShape, lacks_weights, read_shape
 
-# The whole shape, and then the start and length along each axis: "4 2 0,2:-".
+# Matches a RestoreV2 `shape_and_slices` string, such as "4 2 0,2:-": the variable's whole shape,
+# and then the slice's start and length along each axis ("-" for all of the axis).
 _SLICE = re.compile(rb"(?:(?:\d+ )+(?:-|\d+,\d+)(?::(?:-|\d+,\d+))*)?")
 _LACKING = "the checkpoint lacks what the model restores."
 _UNSERVED = (
@@ -38,7 +39,11 @@ _UNSERVED = (
 
 
 def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bool:
-    """Check the checkpoint. Return False if it is unreadably new, or optional and absent."""
+    """Check the model's checkpoint, and return whether it could be checked.
+
+    The result is False if its format is too new for tfmsg, or if it is absent and the model is not
+    a SavedModel.
+    """
     meta_graph = parts.meta_graph
     try:
         variables = parts.files.variables
@@ -56,13 +61,15 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
     if not parts.files.has_checkpoint:
         if parts.kind != "SavedModel":
             return False
-        # C++ skips the restore, and Python's loader of object graphs does not.
+        # Without a checkpoint, the C++ loader skips restoring, but `tf.saved_model.load` fails on
+        # any model with an object graph, even one without variables.
         if (keys := wanted.keys() - {OBJECT_GRAPH_KEY}) or meta_graph.objects.nodes:
             message = "the checkpoint is absent: there is no variables/variables.index."
             out.error("variable", message, *map(_variable, keys))
         return True
     faults = dict.fromkeys(wanted.keys() - variables.keys(), _LACKING)
-    folder = "variables/" if parts.kind == "SavedModel" else ""  # Where the shards belong.
+    # Messages name a checkpoint shard by its path within the model.
+    folder = "variables/" if parts.kind == "SavedModel" else ""
     for key in variables:
         if fault := _fault(variables, key, wanted.get(key), folder):
             faults[key] = fault
@@ -78,7 +85,8 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
 def _check_saver(parts: ModelParts, state: ModelState, out: Findings) -> dict[str, int]:
     """Report the variables that the saver misses, and return the type of each key that it reads."""
     wanted: dict[str, int] = {}
-    with contextlib.suppress(Error):  # What is wrong with the graph has a finding of its own.
+    # A malformed graph raises here. Other checks report its faults.
+    with contextlib.suppress(Error):
         if state.has_saver:
             wanted = {tensor.key: tensor.dtype for tensor in state.restored_tensors}
         if parts.kind == "SavedModel" and (unserved := state.unserved_variables()):
@@ -99,7 +107,8 @@ def _fault(variables: Variables, key: str, dtype: int | None, folder: str) -> st
         try:
             storage.check(part)
         except Error as error:
-            # How much a file lacks differs from one variable to the next; the cause does not.
+            # A ShortShardError's text differs for each variable. Use one fixed text, so that the
+            # findings for one truncated file are merged.
             cause = "the file is cut short" if isinstance(error, ShortShardError) else error
             return f"{folder}{PurePath(storage.label(part)).name}: {cause}."
     if dtype and dtype != info.dtype:
@@ -147,7 +156,9 @@ def _misfit(node: pb.SavedObject, variables: Variables, key: str) -> str | None:
         return _LACKING
     variable = node.variable
     if dtype_fault(variable.dtype) or python_shape_fault(variable.shape):
-        return None  # The object has a finding of its own, or is not a variable.
+        # Either the object is not a variable, or its dtype or shape is invalid, which `_objects.py`
+        # reports.
+        return None
     info, shape = variables.info(key), read_shape(variable.shape)
     if info.dtype == variable.dtype and shape.is_compatible_with(info.shape):
         return None

@@ -1,4 +1,7 @@
-"""Check which releases can run a model's XLA modules. A bad one loads, and fails when called."""
+"""Check which TensorFlow releases can run the modules in a model's XlaCallModule nodes.
+
+A model with an unsupported module still loads, and fails only when the module is called.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +25,18 @@ from tfmsg.ops import (
     xla_support,
 )
 
-# The CPU's linear algebra for JAX. Its handlers are in jaxlib, and in no wheel of TensorFlow.
+# Prefixes of the custom calls that JAX uses for linear algebra on a CPU. They are implemented in
+# jaxlib, so TensorFlow cannot run them.
 _JAXLIB_CALLS = ("lapack_", "blas_")
 _DIALECTS_WITH_KNOWN_OPS = ("vhlo.", "sdy.")
 _MOST_NAMED = 5
 
 
 class _Need(NamedTuple):
-    """A feature that a module needs: a test for a release, and the words to use if it fails."""
+    """A feature that an XLA module needs from TensorFlow.
+
+    `is_met_by` tests whether a release has the feature, and `lack` is the text to report if not.
+    """
 
     is_met_by: Callable[[XlaSupport], bool]
     lack: str
@@ -94,7 +101,8 @@ class XlaChecker:
                 "to run it. Export it for the CPU too, or try `tfmsg convert --device cpu`."
             )
             self._report(message, places, kind="xla-platform", is_certain=cpu_only)
-        # With several platforms, the call is in a branch that only a CPU takes.
+        # In a module for several platforms, a LAPACK or BLAS custom call runs only on a CPU, so it
+        # may never fail.
         is_certain = cpu_only or module.platforms == ["CPU"]
         for target in module.foreign_calls:
             if target.startswith(_JAXLIB_CALLS):

@@ -1,7 +1,8 @@
 """`diff` and `digest`: compare two models by content, ignoring how they were written down.
 
 Both work on one canonical form, which `_model.py` builds. There a function is identified by a hash
-of its body and of its callees, so the counters in function names do not matter.
+of its body and of its callees, so generated numbers such as the 512 in `__inference_call_512` do
+not matter.
 """
 
 from __future__ import annotations

@@ -91,7 +91,8 @@ def without_implied(changes: list[Change]) -> list[Change]:
     def is_implied(change: Change) -> bool:
         if change.kind == "spec":  # TensorFlow also saves each trace as a child of its function.
             return bool((child := _TRACE_CHILD.fullmatch(change.name)) and child[1] in specs)
-        owner = (change.field or "").partition(" of ")[2]  # As in "tensor of input x".
+        # A field such as "tensor of input x" belongs to "input x".
+        owner = (change.field or "").partition(" of ")[2]
         return change.kind == "signature" and (change.name, owner) in keys
 
     return [change for change in changes if not is_implied(change)]

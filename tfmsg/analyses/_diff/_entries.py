@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 class Entry(NamedTuple):
     """The fields of one node, object or other part of a model.
 
-    The text in `fields` names functions without their counters. `calls` has the full names.
+    The text in `fields` names functions without their generated numbers: `__inference_f` for
+    `__inference_f_12`. `calls` has the full function names for each field.
     """
 
     fields: dict[str, str]
@@ -28,9 +29,10 @@ class Part(NamedTuple):
 
 
 class CanonicalBody:
-    """A function without its name.
+    """The content of a function, apart from its name, in the form that `diff` compares.
 
-    `head` holds everything but the nodes. `hash` covers the stems of callees, not their bodies.
+    `head` holds everything but the nodes. `hash` covers the names of called functions, without
+    their generated numbers, but not the bodies of those functions.
     """
 
     def __init__(self, head: Entry, nodes: dict[str, Entry]) -> None:

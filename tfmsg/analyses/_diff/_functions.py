@@ -45,7 +45,7 @@ class FunctionWriter:
         return CanonicalFunction(stem(name), self._bodies[key])
 
     def _outside_facts(self, name: str) -> Entry:
-        """Return what the model records about a function outside its FunctionDef."""
+        """Return a function's gradient entries and alias, stored outside its FunctionDef."""
         entry = Entry({}, {})
         if name in self._gradients:
             self._writer.put_call(entry, "gradient", *self._gradients[name])
@@ -92,13 +92,17 @@ class FunctionWriter:
             argument = names[index] if index < len(names) else index
             for name in (attrs := holder.attr):
                 value = attrs[name]
-                # A captured tensor's "name" is its number in the process that saved it.
+                # For a captured tensor, `_user_specified_name` is just an id from the process that
+                # saved the model. It differs between saves, so leave it out.
                 if name != _USER_NAME or not value.s.isdigit():
                     self._writer.put(head, f"attr {name} of {argument}", value)
 
 
 def _without_scope_counter(body: CanonicalBody) -> CanonicalBody:
-    """Remove the counter from the `key_value_init123/` scope of a table's initializer."""
+    """Replace the number in a table initializer's name scope, as in `key_value_init123/`, by #.
+
+    TensorFlow generates the number, so it can differ between two saves of one model.
+    """
     scopes = set(INITIALIZER_SCOPE.findall(body.head.fields.get("control outputs", "")))
     if len(scopes) != 1:
         return body

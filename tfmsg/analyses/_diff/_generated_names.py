@@ -1,7 +1,8 @@
-"""Normalize generated names, whose counters and UUIDs change each time a model is saved.
+"""Normalize the numbers and UUIDs in generated names, which change each time a model is saved.
 
-Most counters are simply dropped. But a counter in a shared name or a callback's token tells which
-nodes share a resource. Those names get stable labels, so that two variables never look like one.
+A counter is such a number, like the 512 in `__inference_call_512`. Most are simply dropped. But the
+counter in a `shared_name` or a py_func token tells which nodes share a resource. Those names get
+stable labels, so that two variables never look like one.
 """
 
 from __future__ import annotations
@@ -42,17 +43,20 @@ def stem(name: str) -> str:
 
 @functools.lru_cache(4096)
 def argument_stem(name: str) -> str:
-    """Return an argument's name without counters, which can also stand in its middle."""
+    """Return a function argument's name without generated numbers: `x_12_y_3` gives `x_y`."""
     return _ARGUMENT_COUNTERS.sub("", name)
 
 
 def by_age(name: str) -> tuple[int, str]:
-    """Return a sort key that puts names of one stem in the order of their counters."""
+    """Return a sort key that orders generated names by their number: `f_9` before `f_10`."""
     return len(name), name
 
 
 class GeneratedNames:
-    """Stable labels for one model's generated names. The nodes are searched only on demand."""
+    """Replaces a model's generated `shared_name`s and py_func tokens by labels for comparing.
+
+    The labels stay the same when the model is saved again. They are computed on first use.
+    """
 
     def __init__(self, graph: pb.GraphDef, library: pb.FunctionDefLibrary) -> None:
         self._graph, self._library = graph, library
@@ -69,7 +73,10 @@ class GeneratedNames:
         return self._tokens.get(name) if CALLBACK_TOKEN.fullmatch(name) else None
 
     def colocation(self, text: str) -> str:
-        """Drop the numbers of captured tensors from a `_class` attr, but not those of nodes."""
+        """Replace generated ids in the text of a `_class` attr by "#": `loc:@123` becomes `loc:@#`.
+
+        Such an id names a captured tensor. A number that is really a node's name is kept.
+        """
         return COLOCATION_WITH_COUNTER.sub(
             lambda found: found[0] if found[0] in self._node_names else f"{found[1]}#", text
         )
@@ -92,7 +99,10 @@ class GeneratedNames:
 
     @functools.cached_property
     def _loaded_names(self) -> dict[str, str]:
-        """A label for each shared name with a load counter, numbered in order of first use."""
+        """Map each `shared_name` with a suffix like `_load_12` to a label without that number.
+
+        Names that then look alike are numbered in order of first use.
+        """
         uses = [
             (function, node.name, by_age(name))
             for function, node in self._nodes()
@@ -103,14 +113,17 @@ class GeneratedNames:
 
     @functools.cached_property
     def _tokens(self) -> dict[str, str]:
-        """A label for each callback's token, numbered in the order of their registration."""
+        """Map each py_func token, such as `pyfunc_7`, to a label based on its order among them."""
         tokens = {string_attr(node.attr, "token") for _, node in self._nodes()}
         in_order = sorted(filter(CALLBACK_TOKEN.fullmatch, tokens), key=by_age)
         return _numbered(dict.fromkeys(in_order, "pyfunc_"))
 
 
 def _numbered(stems: dict[str, str]) -> dict[str, str]:
-    """Label the names of each stem "stem#", "stem#2" and so on."""
+    """Return a unique label for each name, given a map from names to their unnumbered forms.
+
+    The names that share the form "x" get the labels "x#", "x#2" and so on.
+    """
     labels, counts = {}, collections.Counter[str]()
     for name, base in stems.items():
         counts[base] += 1

@@ -1,4 +1,4 @@
-"""Put nodes and their inputs into canonical form, without default attrs or generated counters."""
+"""Put nodes into the form that `diff` compares: no default attrs, no generated name suffixes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from tfmsg.wire import copy_of
 
 
 class LocalNames(NamedTuple):
-    """Maps a function's argument and result names, which may hold counters, to stable ones."""
+    """Maps a function's argument and result names to names without TensorFlow's generated ids."""
 
     arguments: Mapping[str, str]
     results: Mapping[str, Mapping[str, str]]
@@ -44,7 +44,11 @@ class LocalNames(NamedTuple):
 
 
 def argument_names(args: Iterable[pb.OpDef.ArgDef]) -> dict[str, str]:
-    """Name arguments or results by stem and position, because captured tensors have counters."""
+    """Map each argument or result name to one that stays the same when the model is saved again.
+
+    Generated numbers are dropped, and repeats are numbered in order: `x_12` and `x_15` become `$x`
+    and `$x#2`.
+    """
     names, counts = {}, collections.Counter[str]()
     for arg in args:
         counts[base := argument_stem(arg.name)] += 1
@@ -159,7 +163,7 @@ class NodeWriter(TextWriter):
         return self._op_defaults(op).get(field)
 
     def normalize_attrs(self, entry: Entry, attrs: Mapping[str, pb.AttrValue]) -> None:
-        """Rewrite the string attrs that hold a function's name, a counter or a random part."""
+        """Normalize the string attrs that hold a function's name, a generated number or a UUID."""
         if not _ATTRS_WITH_COUNTERS.isdisjoint(attrs):
             self._normalize_function_names(entry, attrs)
             self._normalize_counters(entry, attrs)

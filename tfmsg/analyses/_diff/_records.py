@@ -97,11 +97,15 @@ _LINKS = ("children", "dependencies", "slot_variables", "saveable_objects")
 _WITH_FUNCTIONS = (*FUNCTION_KINDS, "captured_tensor")
 _NAMING = ("concrete_functions", "concrete_function_name", "concrete_function")
 _WORDS = {"canonicalized_input_signature": "arguments", "output_signature": "result"}
-_UNORDERED = "_all_variables"  # Keras fills this list from a set, in another order each time.
+# Keras fills its `_all_variables` list from a set, so the order differs with each save.
+_UNORDERED = "_all_variables"
 
 
 class CanonicalObjects:
-    """A model's object graph. `numbered` is a copy in which numbers replace the trace names."""
+    """A model's SavedObjectGraph, prepared for comparing.
+
+    `numbered` is a copy of it in which numbers replace the generated names of concrete functions.
+    """
 
     def __init__(self, model: Model) -> None:
         root, inner = parts_of(model).root, parts_of(model).meta_graph.objects.proto
@@ -117,7 +121,7 @@ class CanonicalObjects:
         functions behind the traces can differ then, so nothing else is written.
         """
         paths = ObjectPaths(self.numbered) if shared_paths is None else shared_paths
-        # Keras repeats a few specs for every layer.
+        # Cached, because Keras saves the same few FunctionSpecs for every layer.
         spec = functools.cache(lambda data: writer.entry(pb.FunctionSpec.FromString(data)).fields)
         for index, node in enumerate(self.numbered.nodes[:]):
             member = node.WhichOneof("kind")
@@ -228,7 +232,10 @@ def checkpoint_objects_text(data: bytes) -> str:
 
 
 def _links(node: AnyObject, index: int, paths: ObjectPaths) -> dict[str, str]:
-    """Return a field for each edge to a child, except edges that the child's own path implies."""
+    """Return a field for each edge from an object to a child, for `diff` to compare.
+
+    An edge `b` from the object `a` is left out if the child's path is `a.b`, which says the same.
+    """
     path, links = paths[index], paths.edges[index] + paths.slots(node)
     if path == _UNORDERED:
         members = sorted(paths[child] for _, child in links)

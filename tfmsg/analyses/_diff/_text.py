@@ -21,7 +21,8 @@ from tfmsg.schema import is_map, is_repeated, pb
 from tfmsg.specs import dtype_name
 
 _OFTEN_REPEATED = {pb.AttrValue, pb.StructuredValue, pb.OpDef.ArgDef, pb.SavedUserObject}
-LARGEST_SHARED = 4096  # Bytes. Larger messages seldom repeat, and their text is not kept.
+# The size in bytes of the largest message whose text is cached. Larger ones seldom repeat.
+LARGEST_SHARED = 4096
 
 _is_map, _is_repeated = functools.cache(is_map), functools.cache(is_repeated)
 
@@ -203,7 +204,8 @@ def _unknown_fields(fields: Any) -> dict[str, str]:
         data = field.data
         if isinstance(data, bytes | memoryview):
             data = bytes(data)
-        elif not isinstance(data, int):  # A group.
+        # The unknown field is a protobuf group, which holds further unknown fields.
+        elif not isinstance(data, int):
             data = _unknown_fields(data)
         values.setdefault(field.field_number, []).append(ascii(data))
     return {f"field {number}": ", ".join(values[number]) for number in sorted(values)}

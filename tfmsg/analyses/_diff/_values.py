@@ -15,7 +15,8 @@ from tfmsg.schema import DataType, pb
 from tfmsg.tensors import TensorShape, as_data_type, read_shape
 
 _MOST_ELEMENTS_SPELLED = 8
-_PLAIN = {  # The field that lists the elements, and their code for `struct`.
+# For each dtype, the TensorProto field that holds its values and its `struct` format character.
+_PLAIN = {
     DataType.DT_FLOAT: ("float_val", "f"),
     DataType.DT_INT32: ("int_val", "i"),
     DataType.DT_INT64: ("int64_val", "q"),

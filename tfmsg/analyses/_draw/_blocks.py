@@ -118,13 +118,18 @@ class _Folder:
             elif span.stop - span.start > len(self._designs) // 4 and room >= _FEWEST_RUNS:
                 offer(_in_runs(self._split(span), room), depth + 1)
             elif len(parts := self._opened(span, room)) <= room:
-                shown += parts  # A small block opens wholly or not at all.
+                # Draw a small block either fully expanded or as one box, never partly expanded.
+                shown += parts
             else:
                 shown.append(span)
         return sorted(shown)
 
     def _opened(self, span: _Span, most: int) -> list[_Span]:
-        """Split a span down to its chains and repeats, but stop if there are too many."""
+        """Split a range of layers again and again, stopping once there are more than `most` parts.
+
+        A part is not split further if it is one layer with its trailing ops, or if it repeats the
+        layers before it.
+        """
         done, pending = list[_Span](), [span]
         while pending and len(done) + len(pending) <= most:
             part = pending.pop()
@@ -135,7 +140,10 @@ class _Folder:
         return done + pending
 
     def _split(self, span: _Span) -> list[_Span]:
-        """Cut a span at each of its narrowest places, and join the parts that are repeats."""
+        """Split a range of layers at the points where the fewest connections cross.
+
+        Consecutive parts that repeat the parts before them are joined into one.
+        """
         gaps = range(span.start + 1, span.stop)
         least = min((self._widths[gap] for gap in gaps), default=0)
         cuts = [span.start, *(gap for gap in gaps if self._widths[gap] == least), span.stop]
@@ -153,7 +161,10 @@ class _Folder:
 
 
 def _repeats(designs: Sequence[Hashable], at: int) -> tuple[int, int]:
-    """Return how many designs from `at` on repeat those just before, and the pattern's length."""
+    """Detect a repeating pattern at index `at`, and return (repeated items, pattern length).
+
+    For A B A B A B and `at=2`, the result is (4, 2). Without a repeat, it is (0, 0).
+    """
     for period in range(1, min(at, _LONGEST_PATTERN) + 1):
         stop = at
         while designs[stop : stop + period] == designs[at - period : at]:
@@ -181,12 +192,16 @@ def _design(chain: list[LayerGroup]) -> Hashable:
 
 
 def _widths(chains: Sequence[list[LayerGroup]]) -> list[int]:
-    """Return for each gap between chains how many earlier chains are still used after it."""
+    """Return, for each cut between consecutive groups of layers, how many connections cross it.
+
+    A group counts once if it is before the cut and a layer after the cut uses its output.
+    """
     places = {layer: at for at, chain in enumerate(chains) for layer in chain}
     spans: dict[LayerGroup | int, list[int]] = {}
     for layer, at in places.items():
         for source in layer.inputs.values():
-            # An input of the network counts from its first user on.
+            # A network input is in no chain, so treat it as produced by the first chain that uses
+            # it.
             span = spans.setdefault(places.get(source, source), [places.get(source, at), at])
             span[1] = at
     changes = [0] * (len(chains) + 1)

@@ -1,7 +1,7 @@
 """The call graph as a picture.
 
-If it is too large, functions that differ only in the counter of their name share a box. If that is
-not enough, those farthest from the entry points become one box.
+If it is too large, functions whose names differ only in their generated number share a box. If that
+is not enough, the functions farthest from the entry points become one box.
 """
 
 from __future__ import annotations
@@ -39,7 +39,8 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
     order = _nearest_first(starts, arrows)
     shown = [[member] for member in order] if len(names) <= most else _by_stem(order, names)
     if len(shown) > most:
-        # Keras saves functions for each layer. Keep those of the root object, which say more.
+        # Too many boxes remain. Prefer the functions of the model's root object to those that Keras
+        # saves for each layer.
         tops = [start for start in starts if not _is_nested(entry_points.get(names[start], ""))]
         near = set(_nearest_first([s for s in tops if s not in called], arrows, _MOST_CALLEES))
         shown = ([group for group in shown if near.intersection(group)] or shown)[: most - 1]
@@ -54,7 +55,8 @@ def draw_calls(graph: pb.GraphDef, entry_points: Mapping[str, str], most: int) -
                 (*paths[:1], _COUNTER.sub("_*", first), f"{len(members)} functions"), "folded"
             )
         kind = "input" if paths else "function"
-        if members[0] == len(functions):  # The main graph.
+        # The index after the last function stands for the main graph.
+        if members[0] == len(functions):
             kind = "op"
         return Box((*paths, first, count(len(bodies[members[0]]), "node")), kind)
 

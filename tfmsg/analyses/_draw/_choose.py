@@ -164,7 +164,9 @@ class _Artist:
             key, network = self._network(None)
             if any(layer.parameters for layer in network.layers):
                 return draw_network(key or "Graph", network, self._max_nodes, self._scope)
-        except Error:  # It is damaged, or has several signatures, or the scope is in no layer.
+        # No layers can be drawn: the model is damaged or has several signatures, or the requested
+        # name scope contains no layer.
+        except Error:
             return None
         return None
 

@@ -45,7 +45,7 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
-    """From one box to another, by index. A dashed one carries no data."""
+    """An arrow between two boxes, given by their indices. A dashed arrow carries no data."""
 
     source: int
     target: int

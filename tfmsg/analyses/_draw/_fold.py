@@ -71,7 +71,10 @@ def fold(title: str, items: Sequence[NodeBox], arrows: Sequence[Arrow], most: in
 
 
 def _without_clutter(arrows: Sequence[Arrow], boxes: Sequence[Box]) -> tuple[Arrow, ...]:
-    """Drop the control arrows from many folded boxes to one node, which would cover the rest."""
+    """Drop the control-edge arrows from merged boxes to a node, if the node has many of them.
+
+    So many arrows would hide the rest of the picture.
+    """
     waits = [a for a in arrows if a.dashed and boxes[a.source].kind == "folded"]
     counts = collections.Counter(arrow.target for arrow in waits)
     hidden = {arrow for arrow in waits if counts[arrow.target] > _MOST_CONTROL_ARROWS}
@@ -81,7 +84,10 @@ def _without_clutter(arrows: Sequence[Arrow], boxes: Sequence[Box]) -> tuple[Arr
 def merged(
     arrows: Sequence[Arrow], place: dict[int, int], noun: str = "tensors"
 ) -> tuple[Arrow, ...]:
-    """Return one arrow for each pair of boxes, once each box has moved to its `place`."""
+    """Return the arrows after boxes are merged, with parallel arrows combined into one.
+
+    `place` maps each old box index to the index of the box that now contains it.
+    """
     bundles: dict[tuple[int, int], list[Arrow]] = {}
     for arrow in arrows:
         ends = place[arrow.source], place[arrow.target]
@@ -155,7 +161,10 @@ def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) 
 
 
 def _runs(parts: list[_Cluster], boxes: Sequence[Box], room: int) -> list[_Cluster]:
-    """Join neighbours until `room` parts remain. A few inputs, outputs and calls stay apart."""
+    """Merge neighbouring clusters of boxes until at most `room` clusters remain.
+
+    Inputs, outputs and function calls keep their own boxes if there are few of them.
+    """
     is_end = [not p.is_scope and boxes[p.members[0]].kind in _UNFOLDED_KINDS for p in parts]
     ends = list(itertools.compress(parts, is_end)) if sum(is_end) <= room // 2 else []
     rest = [part for part, end in zip(parts, is_end, strict=True) if not (end and ends)]

@@ -43,7 +43,8 @@ def draw_network(title: str, network: Network, most: int, scope: str | None = No
     blocks = fold_layers(layers, most - len(boxes) - len(last))
     boxes += [*((_block_box(block), block.layers) for block in blocks), *last]
     place = {member: at for at, (_, members) in enumerate(boxes) for member in members}
-    # One number for each tensor, so that an arrow can tell how many it stands for.
+    # Give each tensor its own source index, so that `merged` can count the distinct tensors that a
+    # combined arrow stands for.
     numbers = {tensor: len(boxes) + n for n, (_, _, tensor) in enumerate(edges)}
     arrows = [
         Arrow(numbers[tensor], place[user], edge_label(tensor.step.frame.shapes, tensor.value))
@@ -54,7 +55,7 @@ def draw_network(title: str, network: Network, most: int, scope: str | None = No
 
 
 def _in_scope(layers: list[LayerGroup], scope: str) -> list[LayerGroup]:
-    """Return the layers within a scope, which may be named with or without the model's own."""
+    """Return the layers in a name scope, given as either `dense` or `model/dense`."""
     prefix = scope.rstrip("/") + "/"
     found = [
         layer

@@ -22,7 +22,7 @@ _KINDS = {
 
 
 class NodeBox(NamedTuple):
-    """A box before folding. `name` is the whole name of its node."""
+    """One node's box, before boxes are merged by name scope. `name` is the node's full name."""
 
     name: str
     box: Box
@@ -68,7 +68,7 @@ def _argument_box(argument: Value, captures: Mapping[Value, str]) -> Box:
 
 def edge_label(shapes: Inference, value: Value) -> str:
     """Return a tensor's type, with its shape if the rank is known."""
-    # A handle is always a scalar, which would say nothing about its variable.
+    # Omit the shape of a resource handle: it is a scalar whatever its variable's shape is.
     if value.dtype != DataType.DT_RESOURCE and (shape := shapes.shape(value)).rank is not None:
         return tensor_text(value.dtype, shape)
     if value.dtype is not None:

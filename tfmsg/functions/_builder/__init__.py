@@ -187,7 +187,7 @@ class FunctionBuilder:
         return self._known.get(name) or find_op(name, self._ops)
 
     def _value_for_arg(self, node: Node, arg: pb.OpDef.ArgDef) -> BodyValue:
-        """Return a value of the type that one of the function's own args declares."""
+        """Return a BodyValue of the type declared by `arg`, a function input or output."""
         attrs = {attr.name: pb.AttrValue(placeholder=attr.name) for attr in self._signature.attr}
         return BodyValue(node, arg.name, arg_ports([arg], attrs)[0].type)
 
@@ -207,7 +207,7 @@ class FunctionBuilder:
         return value
 
     def _nodes(self, results: object) -> list[Node]:
-        """Return the distinct nodes that produce one result of `node`, or a list of results."""
+        """Return the distinct nodes behind a result of `self.node()`, or a list of results."""
         if isinstance(results, Result | str) or not isinstance(results, Iterable):
             results = [results]
         nodes: dict[Node, None] = {}

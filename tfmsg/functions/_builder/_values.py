@@ -120,7 +120,10 @@ class BodyOutputs:
 
 
 def resolve_placeholders(value: Any, function: pb.OpDef, declared: str | None = None) -> Any:
-    """Return the value with each `"$T"` as a placeholder, checked against the function's attrs."""
+    """Convert each string like `"$T"` in an attr value to a reference to the function's attr T.
+
+    The reference is an AttrPlaceholder. Raise if the function does not declare that attr.
+    """
     if isinstance(value, str) and value.startswith("$"):
         value = AttrPlaceholder(value[1:])
     if isinstance(value, AttrPlaceholder):
@@ -136,7 +139,7 @@ def resolve_placeholders(value: Any, function: pb.OpDef, declared: str | None = 
         attrs = attrs_of(value).items()
         return FunctionRef(value.name, {k: resolve_placeholders(v, function) for k, v in attrs})
     elif _is_list(value):
-        # A list within a list is a shape or a tensor, and has no placeholders.
+        # A list within a list is a shape or a tensor, and cannot contain a reference like "$T".
         value = [each if _is_list(each) else resolve_placeholders(each, function) for each in value]
         if any(isinstance(element, AttrPlaceholder) for element in value):
             raise InvalidArgumentError("a placeholder can stand for a list, but not be in one")

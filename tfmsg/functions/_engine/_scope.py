@@ -91,14 +91,18 @@ class SymbolTable:
         self._items_left = limits.MAX_EXPANSION + function_size
         self._bytes_left = limits.MAX_MESSAGE_BYTES - function_size
         self._arguments: dict[str, Tensors] = {}
-        # The outputs of each node of the result. `_Arg` and `_Retval` nodes have None.
+        # Maps each instantiated node's name to its outputs, or to None for `_Arg` and `_Retval`.
         self._nodes: dict[str, dict[str, Tensors] | None] = {}
 
     def fail(self, kind: str, *details: object) -> NoReturn:
         raise EngineFault(kind, *self.place, details)
 
     def spend(self, items: int, size: int) -> None:
-        """Charge tensors and bytes to the budget, before work that could far outgrow the input."""
+        """Count `items` tensors and `size` bytes against the instantiation's limits, or raise.
+
+        Call this before expanding a list, since a small function can ask for a huge one through an
+        attr such as N.
+        """
         self._items_left -= items
         self._bytes_left -= size
         if self._items_left < 0 or self._bytes_left < 0:
@@ -137,7 +141,8 @@ class SymbolTable:
                 self.fail("duplicate", arg.name)
             outputs[arg.name] = Tensors([name], first, types)
             first += len(types)
-        # A node without outputs goes by its bare name, as an argument does.
+        # In TensorFlow, a node without outputs is registered under its bare name, as a function
+        # argument is, so the two names must differ.
         if not outputs and name in self._arguments:
             self.fail("duplicate", name)
         self.reserve(name)
