@@ -14,7 +14,7 @@ def run() -> None:
         from tfmsg.cli import main
 
         main(prog_name="tfmsg")
-    # Ctrl-C during the imports. Once a command runs, it handles Ctrl-C itself.
+    # This catches Ctrl-C during the imports. A running command handles Ctrl-C itself.
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     finally:

@@ -1,4 +1,4 @@
-"""The `progress` argument of long jobs."""
+"""The `progress` argument, a callback through which a slow function reports how far it is."""
 
 from collections.abc import Callable
 from typing import TypeAlias

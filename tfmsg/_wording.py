@@ -9,7 +9,7 @@ from tfmsg.errors import Error, visible as visible
 
 
 def a(noun: str) -> str:
-    """Return the noun with its article."""
+    """Return the noun with "a" or "an" in front of it."""
     return f"{'an' if noun[:1] in 'aeiouAEIOU' else 'a'} {noun}"
 
 
@@ -50,7 +50,8 @@ def alternatives(name: object, known: Iterable[str]) -> str:
 
 class _Brief(reprlib.Repr):
     def repr_int(self, x: int, level: int) -> str:
-        if x.bit_length() > 128:  # Python refuses to print thousands of digits.
+        # Python raises an error when asked to print an integer of thousands of digits.
+        if x.bit_length() > 128:
             return f"<an integer of {x.bit_length():,} bits>"
         return super().repr_int(x, level)
 

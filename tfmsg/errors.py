@@ -46,7 +46,9 @@ class Error(Exception):
         self.details = tuple(details)
 
     def __str__(self) -> str:
-        message = str(self.args[0]) if self.args else ""  # KeyError would add quotes.
+        # Read the argument directly, because KeyError's `__str__` would put quotes around the
+        # message.
+        message = str(self.args[0]) if self.args else ""
         return "\n- ".join(map(visible, [message, *self.details]))
 
 
@@ -83,13 +85,13 @@ class OutOfRangeError(Error, IndexError):
 
 
 class FailedPreconditionError(Error, RuntimeError):
-    """An object is in no state for the call: C++ would leave the result undefined."""
+    """The object's current state does not allow the call. In C++ the result would be undefined."""
 
     code = "FAILED_PRECONDITION"
 
 
 class ReadOnlyError(FailedPreconditionError, AttributeError, TypeError):
-    """A write went through a view, or was an assignment where a setter is needed."""
+    """The caller wrote to a read-only object, or assigned to an attribute that needs a setter."""
 
 
 class ResourceExhaustedError(Error, ValueError):
@@ -99,13 +101,13 @@ class ResourceExhaustedError(Error, ValueError):
 
 
 class DataLossError(Error, ValueError):
-    """Data is damaged, or would be by going on."""
+    """Data is damaged, or the operation would lose some of the data if it continued."""
 
     code = "DATA_LOSS"
 
 
 class DecodeError(DataLossError):
-    """Bytes or text are not the message that they should be."""
+    """Bytes or text cannot be parsed as the expected message type."""
 
 
 class UnavailableError(Error, OSError):

@@ -1,4 +1,4 @@
-"""Optional C extensions, one for each job. Each has a Python twin in the layer that calls it."""
+"""Optional C extensions. Each speeds up one job, which tfmsg can also do in pure Python."""
 
 import importlib
 import os

@@ -1,4 +1,7 @@
-"""Builds a facade class for each message, from its descriptor."""
+"""Builds a facade class for each message type, from the type's descriptor.
+
+A facade class, such as `tfmsg.NodeDef`, gives a generated protobuf message the C++ API.
+"""
 
 from __future__ import annotations
 
@@ -72,7 +75,7 @@ def build_classes(top_level: list[Descriptor], known: Iterable[Any] = ()) -> dic
 
 
 def _empty_class(message: Descriptor, index_in_file: int) -> Any:
-    """Return a facade class that has its default instance, but no accessors yet."""
+    """Return a new C++-style message class, with a default instance but no accessors yet."""
     namespace = {
         "__slots__": (),
         "__module__": _MODULE,
@@ -92,7 +95,7 @@ def _empty_class(message: Descriptor, index_in_file: int) -> Any:
 
 
 def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -> None:
-    """Give a facade class the accessors and the field-number constant of one field."""
+    """Add one field's accessors and its `kXFieldNumber` constant to the message class `cls`."""
     name, label = descriptor.name, f"{cls.__qualname__}.{descriptor.name}"
     field: Field
     if descriptor.message_type and is_map(descriptor):
@@ -112,7 +115,7 @@ def _add_field(cls: Any, descriptor: FieldDescriptor, classes: dict[Any, Any]) -
 
 
 def _add_oneof(cls: Any, oneof: OneofDescriptor) -> None:
-    """Give a facade class the case enum and the accessors of one oneof."""
+    """Add one oneof's accessors and its enum of cases to the message class `cls`."""
     name = f"{camel_case(oneof.name)}Case"
     qualname = f"{cls.__qualname__}.{name}"
     cases: Any = enum.IntEnum(name, oneof_cases(oneof), module=_MODULE, qualname=qualname)  # type: ignore[misc]

@@ -27,12 +27,16 @@ from google.protobuf.message import EncodeError
 from tfmsg.messages._pointer import Unusable
 from tfmsg.wire import PURE_PYTHON_PROTOBUF, copy_of
 
-# A singular field's name, or the name with an index or a map key.
+# A Key locates a sub-message in its parent: a singular field's name, or a pair of a field's name
+# and an index or a map key.
 Key: TypeAlias = str | tuple[str, Any]
 
-FEW_CHILDREN = 64  # A table of children is searched for dead entries only above this size.
+# Dead weak references are removed from `Cell.children` only when it has more entries than this.
+FEW_CHILDREN = 64
 
-_LEAST_TO_RECLAIM = 2**18  # Serialized bytes. In memory, they take several times as much.
+# A message tree is not copied to free memory until its removed sub-messages add up to this many
+# serialized bytes. In memory, they take several times as much.
+_LEAST_TO_RECLAIM = 2**18
 _EMPTY_MESSAGE_BYTES = 32
 
 _STALE = Unusable(
@@ -54,23 +58,26 @@ def _estimated_size(message: Any) -> int:
     """Estimate the memory that a message takes, from its serialized size."""
     try:
         return int(message.ByteSize()) + _EMPTY_MESSAGE_BYTES
-    except (EncodeError, ValueError):  # It is too large or too deep to serialize.
+    except (EncodeError, ValueError):  # The message is too large or too deep to serialize.
         return 2**31
 
 
 class _Waste:
-    """Counts the memory that removed sub-messages still take in a tree's upb allocation."""
+    """Counts the memory of a message's removed sub-messages, which upb does not free."""
 
     def __init__(self) -> None:
         self.size = 0
         self.allowed = _LEAST_TO_RECLAIM
-        self.is_lent = False  # Whether a user may hold generated messages of the tree.
+        # True if a user got one of the tree's generated messages from `.proto`, and may still hold
+        # it.
+        self.is_lent = False
 
 
 class Cell:
     """One message's place in a tree: its generated message, its parent and its key there."""
 
-    # No __init__: each access to a sub-message makes a cell, and the call would slow it by a fifth.
+    # There is no __init__, for speed: each access to a sub-message creates a Cell, and calling
+    # __init__ would make that access a fifth slower.
     __slots__ = (
         "__weakref__",
         "cached_size",
@@ -86,12 +93,16 @@ class Cell:
     message: Any
     parent: Cell | None
     key: Key
-    children: dict[Key, ref[Cell]] | None  # Has a key only while that field is set.
+    # Weak references to the cells of sub-messages. A field that is unset has no entry.
+    children: dict[Key, ref[Cell]] | None
     handle: ref[Any] | None  # The one writable handle, which every mutable_x() call returns.
     cached_size: int | None
-    owner: Arena | Literal["array", "elsewhere"] | None  # Set only on a root.
-    sweep_at: int  # The size of `children` above which its dead entries are removed.
-    waste: _Waste | None  # Set only on a root.
+    # What owns the whole message tree. Only the cell of the top-level message has an owner.
+    owner: Arena | Literal["array", "elsewhere"] | None
+    # When `children` has more entries than this, its dead weak references are removed.
+    sweep_at: int
+    # Counts the unfreed memory of removed sub-messages. Only the top-level message's cell has it.
+    waste: _Waste | None
 
     @classmethod
     def root_of(cls, message: Any) -> Cell:
@@ -130,7 +141,8 @@ class Cell:
 
     def held_children(self) -> list[Cell]:
         """Return the child cells that handles keep alive."""
-        references = list((self.children or {}).values())  # Another reading thread may add one.
+        # Copy the values first, because another thread that reads the message may add a child.
+        references = list((self.children or {}).values())
         return [child for reference in references if (child := reference())]
 
     def subtree(self) -> Iterator[Cell]:
@@ -153,11 +165,11 @@ class Cell:
         return child
 
     def child_table(self) -> dict[Key, ref[Cell]]:
-        """Return the table of children, for the caller to add an entry to.
+        """Return the dict of weak references to child cells, for the caller to add an entry to.
 
-        Dead entries are removed whenever the table has doubled, or a loop over a million nodes
-        would leave a million. The table is changed in place, because other threads that only read
-        may be adding to it.
+        Dead references are removed whenever the dict has doubled in size. Otherwise a loop over a
+        million nodes would leave a million of them. The dict is changed in place, because other
+        threads that read the message may be adding to it.
         """
         if self.children is None:
             table: dict[Key, ref[Cell]] = {}
@@ -186,7 +198,9 @@ class Cell:
         self.unlink()
         self.waste = _Waste()
         self.waste.is_lent = is_lent
-        if PURE_PYTHON_PROTOBUF:  # Otherwise a later write would set the old parent's oneof.
+        # Pure-Python protobuf tells a parent of each write to its sub-message. Cut that link, or a
+        # later write to this message would set a oneof in its former parent.
+        if PURE_PYTHON_PROTOBUF:
             self.message._SetListener(None)
 
     def end(self, state: Unusable = _STALE) -> None:
@@ -196,13 +210,13 @@ class Cell:
             cell.message, cell.parent, cell.children, cell.waste = state, None, None, None
 
     def drop(self, key: Key) -> None:
-        """Make the handles to the sub-message at `key` stale."""
+        """Invalidate the handles to the sub-message at `key`, so that using one raises an error."""
         reference = self.children.pop(key, None) if self.children else None
         if reference and (child := reference()):
             child.end()
 
     def drop_all(self) -> None:
-        """Make the handles to all sub-messages stale."""
+        """Invalidate the handles to all sub-messages, so that using one raises an error."""
         for child in self.held_children():
             child.end()
         self.children = None
@@ -223,14 +237,19 @@ class Cell:
             del children[child.key]
         for child, index in moves:
             if index is None:
-                child.parent = None  # Or end() would unlink the child that now has this key.
+                # Clear the parent first. Otherwise end() would remove the parent's entry for this
+                # key, which may now belong to another element.
+                child.parent = None
                 child.end()
             else:
                 child.key = field, index
                 children[child.key] = ref(child)
 
     def rebind(self) -> None:
-        """Look up each descendant's message again by its key, and end the cells that have none."""
+        """Point each descendant cell at the sub-message that is now stored under its key.
+
+        A cell whose sub-message no longer exists is invalidated, so that its handles raise.
+        """
         for cell in self.subtree():
             held = cell.held_children()
             cell.children = {child.key: ref(child) for child in held}
@@ -245,7 +264,9 @@ class Cell:
         The caller must drop or rebind the child cells.
         """
         if self.parent is None:
-            self.message, self.waste = fresh, None  # Only a whole new message frees upb's memory.
+            # Replace the object instead of copying into it: upb frees memory only when a whole
+            # top-level message is dropped.
+            self.message, self.waste = fresh, None
         else:
             self.leave_behind([self.message, fresh])
             self.message.CopyFrom(fresh)
@@ -263,20 +284,26 @@ class Cell:
         return root.waste
 
     def lend(self) -> Any:
-        """Return the generated message for a user, and stop `reclaim` from moving its tree."""
+        """Return the generated protobuf message, for a user to hold.
+
+        The tree is marked as lent. That stops `reclaim` from replacing it with a copy, which would
+        disconnect the user's object.
+        """
         self._tree_waste().is_lent = True
         return self.message
 
     def leave_behind(self, messages: Iterable[Any]) -> None:
-        """Count removed or overwritten sub-messages as waste, because upb does not free them."""
+        """Add the sizes of removed sub-messages to the tree's count of memory that upb keeps."""
         if not PURE_PYTHON_PROTOBUF:
             self._tree_waste().size += sum(map(_estimated_size, messages))
 
     def reclaim(self, *, ends_loan: bool = False) -> None:
-        """Copy the tree to fresh memory, if its waste has grown larger than the tree itself.
+        """Free the memory of removed sub-messages, by replacing the whole tree with a copy.
 
-        Call this last in an edit, because it may replace every generated message of the tree.
-        `ends_loan` says that the edit is one after which `MessageLite.proto` must be read again.
+        This happens only once that memory exceeds the size of the tree. Call this last in an edit,
+        because it may replace every generated message of the tree. A tree that a user got through
+        `MessageLite.proto` is copied only if `ends_loan`, which marks an edit that is documented to
+        invalidate `proto`.
         """
         root = self.root()
         waste = root.waste
@@ -284,7 +311,9 @@ class Cell:
             return
         size = _estimated_size(root.message)
         if waste.size <= size:
-            waste.allowed = 2 * size  # Measuring takes as long as copying, so do it seldom.
+            # Raise the threshold for the next check, because measuring the tree's size takes as
+            # long as copying the tree.
+            waste.allowed = 2 * size
             return
         root.overwrite(copy_of(root.message))
         root.rebind()

@@ -1,4 +1,4 @@
-"""The facade classes, such as `NodeDef`. `_classes.pyi` lists them with their accessors."""
+"""The message classes with the C++ API, such as `NodeDef`. `_classes.pyi` lists their methods."""
 
 from tfmsg.messages._build import build_classes
 from tfmsg.schema import top_level_messages

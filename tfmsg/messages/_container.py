@@ -50,7 +50,7 @@ class Container:
         self._cell.reclaim(ends_loan=True)
 
     def _leave_behind(self, elements: Iterable[Any]) -> None:
-        """Count message elements that are about to be removed as wasted memory of their tree."""
+        """Record the size of elements about to be removed, whose memory upb will not free."""
         if self._field.is_message:
             self._cell.leave_behind(elements)
 

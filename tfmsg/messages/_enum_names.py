@@ -37,7 +37,7 @@ def parse_function(members: type[E]) -> Callable[[StringLike], E | None]:
     """Return the enum's `_Parse` function."""
 
     def parse(name: StringLike, /) -> E | None:
-        """Return the member of an enum that has a name.
+        """Return the enum member called `name`.
 
         Args:
             name: The name as the schema spells it, such as "DT_FLOAT".

@@ -28,7 +28,7 @@ _INTEGER_RANGES = {
 
 MAPPINGS = (dict, Mapping)  # dict is first for speed: isinstance is slow for an abstract class.
 
-# Methods by the pattern of their name, such as "set_{}".
+# Accessor methods, keyed by a name pattern such as "set_{}", where {} is the field's name.
 Accessors = dict[str, Callable[..., Any]]
 
 
@@ -86,7 +86,7 @@ class Field:
         return checks.get(self.descriptor.cpp_type, (int, self._integer))
 
     def fill(self, message: Any, value: Any) -> None:
-        """Set this field from a constructor's keyword. No handle points into `message` yet."""
+        """Set this field of a newly made `message` to a constructor's keyword argument."""
         if self.is_message:
             self.fill_message(getattr(message, self.name), value)
             return
@@ -95,7 +95,8 @@ class Field:
                 message, self.name, value if type(value) is self.plain_type else self.check(value)
             )
         except ValueError:
-            self.check(value)  # Raises the error that names the field.
+            # protobuf refused the value. `check` raises a clearer error, which names the field.
+            self.check(value)
             raise
 
     def fill_message(self, out: Any, value: Any) -> None:
@@ -116,7 +117,10 @@ class Field:
         return WrongTypeError(f"{self.label} takes {expected}, not {type(value).__name__}")
 
     def _message(self, value: Any) -> Any:
-        """Return a copy of a message value. Copying lets the value be a part of its destination."""
+        """Return a copy of a message that is to be stored in this field.
+
+        Without the copy, storing a message into one of its own ancestors would be unsafe.
+        """
         message = self.cls._generated()
         self.fill_message(message, value)
         return message

@@ -1,7 +1,8 @@
-"""Handles: the objects that users hold, each a writable or a read-only pointer to a cell.
+"""Handles: the message objects that users hold, each either writable or read-only.
 
+A handle points to a `Cell`, which holds the generated protobuf message and its place in its parent.
 `wrap`, `view` and `unwrap` convert between handles and generated messages. Importing this module
-builds no facade class.
+does not build the message classes, such as `NodeDef`.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ class Handle(UnfinishedHandle):
         raise ReadOnlyError(f"cannot assign to {type(self).__qualname__}.{name}: {advice}")
 
     def _edit(self) -> Cell:
-        """Return the cell, if it may be written through this handle."""
+        """Return the message's Cell for writing, or raise if this handle is read-only."""
         cell = self._target
         if not self._writable:
             raise read_only(cell)
@@ -83,7 +84,7 @@ def require_alive(cell: Cell) -> Cell:
 
 
 def read_only(cell: Cell, field: str = "") -> ReadOnlyError:
-    """Return the error for a write through a view of `cell`, or of its container `field`."""
+    """Return the error for a write to a read-only message, or to its repeated or map `field`."""
     descriptor = cell.message.DESCRIPTOR
     keys = [step.key for step in cell.ancestry() if step.parent]
     keys.reverse()
@@ -100,7 +101,8 @@ def read_only(cell: Cell, field: str = "") -> ReadOnlyError:
         steps = [f"{k}()" if isinstance(k, str) else f"{k[0]}()[{k[1]!r}]" for k in keys]
         path = ".".join(f"mutable_{step}" for step in steps)
         return ReadOnlyError(f"this is a read-only view; to write, reach it with {path}")
-    # A default instance stands for every unset field of its type, so any of them may be meant.
+    # This may be the default instance, which every unset field of this type returns. The field that
+    # the user read is unknown, so suggest the `mutable_x()` of each such field.
     accessors = {
         f"mutable_{candidate.name}()"
         for message in with_nested([*top_level_messages(), *serving_messages()])
@@ -138,12 +140,15 @@ def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: b
         cell.message, cell.parent, cell.key, cell.sweep_at = message, parent, key, FEW_CHILDREN
         cell.children = cell.handle = cell.cached_size = cell.owner = None
         reference = ref(cell)
-        if key in children and children[key] is not seen:  # Another thread just added a cell.
+        # Another thread has just added a cell for the same sub-message.
+        if key in children and children[key] is not seen:
             return child_handle(cls, parent, key, message, writable)
         children[key] = reference
     elif writable and cell.handle:
         known: H | None = cell.handle()
-        if known is not None and known._target is cell:  # A closed handle has another target.
+        # Reuse the cached handle unless it was closed, in which case it no longer points to this
+        # cell.
+        if known is not None and known._target is cell:
             return known
     handle: Any = UnfinishedHandle()
     handle._target, handle._writable = cell, writable
@@ -154,7 +159,7 @@ def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: b
 
 
 def is_message(cls: type[protobuf.Message], value: object) -> bool:
-    """Return whether `value` is a message of type `cls`: a facade, or any generated class."""
+    """Return whether `value` is a message of type `cls`, in tfmsg's class or a generated one."""
     if isinstance(value, Handle):
         return value._generated is cls
     name = cls.DESCRIPTOR.full_name
@@ -162,7 +167,9 @@ def is_message(cls: type[protobuf.Message], value: object) -> bool:
 
 
 def unwrap(cls: type[M], value: object, what: str = "the message") -> M:
-    """Return `value` as the generated class `cls`. Only another pool's message is copied.
+    """Return `value` as an instance of the generated protobuf class `cls`.
+
+    It is copied only if its class comes from another descriptor pool, such as TensorFlow's.
 
     `what` names the value in the error that is raised if it has the wrong type.
     """
@@ -180,12 +187,12 @@ def unwrap(cls: type[M], value: object, what: str = "the message") -> M:
 
 
 def wrap(cls: type[H], message: protobuf.Message) -> H:
-    """Return a facade that takes over `message`, without a copy."""
+    """Return a writable tfmsg message that takes over the generated `message`, without a copy."""
     return new_handle(cls, Cell.root_of(message), True)
 
 
 def view(cls: type[H], message: protobuf.Message) -> H:
-    """Return a read-only facade of `message`, without a copy."""
+    """Return a read-only tfmsg message that shows the generated `message`, without a copy."""
     cell = Cell.root_of(message)
     cell.owner = "elsewhere"
     return new_handle(cls, cell, False)

@@ -30,7 +30,8 @@ _LONGEST_CAUSE = 300
 # Standard or URL-safe base64, with or without padding. Encoders for mail add line breaks.
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\-\r\n]*+={0,2}[\r\n]*")
 
-# protobuf's parser lets Python's own errors through when a value has an unexpected type.
+# The exceptions that mean bad JSON input. They include Python's builtin ones, which protobuf's
+# parser lets through when a value has an unexpected type.
 _REFUSALS = (
     json_format.ParseError,
     ArithmeticError,
@@ -119,7 +120,8 @@ def format_json(message: Any, indent: int | None) -> str:
         raise UnimplementedError(
             f"JSON must spell out what an Any holds, and cannot here: {error}. Use text format"
         ) from None
-    # JSON spells out what an Any holds, so unknown fields in there would be dropped too.
+    # JSON writes the message inside an Any field by field, and drops its unknown fields. Detect
+    # that loss by parsing the JSON back and comparing sizes.
     if '"@type"' in text and parse_json(type(message), text).ByteSize() < message.ByteSize():
         raise unknown_fields_error(message, "JSON")
     return text

@@ -21,7 +21,7 @@ _DECODER = json.JSONDecoder()
 class _JsonItem(NamedTuple):
     """A member of a JSON object or an element of an array, with its offsets in the text."""
 
-    key: str | None  # None in an array.
+    key: str | None  # The member's key, or None for an element of an array.
     value: Any
     start: int
     value_start: int
@@ -58,7 +58,7 @@ def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) 
             return accepts([value] if key is None else {key: value})
 
         value, span = item.value, item.end - item.value_start
-        # The members of an Any mean nothing without its type.
+        # Do not search inside an Any: its members cannot be parsed apart from its "@type" member.
         can_descend = isinstance(value, list) or (isinstance(value, dict) and "@type" not in value)
         can_descend = can_descend and accepts_here(type(value)())
         # Search inside a large item before parsing it whole. Otherwise each level of nesting
@@ -76,7 +76,10 @@ def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) 
 
 
 def _repeated_key(source: str, start: int) -> int | None:
-    """Return the offset of a key that its object has twice. Parsed values keep only the last."""
+    """Return the offset of the first key that occurs twice in one JSON object, or None.
+
+    The text must be searched, because `json.loads` keeps only the last of two equal keys.
+    """
     keys = set()
     for item in _items(source, start):
         if item.key is not None and item.key in keys:

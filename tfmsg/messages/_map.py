@@ -35,10 +35,10 @@ class MapField(Field):
 
 
 class Map(Container, Mapping[K, V]):
-    """A live map field, in key order: read-only from `x()`, writable from `mutable_x()`.
+    """A map field of a message, iterated in key order: read-only from `x()`, else writable.
 
-    No read inserts. The one insertion without a value is C++'s way to write a message:
-    `node.mutable_attr()["T"].set_type(...)`.
+    Reading never inserts a key, with one exception taken from C++: indexing a writable map of
+    messages creates a missing entry, as in `node.mutable_attr()["T"].set_type(...)`.
     """
 
     __slots__ = ()
@@ -75,7 +75,7 @@ class Map(Container, Mapping[K, V]):
         return default if value is None else value
 
     def find(self, key: K | BytePointerBase) -> V | None:
-        """Return the value of `key`, or None where C++ gives `end()`."""
+        """Return the value of `key`, or None if it is absent (where C++ returns `end()`)."""
         return self.get(key)
 
     def contains(self, key: K | BytePointerBase) -> bool:
@@ -145,7 +145,8 @@ class Map(Container, Mapping[K, V]):
 
     def items(self) -> ItemsView[K, V]:
         """Return the keys and their values, in key order."""
-        # Mapping's own view reads with [], which would insert a key again after it was erased.
+        # Build a dict, because the inherited `Mapping.items` reads lazily with [], which would
+        # insert a key again after the caller erased it.
         return {key: self.at(key) for key in self}.items()
 
     def values(self) -> list[V]:  # type: ignore[override]

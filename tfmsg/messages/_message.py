@@ -1,4 +1,4 @@
-"""MessageLite, the base of every facade class: the methods that do not depend on its fields."""
+"""MessageLite, the base of tfmsg's message classes: the methods that all messages share."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class MessageLite(SerializationMethods, Generic[P]):
 
     @classmethod
     def _fill(cls, message: Any, values: Mapping[str, Any]) -> None:
-        """Set fields of a generated message that no handle points into yet."""
+        """Set fields of a newly made generated message from `values`, a mapping by field name."""
         for name, value in values.items():
             field = cls._fields.get(name)
             if field is None:
@@ -153,7 +153,11 @@ class MessageLite(SerializationMethods, Generic[P]):
     CheckTypeAndMergeFrom = MergeFrom
 
     def Swap(self, other: Self) -> None:
-        """Exchange contents with `other`. Handles to sub-messages follow, except between arenas."""
+        """Exchange contents with `other`.
+
+        A sub-message obtained earlier stays valid, and now belongs to the other message. If the two
+        messages are on different arenas, it becomes invalid instead.
+        """
         swap(self, other, unsafe=False)
 
     def UnsafeArenaSwap(self, other: Self) -> None:
@@ -166,7 +170,11 @@ class MessageLite(SerializationMethods, Generic[P]):
 
     @property
     def proto(self) -> P:
-        """The generated message, borrowed until the next Clear, parse, copy, swap or adoption."""
+        """The underlying generated protobuf message, not a copy.
+
+        Read this property again after a Clear, parse, copy, swap or `set_allocated_x`, because they
+        may replace the object.
+        """
         cell = require_alive(self._target)
         return self._generated() if cell is self._default._target else cell.lend()  # type: ignore[no-any-return]
 

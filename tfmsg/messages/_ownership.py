@@ -50,7 +50,8 @@ def adopt(
     `unsafe`.
     """
     content = unwrap(cls._generated, value, label)
-    if not isinstance(value, Handle):  # A generated message has no cell to move, so it is copied.
+    # A generated protobuf message cannot be moved to a new parent, so it is copied.
+    if not isinstance(value, Handle):
         content = copy_of(content)
         make_room()[1].CopyFrom(content)
         return
@@ -69,7 +70,8 @@ def adopt(
     cell.message, cell.handle = room, ref(value)
     parent.link(key, cell)
     cell.rebind()
-    # Count the message as waste now: setting another member of its oneof drops it uncounted.
+    # Count the adopted message as unfreed memory in advance. If another member of its oneof is set
+    # later, protobuf drops the message without tfmsg counting it.
     parent.leave_behind([room])
     parent.reclaim(ends_loan=True)
 
@@ -116,7 +118,8 @@ def swap(left: Handle, right: Handle, *, unsafe: bool) -> None:
     if a.home_arena() is not b.home_arena():
         if unsafe:
             raise FailedPreconditionError("UnsafeArenaSwap needs one Arena; Swap works across two")
-        a.drop_all()  # No pointer may cross from one arena to another.
+        # Invalidate the handles to sub-messages, which must not move from one arena to another.
+        a.drop_all()
         b.drop_all()
     copied = exchange_contents(a, b)
     a.children, b.children = b.children, a.children

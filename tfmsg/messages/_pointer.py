@@ -79,7 +79,8 @@ class Pointer(Generic[T]):
     `_free` if an element holds anything.
     """
 
-    # A single object gets its `_place` only when a Pointer member first needs it.
+    # `_place` holds the position and limit. For a pointer to a single object, it is created only
+    # when a method such as `position` first needs it.
     __slots__ = ("__weakref__", "_place", "_target")
     _target: T
     _place: Cursor[T] | None
@@ -95,7 +96,7 @@ class Pointer(Generic[T]):
         """End the life of the block's elements, so that aliases raise too."""
 
     def _owns(self) -> bool:
-        """Return whether closing this pointer frees its elements."""
+        """Return whether this pointer owns its elements, so that closing it frees them."""
         return self._cursor().owns
 
     def _alias(self, cursor: Cursor[T]) -> Self:
@@ -119,7 +120,8 @@ class Pointer(Generic[T]):
         return self._place
 
     def _make_cursor(self) -> None:
-        with _MAKING_CURSOR:  # The aliases that two threads make must share one block.
+        # Lock, so that two threads that use this pointer at once do not each create a Block.
+        with _MAKING_CURSOR:
             if not hasattr(self, "_place"):
                 target = self._target
                 self._point(Cursor(Block(1, lambda _: target), 0, 1, is_array=False, owns=True))
@@ -135,7 +137,10 @@ class Pointer(Generic[T]):
         return pointer.getPointer(0)
 
     def getPointer(self, offset: int = 0) -> Self:
-        """Return an alias of the element `offset` places on, which reaches to the array's end."""
+        """Return a new pointer into the same array, `offset` elements from the current position.
+
+        The new pointer owns nothing, and can reach the elements up to this pointer's limit.
+        """
         old = self._cursor()
         index = checked_range("offset", offset, -old.position, old.limit - old.position - 1)
         shift = max(index, 0)
@@ -213,7 +218,7 @@ class Pointer(Generic[T]):
         return 0 if self.isNull() else self._cursor().block.references
 
     def retainReference(self) -> Self:
-        """Ask for one more `close` or `releaseReference` before the elements are freed."""
+        """Add one to the reference count, so that freeing the elements takes one more `close`."""
         self._cursor().block.references += 1
         return self
 
@@ -270,7 +275,8 @@ class Pointer(Generic[T]):
 
     def __setitem__(self, index: int, value: Self) -> None:
         element = self[checked_integer("index", index)]
-        # Elements are live, so `a[0], a[1] = a[1], a[0]` would silently leave two copies of one.
+        # Refuse to assign one element of this array to another. Indexing returns references, so
+        # `a[0], a[1] = a[1], a[0]` would not swap but silently leave two copies of one element.
         place = getattr(value, "_place", None)
         if place and place.block is self._cursor().block and value._target is not element._target:
             raise InvalidArgumentError("to copy one element of an array over another, use put")

@@ -62,7 +62,10 @@ class Reflection:
         return [field for field, _ in message._target.message.ListFields()]
 
     def HasField(self, message: Handle, field: FieldLike) -> bool:
-        """Return whether `field` of `message` is set, or without presence, is not its default."""
+        """Return whether `field` of `message` is set.
+
+        A field that does not track presence counts as set if its value is not the default.
+        """
         _accessor(message, field, "{}", repeated=False)
         return _resolve(message, field, "fields_by_name") in self.ListFields(message)
 

@@ -180,7 +180,10 @@ class RepeatedField(Container, Sequence[T]):
         self.DeleteSubrange(size, len(self) - size)
 
     def SwapElements(self, first: int, second: int) -> None:
-        """Exchange the elements at `first` and `second`. Handles follow their messages."""
+        """Exchange the elements at `first` and `second`.
+
+        A message obtained earlier still refers to the same element, at its new index.
+        """
         stored, i, j = self._edit(), self._index(first), self._index(second)
         if not self._field.is_message:
             stored[i], stored[j] = stored[j], stored[i]
@@ -249,7 +252,8 @@ class RepeatedField(Container, Sequence[T]):
         self._cell.move_elements(self._field.name, lambda i: i if i < start else i + count)
 
     def _assign_slice(self, indices: range, values: Iterable[T]) -> None:
-        checked = self._checked(values)  # Copies, so the values may be elements of this field.
+        # `_checked` copies the values, so they may safely be elements of this same field.
+        checked = self._checked(values)
         if indices.step == 1:
             self.DeleteSubrange(indices.start, len(indices))
             self._insert(indices.start, checked)
@@ -286,7 +290,8 @@ class RepeatedField(Container, Sequence[T]):
             self._assign_slice(self._indices(index), value)
             return
         index = self._index(index, from_end=True)
-        # Elements are live, so `r[0], r[1] = r[1], r[0]` would silently leave two copies of one.
+        # Refuse to assign one message of this field to another index. Indexing returns references,
+        # so `r[0], r[1] = r[1], r[0]` would not swap but silently leave two copies of one message.
         if isinstance(value, Handle) and value._target.parent is self._cell:
             key = value._target.key
             if isinstance(key, tuple) and key[0] == self._field.name and key[1] != index:
@@ -330,7 +335,10 @@ class RepeatedField(Container, Sequence[T]):
 
 
 def repeated_accessors(field: Field) -> Accessors:
-    """Return a repeated field's accessors. For speed, those with an index make no container."""
+    """Return the accessor methods of a repeated field.
+
+    For speed, those that take an index, such as `x(i)`, do not create a RepeatedField object.
+    """
     whole = container_accessors(field, RepeatedField)
     if field.is_message:
         return whole | _message_elements(field, whole)
@@ -338,7 +346,11 @@ def repeated_accessors(field: Field) -> Accessors:
 
 
 def _message_elements(field: Field, whole: Accessors) -> Accessors:
-    """Return `x(i)`, `mutable_x(i)` and `add_x()`. Without an index, they fall back on `whole`."""
+    """Return the accessors `x(i)`, `mutable_x(i)` and `add_x()` of a repeated message field.
+
+    Called without an index, `x` and `mutable_x` return the entire field, through the accessors in
+    `whole`.
+    """
     name, cls, get_all, mutable_all = field.name, field.cls, whole["{}"], whole["mutable_{}"]
 
     def get(self: Handle, index: int | None = None, /) -> Any:

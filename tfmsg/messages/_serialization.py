@@ -77,8 +77,9 @@ class SerializationMethods(Handle):
         cell = self._edit()
         if try_parse(self._generated, data) is None:
             return False
-        # Parse again rather than merge the trial message: a zero that is written on the wire must
-        # overwrite the field, and MergeFrom would skip it.
+        # The bytes were already parsed once, to validate them. Parse them again instead of merging
+        # that result: an explicit zero in the bytes must overwrite the field, and MergeFrom would
+        # skip it.
         cell.message.MergeFromString(byte_view(data))
         cell.rebind()
         return True

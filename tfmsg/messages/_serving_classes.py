@@ -1,4 +1,4 @@
-"""The facade classes of tf.Example and TensorFlow Serving, built apart to keep start-up quick."""
+"""The message classes of tf.Example and TensorFlow Serving, built separately for fast start-up."""
 
 from tfmsg.messages import _classes as _model_classes
 from tfmsg.messages._build import build_classes

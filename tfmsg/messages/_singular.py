@@ -15,7 +15,7 @@ from tfmsg.messages._ownership import adopt, release
 
 
 def _clear(cell: Cell, name: str) -> None:
-    """Clear a singular field, and make the handles into it stale."""
+    """Clear a singular field, and invalidate any handles to the sub-message that it held."""
     message = cell.message
     if message.DESCRIPTOR.fields_by_name[name].message_type and message.HasField(name):
         cell.leave_behind([getattr(message, name)])
@@ -37,7 +37,7 @@ def _vacate(field: Field) -> Callable[[Cell], None]:
 
 
 def _presence_accessors(field: Field) -> Accessors:
-    """Return `clear_x`, and `has_x` if the field tells unset from its default value."""
+    """Return the accessor `clear_x`, and also `has_x` if the field tracks presence."""
     name = field.name
 
     def has(self: Handle) -> Any:
@@ -72,7 +72,8 @@ def scalar_accessors(field: Field) -> Accessors:
         try:
             setattr(cell.message, name, value if type(value) is plain_type else check(value))
         except ValueError:
-            check(value)  # Raises the error that names the field.
+            # protobuf refused the value. `check` raises a clearer error, which names the field.
+            check(value)
             raise
         if displaced:
             cell.drop(displaced)
@@ -84,7 +85,11 @@ def scalar_accessors(field: Field) -> Accessors:
 
 
 def _string_ownership(field: Field, set_value: Callable[[Handle, Any], None]) -> Accessors:
-    """Return `release_x` and `set_allocated_x`, which pass values: strings are immutable."""
+    """Return the accessors `release_x` and `set_allocated_x` of a string field.
+
+    C++ transfers ownership of the string. Python's strings are immutable, so these accessors just
+    return or set the value.
+    """
     name, vacate = field.name, _vacate(field)
 
     def release_value(self: Handle) -> Any:
@@ -119,7 +124,8 @@ def _sub_message_accessor(
             raise read_only(parent)
         children = parent.children
         seen: ref[Cell] | None
-        if children is not None and name in children:  # Only a set field has a child cell.
+        # An entry in `children` proves that the field is set, so HasField is not needed.
+        if children is not None and name in children:
             seen = children[name]
             cell = seen()
         else:
@@ -135,7 +141,8 @@ def _sub_message_accessor(
             cell.children = cell.handle = cell.cached_size = cell.owner = None
             cell.sweep_at = FEW_CHILDREN
             reference = ref(cell)
-            if name in children and children[name] is not seen:  # Another thread added a cell.
+            # Another thread has just added a cell for the same sub-message.
+            if name in children and children[name] is not seen:
                 return step(self)
             children[name] = reference
         elif writable:

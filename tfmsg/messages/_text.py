@@ -34,7 +34,8 @@ def format_text(message: Any) -> bytearray:
 def debug_string(message: Any, *, utf8: bool = False) -> str:
     """Return the message as text, at any depth of nesting and with unknown fields by number."""
     text = wire.wire_to_text(message.DESCRIPTOR, _sorted_bytes(message), utf8=utf8)
-    return text.decode(errors="backslashreplace")  # upb does not check every string in a map.
+    # The text may hold invalid UTF-8, because upb does not validate every string in a map.
+    return text.decode(errors="backslashreplace")
 
 
 def short_debug_string(message: Any, most: int | None = None) -> str:

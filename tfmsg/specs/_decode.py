@@ -28,7 +28,8 @@ from tfmsg.specs._values import (
 from tfmsg.tensors import read_shape
 
 _SCALARS = frozenset(["string_value", "int64_value", "bool_value", "float64_value"])
-# For speed, leaves of up to this many bytes are cached: models repeat a few specs very often.
+# Decoded specs, shapes and other leaf values are cached if they serialize to at most this many
+# bytes. That saves time, because models repeat a few specs very often.
 _LARGEST_SHARED = 256
 
 
@@ -93,7 +94,8 @@ def _named_tuple(content: pb.NamedTupleValue, levels_left: int) -> Any:
         values.append(_decode(pair.value, levels_left - 3))
     try:
         return named_tuple(content.name, tuple(keys), tuple(values))
-    except (SyntaxError, ValueError):  # No class can have such names.
+    except (SyntaxError, ValueError):
+        # Python cannot make a namedtuple class with this name or these field names.
         return NotImplemented
 
 
@@ -110,8 +112,9 @@ def _array(encoded: bytes) -> Any:
     """Decode a `numpy_value` to an array, or to a TensorValue if an array would not round-trip."""
     tensor = TensorValue._decoded(encoded)
     try:
-        # With more elements than bytes, the proto relies on repeating its last value. An array
-        # would be encoded in full, so it cannot give the same bytes back.
+        # Try an array only if the proto has at least one byte per element. A shorter proto relies
+        # on repeating its last value, and an array, which is encoded in full, would not give the
+        # same bytes.
         if (tensor.shape.num_elements() or 0) <= len(encoded):
             array = tensor.numpy()
             if encode_bytes(array, "value") == encoded:
@@ -135,7 +138,7 @@ def _leaf(encoded: bytes) -> Any:
         if kind == "tensor_shape_value":
             shape = read_shape(message.tensor_shape_value)
             return shape if encode_bytes(shape, "value") == encoded else StoredShape(shape, encoded)
-    except Error:  # A dimension below -1.
+    except Error:  # The shape is invalid: it has a dimension below -1.
         return OpaqueValue._decoded(encoded)
     if kind == "tensor_value":
         return TensorValue._decoded(encoded)

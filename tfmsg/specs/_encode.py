@@ -59,8 +59,10 @@ _LIST = _tag("list_value")
 _TUPLE = _tag("tuple_value")
 _DICT = _tag("dict_value")
 _NAMED_TUPLE = _tag("named_tuple_value")
-_FIRST = encode_tag(1)  # A list's element, a dict's entry, a key, or a namedtuple's name.
-_SECOND = encode_tag(2)  # The value that goes with a key, or a namedtuple's key-value pair.
+# The tag of field 1, which holds a list's element, a dict's entry, a key or a namedtuple's name.
+_FIRST = encode_tag(1)
+# The tag of field 2, which holds the value of a key-value pair, or a namedtuple's pair.
+_SECOND = encode_tag(2)
 
 _CONTAINERS = (list, tuple, dict, Mapping)  # dict is listed for speed: Mapping is slow to check.
 _EMPTY: dict[type, bytes] = {list: _LIST + b"\0", tuple: _TUPLE + b"\0", dict: _DICT + b"\0"}
@@ -148,7 +150,8 @@ class _Encoder:
         else:
             encoded = _special(value)
         room = limits.MAX_NESTING - level
-        # Each level takes at least two bytes, so a short leaf cannot be too deep.
+        # Check the nesting depth only for a long value: each level takes at least two bytes, so a
+        # short value cannot exceed the `room` levels that are left.
         if len(encoded) > 2 * room and _nesting(pb.StructuredValue.FromString(encoded)) > room:
             raise _too_deep()
         return encoded
@@ -213,10 +216,12 @@ def _string(value: str) -> bytes:
 def _integer(value: int) -> bytes:
     if not -(2**63) <= value < 2**63:
         raise InvalidArgumentError(f"an integer of {value.bit_length()} bits does not fit in int64")
-    return _INT + encode_varint(value << 1 ^ value >> 63)  # sint64's zigzag.
+    # The field is a sint64, so it uses zigzag encoding.
+    return _INT + encode_varint(value << 1 ^ value >> 63)
 
 
-# A subclass takes the first entry that it fits, so int comes after its subclasses.
+# The encoder for each plain Python type. A value of a subclass uses the first entry that it is an
+# instance of, so bool and DataType must come before int.
 _PLAIN: dict[type, Callable[[Any], bytes]] = {
     type(None): lambda value: _NONE,
     str: _string,

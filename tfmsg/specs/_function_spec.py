@@ -45,7 +45,7 @@ def function_spec(
             stored.
     """
     settings = getattr(fn, "function_spec", None)
-    if settings and hasattr(fn, "python_function"):  # A tf.function.
+    if settings and hasattr(fn, "python_function"):  # `fn` is a tf.function.
         if input_signature is None:
             input_signature = settings.input_signature or None
         if jit_compile is None:
@@ -151,7 +151,8 @@ def _constrain(
             fixed.append(parameter)
     if len(specs) > len(fixed):
         raise _SignatureMismatch(f"it has {len(specs)} specs for {len(fixed)} parameters")
-    # TensorFlow appends a spec for each default that is a tensor, and stops at any other default.
+    # For the parameters that the input signature does not cover, TensorFlow appends the spec of
+    # each default value, until it meets a default that is not a tensor.
     for parameter in fixed[len(specs) :]:
         if isinstance(parameter.default, _NOT_TENSORS):
             break

@@ -44,7 +44,7 @@ class CallParameter(NamedTuple):
 
 
 class _RejectedCall(Exception):
-    """The call fails before any trace is looked at. The argument is an ArgumentMismatch."""
+    """Raised when a call is invalid whichever trace is chosen. It holds an ArgumentMismatch."""
 
 
 def choose_trace(
@@ -80,7 +80,10 @@ def choose_trace(
 
 
 def bind_call(signature: Signature, call: Arguments) -> Arguments:
-    """Return a call that is known to fit, with its defaults and laid out as a trace's arguments."""
+    """Return a valid call's arguments with defaults filled in, passed by position if possible.
+
+    That is the layout in which a tf.function's traces store their arguments.
+    """
     return _bind(_call_parameters(signature), call)
 
 
@@ -119,7 +122,10 @@ def concrete_mismatch(
 
 
 def _fits_flat(keywords: Sequence[str], positional: int, expected: Any, call: Arguments) -> bool:
-    """Return whether the call fits as flat tensors, whose shapes TensorFlow does not check."""
+    """Return whether a concrete function accepts the call as a flat list of tensors.
+
+    TensorFlow does not check the tensors' shapes in such a call.
+    """
     params = [CallParameter(parameter_name(name)) for name in keywords[:positional]]
     params += [
         CallParameter(parameter_name(name), Parameter.KEYWORD_ONLY)
@@ -130,7 +136,9 @@ def _fits_flat(keywords: Sequence[str], positional: int, expected: Any, call: Ar
     except _RejectedCall:
         return False
     specs = [leaf for _, leaf in leaves(list(expected.values())) if as_tensor_argument(leaf)]
-    if len(specs) != len(params):  # Composites, or a file that has no specs.
+    # The specs do not match the inputs one to one if there are composite tensors, or if the file
+    # stores no specs. Treat every spec as unknown then.
+    if len(specs) != len(params):
         specs = [None] * len(params)
     return all(
         _fits_flat_input(spec, values[param.name])

@@ -69,7 +69,10 @@ def mismatches(expected: Any, value: Any, path: str, rule: Rule) -> Iterator[Arg
 
 
 def _why_unequal(expected: Any, value: Any) -> str:
-    """Explain why a value is not the plain value of a trace, or return "" if that is obvious."""
+    """Explain why an argument differs from the Python value that a function was traced with.
+
+    Return "" if the difference is obvious from the two values.
+    """
     if expected != expected and value != value:
         return "NaN equals nothing"
     return "a trace is made for one Python value" if as_tensor_argument(value) else ""
@@ -185,10 +188,12 @@ def _composite_fits(expected: TypeSpec, value: TensorArgument | None, rule: Rule
     if value is None or value.spec.__class__ != expected.__class__:
         return False
     spec: Any = value.spec
-    if isinstance(expected, VariableSpec):  # The state's fourth part, alias_id, is not compared.
+    # Compare only the first three parts of a VariableSpec's state. The fourth is alias_id.
+    if isinstance(expected, VariableSpec):
         return rule is Rule.CAST or _compatible(expected.state[:3], spec.state[:3])
     if isinstance(expected, SparseTensorSpec) and (rule, value.origin) == (Rule.CAST, "tensor"):
-        # A cast looks at the three components, whose shapes tell only the rank.
+        # TensorFlow casts a SparseTensor through its indices, values and dense_shape tensors. Their
+        # shapes reveal only its rank, so its dimensions are not compared.
         return spec.dtype == expected.dtype and expected.shape.rank in (None, spec.shape.rank)
     return _compatible(expected, spec)
 
@@ -221,7 +226,10 @@ def _has_spec(value: Any) -> bool:
 
 
 def _equal(expected: Any, value: Any) -> bool:
-    """Compare plain values as Python does, so 1 equals 1.0 and True. A dtype equals its names."""
+    """Compare non-tensor values as Python does, so that 1 equals 1.0 and True.
+
+    A dtype also equals a string that names it, such as "float32".
+    """
     # An array never equals a plain value, even if no tensor has its dtype. NumPy's scalar classes,
     # such as float32, have an `ndim` too, but are not arrays.
     is_array = not isinstance(value, type) and getattr(value, "ndim", 0) > 0

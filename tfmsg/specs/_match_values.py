@@ -16,7 +16,7 @@ from tfmsg.specs._type_spec import TypeSpec
 from tfmsg.specs._values import TensorSpec, TensorValue, if_imported
 from tfmsg.tensors import TensorShape, as_data_type, type_of_class
 
-# The only number types that an eager conversion makes of Python's bools.
+# The only number types to which TensorFlow converts a Python bool in eager mode.
 _FROM_BOOL = {"int32", "int64", "uint64", "float16", "float32", "float64"}
 _SCALAR = TensorShape([])
 
@@ -126,7 +126,7 @@ def _shape(value: Any, elements: list[Any], levels_left: int) -> TensorShape:
         except Error:
             raise ConversionError("its rows differ in shape") from None
         return TensorShape([len(value)]).concatenate(shape)
-    if isinstance(value, str):  # A numpy.str_.
+    if isinstance(value, str):  # The value is of a subclass of str, such as numpy.str_.
         return _shape(str(value), elements, levels_left)
     if (tensor := as_tensor_argument(value)) and tensor.is_dense:
         elements.append(tensor)
@@ -153,7 +153,8 @@ def _is_text(element: Any) -> bool:
 
 def _check_elements(elements: list[Any], dtype: int, eager: bool) -> None:
     """Raise ConversionError unless all the leaves of a list convert to `dtype`."""
-    # TensorFlow stacks a list that holds tensors. It casts them only if the first has another type.
+    # TensorFlow converts a list that holds tensors by stacking them. It casts the tensors to
+    # `dtype` only if the first tensor's type differs from `dtype`.
     tensors = [
         e for e in elements if isinstance(e, TensorArgument) and not (eager and e.origin == "array")
     ]

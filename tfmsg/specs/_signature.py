@@ -77,7 +77,7 @@ def _read(fullargspec: pb.StructuredValue, is_method: bool) -> Signature:
     args, defaults = part("args", _SEQUENCES), part("defaults", _SEQUENCES)
     if is_method or (args and args[0] == "self"):
         args = args[1:]
-    # Defaults line up with the last arguments.
+    # Give each argument a default or `empty`. The stored defaults belong to the last arguments.
     padded = [*[Parameter.empty] * len(args), *defaults][len(defaults) :]
     keyword_defaults = dict(part("kwonlydefaults", dict))
     parameters: list[tuple[Any, Any, Any]] = [

@@ -44,7 +44,10 @@ def tensor_paths(structure: Any, path: str = "") -> Iterator[str]:
 
 
 class TypeSpec(EncodedValue):
-    """The spec of a composite value. Registered, extension and unknown ones are of this class.
+    """The spec of a composite tensor, such as a RaggedTensor.
+
+    TensorFlow's built-in specs have subclasses. Registered specs, extension types and specs of
+    unknown kinds are instances of this class itself.
 
     Args:
         name: The name under which the type is registered with TensorFlow.
@@ -61,7 +64,8 @@ class TypeSpec(EncodedValue):
     num_flat_components: int
     _state: Any
 
-    # A built-in class has a kind, and gives the name and type of each part of its state.
+    # A subclass for one of TensorFlow's built-in specs sets `_KIND` to its TypeSpecClass value, and
+    # `_PARTS` to the name and type of each item in its serialized state.
     _KIND: ClassVar[TypeSpecClass]
     _PARTS: ClassVar[tuple[tuple[str, Any], ...]] = ()
 
@@ -132,7 +136,7 @@ class TypeSpec(EncodedValue):
         return all(map(isinstance, state, types))
 
     def _components(self) -> Iterator[str]:
-        """Return a path suffix for each flat tensor."""
+        """Return a suffix such as ".components[0]" for each tensor that the spec flattens to."""
         if self._PARTS or self.num_flat_components == 1:
             return iter([""])
         return (f".components[{index}]" for index in range(self.num_flat_components))

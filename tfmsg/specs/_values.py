@@ -1,4 +1,4 @@
-"""The leaves of a structure that Python has no type for: TensorSpec, TensorValue and others."""
+"""Classes for the values in a StructuredValue that have no Python type, such as TensorSpec."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def if_imported(name: str) -> Any:
 
 
 def stored_dtype(number: int) -> DataType:
-    """Return the type that a message names. A number newer than the schema stays as it is."""
+    """Return the DataType of a stored enum number, or the number itself if it is unknown."""
     return _DATA_TYPES.get(number, number)  # type: ignore[arg-type]
 
 
@@ -90,7 +90,10 @@ class EncodedValue:
 
 
 class OpaqueValue(EncodedValue):
-    """A StructuredValue that no Python value could give back whole, such as one of a newer kind."""
+    """A StructuredValue that is kept encoded, because decoding it would lose information.
+
+    An example is a kind of value that a newer TensorFlow added.
+    """
 
     @property
     def message(self) -> messages.StructuredValue:
@@ -102,7 +105,7 @@ class OpaqueValue(EncodedValue):
 
 
 class StoredShape(TensorShape):
-    """A shape whose message says more than its dimensions, such as their names."""
+    """A TensorShape that keeps its TensorShapeProto, which has extras such as dimension names."""
 
     __slots__ = ("_encoded",)
 
@@ -162,7 +165,7 @@ class TensorValue(EncodedValue):
             return self._encoded
 
     def _elements(self) -> str:
-        """Return the values if they are few, or else a placeholder."""
+        """Return the elements as text for `repr`, or only the shape if there are many."""
         try:
             if (self.shape.num_elements() or 0) <= _MOST_ELEMENTS_SHOWN:
                 return repr(nested_values(stored_tensor(self)))
@@ -304,5 +307,5 @@ def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
 
 
 def named_tuple(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    """Return a namedtuple that pickles, though its class is made on the spot."""
+    """Return a namedtuple of a class that is created at run time, but can still be pickled."""
     return _named_tuple_class(name, fields)(*values)

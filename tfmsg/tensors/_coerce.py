@@ -111,7 +111,10 @@ def _is_sequence(value: object) -> bool:
 
 
 def _first_leaf(value: Any, dtype: DataType | None) -> tuple[object, bool, int]:
-    """Return the first element, whether it is alone in a tuple, and how many lists lie around it.
+    """Inspect the first scalar in nested lists.
+
+    Returns that scalar, whether it is the only item of a tuple (the form of a quantized value), and
+    the number of lists that enclose it.
 
     Raises for lists that are too large or too deep, before NumPy runs out of memory on them.
     """
@@ -256,7 +259,8 @@ def _lost(source: Array, result: Array, dtype: DataType) -> Array:
     result = result.real
     if source.dtype.kind == result.dtype.kind == "f":
         lost = (np.isfinite(source) != np.isfinite(result)) | (np.isnan(source) != np.isnan(result))
-        if dtype is DataType.DT_FLOAT4_E2M1FN:  # Has no infinity, so it saturates at 6.
+        # This type has no infinity, so a value that overflows becomes 6, its largest number.
+        if dtype is DataType.DT_FLOAT4_E2M1FN:
             lost |= abs(source) >= 7
         return np.asarray(lost)
     # Both tests are needed. `!=` may compare 64-bit integers as doubles, and casting back alone

@@ -57,7 +57,8 @@ _NO_LIST = {
 _FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 _TAGS = {name: encode_tag(number) for name, number in _FIELD_NUMBERS.items()}
 _LARGE = 2**16  # From this many bytes on, it is faster to build a field in NumPy's memory.
-_HEADER_ROOM = 16  # Enough for a tag and a length, and keeps what follows aligned.
+# Bytes reserved before an array's data for a field's tag and length. 16 keeps the data aligned.
+_HEADER_ROOM = 16
 
 
 def _list_name(dtype: DataType) -> str:
@@ -67,7 +68,8 @@ def _list_name(dtype: DataType) -> str:
 
 def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) -> Array:
     """Return the stored elements as a flat array, which may be shorter than the shape needs."""
-    content = tensor.tensor_content  # Each read of the field copies it.
+    # Read the field only once, because protobuf copies the bytes on each read.
+    content = tensor.tensor_content
     if marks_absence(content) and len(content) != math.prod(dims) * dtype.size:
         raise NotFoundError("this constant's weights are absent: the model came without its shards")
     if dtype.is_string:
@@ -105,7 +107,8 @@ def _read_integers(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
     stored = getattr(tensor, name)
     if len(stored) <= FEW:
         stored = stored[:]  # NumPy reads a short Python list faster than protobuf's container.
-    if dtype.size >= 4 or dtype.is_bool:  # The field has the same type, so every value fits.
+    # The proto field's type is as wide as `dtype`, so no value can be out of range.
+    if dtype.size >= 4 or dtype.is_bool:
         return np.array(stored, plain_dtype(dtype))
     values = np.array(stored, np.int32)
     target = np.dtype(np.uint16) if name == "half_val" else plain_dtype(dtype)
@@ -172,7 +175,8 @@ def _write_raw(array: Array, name: str, out: pb.TensorProto) -> None:
     if array.nbytes < _LARGE:
         out.MergeFromString(delimited(_TAGS[name], array.tobytes()))
         return
-    # Unlike `bytes`, NumPy's memory comes in huge pages, and is far quicker to fill.
+    # Build the serialized field in a NumPy array instead of `bytes`: NumPy allocates huge pages,
+    # which are far quicker to fill.
     header = _TAGS[name] + encode_varint(array.nbytes)
     frame = np.empty(_HEADER_ROOM + array.nbytes, np.uint8)
     frame[_HEADER_ROOM:].view(array.dtype).reshape(array.shape)[...] = array

@@ -1,4 +1,4 @@
-"""TensorShape, whose rank or dimensions can be unknown, and the bound on a list's length."""
+"""TensorShape, whose rank or dimensions can be unknown, and checks on the length of lists."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _dims(value: Any) -> Dims | None:
         return value.dims
     if is_message(pb.TensorShapeProto, value):
         return read_shape(unwrap(pb.TensorShapeProto, value)).dims
-    if hasattr(value, "as_list"):  # TensorFlow's own class.
+    if hasattr(value, "as_list"):  # The value is a tf.TensorShape.
         return None if value.rank is None else _dims(value.as_list())
     if isinstance(value, str | bytes | BytePointerBase | Mapping | Set):
         raise WrongTypeError(f"a shape must be a list of dimensions or None, not {brief(value)}")
@@ -156,7 +156,7 @@ class TensorShape:
         return self.is_compatible_with(other) and self.merge_with(other) == self
 
     def merge_with(self, other: ShapeLike) -> TensorShape:
-        """Return a shape with all that this one and `other` know. They must be compatible."""
+        """Return a shape that combines the known dimensions of this shape and a compatible one."""
         shape = TensorShape(other)
         if not self.is_compatible_with(shape):
             raise InvalidArgumentError(f"the shapes {self} and {shape} are not compatible")

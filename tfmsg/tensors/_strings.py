@@ -26,7 +26,7 @@ def as_bytes(value: object) -> bytes:
                 f"{brief(value)} has no UTF-8 form ({error.reason}); pass bytes"
             ) from None
     if isinstance(value, Pointer) and isinstance(value, SupportsBytes):
-        return bytes(value)  # A TF_TString.
+        return bytes(value)  # The value is a TF_TString.
     advice = ""
     if isinstance(value, list | tuple):
         advice = "; pad the lists to one shape"
@@ -41,7 +41,7 @@ def write_strings(strings: Any, out: pb.TensorProto) -> None:
         return
     items = strings if isinstance(strings, list) else strings.tolist()
     try:
-        out.string_val.extend(items)  # Quick, but takes only bytes.
+        out.string_val.extend(items)  # This is the fast path. It raises unless every item is bytes.
     except TypeError:
         out.ClearField("string_val")
         out.string_val.extend(_all_as_bytes(items))
@@ -49,7 +49,8 @@ def write_strings(strings: Any, out: pb.TensorProto) -> None:
 
 def _all_as_bytes(items: list[Any]) -> list[bytes]:
     try:
-        return list(map(str.encode, items))  # Quick, but takes only text.
+        # This is the fast path. It raises unless every item is a str.
+        return list(map(str.encode, items))
     except (TypeError, UnicodeEncodeError):
         return list(map(as_bytes, items))
 

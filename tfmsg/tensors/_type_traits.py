@@ -68,7 +68,8 @@ def type_of_name(name: str) -> DataType | None:
     """Return the data type of a C++ type. Its Python name, such as "float32", serves too."""
     name = re.sub(r" ?([<>,]|::) ?", r"\1", " ".join(name.split()))
     bare = _without_namespace(name)
-    if bare == "string" and name != bare:  # std::string, under any of its names.
+    # std::string has no data type (DT_STRING is tstring). Only the Python name "string" is valid.
+    if bare == "string" and name != bare:
         return None
     bare = _ALIASES.get(bare, bare)
     return _types_by_bare_name().get(_integer_name(bare.split()) or bare)

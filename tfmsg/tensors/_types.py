@@ -52,7 +52,8 @@ def type_of_class(value: Any) -> DataType | None:
     import numpy as np
 
     if isinstance(value, type):
-        # NumPy would read any other class as `object`, and C's `char` as a string.
+        # Accept only known scalar classes: NumPy would read any other class as `object`, and C's
+        # `char` as a string.
         is_scalar = value in np.sctypeDict.values()
         if not is_scalar and getattr(value, "_type_", None) not in _CTYPES_NUMBERS:
             return None
@@ -60,7 +61,7 @@ def type_of_class(value: Any) -> DataType | None:
     return type_of_dtype(value) if isinstance(value, np.dtype) else None
 
 
-@functools.lru_cache(maxsize=256)  # NumPy is slow to name a dtype.
+@functools.lru_cache(maxsize=256)  # Cached, because NumPy is slow to compute a dtype's name.
 def type_of_dtype(value: Any) -> DataType | None:
     """Return the data type for a NumPy dtype, or None if TensorFlow has none."""
     if value.kind in "OSUT":

@@ -30,7 +30,9 @@ def input_stream(source: Source) -> ZeroCopyInputStream:
         return source
     if isinstance(source, BytesLike) or not hasattr(source, "read"):
         return ArrayInputStream(source)  # type: ignore[arg-type]
-    return FileInputStream(source, block_size=1)  # No read-ahead: the caller may read on.
+    # A block size of 1 prevents reading ahead, because the caller may go on reading the file
+    # itself.
+    return FileInputStream(source, block_size=1)
 
 
 def output_stream(sink: Sink) -> ZeroCopyOutputStream:

@@ -34,7 +34,8 @@ def sort_maps(descriptor: Descriptor, data: bytes, nesting: int) -> bytes:
     result: bytes | None = None
     if _table.native:
         result = _table.native.sort_maps(table.compiled, data, nesting)
-    # The C extension gives up on nesting that is too deep, and leaves the error to this module.
+    # If messages nest too deeply, the C extension gives up, and the Python code below raises the
+    # error.
     try:
         return _sorted(table, data, nesting) if result is None else result
     except _TooDeepError as deepest:
@@ -66,8 +67,9 @@ def _sort_own(
     maps: dict[_table.TableField, list[tuple[int, int, int]]] = {}
     last_number = 0
     for number, wire_type, _, payload, stop in fields(buffer, start, end):
-        # Known fields come in the order of their numbers. Unknown fields follow, and stay as they
-        # are. upb also writes a map entry there if the entry itself has unknown fields.
+        # Stop at the first unknown field, and leave the rest unsorted. Known fields come first, in
+        # the order of their numbers. upb writes a map entry that has unknown fields among the
+        # unknown fields too.
         field = table.find(number, wire_type)
         if field is None or number < last_number:
             break

@@ -43,7 +43,7 @@ class ParseFault(NamedTuple):
 
 
 def try_parse(cls: type[M], data: BytesLike) -> M | None:
-    """Return the message, or None if `data` does not parse. This is quick: it seeks no cause."""
+    """Return the parsed message, or None if `data` is invalid, without working out why."""
     view = data if type(data) is bytes else byte_view(data)
     if len(view) > limits.MAX_MESSAGE_BYTES:
         return None

@@ -60,11 +60,13 @@ class TableField:
         self.is_utf8 = field.type == field.TYPE_STRING
         self.range = _INTEGER_RANGES.get(self.kind, range(0))
         self.is_zigzag = field.type in (field.TYPE_SINT32, field.TYPE_SINT64)
-        # In any other field, zero or "" is the same as no value, and is not written.
+        # Whether a default value (zero or "") is serialized. In a singular field without presence,
+        # it means the same as no value and is left out.
         self.keeps_default = self.is_repeated or field.has_presence
 
-        # A reader notes the fields that it has seen as bits. A singular field excludes a second
-        # value of its own, and the other members of its oneof.
+        # The text parser tracks the fields that it has seen in a bit mask, where `bit` marks this
+        # field. `excludes` has the bits that make this field an error: its own if it is singular,
+        # and those of its oneof.
         self.bit = 0 if self.is_repeated else 1 << field.index
         members = field.containing_oneof.fields if field.containing_oneof else ()
         self.excludes = self.bit | sum(1 << member.index for member in members)
@@ -97,11 +99,12 @@ class Table:
         self._by_number = {field.number: field for field in self.fields}
 
     def find(self, number: int, wire_type: int) -> TableField | None:
-        """Return the field with this tag. With the wrong wire type, a number is unknown."""
+        """Return the field with this number, or None if there is none or the wire type is wrong."""
         field = self._by_number.get(number)
         if field is None or wire_type == field.wire_type:
             return field
-        return field if field.is_repeated and wire_type == DELIMITED else None  # Packed values.
+        # A repeated field may also arrive packed, as one length-delimited value.
+        return field if field.is_repeated and wire_type == DELIMITED else None
 
     @functools.cached_property
     def reserved_names(self) -> frozenset[bytes]:
@@ -119,7 +122,7 @@ table_of = functools.cache(Table)
 
 
 def _declaration(descriptor: Descriptor) -> Any:
-    """Return the DescriptorProto, which alone has the reserved names."""
+    """Return a message type's DescriptorProto, because a Descriptor lacks the reserved names."""
     if descriptor.containing_type:
         siblings = _declaration(descriptor.containing_type).nested_type
     else:

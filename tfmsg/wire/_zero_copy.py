@@ -14,7 +14,9 @@ from tfmsg.wire._bytes import BytesLike, OutString, checked_out_string, replace_
 from tfmsg.wire._scan import byte_view
 
 _BLOCK_SIZE = 1 << 16
-_LARGEST_READ = 1 << 24  # Read in steps, so that a false length cannot force a huge allocation.
+# A file is read at most this many bytes at a time, so that a corrupt length field cannot force a
+# huge allocation.
+_LARGEST_READ = 1 << 24
 
 
 @contextlib.contextmanager
@@ -26,7 +28,8 @@ def stream_errors() -> Iterator[None]:
         raise FailedPreconditionError(
             "the bytearray cannot grow while a view or a stream reads it"
         ) from None
-    except Error:  # Some of tfmsg's errors are TypeErrors or ValueErrors too.
+    except Error:
+        # Let tfmsg's own errors through unchanged, though some are also TypeErrors or ValueErrors.
         raise
     except (UnicodeError, TypeError):
         raise WrongTypeError("the file is open as text; use mode 'rb' or 'wb'") from None
@@ -87,7 +90,7 @@ class ZeroCopyOutputStream(abc.ABC):
 
     @abc.abstractmethod
     def BackUp(self, count: int) -> None:
-        """Give back the last `count` bytes of that buffer, unwritten."""
+        """Give back the last `count` bytes of the buffer that `Next` last returned, unwritten."""
 
     @abc.abstractmethod
     def ByteCount(self) -> int:
@@ -247,7 +250,8 @@ class FileInputStream(ZeroCopyInputStream):
 class FileOutputStream(ZeroCopyOutputStream):
     """Writes to the binary file object `file`, and leaves it open.
 
-    Only what is put in a buffer from `Next` waits for `Flush`.
+    `WriteRaw` passes data to the file at once. Data put in a buffer from `Next` may not reach the
+    file until `Flush` is called.
     """
 
     def __init__(self, file: BinaryIO) -> None:
@@ -271,7 +275,7 @@ class FileOutputStream(ZeroCopyOutputStream):
         pending = bytes(self._pending)
         self._pending.clear()
         for rest in memoryview(pending), byte_view(data):
-            while rest:  # An unbuffered file may take only a part.
+            while rest:  # Loop, because an unbuffered file may write only a part of the data.
                 with stream_errors():
                     taken = self._file.write(rest)
                 if not taken:

@@ -1,4 +1,7 @@
-"""A relocatable block: a table of OFFSET strings, and then their bytes, end to end."""
+"""Blocks: arrays of TF_TString in one buffer that is valid at any address.
+
+A block has one struct of type OFFSET for each string, followed by the bytes of all the strings.
+"""
 
 import numpy as np
 
@@ -13,7 +16,7 @@ _MAX_OFFSET = 2**32 - 1
 
 
 def write_block(strings: list[bytes]) -> bytes:
-    """Return a block that holds the strings."""
+    """Return one buffer with an OFFSET TF_TString for each string, followed by their bytes."""
     count = len(strings)
     sizes = np.fromiter(map(len, strings), np.int64, count)
     offsets = np.arange(count, 0, -1) * SIZE + np.cumsum(sizes) - sizes
@@ -27,8 +30,12 @@ def write_block(strings: list[bytes]) -> bytes:
 
 
 def check_block(buffer: object, count: int | None) -> int:
-    """Return a block's number of strings. Raise unless each lies between the table and the end."""
-    # The table is copied, so that no traceback keeps a memory map from closing.
+    """Validate a buffer of OFFSET TF_TString structs and their bytes, and return their number.
+
+    Each string's bytes must lie between the last struct and the end of the buffer.
+    """
+    # Copy the structs and release the view. A view that an exception's traceback kept alive would
+    # stop the caller from closing a memory-mapped file.
     with byte_view(buffer) as view:
         length = len(view)
         if count is None:

@@ -42,7 +42,8 @@ def pack(strings: Iterable[object], structs: memoryview, packed: memoryview) -> 
         capacity = rounded_capacity(size)
         if not (address := _memory.libc().malloc(capacity + 1)):
             raise MemoryError
-        ctypes.memmove(address, data, size + 1)  # `bytes` end in a NUL of their own.
+        # Copy one extra byte: CPython stores a NUL after the content of every `bytes` object.
+        ctypes.memmove(address, data, size + 1)
         WORD_FIELDS.pack_into(structs, index * SIZE, size << 2 | LARGE, capacity, address)
         words[2 * index], words[2 * index + 1] = address, capacity + 1
     return any_large
@@ -86,7 +87,10 @@ def unpack(
 
 
 def release(structs: memoryview, packed: memoryview) -> None:
-    """Free each buffer that its string still points to. C code has freed any other buffer."""
+    """Free the heap buffers listed in `packed` that their TF_TString structs still point to.
+
+    If a struct no longer points to its buffer, C code has already freed that buffer.
+    """
     if _native:
         _native.release(structs, packed)
         return

@@ -1,4 +1,4 @@
-"""One string in storage: reading it with every field checked, and changing it as C would."""
+"""Operations on one TF_TString in memory: reading it with validation, and editing it as C does."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ class StringSlot(NamedTuple):
         self.storage.write(self.slot * SIZE, raw, {self.slot: held})
 
     def resize(self, size: int) -> Memory:
-        """Give the string this size and memory of its own. Added bytes have no set value."""
+        """Resize the string, copying any borrowed bytes. Added bytes are not initialized."""
         old, data = self.read()
         if size <= SMALL_CAPACITY:
             self.store(SMALL_FIELDS.pack(size << 2, data.view[:size].tobytes()))
@@ -128,7 +128,8 @@ class StringSlot(NamedTuple):
         self.storage.check_writable()
         old, data = self.read()
         buffer = self.storage.held(self.slot)
-        # Never `realloc`: a view or a pointer may still be using the old buffer.
+        # Allocate a new buffer instead of calling `realloc`, because a VIEW string or a BytePointer
+        # may still be using the old buffer.
         if buffer is None or old.type != LARGE or capacity != old.capacity:
             buffer, kept = _memory.malloc(capacity + 1), min(size, old.size)
             buffer.view[:kept] = data.view[:kept]
@@ -146,7 +147,11 @@ class StringSlot(NamedTuple):
         self.store(WORD_FIELDS.pack(data.size << 2 | VIEW, data.address, 0), data)
 
     def assign(self, source: StringSlot) -> None:
-        """Copy a SMALL or LARGE `source`, or become a view of a VIEW's or an OFFSET's bytes."""
+        """Assign `source` to this string, as `TF_TString_Assign` does.
+
+        The bytes of a SMALL or LARGE source are copied. For a VIEW or OFFSET source, this string
+        becomes a VIEW of the same bytes.
+        """
         if source == self:
             return
         fields, data = source.read()
@@ -161,7 +166,11 @@ class StringSlot(NamedTuple):
             self.store(raw, buffer)
 
     def move(self, source: StringSlot) -> None:
-        """Take over a LARGE or VIEW `source` and leave it empty. Assign from any other."""
+        """Move `source` into this string, as `TF_TString_Move` does.
+
+        A LARGE or VIEW source hands over its pointer and becomes empty. Any other source is treated
+        as in `assign`.
+        """
         if source == self or source.read()[0].type in (SMALL, OFFSET):
             self.assign(source)
             return
@@ -189,7 +198,9 @@ class StringSlot(NamedTuple):
         pointer = fields.address if fields.type == LARGE else fields.owner_ref
         allocation: _memory.Allocation | None
         if held and held.allocation and held.allocation.pointer == pointer:
-            allocation = held.allocation  # C grew the buffer where it was.
+            # C code resized the buffer in place, so it is still the allocation that is already
+            # tracked.
+            allocation = held.allocation
         else:
             release = _memory.libc().free if fields.type == LARGE else _memory.unref
             allocation = _memory.Allocation(pointer, release) if pointer else None

@@ -19,9 +19,9 @@ SIZE = 24
 SMALL_CAPACITY = 22
 EMPTY = bytes(SIZE)
 
-SMALL_FIELDS = struct.Struct("<B23s")  # size, str
+SMALL_FIELDS = struct.Struct("<B23s")  # The fields of a SMALL string: size, str.
 WORD_FIELDS = struct.Struct("<QQQ")  # LARGE: size, cap, ptr. VIEW: size, ptr, owner_ref.
-OFFSET_FIELDS = struct.Struct("<III")  # size, offset, count
+OFFSET_FIELDS = struct.Struct("<III")  # The fields of an OFFSET string: size, offset, count.
 
 
 def rounded_capacity(size: int) -> int:

@@ -17,8 +17,9 @@ _TENSOR_ALIGNMENT = 64
 class Allocation:
     """A C resource that must be released exactly once: a buffer, or a view's `owner_ref`.
 
-    C code that is handed a string may release it first. It then changes the string too, so the
-    strings that hold the pointer are watched, and after such a change tfmsg does not release it.
+    C code that is handed a TF_TString may release the resource itself, and then changes the
+    string's pointer too. So tfmsg releases the resource only if every string that held its pointer
+    still does.
     """
 
     def __init__(self, pointer: int, release: Callable[[int], object]) -> None:
@@ -38,7 +39,7 @@ class Allocation:
 
 
 class Memory(NamedTuple):
-    """Bytes and their address. `view` alone keeps them alive, and so does any slice of it."""
+    """A range of bytes and its address. Holding `view`, or a slice of it, keeps them allocated."""
 
     address: int
     view: memoryview
@@ -54,7 +55,7 @@ class Memory(NamedTuple):
         return Memory(self.address + start, self.view[start : start + size], allocation)
 
     def find(self, address: int, size: int) -> Memory | None:
-        """Return the part at `address`, if all of it is inside."""
+        """Return the `size` bytes at `address`, or None unless they all lie within this memory."""
         start = address - self.address
         return self.part(start, size) if 0 <= start <= self.size - size else None
 
@@ -101,7 +102,10 @@ def malloc(size: int) -> Memory:
 
 
 def unref(owner_ref: int) -> None:
-    """Release a VIEW string's owner, by calling the second function in its table at `owner_ref`."""
+    """Drop a VIEW string's reference to the C++ object that owns its bytes.
+
+    `owner_ref` points to a table of two function pointers, of which the second drops a reference.
+    """
     import ctypes
 
     function = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
@@ -109,7 +113,10 @@ def unref(owner_ref: int) -> None:
 
 
 def zeroed(size: int) -> Memory:
-    """Return zeros, aligned like a tensor's buffer. NumPy's huge pages are quick to fill."""
+    """Return `size` zero bytes, aligned like a tensor's buffer.
+
+    NumPy allocates them, because its huge pages are quick to fill.
+    """
     import numpy as np
 
     try:
@@ -134,7 +141,8 @@ def byte_view(buffer: Any) -> memoryview:
     except (TypeError, ValueError):
         name = type(buffer).__name__
         raise WrongTypeError(f"expected bytes, a buffer or a pointer, not {name}") from None
-    # In a record's format, every second piece is the name of a field.
+    # Look for the type code "O" (Python object). A structured array's format has field names
+    # between colons, as in "T{i:a:O:b:}", so every second piece is skipped.
     if any("O" in codes for codes in view.format.split(":")[::2]):
         raise WrongTypeError("an array of Python objects is not raw memory; use `from_numpy`")
     if not view.c_contiguous:

@@ -186,7 +186,8 @@ class MemoryPointer(Pointer[None]):
         storage, start = place_of(destination)
         origin, origin_start = place_of(source)
         shift, misfit = divmod(start - origin_start, SIZE)
-        # Each string that is copied whole onto another slot keeps its buffer alive there too.
+        # A TF_TString struct that is copied whole still points to its buffer, so the destination
+        # must keep that buffer alive too.
         hold = {
             index + shift: memory
             for index, memory in origin.held_in(origin_start, size).items()

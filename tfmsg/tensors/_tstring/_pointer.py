@@ -77,7 +77,7 @@ class RawPointer(MemoryPointer):
 
 
 class BytePointer(RawPointer, BytePointerBase):
-    """A pointer to bytes, which every parameter for bytes, a buffer or a string takes.
+    """A pointer to bytes, as in JavaCPP. tfmsg accepts one wherever it takes bytes or a string.
 
     It indexes like a `bytearray`, and `bytes(pointer)` copies the bytes.
     """
@@ -163,7 +163,7 @@ class BytePointer(RawPointer, BytePointerBase):
 
     def _string_size(self) -> int:
         view = self.asByteBuffer()
-        # `BytePointer()` is a lone NUL, which as a C string is the empty one.
+        # `BytePointer()` points to a single NUL byte, which counts as the empty C string.
         return 0 if not self._cursor().is_array and not any(view) else len(view)
 
     def _replace_tail(self, start: int, data: memoryview) -> None:
@@ -174,7 +174,9 @@ class BytePointer(RawPointer, BytePointerBase):
             self._reallocate(end)
         (storage, here), cursor = self._here(), self._cursor()
         storage.write(here + start, data)
-        if end < cursor.capacity and cursor.owns:  # An alias must not write past its end.
+        # Add a final NUL only in memory that this pointer owns. In shared memory, the next byte may
+        # be someone else's data.
+        if end < cursor.capacity and cursor.owns:
             storage.write(here + start + len(data), b"\0")
         cursor.limit, cursor.is_array = end, True
 
@@ -201,7 +203,7 @@ class BytePointer(RawPointer, BytePointerBase):
         return self._span().view.tobytes()
 
     def _whole(self) -> Self:
-        """Return a pointer to the start, from which indices count wherever the position is."""
+        """Return a pointer to index 0 of this pointer's bytes, whatever its current position."""
         (storage, start), cursor = self._here(), self._cursor()
         return self._over(storage, start - cursor.position, cursor.limit, owns=False)
 

@@ -1,7 +1,7 @@
-"""Memory that can hold strings, and the record of what each string may point to.
+"""Memory that holds TF_TString structs, with a record of the buffer that each may point into.
 
-Anyone can write any bytes to a string, so a pointer in one is followed only if it leads into the
-memory that is held for that string. All that tfmsg writes goes through `Storage.write`.
+A user can write any bytes to a struct, so its pointer is followed only if it leads into the buffer
+recorded for that string. All of tfmsg's own writes go through `Storage.write`.
 """
 
 from __future__ import annotations
@@ -68,7 +68,9 @@ class Storage:
         """Return the memory that the string at `index` may point into."""
         if self._packed is not None:
             words = self._packed.cast("Q")
-            with self._MOVING:  # Two threads that only read must not both take the buffer.
+            # Lock, so that two reading threads do not both take ownership of the buffer and free it
+            # twice.
+            with self._MOVING:
                 if address := words[2 * index]:
                     words[2 * index] = 0
                     memory = self._held[index] = _memory.take(address, words[2 * index + 1])
@@ -103,7 +105,7 @@ class Storage:
             self.hold(index, memory)
 
     def hold(self, index: int, memory: Memory | None) -> None:
-        """Record the memory that the string at `index` may point into, without changing it."""
+        """Keep `memory` alive as the buffer of the string at `index`. The struct is not written."""
         self._let_go(index)
         if memory is not None:
             self._held[index] = memory
@@ -118,7 +120,7 @@ class Storage:
         memory.allocation.holders[string.address] = None if self._is_foreign else string.view
 
     def _let_go(self, index: int) -> Memory | None:
-        """Stop holding the string's memory, and return it unless C has released it."""
+        """Forget the buffer of the string at `index`, and return it, or None if C code freed it."""
         memory, string = self.held(index), self.string(index)
         self._held.pop(index, None)
         allocation = memory and memory.allocation

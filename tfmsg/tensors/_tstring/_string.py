@@ -74,7 +74,7 @@ class TF_TString(StringUnion):
         return storage, range(first, first + cursor.limit)
 
     def GetType(self) -> TF_TString_Type:
-        """Return where the string keeps its bytes."""
+        """Return the string's representation: SMALL, LARGE, OFFSET or VIEW."""
         return self._string().fields().type
 
     def GetSize(self) -> int:
@@ -98,7 +98,7 @@ class TF_TString(StringUnion):
         return _pointer_to(string.resize(fields.size) if fields.type in (VIEW, OFFSET) else data)
 
     def Init(self) -> None:
-        """Become empty, whatever the fields held."""
+        """Make this an empty string, whatever its fields held before."""
         self._string().store(EMPTY)
 
     def Dealloc(self) -> None:
@@ -144,11 +144,19 @@ class TF_TString(StringUnion):
         self._string().reserve_amortized(checked_range("capacity", capacity, 0, sys.maxsize))
 
     def Assign(self, source: TF_TString) -> None:
-        """Copy a SMALL or LARGE `source`, or become a view of a VIEW's or an OFFSET's bytes."""
+        """Assign `source` to this string.
+
+        The bytes of a SMALL or LARGE source are copied. For a VIEW or OFFSET source, this string
+        becomes a VIEW of the same bytes.
+        """
         self._string().assign(_other(source))
 
     def Move(self, source: TF_TString) -> None:
-        """Take over a LARGE or VIEW `source` and leave it empty. Any other is assigned."""
+        """Move `source` into this string.
+
+        A LARGE or VIEW source hands over its pointer and becomes empty. Any other source is treated
+        as in `Assign`.
+        """
         self._string().move(_other(source))
 
     def put(self, other: Text, /) -> Self:
@@ -160,9 +168,11 @@ class TF_TString(StringUnion):
         return self
 
     def adopt(self) -> Self:
-        """Trust the pointers that C code wrote, and release their buffers in due course.
+        """Take ownership of the buffers that C code stored in these strings, so they can be read.
 
-        It covers a whole array. Like ctypes, it can crash the process if a pointer is false.
+        This covers every string of an array, and tfmsg frees the buffers when they are no longer
+        used. The pointers cannot be checked, so an invalid one can crash the process, as with
+        ctypes.
         """
         storage, indices = self._strings()
         first_bytes = storage.memory.view[::SIZE]
@@ -231,7 +241,7 @@ class TF_TString(StringUnion):
 
     @classmethod
     def from_block(cls, block: BytesLike | NDArray[Any], count: int | None = None) -> Self:
-        """Return a read-only array of the strings in a block, without copying them.
+        """Return a read-only array of the strings in a buffer from `to_block`, without a copy.
 
         Args:
             block: A buffer, such as a memory map, that holds what `to_block` returned.
@@ -258,7 +268,7 @@ class TF_TString(StringUnion):
         return self.to_list() if self._cursor().is_array else bytes(self)
 
     def __eq__(self, other: object) -> bool:
-        """Compare a string with its bytes, and an array with the list of them."""
+        """Compare a single string with `bytes`, or an array of strings with a list of `bytes`."""
         if isinstance(other, TF_TString):
             return self._value() == other._value()
         is_comparable = isinstance(other, bytes | bytearray | list)

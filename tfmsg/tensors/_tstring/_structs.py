@@ -75,10 +75,11 @@ class _Pointing(_Sized):
     @overload
     def ptr(self, value: int | MemoryLike, /) -> Self: ...
     def ptr(self, value: int | MemoryLike | None = None, /) -> Any:
-        """Return the address of the bytes, or set it to `value`.
+        """Return the address of the string's bytes, or set it to `value`.
 
-        Set to a pointer or a buffer, it keeps that alive, and the string can be read. A bare number
-        is not followed until `adopt` is called. A LARGE string needs memory from `malloc`.
+        If `value` is a pointer or a buffer, it is kept alive and the string can be read at once. If
+        it is an integer address, the string cannot be read until `adopt` is called. A LARGE string
+        needs memory from `malloc`.
         """
         return self._pointer_field(value)
 
@@ -117,7 +118,7 @@ class TF_TString_Large(_Pointing):
 
 
 class TF_TString_Offset(_Sized):
-    """A string whose bytes follow at a distance: `uint32_t size, offset, count`."""
+    """A string whose bytes lie `offset` bytes after the struct: `uint32_t size, offset, count`."""
 
     __slots__ = ()
     _MEMBERS: ClassVar = {"size": 0, "offset": 4, "count": 8}
@@ -137,7 +138,10 @@ class TF_TString_Offset(_Sized):
     @overload
     def count(self, value: int, /) -> Self: ...
     def count(self, value: int | None = None, /) -> Any:
-        """Return how many strings the block has, or set it to `value`. TensorFlow ignores it."""
+        """Return the `count` field, or set it to `value`.
+
+        `to_block` stores the number of strings there. TensorFlow ignores the field.
+        """
         return self._field("count", 4, value)
 
 

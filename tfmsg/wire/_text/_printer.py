@@ -1,4 +1,4 @@
-"""Wire bytes to text format. `_speedups/text_print.c` is the twin of this module."""
+"""Prints serialized messages as text format. `_speedups/text_print.c` does the same in C."""
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -27,7 +27,8 @@ _LARGEST_CACHED = 256
 _MOST_CACHED = 4096
 
 
-_GUESSED_LEVELS = 10  # How far down C++ tries to read unknown bytes as messages.
+# C++ prints an unknown field's bytes as a message if they parse as one, down to this many levels.
+_GUESSED_LEVELS = 10
 _NUMBER_FORMATS = {VARINT: b"%d", FIXED32: b"0x%08x", FIXED64: b"0x%016x"}
 
 
@@ -46,7 +47,8 @@ def _unknown_lines(data: bytes, indent: bytes, guesses_left: int) -> Iterator[by
         elif wire_type == DELIMITED and not (guesses_left > 0 and _is_message(payload)):
             yield b'%b: "%b"\n' % (name, escape(payload))
         else:
-            # A group is surely a message, unless it lies in bytes that were guessed to be one.
+            # A group is certainly a message, so it does not count against the limit on guessed
+            # levels, unless it lies inside bytes that were only guessed to be a message.
             is_certain = wire_type == START_GROUP and guesses_left == _GUESSED_LEVELS
             yield name + b" {\n"
             if is_certain or guesses_left > 0:
@@ -103,7 +105,8 @@ class _Printer:
     ) -> None:
         self.data, self.print_unknown, self.utf8 = data, print_unknown, utf8
         self.out = bytearray()
-        self.entries: dict[Hashable, bytearray] = {}  # The lines of small map entries.
+        # A cache of the printed text of small map entries.
+        self.entries: dict[Hashable, bytearray] = {}
 
     def print_fields(
         self, table: Table, start: int, end: int, depth: int

@@ -1,4 +1,4 @@
-"""Text format to wire bytes. `_speedups/text_read.c` is the twin of this module."""
+"""Parses text format into serialized messages. `_speedups/text_read.c` does the same in C."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ _NAME = re.compile(rb"[A-Za-z_]\w*")
 _URL_PART = re.compile(rb"[\w.+\-/~!$&()*,;=%]+")
 _SKIPPED_WORD = re.compile(rb"[-+]?(?:\.?\d.*|(?i:inf|infinity|nan))|[A-Za-z_]\w*")
 
-# However high the limit is set, the reader's recursion must fit Python's stack.
+# A cap on nesting that holds even if `limits.MAX_NESTING` is raised, so that the reader's recursion
+# fits Python's stack.
 _DEEPEST = 100
 
 
@@ -57,7 +58,11 @@ def first_field_name(text: memoryview) -> str:
 def _read_one_field(
     text: memoryview, table: Table, offset: int, seen: int, path: list[bytes]
 ) -> tuple[bytearray, int, int]:
-    """Read a field for the C extension. Return its bytes, its end, and the fields now seen."""
+    """Parse one field in Python, when the C extension cannot.
+
+    Returns the field's serialized bytes, the offset in the text after the field, and the updated
+    bit mask of the fields that have been seen.
+    """
     reader = _TextReader(text, offset)
     reader.path = path
     seen = reader.read_field(table, seen)
@@ -205,7 +210,9 @@ class _TextReader(Tokens):
                 self._skip_separator()
         elif self.token == b"[":
             self._check_nesting()
-            self.path.append(b"[]")  # C++ lets these lists nest, so each counts as a level.
+            # C++ allows lists inside lists in a skipped field, so each list counts toward the
+            # nesting limit.
+            self.path.append(b"[]")
             for _ in self._list_items():
                 self._skip_value()
             self.path.pop()

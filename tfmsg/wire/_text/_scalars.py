@@ -25,7 +25,10 @@ _SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 
 
 def parse_scalar(field: TableField, word: bytes) -> int | None:
-    """Return the number that stands on the wire for `word`; None if it is no value of the field."""
+    """Parse a token such as `1.5` or `true` into the unsigned number that the wire format stores.
+
+    Return None if the token is not a valid value for the field.
+    """
     if word in field.enum_numbers:
         return field.enum_numbers[word] & UINT64_MASK
     if field.kind == Kind.CPPTYPE_BOOL:
@@ -47,7 +50,8 @@ def _parse_float(field: TableField, word: bytes) -> int | None:
     if _OCTAL.match(word):
         return None
     digits = word.rstrip(b"fF")  # C++ allows a suffix, as in 1.5f.
-    if digits.lower().endswith(b"in"):  # The f of "inf" is no suffix.
+    # The word is "inf", whose "f" was just stripped as if it were a suffix.
+    if digits.lower().endswith(b"in"):
         digits = word[: len(digits) + 1]
     value = float(digits)
     if field.kind == Kind.CPPTYPE_FLOAT:
@@ -74,7 +78,7 @@ def describe_values(field: TableField) -> str:
 
 
 def format_scalar(field: TableField, number: int) -> bytes:
-    """Return the word that C++ prints for the number on the wire."""
+    """Return the text that C++ prints for a scalar, given its unsigned wire-format number."""
     if field.kind == Kind.CPPTYPE_BOOL:
         return b"true" if number else b"false"
     if layout := _FLOATS.get(field.kind):
@@ -85,15 +89,16 @@ def format_scalar(field: TableField, number: int) -> bytes:
 
 
 def _format_float(value: float) -> bytes:
-    """Return 6 digits if they read back as the value, or else 9."""
+    """Format a float32 with 6 significant digits, or with 9 if 6 would not round-trip."""
     short, layout = b"%.6g" % value, _FLOATS[Kind.CPPTYPE_FLOAT]
-    # C++ reads a subnormal back with a range error, and takes that for a mismatch.
+    # C++ always prints a subnormal with 9 digits: parsing the 6-digit form back reports a range
+    # error, which C++ treats as a failed round trip.
     is_subnormal = 0 < abs(value) < _SMALLEST_NORMAL_FLOAT32
     is_exact = layout.pack(float(short)) == layout.pack(value)
     return short if is_exact and not is_subnormal else b"%.9g" % value
 
 
 def _format_double(value: float) -> bytes:
-    """Return 15 digits if they read back as the value, or else 17."""
+    """Format a double with 15 significant digits, or with 17 if 15 would not round-trip."""
     short = b"%.15g" % value
     return short if float(short) == value else b"%.17g" % value

@@ -39,7 +39,9 @@ def _text_bytes(text: BytesLike) -> memoryview:
 
 
 def _encoding(view: memoryview) -> str:
-    import json  # Not at the top: every use of the facade imports this module.
+    # Imported here to keep start-up fast, because every use of tfmsg's messages imports this
+    # module.
+    import json
 
     return json.detect_encoding(bytes(view[:4]))
 

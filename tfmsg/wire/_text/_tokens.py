@@ -16,11 +16,13 @@ _GAP = (
     rb"|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80)*+"
 )
 _LEADING_GAP = re.compile(_GAP)
-# A word, one other byte, or nothing at the end. No gap follows the quote that opens a string.
+# Matches one token (a word, any other single byte, or nothing at the end of the text) and the white
+# space and comments after it. Nothing is skipped after a quote, because a string's content starts
+# there.
 _TOKEN = re.compile(rb"""([\w.+-]++|.?)(?:(?<=["'])|%b)""" % _GAP, re.DOTALL)
 
-# Plain bytes, and the escapes that mean the same to Python's codec as to C++. A long string is
-# decoded in bounded pieces, so that it takes little more memory than its value.
+# Matches a piece of a string literal: plain bytes, and the escapes that Python's codec decodes as
+# C++ does. A piece's length is bounded, so that decoding a long string takes little extra memory.
 _PIECE = (
     rb"(?:[^%b\\\n]{1,256}+"
     rb"""|\\(?:[0-3][0-7]{0,2}+|[abfnrtv\\'"]|x[0-9a-fA-F]{2})){1,4096}+"""
@@ -142,7 +144,7 @@ def _unescape(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex((match["high"] + match["low"]).decode()).decode("utf-16-be").encode()
     if match["code"]:
         code = int(match["code"][1:], 16)
-        # C++ keeps a number beyond Unicode as text.
+        # Like C++, keep an escape whose code point is beyond Unicode as literal text.
         return chr(code).encode(errors="surrogatepass") if code <= 0x10FFFF else b"\\U%08x" % code
     # Of the remaining escapes, C++ accepts only \?. Python's protobuf also reads \N{name}, and
     # keeps an unknown escape as it is, so that "C:\data" parses.
