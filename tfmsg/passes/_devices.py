@@ -33,7 +33,7 @@ def fit_to_cpu(graph: Graph) -> Counter[str]:
 def _replace_graph_only_op(value: Value) -> Node:
     """Replace an AccumulateNV2 or a ParallelConcat with an op that has a kernel."""
     graph, parts = value.producer.graph, list(value.producer.inputs)
-    if len(parts) == 1:  # ConcatV2 takes at least two.
+    if len(parts) == 1:  # ConcatV2 needs at least two tensors.
         return graph.add("Identity", parts[0])
     if value.op == "AccumulateNV2":
         return graph.add("AddN", parts)

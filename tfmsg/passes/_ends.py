@@ -28,7 +28,7 @@ _HOUSEKEEPING_OPS = re.compile(
     r"|Queue(Close|Enqueue|Size).*|MakeIterator|.*Dataset(V\d)?|IteratorToStringHandle"
 )
 _SAVER_INPUT = re.compile(r"(^|/)(save(_\d+)?/(Const|filename)|saver_filename(_\d+)?)$")
-# Often left over when a graph is built, and seldom what it is for.
+# Nodes of these ops often end up with no consumer, yet are seldom meant as the graph's outputs.
 _LEFTOVER_OPS = EXIT_OPS | SWITCH_OPS | BACK_EDGE_OPS | INPUT_OPS
 _SOURCE_OPS = INPUT_OPS | PIPELINE_OPS | ARG_OPS
 _COUNT_OPS = {"Cast", "ExpandDims", "Minimum", "Pack", "Reshape", "Size", "StridedSlice"}
@@ -36,9 +36,10 @@ _HANDLES = DataType.DT_RESOURCE, DataType.DT_VARIANT
 
 
 def likely_outputs(graph: Graph) -> list[Value]:
-    """Return the tensors that a graph seems to be for, in its order.
+    """Guess which tensors are the graph's outputs, and return them in the graph's order.
 
-    They come from an input, and nothing uses them but savers, initializers, summaries and training.
+    They are computed from an input, and only savers, initializers, summaries and training ops use
+    them.
     """
     steps = [node for node in graph if is_training_step(node)]
     if not steps and (results := [node for node in graph if node.op in RETURN_OPS]):
@@ -52,16 +53,19 @@ def likely_outputs(graph: Graph) -> list[Value]:
         lambda node: not _is_leftover(node),
     ]
     training = Training(graph, inputs, auxiliary, has_steps=bool(steps))
-    # A recurrent layer transposes its sequence of outputs, whether or not anything wants it.
+    # An unused Transpose is no sign of an output: a recurrent layer transposes its sequence of
+    # outputs even if nothing uses that sequence.
     unused = {n for n in ends if not (n.successors or _is_leftover(n) or n.op == "Transpose")}
     if predictions := training.predictions(unused):
         ends = [node for node in graph if node in predictions]
-        # Copies of the network for training and for validation read from pipelines.
+        # Prefer the outputs that depend on a Placeholder. A graph may also hold copies of the
+        # network for training and validation, which read from input pipelines.
         fed = [node for node in starts if node.op in PLACEHOLDER_OPS]
         preferences.append(downstream(fed, readers).__contains__)
     else:
         preferences += [training.learned.__contains__, lambda node: not node.successors]
-    # A count, such as that of detections, may come from the shape of a result alone.
+    # Follow Shape ops here too: an output such as `num_detections` may be computed from nothing but
+    # the shape of another result.
     sized = downstream(training.learned or [value.producer for value in inputs], consumers)
     counts = {node for node in ends if node in sized and node in unused and _may_be_count(node)}
     for is_preferred in preferences:
@@ -89,19 +93,24 @@ def likely_inputs(
 def _is_housekeeping(node: Node) -> bool:
     """Return whether the node belongs to a saver, an initializer, a summary or a pipeline."""
     if _HOUSEKEEPING_OPS.fullmatch(node.op):
-        # A model may also do such things on the way to its outputs, as when it counts its calls.
+        # Such an op is part of the model if the outputs wait for it, as with an AssignAdd that
+        # counts the model's calls.
         return not _leads_to_a_result(node)
     return "save" in node.name and bool(_SAVER_INPUT.search(node.name))
 
 
 def _followers(node: Node) -> list[Node]:
-    """Return the node's successors, except for a loop that takes it as a tensor list."""
-    # A gradient gives the network's own loop more lists, in which to keep each trip's values.
+    """Return the node's successors, but leave out While loops if the node is a TensorList op."""
+    # Taking a gradient adds tensor lists to the forward loop, to keep each iteration's values. That
+    # must not make the forward loop count as part of the training.
     return [user for user in node.successors if user.op not in LOOP_OPS or "List" not in node.op]
 
 
 def _leads_to_a_result(node: Node) -> bool:
-    """Return whether a node that computes with other tensors waits for this one."""
+    """Return whether the node seems to be part of the model's own computation.
+
+    It is if it is a dataset op, or a control input of a node that computes on non-string tensors.
+    """
     return "Dataset" in node.op or any(
         waiter.inputs and waiter.inputs[0].dtype not in (None, DataType.DT_STRING)
         for waiter in node.control_consumers
@@ -127,7 +136,10 @@ def _reads_variable(node: Node) -> bool:
 
 
 def _may_be_count(node: Node) -> bool:
-    """Return whether the node may give a size, under a name that its author chose for fetching."""
+    """Return whether the node may be an output such as `num_detections`.
+
+    That is an Identity, or an op such as Size or Cast that has a name chosen by its author.
+    """
     if node.op == "Identity":
         return True
     stem = node.name.rstrip("_0123456789").replace("_", "").lower()

@@ -99,7 +99,7 @@ def to_float32(
     fetched: Iterable[str] = (),
     entries: Collection[str] = (),
 ) -> Widening:
-    """Apply the module's rules to a graph and its functions.
+    """Make a graph and its functions compute in float32 in place of float16 and bfloat16.
 
     Args:
         graph: The graph to change. Its placeholders, and the nodes that nothing uses, keep their
@@ -139,7 +139,7 @@ def _nodes_of(graph: Graph, tensors: Iterable[str]) -> set[Node]:
 
 
 class _Plan:
-    """Decides which nodes are widened, and which functions keep the types of their signatures."""
+    """Decides which nodes change to float32, and which functions keep their 16-bit signatures."""
 
     def __init__(
         self, graph: Graph, fed: set[Node], ends: set[Node], entries: Collection[str]
@@ -169,7 +169,7 @@ class _Plan:
             self.widened |= dict.fromkeys(packing)
 
     def _shares_variants(self) -> bool:
-        """Return whether a variant may pass to or from a node or a caller that is not widened."""
+        """Return whether a variant may pass to or from a node or caller that stays in 16 bits."""
         graph = self._graph
         values: list[Value] = []
         for node in self._keeping:
@@ -209,7 +209,8 @@ class _Plan:
             body = functions[name]
             if not any(map(_is_half, (*body.arguments, *body.results))):
                 continue
-            # A custom gradient is widened, so the arguments that it captures must be widened too.
+            # Custom gradient functions change to float32, so any of this function's arguments that
+            # they capture must change too.
             if name in by_widened or any(GRADIENT_OP_TYPE in node.proto.attr for node in body):
                 adapter = _add_adapter(body)
                 self.widened |= dict.fromkeys(adapter)
@@ -290,7 +291,10 @@ def _add_adapter(function: Graph) -> Graph:
 
 
 def _add_casts(body: Graph, plan: _Plan) -> int:
-    """Put a Cast on each 16-bit edge of which only one end is widened, and return their number."""
+    """Cast each 16-bit tensor that passes between a node changed to float32 and an unchanged one.
+
+    Return the number of casts.
+    """
     number = 0
     outputs = [value for node in body for value in node.used_outputs]
     for value in filter(_is_half, (*body.arguments, *outputs)):
@@ -304,7 +308,10 @@ def _add_casts(body: Graph, plan: _Plan) -> int:
 
 
 def _keep_outputs(node: Node) -> int:
-    """Cast a widened output node back to 16 bits, under its name. Return the number of casts."""
+    """Cast a fetched node's float32 outputs back to 16 bits, and return the number of casts.
+
+    A new Identity after the casts takes the node's name, so that fetching it gives the old types.
+    """
     name, outputs = node.name, node.outputs
     halves = [value for value in outputs if _is_half(value)]
     if halves:

@@ -72,7 +72,8 @@ def import_into(
     preferred = {node.name: f"{prefix}/{node.name}" if prefix else node.name for node in other}
     if on_conflict == "error":
         refuse_clashes("a node", [name for name in preferred.values() if name in graph])
-    # Avoid the names of missing nodes too, or a new node would be connected by accident.
+    # Also avoid the names that inputs refer to but no node has. A new node with such a name would
+    # be connected to those inputs by accident.
     taken = [node.name for node in (*graph, *missing_nodes(graph), *missing_nodes(other))]
     taken += [name for node in (*ours.node, *theirs.node) for name in colocated_with(node)]
     unique = UniqueNames([*taken, *preferred.values()])
@@ -90,7 +91,7 @@ def import_into(
         _merge_debug_info(ours.debug_info, theirs.debug_info, names, renames.functions)
     for field in "node", "library", "versions", "version", "debug_info":
         theirs.ClearField(field)
-    ours.MergeFrom(theirs)  # Any fields that tfmsg does not know.
+    ours.MergeFrom(theirs)  # Copy the remaining fields, which tfmsg does not know.
     return {old: new for old, new in names.items() if old != new}, renames.functions
 
 
@@ -128,7 +129,8 @@ def _resolve(
             both = " and ".join(repr(value.name.removesuffix(":0")) for value in (first, new))
             raise InvalidArgumentError(f"cannot map {key!r} to both {both}")
     for old, new in values.items():
-        # Control edges from a missing node move along with its value.
+        # If `input_map` replaces a tensor whose node the imported graph lacks, control edges from
+        # that node come from the replacement's node instead.
         if old.producer not in other:
             controls.setdefault(old.producer, new.producer)
     return values, controls
@@ -163,7 +165,8 @@ def _copy_nodes(
         ]
         old = unchecked.output(node) if node.op in PLACEHOLDER_OPS else None
         if old is not None and old in values and old.dtype:
-            # If it stayed a Placeholder, fetching it or waiting for it would still need a feed.
+            # A mapped Placeholder becomes an Identity. Otherwise fetching it, or a control edge
+            # from it, would still need a feed.
             unchecked.make_identity(copy, [old.dtype])
             copy.proto.attr[MAPPED_INPUT].b = True
             inputs = [values[old]]
@@ -174,7 +177,7 @@ def _copy_nodes(
     for old, new in values.items():
         uses = [(copies[node], position) for node, position in old.uses]
         for copy, position in uses:
-            # Clear the old spelling, or the new input would inherit an explicit ":0" from it.
+            # Clear the old input string. If it was written "x:0", the new one would get a ":0" too.
             copy.proto.input[position] = ""
         if not old.shape.is_compatible_with(new.shape):
             is_input = old.producer.op in PLACEHOLDER_OPS
@@ -182,7 +185,8 @@ def _copy_nodes(
     reorder(graph, list(graph))
     by_name = {names[node.name]: copy for node, copy in copies.items()}
     for node in supplied:
-        if node.name in by_name:  # The imported graph has an input that the first one lacks.
+        # `graph` referred to a node that it lacked, and an imported node now has that name.
+        if node.name in by_name:
             graph.replace(node, by_name[node.name])
 
 
@@ -221,7 +225,10 @@ def _with_empty_shape(graph: pb.GraphDef) -> list[pb.NodeDef]:
 
 
 def _can_raise_version(graph: pb.GraphDef, ops: OpRegistry) -> bool:
-    """Return whether all of the graph's ops still exist in the first version with scalar shapes."""
+    """Return whether no op of the graph is deprecated by version `FIRST_WITH_SCALAR_SHAPES`.
+
+    From that GraphDef version on, a Placeholder's empty shape means a scalar.
+    """
     used = {n.op for body in bodies(graph.node, graph.library, unused=True) for n in body.nodes}
     retirements = (ops.lookup(op).deprecation.version for op in used if op in ops)
     return not any(0 < version <= FIRST_WITH_SCALAR_SHAPES for version in retirements)

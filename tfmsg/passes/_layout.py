@@ -40,7 +40,7 @@ from tfmsg.wire import copy_of
 
 
 class _Ports(NamedTuple):
-    """Which tensors of an op depend on its layout."""
+    """Which inputs of an op depend on `data_format`, and whether its first output does."""
 
     images: tuple[int, ...] = (0,)
     sizes: tuple[int, ...] = ()  # The inputs that have one number for each axis.
@@ -56,7 +56,8 @@ _LAYOUT_OPS = {
     **_each("Conv Conv2D Conv3D DepthwiseConv2dNative BiasAdd DepthToSpace SpaceToDepth", _Ports()),
     **_each("AvgPool AvgPool3D MaxPool MaxPool3D", _Ports()),
     "MaxPoolV2": _Ports(sizes=(1, 2)),
-    # A transposed convolution is the gradient of a plain one. The rest appear in training.
+    # Conv2DBackpropInput and its kin also serve as transposed convolutions. The other gradient ops
+    # below appear only in training graphs.
     **_each(
         "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
         _Ports(images=(2,), sizes=(0,)),
@@ -83,10 +84,10 @@ _PASSED_OPS = _ELEMENTWISE_OPS | _OPS_WITH_AXES | PAD_OPS | REDUCTION_OPS
 
 
 def to_channels_last(graph: Graph) -> Counter[str]:
-    """Apply the module's rules to a graph and its functions, and count each kind of change."""
+    """Convert the NCHW ops of a graph and its functions to NHWC, and count each kind of change."""
     rules = _Rules()
     converted = graph.rewrite(rules.convert, op=_LAYOUT_OPS, exact=True)
-    # A body whose transposes have nothing to do with these layers is left as it is.
+    # Move transposes only in a graph or function where one follows an op that has a `data_format`.
     for body in bodies_with(graph, {"Transpose"}):
         sources = [_before_first(node.outputs[0]) for node in body if node.op == "Transpose"]
         if any(source and source.value.op in _LAYOUT_OPS for source in sources):
@@ -105,7 +106,7 @@ class _Image(NamedTuple):
 
 
 class _Rules:
-    """The rules, which share the transposes that they have made.
+    """The rewrite rules from NCHW to NHWC, with a cache of the Transposes that they have added.
 
     Attributes:
         bodies: The graph and the functions in which transposes are to be moved.
@@ -125,7 +126,8 @@ class _Rules:
             return None
         order = _to_last(rank)
         for position in ports.sizes:
-            # This op also takes a height and a width alone, which are the same in both layouts.
+            # Conv2DBackpropInput's `input_sizes` may be just [height, width], which needs no
+            # reordering.
             length = _length(inputs[position]) if node.op == "Conv2DBackpropInput" else rank
             if length is None:
                 return None
@@ -205,7 +207,8 @@ class _Rules:
         """Return the value with its channels last, or None if that takes a new Transpose."""
         if image := _before_first(value):
             return image.value if image.rank == rank else None
-        # At rank 3 both transposes are the same permutation, so the rule would match its result.
+        # Reuse an existing Transpose only above rank 3. At rank 3, to and from channels-last are
+        # both [0, 2, 1], so the rewrite would match its own result again.
         if rank > 3 and (known := self._known_transpose(value, rank)) is not None:
             return known
         dims = _dims(value)
@@ -321,7 +324,8 @@ def _pass_blocks(node: Node, image: _Image) -> Value | None:
     blocks = _integers(block_shape)
     if not blocks or len(blocks) != rank - 1 or blocks[0] != 1:
         return None
-    order = [*range(1, rank - 1), 0]  # Neither input has a row for the batch.
+    # `block_shape` and the paddings or crops have no row for the batch axis.
+    order = [*range(1, rank - 1), 0]
     inputs = [_reordered(block_shape, order), _reordered(margins, order)]
     return _transpose_to_first(_copy_with(node, [x, *inputs]).outputs[0], rank)
 
@@ -428,7 +432,7 @@ def _moved_axes(axes: Value, rank: int) -> Value | None:
 def _constant(value: Value) -> NDArray[Any] | None:
     try:
         return value.constant
-    except Error:  # Its weights are absent, or it repeats one element over a huge shape.
+    except Error:  # The Const's value was stripped, or it repeats one element over a huge shape.
         return None
 
 
@@ -440,7 +444,7 @@ def _integers(value: Value) -> list[int] | None:
 def _dims(value: Value) -> list[int | None] | None:
     try:
         dims = value.shape.dims
-    except Error:  # `check` reports a node that cannot take its inputs.
+    except Error:  # Shape inference failed. Reporting that is left to `check`.
         return None
     return None if dims is None else list(dims)
 

@@ -55,7 +55,8 @@ def prune_graph(
     dropped = {node: None for node in graph if node not in needed}
     placeholders = {value: _cut(value, proto, needed) for value, proto in protos.items()}
     unchecked.remove(graph, [node for node in dropped if node in graph])
-    reorder(graph, [*placeholders.values(), *kept])  # Inputs read best at the top.
+    # Put the Placeholders first, where a reader of the graph looks for them.
+    reorder(graph, [*placeholders.values(), *kept])
     for node in graph:  # Also drop colocation with nodes that the file never had.
         move_colocation(node.proto, lambda name: name if name in graph else None)
     drop_unused_functions(graph)
@@ -120,7 +121,7 @@ def _placeholder(value: Value, spec: GivenSpec) -> pb.NodeDef:
 
 
 def _outdates_shapes(value: Value, spec: GivenSpec) -> bool:
-    """Return whether the shapes that are recorded after a value may not hold for what is fed."""
+    """Return whether feeding this tensor may make the `_output_shapes` of later nodes wrong."""
     old, new = recorded_shape(value), spec.shape
     if value.producer.op not in PLACEHOLDER_OPS:
         # Later shapes may have been inferred from this tensor's contents, if it holds sizes or a

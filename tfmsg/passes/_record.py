@@ -1,4 +1,4 @@
-"""Cut a graph at inputs with new shapes, check that it can take them, and record what follows."""
+"""Prune a graph at inputs with new shapes, check those shapes, and update `_output_shapes`."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
 
@@ -18,12 +18,11 @@ def prune_and_record(
     inputs: Mapping[Value, GivenSpec],
     ops: Container[str] | None = None,
 ) -> dict[Value, Node]:
-    """Do `prune_graph`, and record what follows from each new shape, on these ops or on all.
+    """Run `prune_graph`, then write the shapes that follow from new input shapes into the graph.
 
-    Functions keep no new records, since each may be called with several shapes.
-
-    Raises:
-        InvalidArgumentError: A node cannot take a new shape, or still holds the old one.
+    They go into `_output_shapes`, on the nodes whose op is in `ops`, or on all if that is None.
+    Nodes in functions get none, since a function may be called with several shapes. Raise
+    InvalidArgumentError if a node cannot take a new shape, or hard-codes the old one.
     """
     new_shapes = {
         value: spec.shape
@@ -41,7 +40,8 @@ def prune_and_record(
     _release_old_sizes(graph, changes, outputs)
     reshaped = [placeholders[value] for value in new_shapes]
     for node, inferred in check_shapes_after(graph, reshaped).items():
-        # A record must have as many shapes as the op has outputs, so the op must be known.
+        # `_output_shapes` needs one shape for each output, and only the OpDef tells how many there
+        # are.
         if (ops is None or node.op in ops) and node.op_def and any(inferred):
             record_shapes(node, inferred)
     return placeholders
@@ -111,7 +111,8 @@ def _can_replace(free: shapes.FreeShape) -> bool:
     maker = free.node.inputs[free.position].producer
     if maker.graph.name is not None:  # Each call of a function may compute another shape.
         return maker.op == "Const"
-    # A control edge from a Switch would not put the constant on the same side.
+    # The constant would get a control edge from `maker`. From a Switch, that edge would fire in
+    # both branches.
     return maker.op not in SWITCH_OPS
 
 

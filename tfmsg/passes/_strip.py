@@ -11,9 +11,9 @@ from tfmsg.schema import pb
 
 
 def strip_graph_defaults(root: object, declared: Iterable[pb.OpDef] = ()) -> None:
-    """Strip a graph, a library, a function or a node in place. Nodes of unknown ops stay.
+    """Remove, in place, the attrs at their defaults from a graph, library, function or node.
 
-    `declared` are the ops that the model declares itself.
+    Nodes of unknown ops are left unchanged. `declared` are the model's own OpDefs.
     """
     match root:
         case pb.GraphDef():

@@ -36,10 +36,11 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
         node.op in IN_PLACE_OPS for body in graph.bodies() for node in body
     )
     has_to_run = NodeTest(must_run)
-    # Guards is slow to build and seldom needed, so build it on first use.
+    # `Guards` finds the side effects and checks that each node waits for. It is slow to build and
+    # seldom needed, so build it on first use.
     guards = functools.cache(lambda: Guards(graph, has_to_run))
     pure: set[Node] = set()  # Nodes with no state or check anywhere upstream.
-    idle: set[Node] = set()  # Nodes whose control edges order nothing.
+    idle: set[Node] = set()  # Nodes that do nothing, so control edges from them can be dropped.
     for node in nodes:
         inputs, controls = list(node.inputs), list(node.control_inputs)
         if not idle.isdisjoint(controls):
@@ -58,7 +59,8 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
             idle.add(node)
         if node not in keep and (is_read or (node.op == "IdentityN" and not edges_matter)):
             for value in node.used_outputs:
-                # Fetching one result of a call also runs the assertions before its other results.
+                # An IdentityN waits for all its inputs. Bypass it only if this one input already
+                # waits for every assertion that the others do.
                 source = dict(enumerate(inputs)).get(value.port or 0)
                 if source is not None and (
                     len(inputs) == 1 or guards().covers(guards().of(source), guards().of(node))

@@ -13,7 +13,7 @@ _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _LOSS_OPS = re.compile(r"CrossEntropy|CTCLoss|InTopK")
 _LOSS_SCOPE = re.compile(r"cross_?entropy[^/]*/|(^|/|_)(loss|metrics)(_\d+)?/", re.IGNORECASE)
 _LAYER_OPS = re.compile(r"MatMul|Conv|Einsum|LSTM|GRU|RNN|While")
-# A loss that is written by hand begins with these, before it meets the labels.
+# A hand-written loss often applies one of these ops to the predictions before it uses the labels.
 _CLIP_OR_LOG_OPS = {"ClipByValue", "Log", "Maximum", "Minimum"}
 _DIFFERENCE_OPS = {"SquaredDifference", "Sub"}
 
@@ -27,7 +27,7 @@ def is_training_step(node: Node) -> bool:
 
 
 class Training:
-    """The layers of a graph that has variables, and its losses and metrics.
+    """Finds the layers, the losses and the metrics in a graph that has variables.
 
     Args:
         graph: The graph.
@@ -56,16 +56,18 @@ class Training:
         if has_steps or roots:
             roots += [user for value in filter(self._is_label, inputs) for user in value.consumers]
         if has_steps and self.learned.isdisjoint(downstream(roots, consumers)):
-            # Without labels, the network's result is compared with its own input.
+            # No loss uses labels, so look for one that compares the network's result with its
+            # input, as an autoencoder's does.
             data = fed - self.learned
             differences = (node for node in self.learned if node.op in _DIFFERENCE_OPS)
             roots += [node for node in differences if not data.isdisjoint(_producers(node))]
         self._losses = downstream(set(roots) - self._before_layers, consumers) - auxiliary
 
     def predictions(self, unused: Collection[Node]) -> set[Node]:
-        """Return the network's results, or nothing if no loss is taken of them.
+        """Return the nodes that give the network's predictions, or nothing if it has no loss.
 
-        After each last layer, they are the `unused` nodes, or else the node that the loss is of.
+        For each final layer, these are the `unused` nodes that follow it. Failing that, they are
+        the node that feeds the loss, or a Sigmoid or Softmax of that node.
         """
         found: set[Node] = set()
         if self.learned.isdisjoint(self._losses):

@@ -17,7 +17,11 @@ _WORDS = {"true": True, "false": False}
 
 
 def fix_value(placeholder: Node, value: Any) -> None:
-    """Turn a Placeholder into a Const. A scalar fills a known shape, and text is read as Python."""
+    """Turn a Placeholder into a Const that holds `value`.
+
+    A scalar is repeated to fill a fully known shape. Text such as "[1, 2]" is parsed as a Python
+    literal.
+    """
     output = unchecked.output(placeholder)
     dtype, shape = output.dtype, recorded_shape(output)
     tensor = pb.TensorProto()

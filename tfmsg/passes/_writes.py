@@ -53,7 +53,7 @@ _FETCH_AND_ADD_OPS = frozenset({"CountUpTo", "ResourceCountUpTo", "RngReadAndSki
 
 
 class VariableWrites:
-    """The writes to variables that run for some outputs.
+    """Finds the writes to variables that run when `outputs` are fetched, and what they affect.
 
     Args:
         outputs: The tensors that are fetched, and the nodes that are run for their effects.
@@ -67,9 +67,12 @@ class VariableWrites:
         self._outputs = list(outputs)
         self._nodes: list[Node] = []
         self._runners: dict[Graph, list[Node]] = defaultdict(list)
-        # The values that a call, a branch or a loop hands on as each argument and each output.
+        # For each function argument, and each output of a call, If or While: the tensors that may
+        # become its value.
         self._passed: dict[Value, list[Value]] = defaultdict(list)
-        self._transparent: set[Node] = set()  # The nodes whose outputs are all in `_passed`.
+        # The calls, branches and loops whose outputs can each be traced to their functions'
+        # results.
+        self._transparent: set[Node] = set()
         self._loop_causes: dict[Node, set[_Item]] = {}
         self._find_nodes()
         self._variables: dict[tuple[str, str], Node] = {}
@@ -80,7 +83,7 @@ class VariableWrites:
         self.targets = {node: found for node in self._nodes if (found := self._written_by(node))}
 
     def variable(self, node: Node) -> Node:
-        """Return the first of the nodes that share one variable with this node."""
+        """Return the first node for this node's variable, which several nodes may share."""
         return self._variables.get(_resource_name(node), node)
 
     def is_unobserved(self, write: Node) -> bool:
@@ -130,7 +133,9 @@ class VariableWrites:
             returned = [list(function.results) for function in callees(node, passing.results)]
             carried = returned if passing.is_loop else []
             for function in callees(node, passing.functions):
-                for values in given, *carried:  # These fill the function's last arguments.
+                # Match the values to the arguments from the end, since the function may take others
+                # first.
+                for values in given, *carried:
                     self._pass(function.arguments[::-1], values[::-1])
             if returned and all(len(values) == len(node.outputs) for values in returned):
                 self._transparent.add(node)
@@ -201,7 +206,8 @@ class VariableWrites:
     def _roots(self) -> Iterator[_Item]:
         """Yield the outputs, loops, branch conditions, checks and other side effects."""
         yield from self._outputs
-        # A node that is asked for by itself, such as a training step, is wanted for its writes.
+        # If an output is a node to run, such as a training step, its writes are its purpose. So
+        # everything that it depends on counts as affecting the outputs.
         run = upstream(end for end in self._outputs if isinstance(end, Node))
         yield from run
         if any(node in run for runners in self._runners.values() for node in runners):

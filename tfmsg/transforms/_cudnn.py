@@ -48,10 +48,10 @@ def _relu_step(from_input: Value, from_state: Value, _: Sequence[Value]) -> list
 
 
 class _CellKind(NamedTuple):
-    """A kind of recurrent cell.
+    """A kind of recurrent cell: its number of gates, and the function for one time step.
 
-    `step` takes the input's term of the gates, the previous output's term, and the state. It
-    returns the next state, whose first part is the output.
+    `step` takes `W @ input + bias`, `R @ previous_output + bias` and the state. It returns the next
+    state, whose first tensor is the output.
     """
 
     gates: int
@@ -104,7 +104,8 @@ def replace_cudnn(graph: Graph) -> Counter[str]:
     ]
     if not nodes:
         return Counter()
-    # Adding a function discards the shapes that were inferred, so all are read before the first.
+    # Read every node's shapes before adding any function, since adding one discards the inferred
+    # shapes.
     alternatives = _gpu_alternatives(graph)
     networks = {node: _network_of(node) for node in nodes if node.graph.name not in alternatives}
     # Even equal layers get a function each, because tf2onnx fails on loops that share a body.
@@ -156,7 +157,8 @@ def _network_of(node: Node) -> _RnnSpec | None:
         return None
     if attrs["dropout"] and attrs["is_training"] and cells > directions:
         return None
-    # TensorFlow hands cuDNN batch-major states without reordering them, which suits only one cell.
+    # TensorFlow passes batch-major states to cuDNN without transposing them, which is right only
+    # for one layer in one direction.
     if not is_time_major and cells > 1:
         return None
     return _RnnSpec(
@@ -188,14 +190,16 @@ def _add_plain_function(graph: Graph, network: _RnnSpec) -> str:
     ) -> list[Value]:
         return _run_network(network, sequence, states, params, lengths[0] if lengths else None)
 
-    # The trace calls none of the graph's functions, and needs only their names, to avoid them.
+    # Trace into an empty graph that has only the names of the existing functions, so that the new
+    # functions get other names.
     host = pb.GraphDef()
     for name in graph.functions:
         host.library.function.add().signature.name = name
     traced = trace_function(Workspace(host, graph.ops), recurrent, specs)
     for function in traced.library.function[len(host.library.function) :]:
         for loop in graph.functions.add(function).find(LOOP_OPS):
-            # Otherwise TensorFlow takes the loop apart for tf2onnx, which then misreads it.
+            # Otherwise TensorFlow lowers the While to Switch and Merge nodes, which tf2onnx
+            # misreads.
             loop.attrs["_lower_using_switch_merge"] = False
     return traced.name
 
@@ -203,7 +207,10 @@ def _add_plain_function(graph: Graph, network: _RnnSpec) -> str:
 def _run_network(
     network: _RnnSpec, sequence: Value, first: list[Value], params: Value, lengths: Value | None
 ) -> list[Value]:
-    """Return the op's `output`, `output_h` and `output_c`. `first` is `input_h` and `input_c`."""
+    """Compute a CudnnRNN's `output`, `output_h` and `output_c` with plain ops.
+
+    `first` has the initial states: `input_h` and, for an LSTM, `input_c`.
+    """
     mode, cells, directions, is_time_major, *_ = network
     cell = _CELLS[mode]
     cell_axis = 0 if is_time_major else 1

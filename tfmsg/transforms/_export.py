@@ -140,7 +140,8 @@ def _export_objects(
             "of it, name a signature, a function or some tensors, or see edit.add_signature and "
             "slim"
         )
-    if request.names_tensors:  # A tf.function cannot be cut, but a frozen copy can.
+    # A tf.function cannot be pruned at inner tensors, so freeze it and export the frozen graph.
+    if request.names_tensors:
         return export(freeze_request(model, request, ops), signature=key, ops=ops)
     model, chosen = choose_signature(model, request, ops)
     if chosen is None:
@@ -188,7 +189,9 @@ def _set_signature(draft: ModelDraft, key: str, request: Request) -> None:
     outputs = _output_keys(interface, known)
     keys = {name: _key(interface, name, value, known) for name, value in interface.inputs.items()}
     interface.drop_unneeded_inputs()
-    for name, value in interface.inputs.items():  # A server cannot leave an input out.
+    # A request must give every input of a signature, so an input with a default becomes a plain
+    # Placeholder.
+    for name, value in interface.inputs.items():
         if value.producer.op == "PlaceholderWithDefault":
             interface.specs.setdefault(name, GivenSpec())
     interface.cut(record_on=())
@@ -227,7 +230,7 @@ def _key(interface: Interface, name: str, end: Value, known: Mapping[Value | Nod
 
 
 def _output_keys(interface: Interface, known: Mapping[Value | Node, str]) -> dict[str, str]:
-    """Return the interface's name for each output, by the key that it will have."""
+    """Map each output's key in the new signature to its current name in `interface.outputs`."""
     if not interface.outputs:
         raise InvalidArgumentError("it has no evident output; name one with outputs= (--to)")
     found: dict[str, str] = {}

@@ -78,7 +78,10 @@ def import_graph(
 def _tensor_names(
     graph: Graph, parts: ModelParts, given: Iterable[str], *, as_input: bool
 ) -> dict[str, str]:
-    """Return the tensor's name for each key or layer's name. Any other name stands for itself."""
+    """Map each given name to a tensor's name, resolving signature keys and layer names.
+
+    Any other name maps to itself.
+    """
     given = as_names(given, "input_map")
     key = default_signature(list(parts.signatures))
     names = names_in(graph, parts, key, Request.of(outputs=given))

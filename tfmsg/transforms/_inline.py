@@ -83,8 +83,8 @@ def inline_model(
     if not parts_of(model).has_meta_graph:
         raise WrongTypeError(f"expected a SavedModel or a MetaGraphDef, not {a(model.kind)}")
     with transforming(model, ops) as draft:
-        # Add the variables that a server would fail to restore now, since only the calls show which
-        # they are.
+        # Make the saver restore the variables that a model server would otherwise miss. This must
+        # come before inlining, since those variables are found through the calls.
         if draft.objects:
             with contextlib.suppress(Error):  # Inlining must also work without the checkpoint.
                 serve_every_variable(draft, draft.state())

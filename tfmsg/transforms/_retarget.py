@@ -112,7 +112,8 @@ def _to_float32(draft: ModelDraft) -> Counter[str]:
     graph, objects = draft.graph, draft.objects
     fed, fetched = _signature_tensors(draft)
     entries = objects.traces_of_objects()
-    if not graph:  # Of a bare library, a user calls the functions that no other one calls.
+    # In a library without a graph, the entry points are the functions that no other function calls.
+    if not graph:
         called = {
             ref.name for body in graph.bodies() for n in body for ref in node_references(n.proto)
         }

@@ -116,7 +116,8 @@ def _named_by_model(draft: ModelDraft, request: Request) -> dict[str | None, Nam
     pinned.update(name for each in signatures for name in tensor_names(*each.inputs.values()))
 
     ends: list[Value | Node] = []
-    if parts.kind == "MetaGraphDef" or not signatures:  # Its users feed and fetch by name.
+    # Users of such a model feed and fetch tensors by name, so keep its inputs and unused outputs.
+    if parts.kind == "MetaGraphDef" or not signatures:
         ends += [*_unused(graph), *(unchecked.output(node) for node in graph.find(INPUT_OPS))]
     if request.outputs:
         ends += main_graph_targets(graph, parts, request)
@@ -155,7 +156,8 @@ def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
     if not has_outputs:
         interface.outputs = {end.name: end for end in _unused(graph)}
     interface.keep(table_setup(graph, interface.needed()))
-    interface.cut(CONTROL_FLOW_OPS, remove_branches=False)  # Other ops infer their shapes.
+    # Record shapes only on control flow ops: TensorFlow can infer those of other ops.
+    interface.cut(CONTROL_FLOW_OPS, remove_branches=False)
     require_weights(graph)
     if not has_outputs and request.values:  # Outputs on a branch that never runs cannot be fetched.
         dead = infer(graph, recorded=False).dead
@@ -175,7 +177,7 @@ def _unused(graph: Graph) -> Iterable[Value | Node]:
 
 
 def _is_pivot(node: Node) -> bool:
-    """Return whether the node is the Switch by which `cond` or `while_loop` tells what runs."""
+    """Return whether the node is the pivot Switch of a TensorFlow 1 `cond` or `while_loop`."""
     inputs = node.inputs if node.op in SWITCH_OPS else ()
     return len(inputs) == 2 and (inputs[0] is inputs[1] or inputs[1].producer.op == "LoopCond")
 

@@ -30,7 +30,8 @@ from tfmsg.wire import serialize
 if TYPE_CHECKING:
     from tfmsg.checkpoint import Array
 
-_ATTRIBUTES = "/.ATTRIBUTES/"  # TensorFlow fails on a key in an object graph that lacks this.
+# TensorFlow fails to restore an object graph in which a checkpoint key lacks this text.
+_ATTRIBUTES = "/.ATTRIBUTES/"
 _WRITERS = {".npz": write_npz, ".safetensors": write_safetensors}
 _OTHER_FORMATS = (".bin", ".h5", ".hdf5", ".keras", ".npy", ".onnx", ".pkl", ".pt", ".pth")
 
@@ -92,7 +93,11 @@ def save_variables(
 
 
 def _default_names(found: list[FoundVariable], keeps_keys: bool) -> dict[str, str]:
-    """Return the authors' names by key. Variables that share a name get their paths instead."""
+    """Return each variable's name in the output before any renaming, by its checkpoint key.
+
+    That is the key itself if `keeps_keys`. Otherwise it is the name that the model's author gave,
+    such as "dense/kernel", or the object path if different variables share that name.
+    """
     if keeps_keys:
         return {each.listed.key: each.listed.key for each in found}
     sharing = collections.defaultdict(list)
@@ -100,7 +105,8 @@ def _default_names(found: list[FoundVariable], keeps_keys: bool) -> dict[str, st
         sharing[each.listed.name].append(each)
     names = {each.listed.key: each.listed.key.removesuffix(VALUE_SUFFIX) for each in found}
     for name, group in sharing.items():
-        # Keras 3 exports each weight twice. The name then means one value, and one copy gets it.
+        # Keras 3 exports each weight twice. If all variables of one name hold the same value, the
+        # first gets the name, and the others keep their paths.
         contents = {v.info if isinstance(v, StoredVariable) else listed for listed, v in group}
         if len(contents) == 1:
             names[group[0].listed.key] = name
@@ -196,7 +202,8 @@ def _updated_objects(
     for node in objects.nodes:
         for index, tensor in reversed(list(enumerate(node.attributes))):
             old = tensor.checkpoint_key
-            # A table's attribute is the start of several keys, which must be renamed alike.
+            # A lookup table's `checkpoint_key` is only a prefix of its tensors' keys, which must
+            # all be renamed in the same way.
             keys = [old] if old in source else [key for key in source if key.startswith(old)]
             if not keys or any(key not in new_keys for key in keys):
                 del node.attributes[index]
@@ -215,7 +222,10 @@ def _updated_objects(
 
 
 def _renamed_attribute(old: str, keys: list[str], new_keys: Mapping[str, str]) -> str | None:
-    """Return the attribute's key that leads to all of its renamed tensors, if there is one."""
+    """Return the new `checkpoint_key` for an attribute whose tensors were renamed.
+
+    It must be a prefix of all their new keys, as `old` was of `keys`. Return None if there is none.
+    """
     endings = {key: key.removeprefix(old) for key in keys}
     new = new_keys[keys[0]].removesuffix(endings[keys[0]])
     leads_to_all = all(new_keys[key] == new + ending for key, ending in endings.items())

@@ -17,7 +17,8 @@ from tfmsg.passes._downgrade._ops import GENERATOR_OPS, OLDER_FORMS, name_the_al
 from tfmsg.passes._xla import lower_xla_versions
 from tfmsg.schema import pb
 
-# The oldest release seen to pick the algorithm of a random op that leaves it open. 2.6 fails.
+# The oldest release seen to run a stateless random op whose `alg` input is "auto-select".
+# TensorFlow 2.6 fails on such an op.
 _FIRST_THAT_CHOOSES = "2.10"
 
 
@@ -30,7 +31,7 @@ def downgrade(graph: Graph, release: Release) -> collections.Counter[str]:
         Each kind of change, in words, with the number of nodes that it was made to.
     """
     changes = lower_xla_versions(graph, release) + _use_older_ops(graph, release)
-    # These are cached for one call only, since threads must share no message.
+    # The OpDefs are cached for this call only, so that threads never share a protobuf message.
     definition = functools.cache(lambda op: history(op)[release.position])
     defaults = functools.cache(_newest_defaults)
     for body in graph.bodies():
@@ -41,7 +42,7 @@ def downgrade(graph: Graph, release: Release) -> collections.Counter[str]:
 
 
 def _use_older_ops(graph: Graph, release: Release) -> collections.Counter[str]:
-    """Apply the rule of each op or attr that the release lacks, and count the changes."""
+    """Rewrite each node whose op or attr the release lacks, by `OLDER_FORMS`. Count the changes."""
     changes: collections.Counter[str] = collections.Counter()
     in_use = {node.op for body in graph.bodies() for node in body}
     rewrite = functools.partial(graph.rewrite, once=True, exact=True, keep_names=True)

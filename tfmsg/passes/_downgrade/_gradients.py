@@ -13,7 +13,7 @@ from tfmsg.schema import pb
 
 _SIGMOID = "Sigmoid(Mul(beta, x))"
 _SWISH = f"Mul(x, {_SIGMOID})"
-# The same gradient as TensorFlow writes it up to 2.21, and from 2.22.
+# The formula of swish's gradient: first as TensorFlow writes it up to 2.21, then from 2.22.
 _SWISH_GRADIENTS = (
     f"Mul(dy, Mul({_SIGMOID}, AddV2(1, Mul(Mul(beta, x), Sub(1, {_SIGMOID})))))",
     f"Mul(dy, AddV2({_SIGMOID}, Mul(Mul(beta, x), Mul({_SIGMOID}, Sub(1, {_SIGMOID})))))",
@@ -58,7 +58,10 @@ def _is_swish(node: Node) -> bool:
 
 
 def _is_swish_gradient(function: Graph | None) -> bool:
-    """Return whether the function is swish's gradient, of three incoming gradients, beta and x."""
+    """Return whether the function computes swish's gradient.
+
+    Its five arguments are the gradients of the IdentityN's three outputs, then beta and x.
+    """
     if function is None or len(function.arguments) != 5 or not function.results:
         return False
     dy, _, _, beta, x = function.arguments

@@ -72,7 +72,7 @@ def _top_k(value: Value) -> Replacement | None:
 
 
 def _set_item(value: Value) -> Node | None:
-    """Grow the list in a step of its own, as a TensorArray of dynamic size used to."""
+    """Replace a TensorListSetItem that grows its list by a TensorListResize and a plain set."""
     if value.attrs["resize_if_index_out_of_bounds"] is not True:
         return None
     items, index, *rest = value.inputs
@@ -83,7 +83,10 @@ def _set_item(value: Value) -> Node | None:
 
 
 def _diagonal(value: Value, position: int) -> Node | None:
-    """Replace a MatrixDiag*V3 by V2, unless `align` matters. Input `position` is the band."""
+    """Replace a MatrixDiag*V3 by V2, unless its `align` attr changes the result.
+
+    `position` is the index of the input `k`, which selects the diagonals.
+    """
     band = value.inputs[position].constant
     if value.attrs["align"] != b"LEFT_LEFT" and (band is None or len(set(band.flat)) != 1):
         return None
@@ -100,7 +103,7 @@ def _projective_transform(value: Value) -> Node | None:
 
 
 def name_the_algorithm(value: Value) -> Node | None:
-    """Ask for Philox in place of "any algorithm", on which older releases fail."""
+    """Make a stateless random op ask for Philox, since older releases fail on "auto-select"."""
     match value.inputs:
         case [shape, key, counter, algorithm, *rest] if _number(algorithm) == _ANY_ALGORITHM:
             philox = op.Const(value=_PHILOX)
@@ -141,7 +144,8 @@ def _algorithm(value: Value) -> Node:
 
 
 OLDER_FORMS: dict[tuple[str, str | None], Rule] = {
-    # The random ops come in this order, since each rule looks at what the ones before it left.
+    # The order of the random ops' rules matters: each works on the graph that the earlier ones
+    # left.
     ("StatelessRandomGetAlg", None): _algorithm,
     **{(name, None): _with_seed for name in GENERATOR_OPS},
     ("StatelessRandomGetKeyCounter", None): _key_and_counter,

@@ -92,7 +92,10 @@ def inline_calls(
 def _remaining(
     nodes: Iterable[pb.NodeDef], calls: Mapping[str, Template], seen: set[Template]
 ) -> Iterator[pb.NodeDef]:
-    """Yield the nodes that a body will have after inlining, skipping templates already `seen`."""
+    """Yield the nodes that a graph or function will have once `calls` are inlined.
+
+    The nodes of a callee are yielded only once: `seen` collects the callees that are done.
+    """
     pending = [(nodes, calls)]
     while pending:
         nodes, calls = pending.pop()

@@ -36,7 +36,9 @@ from tfmsg.ops import (
 from tfmsg.passes._inline._plan import Template, check_size, place_of
 from tfmsg.schema import pb
 
-_LONGEST_SCOPE = 400  # Beyond it names start afresh, or their length would grow with the depth.
+# Inlined nodes are named "call/node". If the call's name is this long, they get a short new scope
+# instead, so that names do not grow without limit as calls nest.
+_LONGEST_SCOPE = 400
 
 
 class _Site(NamedTuple):
@@ -44,7 +46,9 @@ class _Site(NamedTuple):
 
     node: Node
     template: Template
-    is_ordered: bool  # Something around the call could tell if its body started early.
+    # Whether the inlined nodes must wait for all of the call's inputs, because side effects or
+    # control edges around the call make the order matter.
+    is_ordered: bool
     in_flow: bool  # The call may be in a TensorFlow 1 loop or branch.
 
 
@@ -69,12 +73,16 @@ class Expander:
                 pending += item.node, *reversed(self._expand(item))
             else:
                 in_order.append(item)
-        # Each body goes where its call was, which keeps a sorted graph sorted.
+        # Put each call's inlined nodes where the call was, so a topologically sorted graph stays
+        # sorted.
         reorder(self._graph, in_order)
         return set(in_order).difference(self._nodes)
 
     def _expand(self, site: _Site) -> list[_Site | Node]:
-        """Copy a template in for one call. Return the new nodes, with each inner call as a site."""
+        """Copy the callee's nodes into the graph for one call, and return the new nodes.
+
+        A new node that is itself a call to inline is returned as a `_Site`.
+        """
         call, template = site.node, site.template
         scope = call.name if len(call.name) < _LONGEST_SCOPE else self._scopes.take("inlined")
         added: list[_Site | Node] = []
@@ -84,7 +92,11 @@ class Expander:
             copies[node] = unchecked.add(self._graph, proto, name=f"{scope}/{node.name}")
 
         def wire(node: Node, inputs: Sequence[Value], controls: Sequence[Node]) -> None:
-            """Give a node the copies of these edges. The body's first nodes wait for the start."""
+            """Connect `node` to the copies of these inputs and control inputs of the callee.
+
+            A node that depends only on arguments also waits for the call's "start" NoOp, if there
+            is one.
+            """
             values = [
                 args[v] if v in args else unchecked.same_output(copies[v.producer], v)
                 for v in inputs
@@ -118,7 +130,7 @@ class Expander:
         return added
 
     def _keep_lists(self, call: Node, types: Sequence[int], added: list[_Site | Node]) -> None:
-        """Give a node of its own to each list of the call's outputs that is returned whole."""
+        """Add an IdentityN for each list-valued output of the call that is used as a whole list."""
         for whole in (value for value in call.used_outputs if value.port is None):
             arg = whole.name.partition(":")[2]
             values = named_values(call, arg)
@@ -134,7 +146,11 @@ class Expander:
     def _start(
         self, site: _Site, scope: str, added: list[_Site | Node]
     ) -> tuple[dict[Value, Value], list[Node]]:
-        """Return the value for each argument, and the node that stands for the start, if any."""
+        """Return the tensor for each of the callee's arguments, and the "start" NoOp, if any.
+
+        That NoOp runs once the call's inputs and control inputs are ready. It is returned in a
+        list, which is empty if the inlined nodes need not wait.
+        """
         call, template = site.node, site.template
         values, controls = list(call.inputs), list(call.control_inputs)
         if len(values) != len(template.args):
@@ -150,7 +166,9 @@ class Expander:
             added.append(node)
             return node
 
-        if site.in_flow:  # A control edge from a Switch would not tell which branch was taken.
+        # Pass each argument through an Identity, which can serve as a control input. A control edge
+        # straight from a Switch would fire whichever branch is taken.
+        if site.in_flow:
             typed = zip(template.args, values, template.arg_types, strict=True)
             values = [
                 unchecked.output(add(arg.producer.name, [v], [dtype], []))
@@ -163,7 +181,10 @@ class Expander:
 
 
 def _is_always_ready(node: Node) -> bool:
-    """Return whether waiting for the node would order nothing."""
+    """Return whether the node is an argument or a resource handle, and has no inputs.
+
+    A control edge from such a node would have no effect.
+    """
     return (node.op in HANDLE_OPS or node.op in ARG_OPS) and not node.predecessors
 
 
@@ -179,7 +200,10 @@ def separate_bodies(graph: Graph, copies: Iterable[Node]) -> None:
 
 
 def _separate(graph: pb.GraphDef, copies: set[tuple[str | None, str]], ops: OpRegistry) -> None:
-    """Do `separate_bodies` on the message. A copy is given by its function's name and its own."""
+    """Do the work of `separate_bodies` on a GraphDef.
+
+    `copies` has a pair (function name or None, node name) for each inlined loop or branch node.
+    """
     functions = {function.signature.name: function for function in graph.library.function}
     names, used = UniqueNames([*functions, *ops]), set[str]()
     # Each node is listed with the names of the functions around it.

@@ -57,13 +57,16 @@ class Template:
         self.control_returns = [graph[name] for name in control_names if name in graph]
         self.has_flow = any(node.op in FLOW_OPS for node in self.nodes)
         for node, proto in zip(self.nodes, self.protos, strict=True):
-            if attrs:  # Fill in the placeholders.
+            if attrs:  # Replace attr placeholders such as `$T` with the call's values.
                 for name in list(proto.attr):
                     proto.attr[name].CopyFrom(node.proto.attr[name])
-            if shared_name(proto) == node.name:  # Its copies must go on sharing their state.
+            # This resource is shared under its node's name. The inlined copies get other names, so
+            # set `shared_name` to keep them one resource.
+            if shared_name(proto) == node.name:
                 proto.attr["shared_name"].s = node.name.encode()
 
-        # The planner fills these in, once it has the templates of the calls within.
+        # `Planner` sets the following attributes once it has planned the calls inside this
+        # function.
         self.calls: dict[str, Template] = {}
         self.has_effect = False
         self.awaited: list[Node] = []
@@ -175,7 +178,8 @@ class Planner:
     def calls(self, caller: str | None, nodes: Sequence[pb.NodeDef]) -> dict[str, Template]:
         """Return the template for each of these nodes that is to be inlined, by its name."""
         calls: dict[str, Template] = {}
-        # Depth first, on a stack of our own. Each search pauses at a callee that is not yet known.
+        # Search the callees depth first, with an explicit stack in place of recursion. Each
+        # generator pauses when it meets a function that has not been planned yet.
         stack = [self._search(caller, nodes, calls)]
         active: dict[str, tuple[_Key, Template]] = {}
         while stack:
@@ -211,7 +215,10 @@ class Planner:
     def _search(
         self, caller: str | None, nodes: Sequence[pb.NodeDef], calls: dict[str, Template]
     ) -> Iterator[tuple[_Key, Template]]:
-        """Fill in `calls` for these nodes. Yield each new template, for its body to be searched."""
+        """Add to `calls` each of these nodes that can be inlined, with its callee's Template.
+
+        Yield each newly made Template, so that the caller can plan the calls inside it first.
+        """
         for node in nodes:
             if node.op not in self._names and node.op not in CALL_OPS:
                 continue
@@ -245,7 +252,8 @@ class Planner:
             return _Obstacle("that is an op, which has no body")
         if callee in self._protected:
             return _Obstacle(self._protected[callee], requested=True)
-        function = unwrap(pb.FunctionDef, self.library[callee])  # Decoded afresh, so ours to edit.
+        # The library decodes a new copy on each look-up, so this message may be edited.
+        function = unwrap(pb.FunctionDef, self.library[callee])
         signature = function.signature
         if obstacle := self._requested(function.attr):
             return obstacle
@@ -262,11 +270,15 @@ class Planner:
         return Template(function, defaults | attrs, self.library)
 
     def _finish(self, template: Template) -> Template | _Obstacle:
-        """Complete a template whose inner calls are planned: its effects, and its total size."""
+        """Work out a template's side effects and total size, once the calls inside it are planned.
+
+        Return an obstacle instead if one of its side effects cannot be waited for.
+        """
         effects = [node for node in template.nodes if self.has_effect(node.proto, template.calls)]
         controls = template.control_returns
         needed = upstream(v.producer for v in template.returns) if effects or controls else set()
-        # A call runs every effect, whether or not a result or a control output depends on it.
+        # A call runs every op with a side effect, even one that no result or control output depends
+        # on, so the inlined call must wait for those ops too.
         ordered = needed | upstream(controls)
         loose = [node for node in effects if node not in ordered]
         if loose and template.has_flow:
@@ -274,7 +286,8 @@ class Planner:
         template.has_effect = bool(effects)
         template.awaited = [node for node in controls if node not in needed] + loose
         if effects and len(template.returns) > 1:
-            # TensorFlow's optimizer cuts unused results, and their effects with them.
+            # Grappler prunes a call's unused results, along with the side effects that only they
+            # depend on. So add control edges from the results that depend on such effects.
             makers = [*dict.fromkeys(value.producer for value in template.returns)]
             reached = [upstream([node]).intersection(effects) for node in makers]
             partial = needed.intersection(effects) - set.intersection(*reached)
@@ -324,7 +337,7 @@ def _callee(node: pb.NodeDef, functions: set[str]) -> tuple[str, dict[str, pb.At
 
 
 def _unbound(callee: str, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
-    """Return an obstacle if the callee, or an attr at any depth, is still a placeholder."""
+    """Return an obstacle if the callee or an attr, at any depth, is still unbound, like `$T`."""
     pending = list(attrs.values())
     while pending and not pending[-1].placeholder:
         pending += [value for func in funcs_in(pending.pop()) for value in func.attr.values()]

@@ -17,7 +17,8 @@ def take_branches(body: Simplifier) -> None:
     Merge(f(x), g(x)) after Switch(x, True)   ->  g(x)
     """
     if body.rewrite(_take_branch, BRANCH_OPS):
-        # Stale guards were safe until here: they only kept more edges than needed.
+        # Drop the cached analysis of which side effects and branch conditions each node waits for.
+        # It went out of date during the rewrite, which at worst kept some needless control edges.
         body.forget_guards()
     if body.facts.dead:
         _remove_switches(body)
@@ -35,7 +36,8 @@ def _take_branch(body: Simplifier, value: Value) -> Node | None:
         return _call_of(node, function)
     if all(each == function for each in branches):
         return None
-    # The node must stay a branch, but the functions that never run can go.
+    # The branch has side effects that no result waits for, which a call might treat differently. So
+    # keep the If or Case, but point all its branches at the one that runs.
     same = unchecked.add_variant(node, node.op, node.inputs, keep=list(node.proto.attr))
     for each in _branches(same):
         each.CopyFrom(function)
@@ -88,7 +90,10 @@ def _remove_switches(body: Simplifier) -> None:
 def _can_remove(
     body: Simplifier, gone: list[Node], switches: list[Node], merges: list[Node]
 ) -> bool:
-    """Return False if a loop would lose a part, or if something that must stay would go."""
+    """Return whether the dead branches can be removed.
+
+    They cannot if that would break a TensorFlow 1 loop, or remove a node that is fed or fetched.
+    """
     dead = body.facts.dead
     results = [value.producer for value in body.graph.results] + [*body.graph.control_outputs]
     return not (

@@ -38,9 +38,12 @@ from tfmsg.wire import serialize
 _UNIQUE_OPS = INPUT_OPS | (OLD_CONTROL_FLOW_OPS - SWITCH_OPS)
 _IGNORED_ATTRS = {OUTPUT_SHAPES, "_class"}
 _SAMPLE = 16  # How many elements of two constants are compared first.
-_MOST_COMBINED = 32  # Joining the guards of more control inputs would take quadratic time.
+# `_needed` combines the dependencies of at most this many control inputs of one node, since
+# combining all of them would take quadratic time.
+_MOST_COMBINED = 32
 _LOWER = "_lower_using_switch_merge"
-# OpenCV does not know these ops' defaults, which a SavedModel leaves out. All releases have them.
+# Ops whose default attrs are written out: a SavedModel omits them, and OpenCV does not know them.
+# Every TensorFlow release has these attrs, so writing them is safe.
 _SPELLED_OUT = {"LeakyRelu", "Pack", "StridedSlice"}
 _WRAPPER = re.compile(r"(?:^|(?<=/))(?:Func|(?:Stateful)?PartitionedCall(?:_\d+)?)/")
 
@@ -64,9 +67,10 @@ def remove_dead_nodes(body: Simplifier) -> None:
 
 
 def has_stray_effects(body: Simplifier, function: Graph) -> bool:
-    """Return whether the function has effects that none of its results waits for.
+    """Return whether the function has side effects that no result or control output waits for.
 
-    Whether those run depends on how TensorFlow runs the function, so that must stay as it is.
+    Whether such ops run depends on how TensorFlow executes the function, so a pass must not change
+    the way it is called.
     """
     needed = upstream(_results(function))
     return any(body.has_effect(node) for node in function if node not in needed)
@@ -105,7 +109,8 @@ def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
 
     The others only repeat what the node already waits for through its other edges.
     """
-    if node.op in MERGE_OPS:  # A Merge waits for only one input, so its inputs imply nothing.
+    # A Merge runs as soon as one input is ready, so its data inputs make no control edge redundant.
+    if node.op in MERGE_OPS:
         return [other for other in controls if guards.of(other)]
     kept, covered = [], guards.of(*node.inputs)
     for other in reversed(controls):  # A later control input often implies the earlier ones.
@@ -171,7 +176,7 @@ def _can_merge(body: Simplifier, node: Node) -> bool:
     """Return whether the node may be shared with an equal one."""
     if node.op in _UNIQUE_OPS or body.is_impure(node):
         return False
-    # Converters follow each tensor list from where it is made.
+    # Tensor lists are not merged, since converters trace each list from the op that creates it.
     return all(value.dtype != DataType.DT_VARIANT for value in node.used_outputs)
 
 

@@ -21,14 +21,13 @@ LARGE_BYTES = 2048
 
 
 class Constants:
-    """Reads and writes Const nodes. Large values of the main graph are held aside.
+    """Reads and writes Const nodes, and keeps the main graph's large values outside the GraphDef.
 
-    protobuf frees no memory until a whole message goes, so writing each step of a weight into the
-    graph would keep all of them. A Const whose value is held aside records only its shape.
+    protobuf frees no memory until a whole message is freed, so writing each new version of a weight
+    into the graph would keep all the versions. The node of such a Const has only a type and a
+    shape, and `aside` maps it to its value or to a function that reads the value.
 
-    Attributes:
-        aside: For each such node, its value or a function that reads it.
-        room: The budget for new constants: the bytes by which the graph has shrunk so far.
+    `room` is the budget for new constants: the bytes by which the graph has shrunk so far.
     """
 
     def __init__(self) -> None:
@@ -43,7 +42,7 @@ class Constants:
             return held() if callable(held) else held
         try:
             return unchecked.output(node).constant
-        except Error:  # It stays as it is, for TensorFlow to judge.
+        except Error:  # An invalid Const is left unchanged, for TensorFlow to report.
             return None
 
     def size(self, node: Node) -> int:
@@ -56,15 +55,15 @@ class Constants:
         return size
 
     def forget(self, node: Node) -> None:
-        """Count a node's bytes as room, before the node is removed or gets another value."""
+        """Add the bytes of a node that is about to go or change to the budget for constants."""
         self.room += self.size(node)
         self.aside.pop(node, None)
 
     def hand_over(self, new: Node, node: Node) -> None:
-        """Move a held value from `new` to `node`, which is about to take its op and attrs."""
+        """Update `aside` and the byte budget before `node` takes over the op and attrs of `new`."""
         if new in self.aside:
             self.aside[node] = self.aside.pop(new)
-        elif new.op != "Const":  # A Const was counted when it was added.
+        elif new.op != "Const":  # `add` already took a Const's bytes from the budget.
             self.room -= self.size(new)
 
     def add(
@@ -101,13 +100,13 @@ class Constants:
     def hold(
         self, node: Node, dtype: DataType, shape: Iterable[int], value: Array | Callable[[], Array]
     ) -> None:
-        """Turn a node of the main graph into a Const whose value is held aside."""
+        """Turn a node of the main graph into a Const whose value is kept only in `aside`."""
         _make_empty_constant(node, dtype)
         tensors.write_shape(tuple(shape), node.proto.attr[OUTPUT_SHAPES].list.shape.add())
         self.aside[node] = value
 
     def write_all(self) -> None:
-        """Put the values that are held aside into their nodes."""
+        """Write each value that is kept in `aside` into its Const node."""
         while self.aside:
             node, held = self.aside.popitem()
             del node.proto.attr[OUTPUT_SHAPES]

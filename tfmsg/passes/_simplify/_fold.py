@@ -14,9 +14,10 @@ from tfmsg.ops import (
 from tfmsg.passes._simplify._constants import Array
 from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 
-# These decide what runs, or cost nothing and are left to the pass that removes them.
+# Ops that are never folded. Control flow ops decide what runs, and `remove_identities` handles
+# Identity ops.
 _LEFT_ALONE = OLD_CONTROL_FLOW_OPS | IDENTITY_OPS | {"Const"}
-# For these, the last digit of an input can change the result by a whole step.
+# Ops such as Floor, where a rounding difference in an input can change the result by a whole unit.
 _ROUNDING_MATTERS = STEP_OPS | {"Range"}
 _SMALL_BYTES = 64  # A constant this small always takes less room than the nodes that compute it.
 _NEARBY_NODES = 16
@@ -43,7 +44,8 @@ def _fold(body: Simplifier, first: Value) -> Replacement | None:
     arrays = {value: array for value in wanted if (array := known.get(value)) is not None}
     if arrays.keys() != set(wanted) or not _may_fold(body, node, arrays):
         return None
-    # Some converters cannot read one stored element as many, so weights are spelled out.
+    # A Const can store one element for a whole tensor of equal ones, but some converters cannot
+    # read that. So store every element, as long as that fits in the bytes that folding frees.
     spelled_out_bytes = max(_freed(body, node), _SMALL_BYTES)
     constants = {}
     for value, array in arrays.items():
@@ -64,7 +66,7 @@ def _evaluate(body: Simplifier, node: Node) -> list[Array] | None:
 
 
 def _behind_identities(body: Simplifier, value: Value) -> Value:
-    """Step over one Identity, such as the read of what was a variable."""
+    """Return the input of the Identity that produces `value`, or else `value` itself."""
     node = value.producer
     is_plain = node.op == "Identity" and node not in body.pinned and node.inputs
     return node.inputs[0] if is_plain else value

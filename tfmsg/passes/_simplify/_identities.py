@@ -22,7 +22,8 @@ from tfmsg.tensors import read_shape
 
 # These do nothing if their output has the shape of their first input.
 _RESIZING_OPS = PAD_OPS | SLICE_OPS | {"BroadcastTo", "Tile"}
-# The operand that changes nothing. A float plus zero is missing, since that turns -0 into 0.
+# For each op, the operand that leaves the other one unchanged, as in `x * 1`. Add is left out,
+# since adding 0 to a float turns -0 into +0.
 _NEUTRAL = {"Div": 1, "LogicalAnd": 1, "LogicalOr": 0, "Mul": 1, "Pow": 1, "RealDiv": 1, "Sub": 0}
 _LONGEST_OPERAND = 4096
 _SELECT_OPS = {"Select", "SelectV2"}
@@ -79,7 +80,8 @@ def _remove_identity(body: Simplifier, value: Value) -> Replacement | None:
         return ()
     if node.op not in IDENTITY_OPS:
         passed = _passed_on(body, node)
-        # `variable + 0` is how TensorFlow 1 programs copy a variable.
+        # Keep a node that reads mutable state: TensorFlow 1 programs write `variable + 0` to copy a
+        # variable.
         return passed if passed is not None and value.dtype and not body.is_impure(node) else None
     if not inputs or len(inputs) != len(node.outputs) or body.is_impure(node):
         return None
@@ -114,7 +116,10 @@ def _passed_on(body: Simplifier, node: Node) -> Value | None:
 
 
 def _candidates(body: Simplifier, node: Node) -> list[Value]:
-    """Return the inputs that the output equals if it has their shape."""
+    """Return the inputs that the node passes on unchanged, provided that it keeps their shape.
+
+    For example, `x * ones` gives x, which equals the output unless it is broadcast.
+    """
     op, inputs = node.op, node.inputs
     if op in _RESIZING_OPS:
         is_forward = op != "StridedSlice" or _is_all(body, inputs[-1], 1)
@@ -166,7 +171,10 @@ def fill_dropout_masks(body: Simplifier) -> None:
 
 
 def _remove_dropout(body: Simplifier, value: Value) -> Value | None:
-    """Return x for `x * mask` or `Select(mask, x, 0)`, if the mask is full and keeps x's shape."""
+    """Return x for `x * mask` or `Select(mask, x, 0)`, if the dropout mask changes nothing.
+
+    The mask must keep every element, and must not broadcast x to a larger shape.
+    """
     match value:
         case Value("Mul", [first, second]):
             choices = [(first, second), (second, first)]
@@ -207,7 +215,8 @@ def _sizes_of_full_mask(body: Simplifier, mask: Value) -> Value | None:
     match mask:
         case Value("GreaterEqual", [noise, rate]) if _is_scalar(body, rate, 0):
             return _sizes_of_noise(body, noise)
-        # TensorFlow draws a float from 1 to 2 and subtracts 1, so adding 1 never rounds up to 2.
+        # `Floor(1 + u)` is always 1. TensorFlow makes the uniform number u by drawing a float in
+        # [1, 2) and subtracting 1, so `1 + u` never rounds up to 2.
         case Value("Floor", [total]):
             addend = _other_operand(body, total, ADD_OPS, 1)
             return None if addend is None else _sizes_of_noise(body, addend)
@@ -215,7 +224,10 @@ def _sizes_of_full_mask(body: Simplifier, mask: Value) -> Value | None:
 
 
 def _sizes_of_noise(body: Simplifier, noise: Value) -> Value | None:
-    """Return the shape argument of random numbers from 0 to 1, which may be `u * 1 + 0`."""
+    """Return the `shape` input of the uniform random op behind `noise`, or None if there is none.
+
+    `noise` may be the op's output u, or `u * 1 + 0` as `tf.random.uniform` scales it.
+    """
     for ops, neutral in (ADD_OPS, 0), ({"Mul"}, 1):
         if (inner := _other_operand(body, noise, ops, neutral)) is not None:
             noise = inner

@@ -91,7 +91,7 @@ def merge_into_layers(body: Simplifier) -> None:
 
 
 def _pad_within(body: Simplifier, value: Value) -> Node | None:
-    """Turn a Pad into "SAME" padding, if it adds just those zeros."""
+    """Merge a Pad into the convolution after it, if it adds exactly what "SAME" padding would."""
     layer, facts = value.producer, body.facts
     match value:
         case Value(_, [Value("Pad", [x, paddings]) as padded, weights]) if _is_plain(body, layer):
@@ -133,7 +133,7 @@ def _same_padding(window: Any, stride: int, size: Any) -> tuple[int, ...]:
 
 
 def _waits_for_no_more(body: Simplifier, node: Node, *inputs: Value) -> bool:
-    """Return whether every effect and condition before the node also comes before these values."""
+    """Return whether `inputs` wait for every side effect and branch condition that `node` does."""
     return body.guards.covers(body.guards.of(*inputs), body.guards.of(node))
 
 
@@ -174,10 +174,10 @@ def rewrite_keras_layers(body: Simplifier) -> None:
 
 
 def _use_erf(body: Simplifier, erfc: Value) -> Value | None:
-    """Compute GELU with Erf, as TensorFlow itself used to.
+    """Replace the `Erfc(-z)` in a GELU by `Erf(z) + 1`, as older TensorFlow computed it.
 
-    The sum rounds the far tail to zero. That is harmless in an activation, but not in a
-    probability, whose logarithm may be taken. So the rest of the GELU must be there too.
+    That sum rounds tiny results to zero, which is harmless in an activation but not in a
+    probability whose logarithm is taken. So an Erfc is replaced only inside a whole GELU.
     """
     node, dtype = erfc.producer, erfc.dtype
     if not node.inputs or dtype is None:
@@ -193,7 +193,7 @@ def _use_erf(body: Simplifier, erfc: Value) -> Value | None:
     add_one = functools.partial(body.add_constant, f"{node.name}/one", 1, beside=argument)
     if dtype not in _NARROW_FLOATS:
         result: Value = op.Erf(argument) + add_one(dtype.numpy_dtype)
-    else:  # In 16 bits, the sum would lose most digits of a negative result.
+    else:  # In 16 bits, `Erf(z) + 1` would lose most of its digits for a negative z.
         erf = op.Erf(op.Cast(argument, DstT=DataType.DT_FLOAT))
         result = op.Cast(erf + add_one("float32"), DstT=dtype)
     return result
@@ -221,7 +221,7 @@ def _sole_user(body: Simplifier, node: Node) -> Node | None:
 
 
 def _multiplied_by(body: Simplifier, product: Value, number: float) -> Value | None:
-    """Return the other factor of a Mul by this number, as nearly as a 16-bit float holds it."""
+    """Return x if `product` is `x * number`, allowing for 16-bit rounding of the number."""
     node, factors = product.producer, product.producer.inputs
     if node.op != "Mul" or len(factors) != 2 or node in body.pinned:
         return None
@@ -253,7 +253,8 @@ def _use_resize(body: Simplifier, value: Value) -> Value | None:
     can_skip = all(body.can_skip(step.producer) for step in steps[1:-1])
     if value.dtype != DataType.DT_FLOAT or not can_skip:
         return None
-    # The batch needs no comparing: a Reshape keeps the number of elements.
+    # The batch sizes across a Reshape need no check: it keeps the number of elements, so they match
+    # if the other sizes do.
     shapes: list[Any] = [body.facts.fact(value).shape or () for value in reversed(steps)]
     sizes = [shape[1:] for shape in shapes]
     if [*map(len, shapes)] != [4, 5, 5, 5, 5, 4]:

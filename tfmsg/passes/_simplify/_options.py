@@ -17,7 +17,7 @@ PASSES = (
 
 
 class Names(NamedTuple):
-    """The nodes of one body that something outside it names.
+    """The names of the nodes in one graph or function that a signature or a caller refers to.
 
     Attributes:
         fetched: Each name must go on giving the same first output, from whatever node.
@@ -47,7 +47,7 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, skip: str | Iterable[str], strip_asserts: bool) -> Options:
-        """Return the options for a job's arguments, or raise if `skip` names no pass."""
+        """Build Options from the arguments of `simplify` or `freeze`. Raise for an unknown pass."""
         names = as_names(skip, "skip")
         if unknown := [name for name in names if name not in PASSES]:
             name, advice = unknown[0], suggestion(unknown[0], PASSES)

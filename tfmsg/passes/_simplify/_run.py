@@ -52,8 +52,8 @@ from tfmsg.tensors import TensorShape
 
 _Pass = Callable[[Simplifier], None]
 
-# A stage runs only when those before it find nothing more to do. Merging waits because a constant
-# that is shared can no longer be folded in place.
+# The passes, in stages. A stage runs only when the earlier ones find nothing more to do. Duplicates
+# are merged late, because a weight that two layers share cannot be scaled in place.
 _STAGES: list[dict[str, _Pass]] = [
     {
         "dead": remove_dead_nodes,
@@ -113,9 +113,10 @@ def simplify_graph(
 
 
 def _forget_refuted_shapes(graph: Graph) -> None:
-    """Forget the recorded shapes that lead to a contradiction, now that more can be inferred.
+    """Remove the `_output_shapes` that contradict what can be inferred after simplifying.
 
-    A false record may have gone unnoticed behind a branch. TensorFlow would now refuse the graph.
+    A wrong shape may have gone unnoticed behind a branch that is now gone, and TensorFlow would
+    then refuse to import the graph.
     """
     recording = {
         node
@@ -178,7 +179,10 @@ class _Run:
         return any(works_in_place(node) for body in self._graph.bodies() for node in body)
 
     def _bodies(self) -> list[Graph]:
-        """Return the graph, and the functions that are neither polymorphic nor differentiated."""
+        """Return the graph, and those of its functions that may be simplified.
+
+        That leaves out functions with attrs such as `T`, and those that a SymbolicGradient uses.
+        """
         functions = [
             body
             for body in self._graph.bodies()[1:]
@@ -197,7 +201,10 @@ class _Run:
         return pins
 
     def _facts(self) -> Iterator[Inference]:
-        """Yield each body's inference. A function with one caller is inferred from that call."""
+        """Yield the inferred shapes and values of the graph and of each function to simplify.
+
+        A function with only one caller is inferred with the arguments of that call.
+        """
         bodies = self._bodies()
         gradients = gradients_of(message_of(self._graph).library)
         shared = {*self._names, *gradients, *gradients.values()}
@@ -213,14 +220,15 @@ class _Run:
                     pending += [inner for inner in called if inner.graph in private]
 
     def _is_private(self, function: Graph) -> bool:
-        """Return whether one call is the function's only use, so that it can be fitted to that."""
+        """Return whether the function has one caller, and may be specialized to that call."""
         nodes = callers(function)
         if len(nodes) != 1 or not (nodes[0].op in _PLAIN_RUNNERS or nodes[0].op == function.name):
             return False
         # TensorFlow may also run it in place of another function with the same `api_implements`.
         if INTERFACE in message_of(function).attr:
             return False
-        # Inference from the call would look through the function's pinned nodes.
+        # Inferring from the call would assume values for nodes that passes must leave alone, such
+        # as those that may be fed or overwritten.
         return not self._pins(function).all
 
     def _infer(self, body: Graph) -> Inference:

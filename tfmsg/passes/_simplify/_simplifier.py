@@ -1,4 +1,4 @@
-"""The Rewriter that simplify's passes share, with what inference knows of one body."""
+"""`Simplifier`: the graph or function that a pass edits, with its inferred shapes and values."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Pins(NamedTuple):
-    """The nodes of one body that no pass may change or look through.
+    """The nodes of one graph or function that no pass may change, or assume the value of.
 
     Attributes:
         named: Something outside the body names these, and may feed them.
@@ -30,12 +30,14 @@ class Pins(NamedTuple):
 
     @property
     def all(self) -> set[Node]:
-        """The nodes of all three kinds."""
+        """The union of `named`, `overwritten` and `marked`."""
         return self.named | self.overwritten | self.marked
 
 
 class Simplifier(Rewriter):
-    """One body as a pass sees it. Passes change no value in use, so `facts` stay true.
+    """One graph or function that is being simplified, with its inferred shapes and values.
+
+    No pass changes the value of a tensor that is in use, so what was inferred stays true.
 
     Attributes:
         facts: What inference found before the first pass. Newer nodes have no facts.
@@ -78,7 +80,10 @@ class Simplifier(Rewriter):
         return None if value.producer in self.pinned else self.constants.read(value.producer)
 
     def can_skip(self, node: Node) -> bool:
-        """Return whether the node's users could take its first input, and lose no guard."""
+        """Return whether the node's consumers could read its first input directly.
+
+        They must still wait for the same side effects and branch conditions.
+        """
         if node in self.pinned or not node.inputs:
             return False
         guards = self.guards

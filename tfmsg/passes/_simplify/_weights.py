@@ -17,18 +17,19 @@ from tfmsg.passes._simplify._constants import Array
 from tfmsg.passes._simplify._simplifier import Simplifier, only_user
 from tfmsg.schema import DataType
 
-# The rank of each op's weights. That is also the rank of its output, but for a batch of matrices.
+# The rank of each op's weights. The op's output has the same rank, except for BatchMatMulV2.
 _RANKS = {
     **dict.fromkeys(["Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative"], 4),
     **dict.fromkeys(["MatMul", "BatchMatMulV2"], 2),
     "Conv3D": 5,
 }
 _REARRANGING_OPS = RESHAPE_OPS | {"BatchToSpaceND"}
-_FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Narrower ones would round the weights too much.
+_FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Scaling 16-bit weights would round them too much.
 _MOST_CHANNELS = 2**24  # A Const can repeat one value over a huge shape, so cap what is expanded.
 # With a larger weight or scale, a product could overflow in one order of steps and not in another.
 _LARGEST_FACTOR = 2.0**20
-# Adding a large number and taking it away again rounds, which may be its purpose.
+# The most by which an intermediate shift may exceed the total shift. `(x + big) - big` rounds x,
+# perhaps on purpose, so such steps are not folded.
 _MOST_CANCELLED = 2.0**10
 
 
@@ -61,7 +62,7 @@ class _AffineStep(NamedTuple):
 
 
 def fold_into_weights(body: Simplifier) -> None:
-    """Fold the steps after each layer, and a Mul by one number before it.
+    """Fold the constant scales and shifts around each convolution or MatMul into its weights.
 
     FusedBatchNorm(Conv2D(x, w))    ->  BiasAdd(Conv2D(x, w * scale), shift)
     MatMul(x, w) * a + b            ->  BiasAdd(MatMul(x, w * a), b)
@@ -92,7 +93,10 @@ def fold_into_weights(body: Simplifier) -> None:
 
 
 def _has_constant_steps(layer: Node) -> bool:
-    """Return False for a layer that is plainly folded already, without reading any constant."""
+    """Return whether a Mul before the layer, or a node after it, might be folded into it.
+
+    This is a quick test that reads no constant's value.
+    """
     if layer.inputs[0].op == "Mul":
         return True
     user = only_user(layer)
@@ -109,7 +113,7 @@ def _axis(node: Node) -> int:
 
 
 def _may_have_groups(body: Simplifier, layer: Node, dims: tuple[Any, ...]) -> bool:
-    """Return whether a convolution's image may have more channels than its weights."""
+    """Return whether a convolution may be grouped: its input has more channels than its filter."""
     if not layer.op.startswith("Conv"):
         return False
     image = unchecked.output(layer) if "Backprop" in layer.op else layer.inputs[0]
@@ -148,7 +152,7 @@ def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_AffineStep]
 
 
 def _safe_steps(steps: list[_AffineStep], dtype: DataType) -> list[_AffineStep]:
-    """Return as many of the first steps as give the same results once they are folded."""
+    """Return the longest prefix of `steps` that can be folded without changing the results."""
     import numpy as np
 
     count, largest = 0, np.finfo(dtype.numpy_dtype).max
@@ -160,8 +164,8 @@ def _safe_steps(steps: list[_AffineStep], dtype: DataType) -> list[_AffineStep]:
         keeps_digits = peak_shift <= _MOST_CANCELLED * np.maximum(np.abs(shift), 1)
         if not np.all(is_moderate & keeps_digits & (peak_shift <= largest)):
             break
-        # A layer's sum of zero times -1 is -0, but with negated weights the sum is +0. Any later
-        # addition makes both the same again.
+        # Folding a negative scale can flip the sign of a zero: an output of 0 times -1 is -0, but
+        # with negated weights the layer gives +0. A later addition removes the difference.
         flips_zero = (flips_zero | (step.scale <= 0)) & _is_minus_zero(step.shift)
         if not np.any(flips_zero):
             count = position
@@ -175,10 +179,10 @@ def _is_minus_zero(numbers: Any) -> Any:
 
 
 def _rank_after_reshape(body: Simplifier, node: Node, value: Value, channels: _Channels) -> int:
-    """Return the rank of the output of a node that leaves the channels last, or else 0."""
+    """Return the output rank of a reshaping node that keeps the channels last, or 0 for others."""
     shape = body.facts.fact(unchecked.output(node)).shape or ()
     is_kept = channels.axis == -1 and len(shape) > 1 and shape[-1] == channels.size
-    if node.op == "BatchToSpaceND" and len(node.inputs) == 3:  # As after a dilated convolution.
+    if node.op == "BatchToSpaceND" and len(node.inputs) == 3:  # This op ends a dilated convolution.
         is_kept &= body.facts.fact(node.inputs[1]).shape == (channels.rank - 2,)
     elif node.op not in RESHAPE_OPS:
         return 0
@@ -223,7 +227,8 @@ def _batch_norm_step(node: Node, value: Value, arrays: list[Array]) -> _AffineSt
         return None
     gamma, beta, mean, variance = arrays
     scale = gamma / (variance + epsilon) ** 0.5
-    if (_is_minus_zero(beta) & (scale <= 0)).any():  # The result may be -0.
+    # Folding could change the sign of a zero result.
+    if (_is_minus_zero(beta) & (scale <= 0)).any():
         return None
     return _AffineStep(node, value, scale, beta - mean * scale)
 
@@ -249,7 +254,10 @@ def _for_each_channel(array: Array, channels: _Channels) -> Array | None:
 
 
 def _factor_before(body: Simplifier, layer: Node) -> _AffineStep | None:
-    """Return the Mul by a scalar that gives the layer's input. Zero padding stays zero."""
+    """Return the Mul by a scalar that produces the layer's input, if it can be folded.
+
+    That is safe with padding too, since the padded zeros are the same at any scale.
+    """
     node = layer.inputs[0].producer
     if node.op != "Mul" or len(node.inputs) != 2 or not only_user(node):
         return None
@@ -331,11 +339,13 @@ def _scaled(weights: Array, scale: Array) -> Array | None:
     """Return the weights times the scale, or None if a weight is huge or would underflow."""
     import numpy as np
 
-    smallest = np.finfo(weights.dtype).smallest_normal  # TensorFlow takes anything less for zero.
+    # TensorFlow flushes smaller (denormal) numbers to zero.
+    smallest = np.finfo(weights.dtype).smallest_normal
     sizes, least_scale = np.abs(weights), np.abs(scale).min(initial=1, where=scale != 0)
     if not sizes.max(initial=0) <= _LARGEST_FACTOR or least_scale < smallest:
         return None
-    is_safe = sizes.min(initial=1) * least_scale > 2 * smallest  # The usual case.
+    # Usually true: no product is small enough to underflow.
+    is_safe = sizes.min(initial=1) * least_scale > 2 * smallest
     products: Array = np.multiply(weights, scale.astype(weights.dtype), out=sizes)
     if is_safe:
         return products

@@ -45,7 +45,8 @@ def name_after_keys(interface: Interface) -> None:
     """Name the input and output nodes after their keys, and rename the nodes that clash."""
     wanted: dict[Node, str] = {}
     for side in interface.inputs, interface.outputs:
-        # Keys that are valid node names go first, so that no respelled key takes their name.
+        # Keys that are valid node names go first, so that a key whose invalid characters are
+        # replaced cannot take one of their names.
         for key in sorted(side, key=lambda key: to_node_name(key) != key):
             node = node_of(side[key])
             if key in interface.keys:

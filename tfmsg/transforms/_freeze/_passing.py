@@ -58,7 +58,7 @@ class VariableHandle(NamedTuple):
 
 
 def forget_handles(attrs: Any) -> None:
-    """Drop the annotations that describe a tensor as a scalar handle."""
+    """Drop attrs such as `_handle_dtypes`, which are wrong once a value replaces a handle."""
     for name in OUTPUT_SHAPES, "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs":
         attrs.pop(name, None)
 
@@ -83,7 +83,8 @@ def rewrite_read(node: Node, handle: VariableHandle) -> bool:
             types = {"Tparams": handle.dtype, "Taxis": DataType.DT_INT32}
             unchecked.set_op(node, "GatherV2", keep={"Tindices", "batch_dims"}, **types)
         case "VarIsInitializedOp" | "IsVariableInitialized":
-            # A control edge from a Switch selects neither branch, so wait for an Identity instead.
+            # The Const gets a control edge from an Identity of the variable. One straight from a
+            # Switch would fire in both branches.
             proto = pb.NodeDef(name=f"{node.name}/read")
             read = unchecked.add(node.graph, proto, node.inputs, node.control_inputs)
             unchecked.make_identity(read, [handle.dtype])
@@ -94,7 +95,10 @@ def rewrite_read(node: Node, handle: VariableHandle) -> bool:
 
 
 def _make_scalar(node: Node, dtype: DataType, after: Node) -> pb.TensorProto:
-    """Turn the node into a Const in the same TensorFlow 1 loop as `after`, and return its value."""
+    """Turn the node into a scalar Const, and return its TensorProto for the caller to fill in.
+
+    A control edge from `after` keeps the Const in the same TensorFlow 1 loop.
+    """
     unchecked.set_op(node, "Const", dtype=dtype)
     unchecked.set_inputs(node, [], [after])
     tensor = node.proto.attr["value"].tensor
@@ -105,7 +109,7 @@ def _make_scalar(node: Node, dtype: DataType, after: Node) -> pb.TensorProto:
 
 _Handles = dict[
     int, VariableHandle
-]  # By position among a node's inputs, or a function's arguments.
+]  # Variables, by their position among a node's inputs or a function's arguments.
 
 # Ops that forward their input unchanged, and whose only type attr is `T`.
 _CARRIER_OPS = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient"}
@@ -116,7 +120,10 @@ _Role = Literal["loop body", "call", "other"]
 
 
 class _Copy(NamedTuple):
-    """A function's copy that takes values, and which of its results stand for variables."""
+    """A copy of a function that takes variables' values in place of their handles.
+
+    `results` says which of its results stand for variables.
+    """
 
     name: str
     results: _Handles
@@ -143,7 +150,10 @@ def pass_values(
 
 
 class _Copies:
-    """The functions' copies: one for each choice of the arguments that are variables."""
+    """Makes and caches the copies of functions that take variables' values in place of handles.
+
+    A function gets one copy for each combination of arguments that are variables.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.done: dict[object, _Copy] = {}
@@ -309,7 +319,7 @@ class _Follower:
             raise self._unsupported(node, handle)
 
     def _rewrite_call(self, node: Node, passing: Passing, passed: _Handles) -> Iterator[Any]:
-        """Make a call, a branch or a loop run copies of its functions that take values."""
+        """Point a call, a branch or a loop at function copies that take values, not handles."""
         first = next(iter(passed.values()))
         attrs = node.proto.attr
         outcomes = [passed] if passing.is_loop else []
@@ -405,7 +415,7 @@ def _add_outputs(node: Node, passing: Passing, count: int) -> None:
         node.proto.ClearField("experimental_type")
 
 
-# A copy drops these attrs, because they link it to functions that still take handles.
+# The copy of a function drops these attrs, which link it to functions that still take handles.
 _PAIRINGS = INTERFACE, "api_preferred_device", "forward_function_name", "backward_function_name"
 
 

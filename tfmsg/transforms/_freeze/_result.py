@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from tfmsg.graph import Value
 
 _LARGEST_NAMED = 3
-_CHUNK_BYTES = 2**24  # So that progress shows within a large variable too.
+# Write in pieces of this size, so that progress is reported within a large variable too.
+_CHUNK_BYTES = 2**24
 
 
 class _Constant(NamedTuple):
@@ -53,7 +54,7 @@ class FrozenGraph:
         state: With `writes="expose"`, each written variable's tensor to feed and tensor to fetch.
             Both are also in `inputs` and `outputs`.
         unlisted_inputs: The tensors that must be fed, though the signature leaves them out.
-        switches: The boolean inputs that the graph still has, which `values` could fix.
+        switches: The boolean inputs (flags, not Switch ops) that remain, which `values` could fix.
         kept_calls: The calls that were not inlined, and why.
         ops: How many nodes run each op, as frozen.
         ops_before: The same before simplifying, or None if the graph was not simplified.
@@ -89,7 +90,7 @@ class FrozenGraph:
 
     @cached_property
     def graph(self) -> GraphDef:
-        """The whole graph in memory. Edits to it are saved."""
+        """The whole GraphDef, loaded into memory. `save` includes any edits that are made to it."""
         # With setdefault, threads that get here together all return the same message.
         graph: GraphDef = vars(self).setdefault("graph", self.to_message())
         return graph

@@ -1,4 +1,8 @@
-"""`freeze`, and the order of its steps, which the function `_freeze` lists.
+"""`freeze` and its steps.
+
+`freeze` is the public function, and checks the user's arguments. It calls `freeze_request`, which
+chooses the signature and copies the graph. That calls `_freeze`, which runs the steps on the copy,
+in order.
 
 Each step raises rather than give a graph that might be wrong. The variables' values stay in the
 checkpoint until the result is saved, unless simplifying needs them.
@@ -187,7 +191,11 @@ def freeze_request(
     simplify: bool = False,
     progress: Progress | None = None,
 ) -> FrozenGraph:
-    """Freeze a model that is already open, for a `Request` that is already built."""
+    """Do the work of `freeze` for a loaded Model and a parsed `Request` of inputs and outputs.
+
+    This chooses the signature, runs `_freeze` on a copy of the graph, and names the signature in
+    any error. `export` calls it too.
+    """
     label = model.path or "the model"
     if not parts_of(model).has_graph:
         raise InvalidArgumentError(f"{label} has no signature to freeze. It is {a(model.kind)}")
@@ -305,7 +313,8 @@ def _prepare(job: _Job, graph: Graph) -> Interface:
     if not interface.outputs:
         raise InvalidArgumentError("it has no outputs, so its graph would be empty")
     add_output_nodes(interface)
-    interface.cut(record_on=CONTROL_FLOW_OPS)  # Other ops infer their shapes.
+    # Record shapes only on control flow ops: TensorFlow can infer those of other ops.
+    interface.cut(record_on=CONTROL_FLOW_OPS)
     add_defaults(interface)
     if interface.key is None:
         interface.add_placeholders()
@@ -347,10 +356,10 @@ def _pass_variables(job: _Job, interface: Interface) -> PassedVariables:
 
 
 def _advice(job: _Job, interface: Interface) -> str:
-    """Return a sentence on how to avoid a refused write.
+    """Return a sentence on how to avoid a refused write to a variable.
 
     Boolean inputs such as `is_training` are tried with fixed values, to find one that turns off
-    every write.
+    every write. The message calls such a flag a "switch", which does not mean the Switch op.
     """
     settable = interface.graph.find(INPUT_OPS | VARIABLE_OPS)
     flags = [node.name for node in settable if unchecked.output(node).dtype == DataType.DT_BOOL]
@@ -393,11 +402,17 @@ def _simplified(frozen: _Frozen, options: Options) -> _Frozen:
             readers[node] = read
         else:
             constants.write(node, read())
+    # `room` is the byte budget for new constants. Setting up the weights above changed it, so reset
+    # it: only the bytes that simplifying frees may be spent.
     constants.room = 0
     interface.simplify(options._replace(is_inlined=True), constants)
+    # A large weight that still has its reader function was not changed by any pass, so it can stay
+    # in the checkpoint until saving. The other values are arrays that the passes computed.
     values = {n: stored[n] if v is readers.get(n) else v for n, v in constants.aside.items()}
     kept_calls = frozen.kept_calls
-    if kept_calls and "inline" not in options.skip:  # Simplifying removes and renames calls.
+    # Simplifying removes and renames calls, so `kept_calls` is out of date. Inline again to get the
+    # current list of the calls that stay.
+    if kept_calls and "inline" not in options.skip:
         kept_calls = passes.inline_calls(
             interface.graph,
             ignore_noinline=options.ignore_noinline,

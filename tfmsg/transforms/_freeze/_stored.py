@@ -81,7 +81,8 @@ def constant_of(origin: Origin, subject: str) -> pb.TensorProto:
         return origin.tensor
     if isinstance(origin, AssetPath):
         raise needs_asset(origin.filename)
-    assert isinstance(origin, Computed)  # The caller reads the checkpoint and the tables.
+    # The caller has already handled values from the checkpoint and tables' contents.
+    assert isinstance(origin, Computed)
     tensor = None if origin.value is None else evaluate_upstream(_flattened(origin.value))
     if tensor is None:
         raise FailedPreconditionError(

@@ -95,7 +95,7 @@ def _check_only_read(table: Node, writers: list[Node]) -> None:
 def _read(
     table: Node, write: TableWrite, vocabularies: Vocabularies, checkpoint: Variables
 ) -> _Write:
-    """Return the keys and the values of one write."""
+    """Return the keys and values that one initializer or restore op puts into the table."""
     if "TextFile" not in write.node.op:
         keys, values = (_tensor(origin, checkpoint) for origin in write.origins)
         return _Write(keys, values, write.node.op in TABLE_INSERT_OPS)
@@ -137,7 +137,8 @@ def _fill(table: Node, writes: list[_Write]) -> None:
         if write.is_insert:
             return add(f"LookupTableInsert{version}", "insert", table, *pair, control_inputs=after)
         if len(write.keys.tensor_shape.dim) != 1:
-            # A dense table's kernel wants a matrix of keys, and the importer wants a vector.
+            # Hide the keys' shape: a MutableDenseHashTable's kernel needs a matrix of keys, but
+            # LookupTableImport's shape function accepts only a vector.
             pair[0] = add("PlaceholderWithDefault", "keys_of_any_shape", pair[0], shape=None)
         return add(f"LookupTableImport{version}", "fill", table, *pair, control_inputs=after)
 

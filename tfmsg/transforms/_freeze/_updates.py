@@ -48,11 +48,15 @@ def _as_rows(graph: Graph, old: Value, indices: Value, updates: Value) -> tuple[
 
 
 def _skipped(graph: Graph, state: Value, delta: Value) -> Value:
-    """Advance a Philox state, which is a 128-bit counter in two halves, and a key."""
+    """Return a Philox state after RngReadAndSkip has skipped `delta` numbers.
+
+    The state is three int64s: the low and high halves of a 128-bit counter, and a key.
+    """
     low, high, key = graph.add("Unpack", state, num=3).outputs
     count = graph.add("Cast", delta, DstT="int64")
     new_low = _add(graph, "AddV2", low, _add(graph, "Mul", count, _SAMPLES_PER_SKIP))
-    # The halves are unsigned, so the low one overflows where it turns from negative to positive.
+    # The counter is unsigned but stored as int64, so its low half carries into the high one when it
+    # goes from negative to non-negative.
     was_negative, is_positive = _add(graph, "Less", low, 0), _add(graph, "GreaterEqual", new_low, 0)
     carry = graph.add("Cast", _add(graph, "LogicalAnd", was_negative, is_positive), DstT="int64")
     return _add(graph, "Pack", new_low, _add(graph, "AddV2", high, carry), key)

@@ -24,7 +24,10 @@ class VariableWritten(FailedPreconditionError):
 
 
 class PassedVariables(NamedTuple):
-    """The variables of a graph, and the keys of the input and the output of each exposed one."""
+    """The result of `pass_variables`: the graph's variables, and the keys of the written ones.
+
+    With `writes="expose"`, `state_keys` has each written variable's input key and output key.
+    """
 
     handles: dict[Node, VariableHandle]
     state_keys: dict[str, tuple[str, str]]
