@@ -208,6 +208,7 @@ class _Conversion:
         graph.rewrite(_flow.fill_reserved_list, op="TensorListReserve", exact=True)
         unset = ["TensorListLength", "TensorListStack"]
         graph.rewrite(_flow.count_unset_elements, op=unset, once=True, exact=True)
+        graph.rewrite(_flow.stack_by_gathering, op="TensorListStack", exact=True)
         for body in graph.bodies():
             _flow.drop_control_edges(body)
             self._prune(body)
@@ -244,7 +245,7 @@ class _Conversion:
         graph.rewrite(lower, op=RULES, exact=True)
 
     def _prune(self, body: Graph) -> None:
-        """Remove what no result needs. A write to a table stays, to be refused."""
+        """Remove the nodes that no result needs, except table writes, which are refused later."""
         roots: list[Node] = [value.producer for value in body.outputs.values()]
         roots += [value.producer for value in body.inputs.values()]
         roots += [node for node in body if _writes_table(node)]

@@ -15,17 +15,28 @@ from collections.abc import Callable
 import numpy as np
 
 from tfmsg import raw_ops as op
-from tfmsg.graph import Graph, Value
-from tfmsg.ops import ADD_OPS
+from tfmsg.graph import Graph, Node, Value
+from tfmsg.ops import ADD_OPS, SLICE_OPS
 from tfmsg.schema import DataType
 from tfmsg.transforms._tfjs._lower import cast, is_integer, size_of
-from tfmsg.transforms._tfjs._runtime import NARROW_INTEGERS
+from tfmsg.transforms._tfjs._obstacles import MOVING_OPS
+from tfmsg.transforms._tfjs._runtime import NARROW_FLOATS, NARROW_INTEGERS
 
 # The ops whose results may leave the range of an integer type.
 _WRAPPING_OPS = ADD_OPS | {
     *("Abs", "AddN", "Cast", "Cumprod", "Cumsum", "Mul", "Neg", "Pow", "Prod", "Square"),
     *("SquaredDifference", "Sub", "Sum"),
 }
+# The ops whose 16-bit float results need no rounding: they only move, choose or negate elements.
+_EXACT_OPS = (
+    MOVING_OPS
+    | SLICE_OPS
+    | {
+        *("Abs", "BroadcastTo", "Fill", "GatherNd", "GatherV2", "MaxPool", "Maximum", "Minimum"),
+        *("Neg", "Pad", "PadV2", "Relu", "Relu6", "ReverseV2", "SelectV2", "Split", "SplitV"),
+        *("TensorListGetItem", "TensorListStack", "Tile", "Transpose", "Unpack", "ZerosLike"),
+    }
+)
 _SUPPRESSION_OPS = [f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)]
 # JavaScript's numbers have 53 bits, so any int32 times this is still exact.
 _LARGEST_EXACT_FACTOR = 2**22
@@ -36,6 +47,7 @@ def correct(graph: Graph) -> None:
     rules: list[tuple[Callable[[Value], Value | None], list[str]]] = [
         (_count_axes_from_front, ["Cumprod", "Cumsum", "Transpose"]),
         (_spell_out_first_size, ["SplitV"]),
+        (_end_no_earlier_than_begin, ["StridedSlice"]),
         (_crop_unread_end, ["AvgPool3D", "Conv3D", "MaxPool3D"]),
         (_keep_boxes_at_threshold, _SUPPRESSION_OPS),
         (_reduce_no_elements, ["All", "Max", "Mean", "Min"]),
@@ -44,6 +56,8 @@ def correct(graph: Graph) -> None:
     ]
     for rule, ops in rules:
         graph.rewrite(rule, op=ops, once=True, exact=True)
+    if inexact := {node.op for body in graph.bodies() for node in body if _needs_rounding(node)}:
+        graph.rewrite(_round_to_16_bits, op=inexact, once=True, exact=True)
 
 
 # Corrected inputs.
@@ -72,6 +86,61 @@ def _spell_out_first_size(value: Value) -> Value | None:
     rest = cast(length, sizes.dtype) - op.Sum(op.Maximum(sizes, 0), 0)
     node.inputs[1] = op.SelectV2(sizes < 0, rest, sizes)
     return value
+
+
+def _end_no_earlier_than_begin(value: Value) -> Value | None:
+    """x[begin:end] that may end before it begins -> x[begin:begin] if it does.
+
+    TensorFlow gives an empty slice, whereas the runtime computes a negative size.
+    """
+    node = value.producer
+    x, begin, end, strides = node.inputs
+    axes = _axes_that_may_be_reversed(node)
+    if not axes:
+        return None
+    positions = range(size_of(begin, 0))
+    sizes = op.Pack([size_of(x, axes[each]) if each in axes else 0 for each in positions])
+    begin, end = _clamp_to_int32(begin), _clamp_to_int32(end)
+    first, last = (cast(bound, DataType.DT_INT32) for bound in (begin, end))
+    first, last = (op.SelectV2(bound < 0, bound + sizes, bound) for bound in (first, last))
+    is_reversed = (
+        (last < first) & (_clamp_to_int32(strides) > 0) & [each in axes for each in positions]
+    )
+    node.inputs[2] = op.SelectV2(is_reversed, begin, end)
+    return value
+
+
+def _axes_that_may_be_reversed(node: Node) -> dict[int, int]:
+    """Find the indexes of a StridedSlice that may end before they begin, and the axis of each."""
+    x, begin, end, _ = node.inputs
+    attrs, dims = node.attrs, x.shape.dims
+    if not begin.shape.is_fully_defined():
+        return {}
+    indexes = [i for i in range(size_of(begin, 0)) if not attrs["new_axis_mask"] >> i & 1]
+    ellipsis = attrs["ellipsis_mask"]
+    not_two_sided = attrs["begin_mask"] | attrs["end_mask"] | attrs["shrink_axis_mask"] | ellipsis
+    axes = {}
+    for axis, index in enumerate(indexes):
+        if not_two_sided >> index & 1:
+            continue
+        if 0 < ellipsis < 1 << index:  # After an ellipsis, axes are counted from the back.
+            axis -= len(indexes)
+        if begin.constant is not None and end.constant is not None:
+            first, last = int(begin.constant[index]), int(end.constant[index])
+            if dims and (size := dims[axis]) is not None:
+                first, last, _ = slice(first, last).indices(size)
+            if first == 0 or (first <= last and (first < 0) == (last < 0)):
+                continue
+        axes[index] = axis
+    return axes
+
+
+def _clamp_to_int32(bound: Value) -> Value:
+    """Bring a slice's constant int64 bounds into int32's range, which no axis is longer than."""
+    if bound.constant is None or bound.dtype != DataType.DT_INT64:
+        return bound
+    clamped = bound.constant.clip(-(2**31), 2**31 - 1)
+    return bound.producer.graph.constant(clamped, bound.dtype).outputs[0]
 
 
 def _crop_unread_end(value: Value) -> Value | None:
@@ -142,6 +211,39 @@ def _is_small(value: Value) -> bool:
         return True
     array = value.constant
     return array is not None and bool((abs(array.astype(float)) <= _LARGEST_EXACT_FACTOR).all())
+
+
+def _needs_rounding(node: Node) -> bool:
+    """Return whether a node computes float16 or bfloat16 numbers that may not fit their type."""
+    if node.op in _EXACT_OPS or node.op == "RandomUniform":  # Rounding could give it a 1.
+        return False
+    return any(value.dtype in NARROW_FLOATS for value in node.used_outputs)
+
+
+def _round_to_16_bits(value: Value) -> Value | None:
+    """A float16 or bfloat16 result -> the nearest number of that type. The runtime has 32 bits."""
+    if value.dtype not in NARROW_FLOATS:
+        return None
+    x = op.Cast(value, DstT="float32")
+    size = abs(x)
+    if value.dtype == DataType.DT_HALF:
+        # The numbers below 2**-14 are evenly spaced, and those from 65520 round to infinity.
+        subnormal = op.Round(x * 2.0**24) * 2.0**-24
+        finite = op.SelectV2(size < 2.0**-14, subnormal, _drop_bits(x, 13))
+        rounded = op.SelectV2(size < 65520, finite, x * math.inf)
+    else:
+        # Large numbers are scaled down first, since `_drop_bits` would overflow.
+        finite = op.SelectV2(
+            size < 2.0**64, _drop_bits(x, 16), _drop_bits(x * 2.0**-32, 16) * 2.0**32
+        )
+        rounded = op.SelectV2(op.IsInf(x), x, finite)
+    return cast(rounded, value.dtype)
+
+
+def _drop_bits(x: Value, count: int) -> Value:
+    """Round away the last bits of a float32, with ties to even, by Veltkamp's splitting."""
+    scaled = x * (2.0**count + 1)
+    return scaled - (scaled - x)
 
 
 def _wrap_around(value: Value) -> Value | None:

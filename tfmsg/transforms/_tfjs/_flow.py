@@ -48,7 +48,7 @@ def functions_of(node: Node) -> list[Graph]:
 
 
 def passed_values(node: Node) -> list[Value]:
-    """Return what an If or a While gives its functions."""
+    """Return the inputs that an If or a While passes to its functions."""
     return list(node.inputs[1:] if node.op in IF_OPS else node.inputs)
 
 
@@ -123,7 +123,7 @@ def give_each_call_its_functions(body: Graph) -> None:
 def drop_control_edges(body: Graph) -> None:
     """Remove the control edges, but for those that place a node in a TensorFlow 1 branch or loop.
 
-    No state is left for the others to order.
+    A frozen graph has no state, so the other control edges have no effect on its results.
     """
     steered = _downstream(body.find(OLD_CONTROL_FLOW_OPS))
     for node in body:
@@ -165,7 +165,7 @@ def move_control_edges_to_identities(body: Graph) -> None:
 
 
 def origin_of(value: Value, *, through_writes: bool) -> Value:
-    """Follow a list or a table back, within its body, through all that only passes it on."""
+    """Trace a list or a table back within its body, through the nodes that only pass it on."""
     while True:
         node, port = value.producer, value.port or 0
         if node.op == "Identity" or (through_writes and node.op in LIST_WRITE_OPS):
@@ -181,7 +181,7 @@ def origin_of(value: Value, *, through_writes: bool) -> Value:
 
 
 def _passed_on(function: Graph, port: int, through_writes: bool) -> int | None:
-    """Return the position of the argument that a result is, if it is one."""
+    """Return the position of the argument that a function returns at `port`, or None."""
     source = origin_of(function.results[port], through_writes=through_writes)
     return function.arguments.index(source) if source.producer.op in ARG_OPS else None
 
@@ -212,6 +212,23 @@ def count_unset_elements(value: Value) -> Value | None:
     missing = op.ConcatV2([op.Maximum(count - shape[:1], 0), shape[1:]], 0)
     zero = node.graph.constant(False if value.dtype == DataType.DT_BOOL else 0, value.dtype)
     return op.ConcatV2([value, op.Fill(missing, zero)], 0)
+
+
+def stack_by_gathering(value: Value) -> Value | None:
+    """TensorListStack of a list that may be empty -> TensorListGather of all its elements.
+
+    The runtime throws an error when it stacks no elements, but can gather none.
+    """
+    node = value.producer
+    handle, shape = node.inputs
+    if node.attrs["num_elements"] > 0 or value.dtype == DataType.DT_STRING:
+        return None
+    indices = op.Range(0, op.TensorListLength(handle), 1)
+    gathered = op.TensorListGather(handle, indices, shape, element_dtype=value.dtype)
+    if value.dtype == DataType.DT_FLOAT:
+        return gathered
+    # The runtime's empty result is float32, whatever the type of the list.
+    return op.Cast(gathered, DstT=value.dtype)
 
 
 def unshare_new_lists(body: Graph) -> None:
@@ -253,7 +270,7 @@ def overwritten_lists(body: Graph) -> Iterator[Node]:
 def return_stored_tensors(body: Graph) -> list[Value]:
     """Make each function return the tensors that it puts into lists, so that they are not freed.
 
-    Return those of this body. They include what its own branches and loops now return.
+    Return the tensors that this body stores, including those of its own branches and loops.
     """
     stored: list[Value] = []
     for node in body.find([*LIST_WRITE_OPS, *_FUNCTION_ATTRS]):
@@ -271,7 +288,7 @@ def return_stored_tensors(body: Graph) -> list[Value]:
 def _return_from_loop(node: Node) -> Iterator[Value]:
     """Pass the tensors that a While's body stores out of the loop, as new loop variables."""
     body, condition = functions_of(node)
-    return_stored_tensors(condition)  # It may hold loops too. Their lists end with it.
+    return_stored_tensors(condition)  # Its own loops need this too, but no list leaves it.
     for value in return_stored_tensors(body):
         _add_argument(body, value.dtype)
         _add_argument(condition, value.dtype)

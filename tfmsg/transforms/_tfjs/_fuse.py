@@ -31,6 +31,7 @@ def fuse(graph: Graph) -> None:
 
 
 def _prelu(value: Value) -> Value | None:
+    """Relu(x) + slope * Relu(-x) -> Prelu(x, -slope)."""
     match value:
         case Value(
             _,
@@ -44,6 +45,7 @@ def _prelu(value: Value) -> Value | None:
 
 
 def _with_activation(value: Value) -> Value | None:
+    """activation(product + bias) -> one fused node."""
     activation, (x,) = value.producer, value.producer.inputs
     if len(x.uses) != 1:
         return None
@@ -58,6 +60,7 @@ def _with_activation(value: Value) -> Value | None:
 
 
 def _with_bias(value: Value) -> Value | None:
+    """product + bias -> one fused node."""
     parts = _split_bias(value)
     return None if parts is None else _fused(*parts, [])
 
@@ -76,6 +79,7 @@ def _split_bias(value: Value) -> tuple[Value, Value] | None:
 
 
 def _with_zero_bias(product: Value) -> tuple[Value, Value] | None:
+    """Return a product that has no bias, with a bias of zeros for its fused op."""
     if not _can_fuse(product) or not product.shape.rank or not (channels := product.shape[-1]):
         return None
     return product, product.producer.graph.constant([0.0] * channels).outputs[0]
@@ -90,6 +94,6 @@ def _fused(product: Value, bias: Value, activations: list[str], **more: float) -
     node = product.producer
     attrs = attrs_of(node, *WINDOW_ATTRS, "transpose_a", "transpose_b") | more
     attrs |= {"fused_ops": ["BiasAdd", *activations], "num_args": 1}
-    # This op has a second list of arguments, which stays empty.
+    # _FusedConv2D has a second list of arguments, which stays empty.
     lists: list[list[Value]] = [[bias], []] if node.op == "Conv2D" else [[bias]]
     return node.graph.add(_FUSED_OPS[node.op], *node.inputs, *lists, attrs=attrs).outputs[0]

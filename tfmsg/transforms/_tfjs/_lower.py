@@ -20,7 +20,7 @@ import numpy as np
 from tfmsg import raw_ops as op
 from tfmsg.graph import Node, Value
 from tfmsg.schema import DataType
-from tfmsg.transforms._tfjs._runtime import NARROW_INTEGERS
+from tfmsg.transforms._tfjs._runtime import NARROW_FLOATS, NARROW_INTEGERS
 
 Lowered: TypeAlias = Value | Sequence[Value] | None
 _Rule = TypeVar("_Rule", bound=Callable[..., Lowered])
@@ -71,7 +71,8 @@ def reshape(value: Value, sizes: Sequence[Any]) -> Value:
 
 def _unsqueeze(value: Value, count: int) -> Value:
     """Append axes of size 1."""
-    return value[(..., *[None] * count)] if count else value
+    new_axes = [None] * count
+    return value[(..., *new_axes)] if count else value
 
 
 # Arithmetic.
@@ -92,7 +93,7 @@ def _rename(node: Node, *inputs: Value) -> Lowered:
 
 @rule("Abs", "Square")
 def _keep_integers_exact(node: Node, x: Value) -> Lowered:
-    """Abs, Square of integers -> Maximum(x, -x), x * x. The runtime's round to float32."""
+    """Abs, Square of integers -> Maximum(x, -x), x * x. The runtime rounds both to float32."""
     if x.dtype not in (DataType.DT_INT32, DataType.DT_INT64):
         return None
     return op.Maximum(x, -x) if node.op == "Abs" else x * x
@@ -110,6 +111,8 @@ def _erfc(node: Node, x: Value) -> Lowered:
 
     1 - Erf(x) would lose every digit of the tail.
     """
+    if x.dtype in NARROW_FLOATS:  # The polynomial needs more than 16 bits.
+        return cast(op.Erfc(cast(x, DataType.DT_FLOAT)), x.dtype)
     t = 2 / (abs(x) + 2)
     centered = t * 2 - 1
     highest, second, *others = _erfc_polynomial()
@@ -130,13 +133,13 @@ def _erfc_polynomial() -> list[float]:
 
 @rule("FloorDiv")
 def _floor_divide(node: Node, x: Value, y: Value) -> Lowered:
-    """FloorDiv of floats -> Floor(x / y). The runtime's gives int32."""
+    """FloorDiv of floats -> Floor(x / y). The runtime's kernel gives int32."""
     return None if is_integer(x) else op.Floor(x / y)
 
 
 @rule("Div", "RealDiv", "TruncateDiv")
 def _truncate_divide(node: Node, x: Value, y: Value) -> Lowered:
-    """A division that rounds towards zero -> one of the magnitudes. The runtime's rounds down."""
+    """A division that rounds towards zero -> |x| // |y| with a sign. The runtime rounds down."""
     if is_integer(x):
         wide_x, wide_y = _widen(x), _widen(y)
         return cast(abs(wide_x) // abs(wide_y) * op.Sign(wide_x) * op.Sign(wide_y), x.dtype)
@@ -145,13 +148,13 @@ def _truncate_divide(node: Node, x: Value, y: Value) -> Lowered:
 
 @rule("Mod", "TruncateMod")
 def _truncate_mod(node: Node, x: Value, y: Value) -> Lowered:
-    """Mod(x, y) -> |x| % |y| * Sign(x). The runtime's takes the sign of y."""
+    """Mod(x, y) -> |x| % |y| * Sign(x). The runtime's kernel takes the sign of y."""
     return abs(x) % abs(y) * op.Sign(x)
 
 
 @rule("MulNoNan", "Xdivy", "Xlogy", "Xlog1py")
 def _zero_if_zero(node: Node, x: Value, y: Value) -> Lowered:
-    """A product or quotient that is 0 where one operand is -> SelectV2(operand == 0, 0, it)."""
+    """MulNoNan, Xdivy, Xlogy, Xlog1py -> SelectV2(operand == 0, 0, the plain formula)."""
     if node.op == "MulNoNan":
         return op.SelectV2(op.Equal(y, 0), 0, x * y)
     if node.op == "Xdivy":
@@ -161,13 +164,13 @@ def _zero_if_zero(node: Node, x: Value, y: Value) -> Lowered:
 
 @rule("ClipByValue")
 def _clip(node: Node, x: Value, low: Value, high: Value) -> Lowered:
-    """ClipByValue -> Minimum and Maximum. The runtime's reads one number of each bound."""
+    """ClipByValue -> Minimum and Maximum. The runtime supports only scalar bounds."""
     return op.Maximum(op.Minimum(x, high), low)
 
 
 @rule("Mean")
 def _integer_mean(node: Node, x: Value, axes: Value) -> Lowered:
-    """Mean of integers -> Sum / count. The runtime's gives floats."""
+    """Mean of integers -> Sum / count. The runtime's kernel gives floats."""
     if not is_integer(x):
         return None
     total = op.Sum(_widen(x), axes, keep_dims=node.attrs["keep_dims"])
@@ -177,7 +180,7 @@ def _integer_mean(node: Node, x: Value, axes: Value) -> Lowered:
 
 @rule("EuclideanNorm")
 def _norm(node: Node, x: Value, axes: Value) -> Lowered:
-    """EuclideanNorm(x) -> Sqrt(Sum(x²)). The runtime's takes at most two axes."""
+    """EuclideanNorm(x) -> Sqrt(Sum(x²)). The runtime's kernel takes at most two axes."""
     if is_integer(x):
         return None
     return op.Sqrt(op.Sum(op.Square(x), axes, keep_dims=node.attrs["keep_dims"]))
@@ -202,7 +205,7 @@ def _bucketize(node: Node, x: Value) -> Lowered:
 
 @rule("ShapeN")
 def _shapes(node: Node, *inputs: Value) -> Lowered:
-    """ShapeN -> a Shape for each input. The runtime's gives floats."""
+    """ShapeN -> a Shape for each input. The runtime's kernel gives floats."""
     return [op.Shape(x, out_type=node.attrs["out_type"]) for x in inputs]
 
 
@@ -220,7 +223,7 @@ def _select_rows(node: Node, condition: Value, x: Value, y: Value) -> Lowered:
 
 @rule("OneHot")
 def _one_hot(node: Node, indices: Value, depth: Value, on: Value, off: Value) -> Lowered:
-    """OneHot -> SelectV2(indices == Range(depth), on, off). The runtime's ignores the axis."""
+    """OneHot -> SelectV2(indices == Range(depth), on, off). The runtime ignores the axis."""
     axis, rank = node.attrs["axis"], indices.shape.rank
     if axis != -1 and rank is None:
         return None
@@ -249,7 +252,7 @@ def _gather(node: Node, x: Value, indices: Value, axis: Value) -> Lowered:
 
 @rule("StridedSlice")
 def _strided_slice(node: Node, x: Value, begin: Value, end: Value, strides: Value) -> Lowered:
-    """x[1, ::2] -> x[1, :][::2]. The runtime's cannot both take steps and drop or add axes."""
+    """x[1, ::2] -> x[1, :][::2]. The runtime cannot both take steps and drop or add axes."""
     if not steps_and_changes_rank(node) or not begin.shape.is_fully_defined():
         return None
     attrs, count = node.attrs, size_of(begin, 0)
@@ -291,7 +294,7 @@ def steps_and_changes_rank(node: Node) -> bool:
 
 @rule("MatrixBandPart")
 def _band(node: Node, x: Value, below: Value, above: Value) -> Lowered:
-    """MatrixBandPart -> SelectV2 by the distance from the diagonal. The runtime's has one bound."""
+    """MatrixBandPart -> SelectV2 by the distance from the diagonal. The runtime lacks a bound."""
     rows, columns = (op.Range(0, op.Shape(x)[axis], 1) for axis in (-2, -1))
     distance = cast(columns - rows[:, None], below.dtype)
     inside = ((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above))
@@ -371,7 +374,7 @@ def _roll(node: Node, x: Value, shifts: Value, axes: Value) -> Lowered:
 
 @rule("RFFT")
 def _fit_signal(node: Node, x: Value, length: Value) -> Lowered:
-    """RFFT(x, length) -> RFFT of x, cut or padded to that length. The runtime ignores it."""
+    """RFFT(x, length) -> RFFT of x, cut or padded to that length. The runtime ignores `length`."""
     dims = x.shape.dims
     if not dims or length.constant is None or dims[-1] == (size := int(length.constant[0])):
         return None

@@ -207,7 +207,7 @@ def _batch_norm(node: Node, x: Value, *parameters: Value) -> Lowered:
 
 @rule("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
 def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
-    """FakeQuant -> clip x, and round it to a grid that holds zero. The runtime's does nothing."""
+    """FakeQuant -> clip x, and round it to a grid that holds zero. The runtime skips the op."""
     if not bounds:
         bounds = tuple(node.graph.constant(node.attrs[name]).outputs[0] for name in ("min", "max"))
     low, high = bounds
@@ -254,7 +254,8 @@ def _only_repeats(x: _Dims, y: _Dims) -> bool:
 def _einsum(node: Node, *operands: Value) -> Lowered:
     """Einsum -> Sum, Transpose, Reshape and a matrix product.
 
-    The runtime's has no ellipsis, folds capitals, and builds the whole outer product in memory.
+    The runtime's kernel has no ellipsis, reads capital labels as lowercase, and builds the whole
+    outer product in memory.
     """
     if (labels := _einsum_labels(node.attrs["equation"].decode(), operands)) is None:
         return None

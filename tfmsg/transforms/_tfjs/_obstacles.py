@@ -30,7 +30,12 @@ from tfmsg.schema import DataType
 from tfmsg.transforms._tfjs._flow import IF_OPS, WHILE_OPS, functions_of, overwritten_lists
 from tfmsg.transforms._tfjs._lower import steps_and_changes_rank
 from tfmsg.transforms._tfjs._lower_layers import group_count
-from tfmsg.transforms._tfjs._runtime import RUNTIME_TYPES, attrs_read, runtime_version
+from tfmsg.transforms._tfjs._runtime import (
+    NARROW_FLOATS,
+    RUNTIME_TYPES,
+    attrs_read,
+    runtime_version,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -42,7 +47,7 @@ _MOST_LAYERS_SHOWN = 5
 _INT32 = np.iinfo(np.int32)
 
 _BROKEN_LIST_OPS = [f"TensorList{n}" for n in ("Concat", "ConcatV2", "PopBack", "Resize", "Split")]
-# The runtime lists these, but gives other results. A rule replaces most of their nodes.
+# The runtime has these ops, but gives other results. Lowering rules replace the nodes they can.
 _BROKEN_OPS = {
     "BitwiseAnd": "which fails in the runtime",
     "Einsum": "with a repeated label, or an ellipsis of unknown rank",
@@ -52,7 +57,7 @@ _BROKEN_OPS = {
     **dict.fromkeys(_BROKEN_LIST_OPS, "which the runtime gets wrong"),
     **dict.fromkeys(TABLE_WRITE_OPS, "which changes a table while the model runs"),
 }
-# The runtime gives only this many of their outputs.
+# For these ops, the runtime computes only the first so many outputs.
 _OUTPUT_COUNTS = {"Merge": 1, "NonMaxSuppressionV5": 2, "TensorArrayConcatV3": 1} | dict.fromkeys(
     BATCH_NORM_OPS, 1
 )
@@ -63,8 +68,9 @@ _HARMLESS_ATTRS = {
     *("resize_if_index_out_of_bounds", "use_cudnn_on_gpu", "validate_indices"),
     "incompatible_shape_error",
 }
-_MOVING_OPS = IDENTITY_OPS | INPUT_OPS | RESHAPE_OPS | IF_OPS | WHILE_OPS | OLD_CONTROL_FLOW_OPS
-_MOVING_OPS |= JOINING_OPS | {"Const", "Rank", "Shape", "Size", "Snapshot", "StopGradient"}
+# The ops that pass elements on, or look only at shapes.
+MOVING_OPS = IDENTITY_OPS | INPUT_OPS | RESHAPE_OPS | IF_OPS | WHILE_OPS | OLD_CONTROL_FLOW_OPS
+MOVING_OPS |= JOINING_OPS | {"Const", "Rank", "Shape", "Size", "Snapshot", "StopGradient"}
 _COMPLEX_OPS = {"Cast", "Complex", "ComplexAbs", "FFT", "IFFT", "Imag", "IRFFT", "Real", "RFFT"}
 _STRING_OPS = {
     *(*SLICE_OPS, *TABLE_READ_OPS, "Equal", "Fill", "GatherNd", "HashTable", "NotEqual"),
@@ -74,15 +80,15 @@ _STRING_OPS = {
 }
 # The ops that take these types. The runtime's other kernels throw, or give other results.
 _OPS_BY_TYPE = {
-    DataType.DT_COMPLEX64: _MOVING_OPS | _COMPLEX_OPS,
-    DataType.DT_STRING: _MOVING_OPS | _STRING_OPS,
+    DataType.DT_COMPLEX64: MOVING_OPS | _COMPLEX_OPS,
+    DataType.DT_STRING: MOVING_OPS | _STRING_OPS,
 }
 # Patterns that mean the same to RE2 and to JavaScript, and never match the empty string.
 _PLAIN_PATTERN = re.compile(rb"(([\w ,;:!'\"<>/&@#%=~`-]|\\[^\w]|\[[^\]\[^\\]+\])\+?)+")
 
 
 def find_obstacles(graph: Graph, read: Reader) -> Iterator[Obstacle]:
-    """Yield what is wrong and where, for a graph to which the rules have been applied."""
+    """Yield a description and the node of each obstacle that remains in a lowered graph."""
     for body in graph.bodies():
         for node in body:
             for problem in _problems(node, read):
@@ -114,6 +120,7 @@ def refusal(graph: Graph, obstacles: Iterable[Obstacle]) -> Error:
 
 
 def _problems(node: Node, read: Reader) -> Iterator[str]:
+    """Yield a description of each reason why the runtime cannot compute a node."""
     if node.op in _BROKEN_OPS:
         yield f"{node.op}, {_BROKEN_OPS[node.op]}"
     elif (known := attrs_read(node.op)) is None or node.op_def is None:
@@ -146,7 +153,8 @@ def _attr_problems(node: Node, known: list[str]) -> Iterator[str]:
     for attr in node.op_def.attr:
         if attr.name in _HARMLESS_ATTRS or attr.name not in attrs or "type" in attr.type:
             continue
-        # The runtime reads these two. It has other random numbers, and NCHW only here and there.
+        # The runtime reads `seed` and `data_format`, but its random numbers differ from
+        # TensorFlow's, and only some of its kernels support NCHW.
         is_heeded = attr.name in known and attr.name not in ("data_format", "seed")
         is_default = attrs[attr.name] == attr.default_value or not attr.HasField("default_value")
         if not (is_heeded or is_default):
@@ -156,7 +164,7 @@ def _attr_problems(node: Node, known: list[str]) -> Iterator[str]:
 
 
 def _special_problem(node: Node) -> str | None:
-    """Return what else sets this node apart from TensorFlow's, as words that follow its op."""
+    """Describe an op-specific limit that the node exceeds, in words to follow the op's name."""
     attrs, inputs = node.attrs, node.inputs
     if any(
         (value.port or 0) >= _OUTPUT_COUNTS.get(node.op, math.inf) for value in node.used_outputs
@@ -166,6 +174,8 @@ def _special_problem(node: Node) -> str | None:
         return "with both strides and dilations"
     if "ksize" in attrs and _pools_across_channels(node):
         return "across images or channels"
+    if node.op == "Cast" and attrs["Truncate"] and attrs["DstT"] in NARROW_FLOATS:
+        return "that truncates to 16 bits instead of rounding"
     if group_count(node) > 1:
         return "in groups"
     if node.op in IF_OPS | WHILE_OPS:
@@ -200,6 +210,7 @@ def _size_problem(node: Node) -> str | None:
 
 
 def _has_natural_length(node: Node) -> bool:
+    """Return whether an RFFT's or IRFFT's `fft_length` is the one that its input implies."""
     dims, length = node.inputs[0].shape.dims, node.inputs[1].constant
     if not dims or dims[-1] is None or length is None:
         return False
@@ -256,7 +267,7 @@ def _is_slice_bound(user: Node, position: int) -> bool:
 _BOUNDED_BY_INPUT = RESHAPE_OPS | SLICE_OPS | {"FloorDiv", "GatherV2", "Identity", "Neg"}
 _BOUNDED_BY_INPUT |= {"Cumsum", "Max", "Min", "Sum", "Tile", "Transpose", "Unpack"}
 _ROUNDS_FOLLOWED = 8  # Enough to tell a product that grows in a loop from a sum.
-_UNKNOWN_MAGNITUDE = 2.0**15  # What an id or a size is taken to reach. A product of two still fits.
+_UNKNOWN_MAGNITUDE = 2.0**15  # The assumed largest id or size. A product of two still fits int32.
 
 
 def _overflows(body: Graph, read: Reader) -> Iterator[Obstacle]:

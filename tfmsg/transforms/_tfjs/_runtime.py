@@ -10,10 +10,11 @@ from typing import Any
 from tfmsg.ops import OpRegistry
 from tfmsg.schema import DataType as T
 
+NARROW_FLOATS = frozenset({T.DT_HALF, T.DT_BFLOAT16})
 NARROW_INTEGERS = frozenset({T.DT_INT8, T.DT_UINT8, T.DT_INT16, T.DT_UINT16})
 
 RUNTIME_TYPES: dict[T | None, str] = {
-    **dict.fromkeys([T.DT_FLOAT, T.DT_DOUBLE, T.DT_HALF, T.DT_BFLOAT16], "float32"),
+    **dict.fromkeys([T.DT_FLOAT, T.DT_DOUBLE, *NARROW_FLOATS], "float32"),
     **dict.fromkeys([T.DT_INT32, T.DT_INT64, *NARROW_INTEGERS], "int32"),
     T.DT_BOOL: "bool",
     T.DT_COMPLEX64: "complex64",
@@ -26,7 +27,7 @@ UNNAMED_TYPES: dict[int, T] = {
     T.DT_INT16: T.DT_INT32,
     T.DT_UINT16: T.DT_INT32,
 }
-"""The runtime does not know these names, so the file gives the wider type."""
+"""The types whose names the runtime does not know, and the wider type to write for each."""
 
 
 @functools.cache
