@@ -20,7 +20,7 @@ from tfmsg.ops import ADD_OPS, SLICE_OPS
 from tfmsg.schema import DataType
 from tfmsg.transforms._tfjs._lower import cast, is_integer, size_of
 from tfmsg.transforms._tfjs._obstacles import MOVING_OPS
-from tfmsg.transforms._tfjs._runtime import NARROW_FLOATS, NARROW_INTEGERS
+from tfmsg.transforms._tfjs._runtime import NARROW_FLOATS, NARROW_INTEGERS, RUNTIME_TYPES
 
 # The ops whose results may leave the range of an integer type.
 _WRAPPING_OPS = ADD_OPS | {
@@ -51,6 +51,10 @@ def correct(graph: Graph) -> None:
         (_crop_unread_end, ["AvgPool3D", "Conv3D", "MaxPool3D"]),
         (_keep_boxes_at_threshold, _SUPPRESSION_OPS),
         (_reduce_no_elements, ["All", "Max", "Mean", "Min"]),
+        (_broadcast_to_no_elements, ["BroadcastTo"]),
+        (_keep_nan, ["Sign"]),
+        (_raise_one_to_any_power, ["Pow"]),
+        (_divide_by_infinity, ["FloorMod"]),
         (_multiply_exactly, ["Mul"]),
         (_wrap_around, sorted(_WRAPPING_OPS)),
     ]
@@ -188,6 +192,47 @@ def _reduce_no_elements(value: Value) -> Value | None:
         limits = np.iinfo(x.dtype.numpy_dtype if x.dtype in NARROW_INTEGERS else np.int32)
         empty = limits.min if node.op == "Max" else limits.max
     return op.SelectV2(op.Size(x) > 0, value, node.graph.constant(empty, x.dtype))
+
+
+def _broadcast_to_no_elements(value: Value) -> Value | None:
+    """BroadcastTo a shape that may hold a 0 -> the result, cut to that shape's number of elements.
+
+    The runtime leaves an axis of size 1 as it is, where TensorFlow shrinks it to size 0.
+    """
+    if value.shape.dims is not None and all(value.shape.dims):
+        return None
+    shape = cast(value.producer.inputs[1], DataType.DT_INT32)
+    elements = op.Slice(op.Reshape(value, [-1]), [0], op.Prod(shape, 0, keep_dims=True))
+    return op.Reshape(elements, shape)
+
+
+def _keep_nan(value: Value) -> Value | None:
+    """Sign of floats -> SelectV2(IsNan(x), x, Sign(x)). The runtime gives 0 for NaN."""
+    (x,) = value.producer.inputs
+    return op.SelectV2(op.IsNan(x), x, value) if _may_be_nonfinite(x) else None
+
+
+def _raise_one_to_any_power(value: Value) -> Value | None:
+    """Pow(x, y) -> 1 for 1 ** NaN and ±1 ** ±infinity, for which JavaScript gives NaN."""
+    x, y = value.producer.inputs
+    if not _may_be_nonfinite(y):
+        return None
+    return op.SelectV2(op.Equal(x, 1) | (op.Equal(x, -1) & op.IsInf(y)), 1, value)
+
+
+def _divide_by_infinity(value: Value) -> Value | None:
+    """FloorMod(x, ±infinity) -> x, or the infinity if the signs differ. The runtime gives NaN."""
+    x, y = value.producer.inputs
+    if not _may_be_nonfinite(y):
+        return None
+    return op.SelectV2(op.IsInf(y) & op.IsFinite(x), op.SelectV2(x * y < 0, y, x), value)
+
+
+def _may_be_nonfinite(value: Value) -> bool:
+    """Return whether a value is a float that is not a constant of finite numbers."""
+    if RUNTIME_TYPES.get(value.dtype) != "float32":
+        return False
+    return value.constant is None or not np.isfinite(value.constant.astype(float)).all()
 
 
 def _multiply_exactly(value: Value) -> Value | None:

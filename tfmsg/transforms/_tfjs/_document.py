@@ -1,4 +1,4 @@
-"""Spelling a converted graph as the runtime reads it.
+"""Building the messages and weights of `model.json` from a converted graph.
 
 - All weights share one namespace with every node, so the nodes of functions get unique names.
 - A Const keeps its type and its shape, and its value becomes a weight of 32 bits.
@@ -34,7 +34,7 @@ _PASSING_OPS |= {"Gather", "GatherNd", "GatherV2", "Split", "SplitV", "Unpack"}
 
 
 class Document:
-    """The messages and the weights of a model. Making it renames nodes of the graphs.
+    """The messages and the weights of a model. Building a Document renames the graphs' nodes.
 
     Attributes:
         inputs: The runtime's type and the shape of each input, by key.

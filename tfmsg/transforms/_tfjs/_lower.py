@@ -99,6 +99,21 @@ def _keep_integers_exact(node: Node, x: Value) -> Lowered:
     return op.Maximum(x, -x) if node.op == "Abs" else x * x
 
 
+@rule("SquaredDifference")
+def _squared_difference(node: Node, x: Value, y: Value) -> Lowered:
+    """SquaredDifference of int32 -> Square(x - y). The runtime's kernel rounds large results."""
+    return op.Square(x - y) if x.dtype == DataType.DT_INT32 else None
+
+
+@rule("SparseSoftmaxCrossEntropyWithLogits")
+def _cross_entropy(node: Node, logits: Value, labels: Value) -> Lowered:
+    """Sparse cross entropy -> -LogSoftmax at each label, and the gradient, Softmax - OneHot."""
+    classes = op.Range(0, op.Shape(logits)[1], 1)
+    is_label = op.Equal(cast(labels, DataType.DT_INT32)[:, None], classes)
+    loss = op.Sum(op.SelectV2(is_label, -op.LogSoftmax(logits), 0), 1)
+    return [loss, op.Softmax(logits) - cast(is_label, logits.dtype)]
+
+
 @rule("Softsign")
 def _softsign(node: Node, x: Value) -> Lowered:
     """Softsign(x) -> x / (|x| + 1)."""
@@ -327,6 +342,23 @@ def _diagonal(node: Node, x: Value, offset: Value, filler: Value) -> Lowered:
 def _invert_permutation(node: Node, x: Value) -> Lowered:
     """InvertPermutation(x) -> the positions of its elements, from the smallest up."""
     return cast(op.TopKV2(-x, op.Size(x))[1], x.dtype)
+
+
+@rule("DynamicStitch", "ParallelDynamicStitch")
+def _stitch(node: Node, *inputs: Value) -> Lowered:
+    """DynamicStitch with constant vectors of indices -> GatherV2 from the concatenated data."""
+    count = node.attrs["N"]
+    targets: list[int] = []
+    for indices in inputs[:count]:
+        if indices.constant is None or indices.constant.ndim != 1:
+            return None
+        targets += indices.constant.tolist()
+    # Where an index is repeated, its last row wins.
+    sources = {target: source for source, target in enumerate(targets)}
+    if sorted(sources) != list(range(len(sources))):
+        return None
+    rows = op.ConcatV2(list(inputs[count:]), 0) if count > 1 else inputs[count]
+    return op.GatherV2(rows, np.array([sources[each] for each in sorted(sources)], np.int32), 0)
 
 
 @rule("TensorScatterAdd", "TensorScatterSub")

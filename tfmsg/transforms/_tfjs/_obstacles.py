@@ -66,7 +66,7 @@ _HARMLESS_ATTRS = {
     *("container", "element_shape_except0", "exponential_avg_factor", "grad_a", "grad_b"),
     *("grad_x", "grad_y", "is_training", "output_shapes", "parallel_iterations", "Truncate"),
     *("resize_if_index_out_of_bounds", "use_cudnn_on_gpu", "validate_indices"),
-    "incompatible_shape_error",
+    *("incompatible_shape_error", "sparse_gradient"),
 }
 # The ops that pass elements on, or look only at shapes.
 MOVING_OPS = IDENTITY_OPS | INPUT_OPS | RESHAPE_OPS | IF_OPS | WHILE_OPS | OLD_CONTROL_FLOW_OPS

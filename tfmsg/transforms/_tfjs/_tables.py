@@ -49,7 +49,7 @@ def take_contents(graph: Graph, read: Callable[[Node], NDArray[Any] | None]) -> 
     contents = {}
     for table in graph.find(_SCALAR_TABLE_OPS):
         writers = [node for node in table.outputs[0].consumers if node.op in TABLE_WRITE_OPS]
-        # `freeze` marks the tables that it fills. Any other mutable one changes in each run.
+        # `freeze` marks the tables that it fills. Other mutable tables may change in each run.
         is_fixed = table.op in HASH_TABLE_OPS or table.attrs["shared_name"].startswith(b"frozen_")
         if not is_fixed or (pairs := _pairs_written(writers, read)) is None:
             continue
@@ -110,7 +110,7 @@ def _lower_lookup(contents: dict[str, Content], value: Value) -> Value | None:
 
 
 def _table_of(handle: Value) -> str | None:
-    """Return the name of the main graph's node that makes a handle, if that is sure."""
+    """Return the name of the table in the main graph that a handle refers to, if it is known."""
     source = origin_of(handle, through_writes=False)
     function = source.producer.graph
     if function.name is None:
