@@ -134,7 +134,7 @@ class CheckpointRestore:
                 self._listed[restore] = list(map(Restored, lists[0], dtypes, lists[1]))
         return self._listed[restore]
 
-    # Without a saver.
+    # Models without a saver: variables and tables are found in the checkpoint by name.
 
     @functools.cached_property
     def steps_by_name(self) -> dict[Node, RestoreStep]:

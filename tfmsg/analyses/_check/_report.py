@@ -141,7 +141,7 @@ class Report(NamedTuple):
 
 
 class Findings:
-    """Collects findings. Equal messages are merged, so they name the cause and not the place."""
+    """Collects findings, merging equal ones. Keep the place out of a message so that they merge."""
 
     def __init__(self, ignored_kinds: Container[str]) -> None:
         self._ignored_kinds = ignored_kinds

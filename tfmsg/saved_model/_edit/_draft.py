@@ -210,7 +210,7 @@ class Draft:
     def _nodes(self, names: Iterable[str]) -> list[Node]:
         return [self.graph[name] for name in map(producer, names) if name in self.graph]
 
-    # The library.
+    # Reading and editing the graph's function library.
 
     def function(self, name: str) -> pb.FunctionDef | None:
         """Return a function of the library as it is now. The message is borrowed."""
