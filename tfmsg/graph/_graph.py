@@ -84,7 +84,7 @@ class Graph:
         self._is_reordered = False
         read_body(self)
 
-    # Looking things up.
+    # The methods below read the graph, and change nothing.
 
     def __iter__(self) -> Iterator[Node]:
         """Yield the nodes in their order. The graph may be edited meanwhile."""
@@ -153,7 +153,7 @@ class Graph:
         """
         return self._outputs
 
-    # Changing nodes.
+    # The methods below add, replace and remove nodes.
 
     def add(
         self,
@@ -338,7 +338,7 @@ class Graph:
         """
         _signature.remove_result(self, result)
 
-    # Writing.
+    # The methods below turn the graph into a message or a file.
 
     def to_message(self) -> Any:
         """Return a new GraphDef, or for a function a new FunctionDef.

@@ -237,7 +237,7 @@ def _is_data(other: object) -> bool:
     return isinstance(other, numbers.Number | str | bytes | list) or hasattr(other, "__array__")
 
 
-# Indexing.
+# The rest of this file turns `value[index]` into slice, gather and mask ops.
 
 
 def _index(builder: Builder, value: Value, given: Sequence[Any]) -> Value:

@@ -131,7 +131,7 @@ class Rewiring:
         """
         self._guards = None
 
-    # Replacing.
+    # The methods below move the uses of a value to its replacement.
 
     def _replace(
         self, node: Node, pairs: dict[Value, Value], whole: Node | None, added: list[Node]
@@ -409,7 +409,7 @@ class Rewiring:
         unchecked.hand_over_name(node, maker)
         self.changes += 1
 
-    # Removing.
+    # The methods below remove the nodes that a replacement left unused.
 
     def remove(self, *nodes: Node) -> None:
         """Remove nodes that nothing else uses, and then all that only they used."""

@@ -77,7 +77,7 @@ class MetaGraph:
         """The tags, the writer's version and the ops that the model declares."""
         return self.proto.meta_info_def
 
-    # Signatures.
+    # The methods below read the SignatureDefs.
 
     def signature_keys(self) -> list[str]:
         """Return the keys of the signatures that can be served, sorted."""

@@ -52,7 +52,7 @@ class CheckpointRestore:
         self._graph = loader.root.body
         self._listed: dict[NestedNode, list[Restored] | None] = {}
 
-    # The saver.
+    # The methods below follow the saver's restore op.
 
     @functools.cached_property
     def has_saver(self) -> bool:

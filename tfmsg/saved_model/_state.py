@@ -187,7 +187,7 @@ class ModelState:
             origins[resource_id(NestedNode(self._root, node))] = origin
         return origins
 
-    # The saver.
+    # The methods below tell what the saver restores from the checkpoint.
 
     @property
     def has_saver(self) -> bool:
@@ -207,7 +207,7 @@ class ModelState:
         """Return whether the saver has the ops from before TensorFlow 0.12."""
         return any(node.op in RESTORE_OPS - {"RestoreV2"} for node in self._restore.nodes)
 
-    # Initializers.
+    # The methods below tell which ops fill tables and set variables after the restore.
 
     @functools.cached_property
     def _init_run(self) -> list[NestedNode]:

@@ -139,7 +139,7 @@ class Scope(Builder):
         with building(self):
             return self.tensors(function(*args, **kwargs))
 
-    # Nodes.
+    # The methods below add nodes to the function that is being traced.
 
     def accepts(self, graph: Graph) -> bool:
         return graph.functions is self.graph.functions
@@ -188,7 +188,7 @@ class Scope(Builder):
 
         return map_leaves(convert, structure)
 
-    # Arguments and results.
+    # The methods below give the traced function its arguments and results.
 
     def capture(self, value: Value) -> Value:
         """Return a local Value for `value`, which becomes an argument if it is an outer one."""

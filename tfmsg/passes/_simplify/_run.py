@@ -104,6 +104,7 @@ def simplify_graph(
         size = sum(map(len, graph.bodies()))
         total = max(total, size)
         report(total - size, total)
+        # Only the first stage needs inferred shapes. Any change may give that stage more to do.
         has_changed = run.run_passes(_STAGES[stage], with_facts=stage == 0)
         stage = 0 if has_changed else stage + 1
     run.run_passes(_AT_THE_END, with_facts=False)

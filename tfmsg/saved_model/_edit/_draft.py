@@ -153,7 +153,7 @@ class Draft:
                 "tf.functions. Edit this model through edit.graph"
             )
 
-    # The main graph.
+    # The methods below change the main graph, which sessions and servers run.
 
     def add(self, op: str, name: str, *inputs: Any, **attrs: Any) -> Node:
         """Add a node to the main graph, under `name` or else the next free name."""
@@ -245,7 +245,7 @@ class Draft:
         for name in (present - kept).intersection(aliases):
             del aliases[name]
 
-    # Signatures.
+    # The methods below add, rename and remove signatures.
 
     def change_signatures(self, changes: Mapping[str, Renamed | None]) -> None:
         """Rename or remove signatures, both in `signature_def` and in the object graph.

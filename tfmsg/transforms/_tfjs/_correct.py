@@ -64,7 +64,7 @@ def correct(graph: Graph) -> None:
         graph.rewrite(_round_to_16_bits, op=inexact, once=True, exact=True)
 
 
-# Corrected inputs.
+# These rules change an op's inputs to a form that TensorFlow.js computes rightly.
 
 
 def _count_axes_from_front(value: Value) -> Value | None:
@@ -175,7 +175,7 @@ def _keep_boxes_at_threshold(value: Value) -> Value:
     return value
 
 
-# Corrected results.
+# These rules add ops that mend a result which TensorFlow.js computes differently.
 
 
 def _reduce_no_elements(value: Value) -> Value | None:

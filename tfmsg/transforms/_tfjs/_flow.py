@@ -74,7 +74,7 @@ def _identity(value: Value) -> Value:
     return unchecked.output(unchecked.add(value.producer.graph, node, [value]))
 
 
-# Branches.
+# The functions below adapt branches to TensorFlow.js.
 
 
 def case_to_if(value: Value) -> Node:
@@ -117,7 +117,7 @@ def give_each_call_its_functions(body: Graph) -> None:
                 give_each_call_its_functions(function)
 
 
-# Control edges.
+# The functions below adapt control edges to TensorFlow.js.
 
 
 def drop_control_edges(body: Graph) -> None:
@@ -161,7 +161,7 @@ def move_control_edges_to_identities(body: Graph) -> None:
         unchecked.add_control_inputs(waiter.producer, controls)
 
 
-# Lists.
+# The functions below adapt tensor lists to TensorFlow.js.
 
 
 def origin_of(value: Value, *, through_writes: bool) -> Value:
@@ -264,7 +264,7 @@ def overwritten_lists(body: Graph) -> Iterator[Node]:
                         yield use.node
 
 
-# Results.
+# The functions below adapt the results of functions to TensorFlow.js.
 
 
 def return_stored_tensors(body: Graph) -> list[Value]:

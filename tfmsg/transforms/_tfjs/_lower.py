@@ -75,7 +75,7 @@ def _unsqueeze(value: Value, count: int) -> Value:
     return value[(..., *new_axes)] if count else value
 
 
-# Arithmetic.
+# These rules write arithmetic ops with the ones that TensorFlow.js has.
 
 
 @rule("PreventGradient", "GuaranteeConst", "DeepCopy", "Print", "XlaSharding")
@@ -215,7 +215,7 @@ def _bucketize(node: Node, x: Value) -> Lowered:
     return len(boundaries) - op.Sum(cast(above, DataType.DT_INT32), -1)
 
 
-# Choosing and moving elements.
+# These rules rewrite the ops that select, gather or reorder elements, for TensorFlow.js.
 
 
 @rule("ShapeN")

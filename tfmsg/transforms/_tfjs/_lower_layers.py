@@ -37,7 +37,7 @@ def _is_channels_first(node: Node) -> bool:
     return bool(node.attrs.get("data_format", b"").startswith(b"NC"))
 
 
-# Convolutions, pools and resizes.
+# These rules rewrite convolutions, pools and image resizes for TensorFlow.js.
 
 
 @rule("Conv2D", "DepthwiseConv2dNative")
@@ -173,7 +173,7 @@ def _space_to_depth(node: Node, x: Value) -> Lowered:
     return reshape(op.Transpose(blocks, [0, 2, 1, 3]), [batch, rows, columns, block**2 * depth])
 
 
-# Biases and normalizations.
+# These rules rewrite bias and normalization ops for TensorFlow.js.
 
 
 @rule("BiasAdd")
@@ -219,7 +219,7 @@ def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
     return op.Floor(op.DivNoNan(clipped - start, step) + 0.5) * step + start
 
 
-# Products.
+# These rules rewrite matrix products for TensorFlow.js.
 
 
 @rule("BatchMatMulV2", "BatchMatMulV3")
