@@ -91,7 +91,8 @@ def _index_in_folder(folder: Place) -> Place:
         return index
     if not found and can_list(folder):
         found = [file for file in files if is_table(file) and v1_files(file)[0] == file]
-    # A checkpoint that is passed on alone is often renamed, while its state file stays as it was.
+    # Take the only checkpoint even if the `checkpoint` state file names another: people often
+    # rename a checkpoint's files without updating the state file.
     if len(found) == 1:
         return found[0]
     names = ", ".join(prefix_of(file) for file in found) or "it holds no .index file"

@@ -111,7 +111,7 @@ def _bodies_that_need_kernels(model: Model, usage: OpUsage) -> Iterator[TypedBod
     """
     if usage.graph.nodes:
         names = parts_of(model).meta_graph.objects.traces_of_objects()
-    else:  # Any function of a bare library may be called.
+    else:  # The model is only a function library, with no graph, so any function may be called.
         names = list(usage.functions)
     yield usage.graph
     pending, seen = [*names, *_callees(usage.graph)], set()

@@ -20,7 +20,7 @@ _LEFT_ALONE = OLD_CONTROL_FLOW_OPS | IDENTITY_OPS | {"Const"}
 # Ops such as Floor, where a rounding difference in an input can change the result by a whole unit.
 _ROUNDING_MATTERS = STEP_OPS | {"Range"}
 _SMALL_BYTES = 64  # A constant this small always takes less room than the nodes that compute it.
-_NEARBY_NODES = 16
+_NEARBY_NODES = 16  # Limits how far downstream `_leads_to_a_step` searches.
 
 
 def fold_constants(body: Simplifier) -> None:
@@ -109,7 +109,11 @@ def _is_uniform(array: Array) -> bool:
 
 
 def _leads_to_a_step(node: Node) -> bool:
-    """Return whether a few cheap ops lead from the node to one that rounds or compares."""
+    """Return whether a few cheap ops lead from the node to one that rounds or compares.
+
+    Such an op is a step function: it can turn a last-bit difference between NumPy's result and
+    TensorFlow's into a large one.
+    """
     nearby = [node]
     for each in nearby:
         users = each.successors[:_NEARBY_NODES]

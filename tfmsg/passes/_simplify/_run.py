@@ -211,6 +211,8 @@ class _Run:
         shared = {*self._names, *gradients, *gradients.values()}
         private = {body for body in bodies if body.name not in shared and self._is_private(body)}
         left = set(bodies)
+        # Private functions sort last, so that their caller's inference reaches them first, through
+        # `facts.calls`. Only those that it does not reach are inferred on their own.
         for body in sorted(bodies, key=private.__contains__):
             pending = [self._infer(body)] if body in left else []
             for facts in pending:

@@ -238,7 +238,11 @@ def _no_outputs(model: Model, ops: OpRegistry | None) -> Error:
 
 
 class _Frozen(NamedTuple):
-    """A frozen graph in which the variables are constants that have yet to get their values."""
+    """A frozen graph in which the variables are constants that have yet to get their values.
+
+    `values` maps each such Const to its place in the checkpoint, or to an array that simplifying
+    computed.
+    """
 
     interface: Interface
     values: Mapping[Node, Any]

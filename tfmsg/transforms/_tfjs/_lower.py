@@ -140,7 +140,10 @@ def _erfc(node: Node, x: Value) -> Lowered:
 
 @functools.cache
 def _erfc_polynomial() -> list[float]:
-    """Fit the polynomial for every x whose Erfc is not 0 in float32. Highest power first."""
+    """Return the coefficients of the polynomial that `_erfc` evaluates, highest power first.
+
+    They are fitted for x from 0 to 11. Beyond that, Erfc(x) is 0 in float32.
+    """
     t = np.linspace(2 / 13, 1, 200)
     targets = [math.log(math.erfc(x) * (2 + x) / 2) + x * x for x in 2 / t - 2]
     return [float(each) for each in np.polyfit(2 * t - 1, targets, 9)]
