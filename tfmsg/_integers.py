@@ -16,7 +16,7 @@ def checked_integer(what: str, value: Any) -> int:
 
 
 def checked_count(what: str, count: int, most: int | None = None) -> int:
-    """Return a count as an int. Raise if it is negative, or exceeds `most` available bytes."""
+    """Return `count` as an int. Raise if it is negative or exceeds `most`, a number of bytes."""
     count = checked_integer(what, count)
     if count < 0:
         raise OutOfRangeError(f"{what} must not be negative, and is {brief(count)}")

@@ -64,7 +64,7 @@ def brief(value: object) -> str:
 
 
 def within(place: str, error: Error) -> Error:
-    """Return an error of the same class, whose message starts with `place`."""
+    """Return a copy of `error` whose message is prefixed with `place`, such as a file's name."""
     return type(error)(f"{place}: {error.args[0]}", details=error.details)
 
 

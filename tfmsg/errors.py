@@ -123,6 +123,6 @@ class UnimplementedError(Error, NotImplementedError):
 
 
 class InternalError(Error, RuntimeError):
-    """Raised where TensorFlow answers INTERNAL."""
+    """An error with the status code INTERNAL, like `tf.errors.InternalError`."""
 
     code = "INTERNAL"

@@ -75,7 +75,7 @@ def build_classes(top_level: list[Descriptor], known: Iterable[Any] = ()) -> dic
 
 
 def _empty_class(message: Descriptor, index_in_file: int) -> Any:
-    """Return a new C++-style message class, with a default instance but no accessors yet."""
+    """Return a new message class with the C++ API, and its default instance, but no accessors."""
     namespace = {
         "__slots__": (),
         "__module__": _MODULE,

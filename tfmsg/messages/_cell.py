@@ -63,7 +63,7 @@ def _estimated_size(message: Any) -> int:
 
 
 class _Waste:
-    """Counts the memory of a message's removed sub-messages, which upb does not free."""
+    """Counts the memory of removed sub-messages, which protobuf's C runtime (upb) does not free."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -95,9 +95,11 @@ class Cell:
     key: Key
     # Weak references to the cells of sub-messages. A field that is unset has no entry.
     children: dict[Key, ref[Cell]] | None
-    handle: ref[Any] | None  # The one writable handle, which every mutable_x() call returns.
+    # A weak reference to the writable message object that every mutable_x() call returns.
+    handle: ref[Any] | None
     cached_size: int | None
-    # What owns the whole message tree. Only the cell of the top-level message has an owner.
+    # Who owns this message and all its sub-messages: an Arena, an array of messages, or other code.
+    # Only the cell of a top-level message has an owner.
     owner: Arena | Literal["array", "elsewhere"] | None
     # When `children` has more entries than this, its dead weak references are removed.
     sweep_at: int
@@ -106,7 +108,7 @@ class Cell:
 
     @classmethod
     def root_of(cls, message: Any) -> Cell:
-        """Return a new cell, without a parent, for a generated message."""
+        """Return a new Cell for a generated protobuf message that is not inside another message."""
         cell = cls()
         cell.message, cell.key, cell.sweep_at = message, "", FEW_CHILDREN
         cell.parent = cell.children = cell.handle = None
@@ -117,7 +119,7 @@ class Cell:
         return not isinstance(self.message, Unusable)
 
     def ancestry(self) -> Iterator[Cell]:
-        """Yield this cell, its parent, and so on up to the root."""
+        """Yield this message's Cell, then its parent message's, and so on up to the top level."""
         cell: Cell | None = self
         while cell is not None:
             yield cell
@@ -130,17 +132,17 @@ class Cell:
         return cell
 
     def home_arena(self) -> Arena | None:
-        """Return the Arena that owns this cell's tree, or None."""
+        """Return the Arena that owns this message or its top-level parent, or None."""
         root = self.root()
         return None if isinstance(root.owner, str) else root.owner
 
     def held(self, key: Key) -> Cell | None:
-        """Return the cell of the sub-message at `key`, or None if no handle keeps one alive."""
+        """Return the Cell that tracks the sub-message at `key`, or None if none is in use."""
         reference = self.children.get(key) if self.children else None
         return reference() if reference else None
 
     def held_children(self) -> list[Cell]:
-        """Return the child cells that handles keep alive."""
+        """Return the Cells of the direct sub-messages to which a user still holds a reference."""
         # Copy the values first, because another thread that reads the message may add a child.
         references = list((self.children or {}).values())
         return [child for reference in references if (child := reference())]
@@ -157,7 +159,7 @@ class Cell:
             pending += cell.held_children()
 
     def child(self, key: Key, message: Any) -> Cell:
-        """Return the cell of `message`, which is the sub-message at `key`."""
+        """Return the Cell that tracks `message`, the sub-message at `key`. Create it if needed."""
         child = self.held(key)
         if child is None:
             child = Cell.root_of(message)
@@ -204,7 +206,7 @@ class Cell:
             self.message._SetListener(None)
 
     def end(self, state: Unusable = _STALE) -> None:
-        """Drop the messages of this cell and its descendants, so that their handles raise."""
+        """Release this message and its sub-messages, so that using any of them raises an error."""
         self.unlink()
         for cell in list(self.subtree()):
             cell.message, cell.parent, cell.children, cell.waste = state, None, None, None
@@ -264,8 +266,8 @@ class Cell:
         The caller must drop or rebind the child cells.
         """
         if self.parent is None:
-            # Replace the object instead of copying into it: upb frees memory only when a whole
-            # top-level message is dropped.
+            # Replace the object instead of copying into it: protobuf's C runtime (upb) frees memory
+            # only when a whole top-level message is dropped.
             self.message, self.waste = fresh, None
         else:
             self.leave_behind([self.message, fresh])
@@ -293,7 +295,11 @@ class Cell:
         return self.message
 
     def leave_behind(self, messages: Iterable[Any]) -> None:
-        """Add the sizes of removed sub-messages to the tree's count of memory that upb keeps."""
+        """Count the removed sub-messages `messages` as memory that protobuf has not freed yet.
+
+        protobuf's C runtime (upb) frees them only with their top-level message. `reclaim` uses the
+        count to decide when to copy that message.
+        """
         if not PURE_PYTHON_PROTOBUF:
             self._tree_waste().size += sum(map(_estimated_size, messages))
 
@@ -311,8 +317,8 @@ class Cell:
             return
         size = _estimated_size(root.message)
         if waste.size <= size:
-            # Raise the threshold for the next check, because measuring the tree's size takes as
-            # long as copying the tree.
+            # Raise the amount of unfreed memory at which to check again, because measuring the
+            # top-level message's size takes as long as copying it.
             waste.allowed = 2 * size
             return
         root.overwrite(copy_of(root.message))
@@ -320,9 +326,10 @@ class Cell:
 
 
 class Arena:
-    """An owner of messages, whose lives all end together.
+    """An owner of messages that frees them all at once, like C++'s `protobuf::Arena`.
 
-    `T.New(arena)` makes a message on it. `Reset`, or leaving a `with` block, ends them all.
+    `T.New(arena)` makes a message on the arena. `Reset`, or leaving a `with` block, frees all the
+    arena's messages, and using one afterwards raises an error.
     """
 
     def __init__(self) -> None:
@@ -337,7 +344,7 @@ class Arena:
         self._roots.discard(root)
 
     def Reset(self) -> None:
-        """End the lives of this arena's messages and drop their memory. The arena stays usable."""
+        """Free all messages on this arena, so that using one raises. The arena stays usable."""
         for root in list(self._roots):
             root.end(_RESET)
         self._roots.clear()

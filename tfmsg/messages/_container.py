@@ -11,7 +11,7 @@ from tfmsg.messages._handle import Handle, child_handle, read_only, require_aliv
 
 
 class Container:
-    """The base of repeated fields and maps. It refers to a field, and holds no content."""
+    """The base class of repeated fields and maps: a live view of a message's field, not a copy."""
 
     __slots__ = ("_cell", "_field", "_writable")
 
@@ -50,7 +50,7 @@ class Container:
         self._cell.reclaim(ends_loan=True)
 
     def _leave_behind(self, elements: Iterable[Any]) -> None:
-        """Record the size of elements about to be removed, whose memory upb will not free."""
+        """Record the size of elements about to be removed, which protobuf will not free at once."""
         if self._field.is_message:
             self._cell.leave_behind(elements)
 
@@ -66,7 +66,7 @@ class Container:
         return not len(self)
 
     def clear(self) -> None:
-        """Remove all elements. Handles to them become stale."""
+        """Remove all elements. Using a message obtained earlier from this field then raises."""
         stored = self._edit()
         self._leave_behind(stored.values() if isinstance(stored, Mapping) else stored)
         self._cell.message.ClearField(self._field.name)
@@ -75,7 +75,7 @@ class Container:
 
 
 def container_accessors(field: Field, cls: type[Container]) -> Accessors:
-    """Return `x`, `mutable_x`, `x_size` and `clear_x` for a repeated or map field."""
+    """Return the methods `x`, `mutable_x`, `x_size` and `clear_x` of a repeated or map field x."""
     name = field.name
 
     def get(self: Handle) -> Container:

@@ -1,6 +1,7 @@
-"""One field of a facade class, and the checks on values that go into it.
+"""One field of a tfmsg message class, and the checks on values that are written to it.
 
-The protobuf runtimes accept different values and do not name the field when they refuse one.
+tfmsg checks values itself, because protobuf's C and pure-Python runtimes accept different values,
+and do not name the field when they refuse one.
 """
 
 from __future__ import annotations
@@ -49,11 +50,11 @@ class _Members(dict[int, int]):
 
 
 class Field:
-    """A field of a facade class, which checks and converts the values that are written to it.
+    """A field of a tfmsg message class, which checks and converts the values written to it.
 
-    `values` describes the type of those values. For a map it is the `value` field of the entries,
-    so its name is not `name`. `label` names the field in errors, and `cls` is the facade class of
-    message values.
+    `values` is the FieldDescriptor that gives the type of those values: the field's own, or for a
+    map that of its entries' `value` field. `label` names the field in errors. If the values are
+    messages, `cls` is their tfmsg class.
     """
 
     def __init__(self, name: str, label: str, values: FieldDescriptor, cls: Any = None) -> None:

@@ -117,7 +117,7 @@ def read_only(cell: Cell, field: str = "") -> ReadOnlyError:
 
 
 def new_handle(cls: type[H], cell: Cell, writable: bool) -> H:
-    """Return a new handle of class `cls` to a cell."""
+    """Return a new message object of class `cls` that refers to the message held in `cell`."""
     handle = UnfinishedHandle()
     handle._target = cell
     handle._writable = writable
@@ -140,14 +140,15 @@ def child_handle(cls: type[H], parent: Cell, key: Key, message: Any, writable: b
         cell.message, cell.parent, cell.key, cell.sweep_at = message, parent, key, FEW_CHILDREN
         cell.children = cell.handle = cell.cached_size = cell.owner = None
         reference = ref(cell)
-        # Another thread has just added a cell for the same sub-message.
+        # If the entry for `key` changed since it was read, another thread has just added a Cell for
+        # the same sub-message. Start again, so that both threads share that Cell.
         if key in children and children[key] is not seen:
             return child_handle(cls, parent, key, message, writable)
         children[key] = reference
     elif writable and cell.handle:
         known: H | None = cell.handle()
-        # Reuse the cached handle unless it was closed, in which case it no longer points to this
-        # cell.
+        # Reuse the message object that was returned last time, unless the user has closed it, in
+        # which case it no longer refers to this sub-message.
         if known is not None and known._target is cell:
             return known
     handle: Any = UnfinishedHandle()

@@ -75,7 +75,8 @@ def _parse(cls: type[M], value: object) -> M:
     members = _checked_message(cls.DESCRIPTOR, value)  # type: ignore[arg-type]
     depth = limits.MAX_NESTING + 1
     message = json_format.ParseDict(members, cls(), descriptor_pool=POOL, max_recursion_depth=depth)
-    # max_recursion_depth does not count map entries as levels, but the binary parser does.
+    # Check the nesting depth by parsing the binary form, because the binary parser counts map
+    # entries as levels, and the JSON parser's max_recursion_depth does not.
     if try_parse(cls, serialize(message)) is None:
         raise ValueError(_too_deep())
     return message
@@ -160,7 +161,7 @@ def _checked_message(descriptor: Descriptor, value: Any) -> Any:
 
 @functools.cache
 def _fields_by_key(descriptor: Descriptor) -> dict[str, FieldDescriptor]:
-    """Return the fields that `_checked_message` must look at, under both of their JSON keys."""
+    """Return the message, bytes and float fields, keyed by both proto name and JSON name."""
     return {
         key: field
         for field in descriptor.fields

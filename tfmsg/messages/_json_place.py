@@ -61,8 +61,8 @@ def _search(source: str, start: int, accepts: Callable[[Any], bool], size: int) 
         # Do not search inside an Any: its members cannot be parsed apart from its "@type" member.
         can_descend = isinstance(value, list) or (isinstance(value, dict) and "@type" not in value)
         can_descend = can_descend and accepts_here(type(value)())
-        # Search inside a large item before parsing it whole. Otherwise each level of nesting
-        # would parse most of the file again.
+        # If the JSON member takes up over half of its parent, search inside it before parsing it
+        # whole. Otherwise each level of nesting would parse most of the file again.
         if can_descend and 2 * span > size:
             if found := _search(source, item.value_start, accepts_here, span):
                 return found

@@ -53,7 +53,7 @@ class Map(Container, Mapping[K, V]):
         return value  # type: ignore[no-any-return]
 
     def _found(self, checked: Any) -> Any:
-        """Return the value for a key that has been checked, or None if the map lacks the key."""
+        """Return the value for `checked`, an already validated key, or None if the map lacks it."""
         cell, field = self._cell, self._field
         stored = getattr(cell.message, field.name).get(checked)
         if stored is None:

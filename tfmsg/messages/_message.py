@@ -130,7 +130,7 @@ class MessageLite(SerializationMethods, Generic[P]):
         return ", ".join(self._target.message.FindInitializationErrors())
 
     def Clear(self) -> None:
-        """Unset every field. Handles to sub-messages become stale."""
+        """Unset every field. Using a sub-message that was obtained earlier then raises an error."""
         self._edit().replace(self._generated())
 
     def CopyFrom(self, source: Self | protobuf.Message) -> None:

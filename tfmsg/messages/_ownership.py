@@ -70,8 +70,8 @@ def adopt(
     cell.message, cell.handle = room, ref(value)
     parent.link(key, cell)
     cell.rebind()
-    # Count the adopted message as unfreed memory in advance. If another member of its oneof is set
-    # later, protobuf drops the message without tfmsg counting it.
+    # Count the newly attached sub-message in advance as memory that protobuf has not freed. If
+    # another member of its oneof is set later, protobuf drops it without tfmsg noticing.
     parent.leave_behind([room])
     parent.reclaim(ends_loan=True)
 
@@ -89,9 +89,9 @@ def _check_adoptable(parent: Cell, cell: Cell, label: str) -> None:
 
 
 def exchange_contents(a: Cell, b: Cell) -> bool:
-    """Exchange the generated messages of two cells, and return whether they had to be copied.
+    """Swap the protobuf messages held by `a` and `b`, and return whether that took copying.
 
-    The caller must update the child cells.
+    The caller must then update the Cells that track their sub-messages.
     """
     if a.parent is None and b.parent is None:
         a.message, b.message = b.message, a.message

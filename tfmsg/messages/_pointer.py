@@ -1,7 +1,8 @@
-"""JavaCPP's Pointer: arrays, aliases, a movable position and explicit lifetime.
+"""A port of JavaCPP's Pointer class: arrays, a movable position and explicit freeing.
 
-A pointer is a cursor over a `Block` of elements. Subclasses keep an element's state in an object
-of their own, and reach the current one as `self._target`, so that all aliases see the same state.
+A pointer is a position in a `Block`, which is an array of elements. Several pointers, called
+aliases, can share one Block. A subclass reaches the current element as `self._target`, so that all
+aliases see the same state.
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ class Unusable:
 
 
 class Block(Generic[T]):
-    """The elements that a pointer and its aliases share. Each is made when first visited."""
+    """An array that several Pointers can share. Each element is created on first access."""
 
     def __init__(self, length: int, make: Callable[[int], T]) -> None:
         self.length = length
@@ -54,12 +55,16 @@ class Block(Generic[T]):
 
     def element(self, index: int) -> T:
         if index not in self.elements:
-            self.elements.setdefault(index, self._make(index))  # Keeps another thread's element.
+            # Use setdefault, so that if another thread has just made the element, it is kept.
+            self.elements.setdefault(index, self._make(index))
         return self.elements[index]
 
 
 class Cursor(Generic[T]):
-    """One pointer's place in a block. Position, limit and capacity count from `start`."""
+    """The position, limit and capacity of one Pointer within its array, `block`.
+
+    All three are counted in elements, from the index `start` of that array.
+    """
 
     def __init__(
         self, block: Block[T], start: int, capacity: int, *, is_array: bool, owns: bool
@@ -88,19 +93,19 @@ class Pointer(Generic[T]):
     _NULL: ClassVar[Any] = Unusable("this pointer is null: it was closed, deallocated or set null")
 
     def _allocate(self, length: int, make: Callable[[int], T]) -> None:
-        """Become an array of `length` elements; `make(index)` gives each one."""
+        """Make this pointer own a new array of `length` elements, each created by `make(index)`."""
         length = checked_range("array size", length, 0, limits.MAX_ARRAY_LENGTH)
         self._point(Cursor(Block(length, make), 0, length, is_array=True, owns=True))
 
     def _free(self, block: Block[T]) -> None:
-        """End the life of the block's elements, so that aliases raise too."""
+        """Free the elements in `block`, so that using any other pointer to them raises too."""
 
     def _owns(self) -> bool:
         """Return whether this pointer owns its elements, so that closing it frees them."""
         return self._cursor().owns
 
     def _alias(self, cursor: Cursor[T]) -> Self:
-        """Return a new pointer of this class at `cursor`."""
+        """Return a new pointer of this class, with the array and position that `cursor` holds."""
         alias = object.__new__(type(self))
         alias._point(cursor)
         return alias
@@ -112,7 +117,7 @@ class Pointer(Generic[T]):
         set_slot(self, "_target", cursor.block.element(index) if cursor.capacity else self._NULL)
 
     def _cursor(self) -> Cursor[T]:
-        """Return this pointer's cursor, made on first use. Raise if the pointer was closed."""
+        """Return the Cursor that holds this pointer's position and limit. Raise if it is closed."""
         if not hasattr(self, "_place"):
             self._make_cursor()
         if self._place is None or not self._place.block.references:
@@ -128,9 +133,9 @@ class Pointer(Generic[T]):
 
     @classmethod
     def cast(cls, pointer: Pointer[Any]) -> Self:
-        """Return an alias of `pointer`, as JavaCPP's cast constructor does.
+        """Return a pointer of this class to the same elements, like JavaCPP's cast constructor.
 
-        The alias has a position of its own, and owns nothing.
+        The new pointer has a position of its own, and closing it frees nothing.
         """
         if not isinstance(pointer, cls):
             raise WrongTypeError(f"cannot cast {type(pointer).__name__} to {cls.__name__}")
@@ -200,7 +205,7 @@ class Pointer(Generic[T]):
         return self._place is None or not (self._place.block.references and self._place.capacity)
 
     def setNull(self) -> None:
-        """Let go of the elements without freeing them."""
+        """Make this pointer null, without freeing the elements that it pointed to."""
         set_slot(self, "_place", None)
         set_slot(self, "_target", self._NULL)
 
@@ -232,7 +237,10 @@ class Pointer(Generic[T]):
         return was_live
 
     def close(self) -> None:
-        """Release the owner's reference. An alias only becomes null. Closing twice is harmless."""
+        """Drop one reference to the elements if this pointer owns them, or else just become null.
+
+        Closing twice is harmless.
+        """
         if not self.isNull() and self._owns():
             self.releaseReference()
         else:
@@ -263,7 +271,10 @@ class Pointer(Generic[T]):
     @overload
     def __getitem__(self, index: slice) -> list[Self]: ...
     def __getitem__(self, index: int | slice) -> Self | list[Self]:
-        """Return an alias of one element. Indices run up to the limit, whatever the position."""
+        """Return a pointer to the element at `index`, or a list of pointers for a slice.
+
+        Indices count from the start of the array up to the limit, whatever the current position.
+        """
         length = len(self)
         if isinstance(index, slice):
             return [self[i] for i in range(length)[index]]

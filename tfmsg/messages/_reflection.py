@@ -1,4 +1,4 @@
-"""C++'s Reflection: the accessors, chosen at run time by a field's descriptor or name."""
+"""C++'s Reflection, which reads and writes a field given by its descriptor or its name."""
 
 from __future__ import annotations
 
@@ -91,11 +91,11 @@ class Reflection:
         getattr(message, f"clear_{_resolve(message, oneof, 'oneofs_by_name').name}")()
 
     def Get(self, message: Handle, field: FieldLike) -> Any:
-        """Return `field` of `message` as `x()` does: for a repeated field or a map, all of it."""
+        """Return the value of `field` in `message`: for a repeated field or a map, all of it."""
         return _accessor(message, field, "{}", repeated=None)()
 
     def Mutable(self, message: Handle, field: FieldLike) -> Any:
-        """Return `field` of `message` as `mutable_x()` does: a message, repeated field or map."""
+        """Return the writable sub-message, repeated field or map in `field` of `message`."""
         return _accessor(message, field, "mutable_{}", repeated=None)()
 
     def Set(self, message: Handle, field: FieldLike, value: Any) -> None:

@@ -225,7 +225,7 @@ class RepeatedField(Container, Sequence[T]):
         return self._release_last(unsafe=True)
 
     def AddAllocated(self, value: T) -> None:
-        """Append `value` itself; a message is adopted as in `set_allocated_x`."""
+        """Append `value` itself, not a copy, and take ownership of it, as in C++."""
         self._add_allocated(value, unsafe=False)
 
     def UnsafeArenaAddAllocated(self, value: T) -> None:

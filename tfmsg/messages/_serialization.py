@@ -1,7 +1,7 @@
-"""MessageLite's ways to parse and serialize.
+"""MessageLite's methods that parse and serialize. A failed parse leaves the message unchanged.
 
-Every parse is all or nothing. No message in the schema has a required field, so each Partial
-variant is the same as the plain one.
+No message in the schema has a required field, so a method such as `ParsePartialFromString` is the
+same as the one without "Partial".
 """
 
 from __future__ import annotations

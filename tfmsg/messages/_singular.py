@@ -67,7 +67,8 @@ def scalar_accessors(field: Field) -> Accessors:
         cell = self._target
         if not self._writable:
             raise read_only(cell)
-        # Setting a member of a oneof clears the previous member, whose handles must become stale.
+        # Setting a member of a oneof clears the previous member. Note which one that is, so that
+        # references to its sub-message can be invalidated.
         displaced = oneof and cell.children and cell.message.WhichOneof(oneof)
         try:
             setattr(cell.message, name, value if type(value) is plain_type else check(value))
@@ -141,7 +142,8 @@ def _sub_message_accessor(
             cell.children = cell.handle = cell.cached_size = cell.owner = None
             cell.sweep_at = FEW_CHILDREN
             reference = ref(cell)
-            # Another thread has just added a cell for the same sub-message.
+            # If the entry for this field changed since it was read, another thread has just added a
+            # Cell for the same sub-message.
             if name in children and children[name] is not seen:
                 return step(self)
             children[name] = reference
@@ -196,7 +198,10 @@ def message_accessors(field: Field) -> Accessors:
 
 
 def oneof_accessors(oneof: OneofDescriptor, cases: Mapping[str | None, int]) -> Accessors:
-    """Return `x_case` and `clear_x`. `cases` maps each member's name, and None, to its case."""
+    """Return the methods `x_case` and `clear_x` of a oneof named x.
+
+    `cases` maps each member's name, and None for "not set", to the value that `x_case` returns.
+    """
     name = oneof.name
 
     def case(self: Handle) -> int:

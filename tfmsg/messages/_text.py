@@ -40,8 +40,9 @@ def debug_string(message: Any, *, utf8: bool = False) -> str:
 
 def short_debug_string(message: Any, most: int | None = None) -> str:
     """Return `debug_string` on one line, cut to `most` characters."""
-    # Print only enough to give `most` characters once the indentation is removed. Each line
-    # yields at least two characters, and is indented at most two more than the line before.
+    # Print only enough of the multi-line text to leave `most` characters once it is joined into one
+    # line. The bound is quadratic because of indentation: each line adds at least two characters to
+    # the result, and is indented at most two spaces more than the line before.
     enough = sys.maxsize if most is None else (most + 2) ** 2
     lines = wire.wire_to_text(message.DESCRIPTOR, _sorted_bytes(message), enough=enough)
     text = re.sub(r"\n *", " ", lines.decode()).removesuffix(" ")

@@ -112,9 +112,9 @@ def _array(encoded: bytes) -> Any:
     """Decode a `numpy_value` to an array, or to a TensorValue if an array would not round-trip."""
     tensor = TensorValue._decoded(encoded)
     try:
-        # Try an array only if the proto has at least one byte per element. A shorter proto relies
-        # on repeating its last value, and an array, which is encoded in full, would not give the
-        # same bytes.
+        # Try an array only if the TensorProto has at least one byte per element. A shorter one
+        # relies on TensorFlow repeating its last value to fill the shape. An array is encoded with
+        # every element, so it would not encode back to the same bytes.
         if (tensor.shape.num_elements() or 0) <= len(encoded):
             array = tensor.numpy()
             if encode_bytes(array, "value") == encoded:

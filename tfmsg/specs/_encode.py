@@ -59,9 +59,11 @@ _LIST = _tag("list_value")
 _TUPLE = _tag("tuple_value")
 _DICT = _tag("dict_value")
 _NAMED_TUPLE = _tag("named_tuple_value")
-# The tag of field 1, which holds a list's element, a dict's entry, a key or a namedtuple's name.
+# The wire tag of field number 1, which is ListValue.values, DictValue.fields, the key of a
+# key-value pair, and NamedTupleValue.name.
 _FIRST = encode_tag(1)
-# The tag of field 2, which holds the value of a key-value pair, or a namedtuple's pair.
+# The wire tag of field number 2, which is the value of a key-value pair, and
+# NamedTupleValue.values.
 _SECOND = encode_tag(2)
 
 _CONTAINERS = (list, tuple, dict, Mapping)  # dict is listed for speed: Mapping is slow to check.
@@ -88,7 +90,8 @@ def encode_structure(value: Structure) -> messages.StructuredValue:
 def encode_bytes(value: Any, name: str, level: int = 0) -> bytes:
     """Return a value as a serialized StructuredValue.
 
-    `name` begins the path in errors. `level` is how deep the result will lie in its message.
+    `name` is what errors call the value, as in `name[0]`. `level` is the number of messages that
+    will enclose the result, which counts toward the nesting limit.
     """
     encoder = _Encoder()
     try:
@@ -136,7 +139,8 @@ class _Encoder:
     """Serializes one structure, while it watches for cycles and for nesting that is too deep."""
 
     def __init__(self) -> None:
-        self.steps_out: list[str] = []  # The path to a failure, innermost step first.
+        # The path to the value that failed to encode, as steps such as "[0]", innermost first.
+        self.steps_out: list[str] = []
         self._open: set[int] = set()  # The ids of the containers that are being encoded.
 
     def encode(self, value: Any, level: int) -> bytes:
@@ -189,7 +193,10 @@ class _Encoder:
         return b"".join(parts)
 
     def _pairs(self, tag: bytes, pairs: Iterable[tuple[Any, Any]], step: str, level: int) -> bytes:
-        """Serialize key-value pairs under `tag`. `step` formats a key for an error's path."""
+        """Serialize the key-value pairs of a dict or namedtuple, each as a field tagged `tag`.
+
+        `step` is a format string that turns a key into a step of the path shown in errors.
+        """
         parts = []
         for key, item in pairs:
             try:

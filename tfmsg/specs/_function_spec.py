@@ -81,7 +81,7 @@ def _encoded_arguments(parameters: list[Parameter]) -> bytes:
 
 
 class _SignatureMismatch(Exception):
-    """The input signature does not fit the parameters. The argument says why."""
+    """The input signature does not fit the function's parameters. The message says why."""
 
 
 def _message(value: Any, name: str) -> pb.StructuredValue:
@@ -114,7 +114,8 @@ def _checked_specs(input_signature: Sequence[Any]) -> list[Any]:
         )
     if all(type(spec) is TensorSpec for spec in input_signature):  # The usual case, for speed.
         return list(input_signature)
-    # The round trip also turns TensorFlow's own spec objects into ours.
+    # Encoding and decoding the specs also turns objects such as `tf.TensorSpec` into tfmsg's
+    # classes.
     specs: list[Any] = decode_structure(_message(list(input_signature), "input_signature"))
     for path, leaf in leaves(specs, "input_signature"):
         if isinstance(leaf, VariableSpec) or not isinstance(leaf, TensorSpec | TypeSpec):

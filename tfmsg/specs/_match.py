@@ -53,7 +53,10 @@ def choose_trace(
     traces: Sequence[Arguments],
     call: Arguments,
 ) -> int | list[ArgumentMismatch]:
-    """Return the index of the trace that runs, or else the first mismatch for each trace."""
+    """Return the index of the trace (concrete function) that TensorFlow would run for `call`.
+
+    If no trace accepts the call, return a list of ArgumentMismatch that says why.
+    """
     params = _call_parameters(signature)
     try:
         call = (
@@ -94,9 +97,10 @@ def concrete_mismatch(
     trace: Arguments,
     call: Arguments,
 ) -> ArgumentMismatch | None:
-    """Return why a bare concrete function rejects a call, or None if it accepts it.
+    """Return why a SavedBareConcreteFunction rejects a call, or None if it accepts the call.
 
-    `keywords` name its flat tensors, and the first `positional` of them can also go by position.
+    `keywords` are the names of its flattened tensor inputs. The first `positional` of those inputs
+    can also be passed by position.
     """
     params = _call_parameters(signature) if signature else []
     names = _positional_names(params, len(trace.args))
@@ -147,7 +151,10 @@ def _fits_flat(keywords: Sequence[str], positional: int, expected: Any, call: Ar
 
 
 def _fits_flat_input(spec: Any, value: Any) -> bool:
-    """Return whether `value` can be passed for a flat input. A `spec` of None is unknown."""
+    """Return whether `value` fits one flattened input of a concrete function.
+
+    `spec` is the input's spec, or None if it is unknown.
+    """
     tensor = as_tensor_argument(value)
     if not tensor or not tensor.is_dense or tensor.origin == "array":
         return False

@@ -50,7 +50,7 @@ class ArgumentMismatch(NamedTuple):
 
 
 def mismatches(expected: Any, value: Any, path: str, rule: Rule) -> Iterator[ArgumentMismatch]:
-    """Yield every place in `value` that does not fit, in the order of flattening."""
+    """Yield each part of `value` that does not fit `expected`, in `tf.nest.flatten` order."""
     why: str | None
     if isinstance(expected, Mapping | list | tuple):
         if why := _structure_mismatch(expected, value, rule):
@@ -140,7 +140,10 @@ def _key_mismatch(expected: Any, keys: Any) -> str:
 
 
 def _pairs(expected: Any, value: Any) -> list[tuple[str, Any, Any]]:
-    """Return (path step, expected item, given item) for each item of two like containers."""
+    """Pair up the items of two matching containers, as (step, expected item, given item).
+
+    A step is the item's part of a path, such as "[0]" or ".name".
+    """
     if isinstance(expected, Mapping):
         return [(f"[{key!r}]", expected[key], value[key]) for key in sorted(expected)]
     if is_named_tuple(expected):
@@ -215,7 +218,7 @@ def _compatible(a: Any, b: Any) -> bool:
 
 
 def _has_spec(value: Any) -> bool:
-    """Return whether TensorFlow can describe the value, to compare it with a composite."""
+    """Return whether `value` is None, a tensor, a spec, or convertible to a tensor."""
     if value is None or as_tensor_argument(value):
         return True
     try:
@@ -230,8 +233,9 @@ def _equal(expected: Any, value: Any) -> bool:
 
     A dtype also equals a string that names it, such as "float32".
     """
-    # An array never equals a plain value, even if no tensor has its dtype. NumPy's scalar classes,
-    # such as float32, have an `ndim` too, but are not arrays.
+    # An array never equals a plain Python value. Detect arrays by `ndim`, which also finds those
+    # whose dtype TensorFlow lacks. NumPy's scalar classes, such as float32, have an `ndim` too, but
+    # are not arrays.
     is_array = not isinstance(value, type) and getattr(value, "ndim", 0) > 0
     if is_array or as_tensor_argument(value) or as_tensor_argument(expected):
         return False

@@ -22,9 +22,10 @@ _SCALAR = TensorShape([])
 
 
 class TensorArgument(NamedTuple):
-    """A tensor or a composite in a call: its spec, and the kind of value that was passed.
+    """A tensor or a composite tensor in a call: its spec, and the kind of value that was passed.
 
-    The origin matters because an input signature casts a NumPy array, but never a tensor.
+    `origin` is "array", "tensor" or "spec". It matters because an input signature casts a NumPy
+    array to another dtype, but never a tensor.
     """
 
     spec: Any
@@ -36,11 +37,11 @@ class TensorArgument(NamedTuple):
 
 
 class ConversionError(Exception):
-    """TensorFlow could not convert a value to a tensor. The argument says why."""
+    """TensorFlow could not convert a value to a tensor. The exception's message says why."""
 
 
 def as_tensor_argument(value: Any) -> TensorArgument | None:
-    """Return the spec and origin of a tensor or composite, or None for any other value."""
+    """Describe a tensor, array, composite tensor or spec as a TensorArgument, or return None."""
     if isinstance(value, TensorArgument):
         return value
     if isinstance(value, TensorSpec | TypeSpec):
@@ -177,7 +178,7 @@ def _check_elements(elements: list[Any], dtype: int, eager: bool) -> None:
 
 
 def _widens(element: Any, dtype: int, eager: bool) -> bool:
-    """Return whether TensorFlow converts one leaf of a list to `dtype`."""
+    """Return whether TensorFlow can convert `element`, one item of a nested list, to `dtype`."""
     source, target = _numeric_rank(_dtype(element)), _numeric_rank(dtype)
     if source is None or target is None:
         return _dtype(element) == dtype

@@ -109,7 +109,11 @@ class TypeSpec(EncodedValue):
 
     @staticmethod
     def _restored(encoded: bytes, message: pb.TypeSpecProto, state: Any) -> TypeSpec:
-        """Return a decoded spec: of its built-in class if the state fits, or else a TypeSpec."""
+        """Return a decoded TypeSpecProto as a subclass such as RaggedTensorSpec, if possible.
+
+        If no subclass exists for its kind, or `state` lacks the layout that the subclass expects,
+        return a plain TypeSpec.
+        """
         number = message.type_spec_class
         cls = BUILT_IN.get(number)
         if cls is None or not cls._fits(state):

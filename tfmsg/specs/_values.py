@@ -295,8 +295,8 @@ class BoundedTensorSpec(TensorSpec):
 
 @functools.lru_cache(maxsize=1024)
 def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
-    # A file may hold field names that namedtuple() refuses. It renames them, and the subclass
-    # restores the stored names in `_fields`.
+    # A file may hold field names that namedtuple() refuses. `rename=True` replaces those names, and
+    # the subclass below restores the stored names in `_fields`.
     base = collections.namedtuple("Fields", fields, rename=True)  # type: ignore[misc]
     members = {
         "__slots__": (),

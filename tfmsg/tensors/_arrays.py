@@ -61,7 +61,7 @@ def write_tensor(
         value = read_tensor(tensor, writable=False)
     values: Any
     if wanted in (None, DataType.DT_STRING) and _is_list_of_strings(value):
-        # For speed, the strings stay in their list: making an array would add half to the time.
+        # For speed, the strings stay in their list: making an array would take about 50% longer.
         values, found = value, DataType.DT_STRING
         dims: tuple[int, ...] = (len(values),)
     else:

@@ -79,7 +79,8 @@ def _with_bytes_for_pointers(value: Any, depth: int) -> Any:
     """Replace each BytePointer in nested lists by its bytes, or NumPy would read it as numbers."""
     if not depth or not _is_sequence(value):
         return pointer_as_bytes(value)
-    if depth == 1 and set(map(type, value)) <= {bytes, str}:  # For speed: no call per string.
+    # For speed, return a list of plain strings as it is, without a recursive call for each.
+    if depth == 1 and set(map(type, value)) <= {bytes, str}:
         return value
     return [_with_bytes_for_pointers(item, depth - 1) for item in value]
 
@@ -167,7 +168,8 @@ def _from_python(value: Any, dtype: DataType | None) -> Array:
         return array
     if (usual := _usual_type(array)) and dtype in (None, usual):
         return array.astype(usual.numpy_dtype)
-    if in_record and dtype and dtype.is_quantized:  # `tolist` gives quantized values as 1-tuples.
+    # A quantized array's `tolist()` wraps each value in a 1-tuple, so drop that extra last axis.
+    if in_record and dtype and dtype.is_quantized:
         array = array[..., 0]
     if array.dtype.kind in "OSU" or (
         array.dtype == np.float64 and np.count_nonzero(abs(array) >= _EXACT_IN_DOUBLE)

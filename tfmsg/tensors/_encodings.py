@@ -56,7 +56,9 @@ _NO_LIST = {
 }
 _FIELD_NUMBERS = {field.name: field.number for field in pb.TensorProto.DESCRIPTOR.fields}
 _TAGS = {name: encode_tag(number) for name, number in _FIELD_NUMBERS.items()}
-_LARGE = 2**16  # From this many bytes on, it is faster to build a field in NumPy's memory.
+# From this many bytes on, a TensorProto field is faster to serialize in a NumPy array than in
+# `bytes`.
+_LARGE = 2**16
 # Bytes reserved before an array's data for a field's tag and length. 16 keeps the data aligned.
 _HEADER_ROOM = 16
 
@@ -90,7 +92,8 @@ def read_values(tensor: pb.TensorProto, dtype: DataType, dims: tuple[int, ...]) 
 
 def _read_raw(tensor: pb.TensorProto, name: str, dtype: DataType) -> Array:
     """Return the values of a floating-point list field, with every bit as it is on the wire."""
-    # For speed, a few values go through Python's floats, unless one of them is a NaN.
+    # For speed, a short list is read as Python floats, unless it holds a NaN, whose bits could
+    # change.
     if name in ("float_val", "double_val") and len(stored := getattr(tensor, name)) <= FEW:
         values = stored[:]
         if not any(map(math.isnan, values)):

@@ -102,7 +102,10 @@ def _integer_name(words: list[str]) -> str | None:
 
 
 def _data_type_of(value: Any) -> DataType | None:
-    """Return the data type for a template's argument, or None, as for DT_INVALID and ref types."""
+    """Return the data type for T in `DataTypeToEnum[T]`, or None if T has none.
+
+    DT_INVALID and reference types, such as DT_FLOAT_REF, also give None.
+    """
     value = pointer_as_text(value)
     if isinstance(value, str):
         return type_of_name(value)

@@ -67,12 +67,15 @@ def pointer_as_text(value: T | BytePointerBase) -> T | str:
 
 
 def pointer_after(pointer: BytePointerBase, size: int) -> BytePointerBase:
-    """Return C's `pointer + size`."""
+    """Return a BytePointer to what follows the first `size` bytes, like C's `pointer + size`."""
     return pointer._after(size)
 
 
 def checked_out_string(out: object) -> OutString:
-    """Return `out`, or raise unless it can stand for a `std::string*`."""
+    """Return `out`, or raise unless it is a bytearray or a BytePointer.
+
+    Those two types stand for a C++ output parameter of type `std::string*`.
+    """
     if not isinstance(out, OutString):
         raise WrongTypeError(
             f"expected a bytearray or a BytePointer to write to, not {type(out).__name__}"

@@ -70,7 +70,10 @@ class CodedInputStream:
         return data
 
     def _take_message(self) -> bytes | memoryview | None:
-        """Read up to the limit, or without one to the end. Return None if the input stops short."""
+        """Read the bytes up to the current limit, or to the end of the input if there is none.
+
+        Return None if the input ends before the limit, or is too long for a message.
+        """
         data = self._take(limits.MAX_MESSAGE_BYTES + 1)
         self._last_tag = 0
         self._ended_cleanly = self.ExpectAtEnd()

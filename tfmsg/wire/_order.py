@@ -16,12 +16,13 @@ from tfmsg.wire._table import Table, table_of
 # For speed, map entries of up to this many bytes are cached: graphs repeat a few attrs very often.
 _LARGEST_CACHED = 256
 
-# A message that is still to be sorted: its table, start and end.
+# A sub-message whose maps are still to be sorted: the Table of its type's fields, and its start and
+# end offsets in the serialized bytes.
 _Child = tuple[Table, int, int]
 
 
 class _TooDeepError(Exception):
-    """Messages nest too deeply. The argument is the type name of the deepest one."""
+    """Messages nest too deeply. `args[0]` is the type name of the deepest message."""
 
 
 def sort_maps(descriptor: Descriptor, data: bytes, nesting: int) -> bytes:
@@ -67,9 +68,10 @@ def _sort_own(
     maps: dict[_table.TableField, list[tuple[int, int, int]]] = {}
     last_number = 0
     for number, wire_type, _, payload, stop in fields(buffer, start, end):
-        # Stop at the first unknown field, and leave the rest unsorted. Known fields come first, in
-        # the order of their numbers. upb writes a map entry that has unknown fields among the
-        # unknown fields too.
+        # Stop at the first unknown field, and leave the rest unsorted: protobuf writes known fields
+        # first, in the order of their numbers. A number that goes down also marks an unknown field,
+        # since the upb runtime treats a map entry that has unknown fields as an unknown field
+        # itself.
         field = table.find(number, wire_type)
         if field is None or number < last_number:
             break

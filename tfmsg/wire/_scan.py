@@ -48,7 +48,7 @@ def encode_varint(value: int) -> bytes:
 
 
 def delimited(tag: bytes, payload: bytes) -> bytes:
-    """Return a field that holds a message, a string or packed values."""
+    """Return a serialized length-delimited field: `tag`, the payload's length, and `payload`."""
     size = len(payload)
     return tag + (_ONE_BYTE[size] if size < 0x80 else encode_varint(size)) + payload
 
@@ -104,7 +104,8 @@ def _read_field(data: Buffer, start: int, end: int) -> tuple[int, int, int, int,
         value, stop = read_varint(data, payload, end)
         return number, wire_type, value, payload, stop
     if wire_type != DELIMITED:
-        size = FIXED_WIDTHS.get(wire_type, 0)  # A group's tags have no payload.
+        # The start and end tags of a protobuf group have no payload, so their size is 0.
+        size = FIXED_WIDTHS.get(wire_type, 0)
     elif payload < end and data[payload] < 0x80:
         size, payload = data[payload], payload + 1
     else:

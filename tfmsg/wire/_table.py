@@ -84,7 +84,7 @@ class TableField:
 
     @functools.cached_property
     def table(self) -> Table:
-        """The table of a message field's type."""
+        """The Table that lists the fields of this field's message type."""
         return table_of(self.descriptor.message_type)
 
 

@@ -60,7 +60,8 @@ class ZeroCopyInputStream(abc.ABC):
 
     def _read(self, size: int) -> bytes | memoryview:
         """Return the next `size` bytes, or fewer at the end. A single chunk is not copied."""
-        # A source may reuse its buffer at the next call, so several chunks are copied as they come.
+        # A stream may reuse its buffer at the next call of `Next`, so each chunk is copied before
+        # the next one is read.
         earlier = bytearray()
         for chunk in iter(LimitingInputStream(self, size).Next, None):
             if len(chunk) == size:

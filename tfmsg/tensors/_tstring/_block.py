@@ -1,6 +1,7 @@
-"""Blocks: arrays of TF_TString in one buffer that is valid at any address.
+"""Writes and validates "blocks": buffers that each hold a whole array of TF_TString.
 
-A block has one struct of type OFFSET for each string, followed by the bytes of all the strings.
+A block has one struct of type OFFSET for each string, followed by the bytes of all the strings. It
+contains no pointers, so it stays valid when it is copied or saved to a file.
 """
 
 import numpy as np

@@ -36,7 +36,7 @@ class Fields(NamedTuple):
 
 
 class StringSlot(NamedTuple):
-    """The string at index `slot` of a Storage."""
+    """One TF_TString struct: the one at index `slot` in `storage`, an array of such structs."""
 
     storage: Storage
     slot: int
@@ -187,7 +187,10 @@ class StringSlot(NamedTuple):
             self.store(EMPTY)
 
     def adopt(self) -> None:
-        """Trust the fields that C code wrote, and take ownership of the buffer or `owner_ref`."""
+        """Take ownership of the buffer or `owner_ref` that C code stored in this TF_TString.
+
+        The struct's pointers cannot be checked, so they are trusted.
+        """
         fields = self.fields()
         self._check_size(fields)
         held = self.storage.held(self.slot)

@@ -50,7 +50,10 @@ class Memory(NamedTuple):
         return len(self.view)
 
     def part(self, start: int, size: int) -> Memory:
-        """Return `size` bytes from offset `start`. Only a part at offset 0 keeps the allocation."""
+        """Return the `size` bytes from offset `start`, without a copy.
+
+        The result's `allocation` is None unless `start` is 0.
+        """
         allocation = self.allocation if start == 0 else None
         return Memory(self.address + start, self.view[start : start + size], allocation)
 
@@ -127,7 +130,7 @@ def zeroed(size: int) -> Memory:
 
 
 def of(buffer: object) -> Memory:
-    """Return the memory of a Python buffer, which cannot move or be resized meanwhile."""
+    """Return a Python buffer as a Memory, and keep it from being resized while that is in use."""
     import numpy as np
 
     view = byte_view(buffer)

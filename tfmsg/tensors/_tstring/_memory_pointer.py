@@ -33,7 +33,7 @@ D = TypeVar("D", bound=MemoryLike)
 
 
 class Region(Block[None]):
-    """The bytes that a pointer and its aliases share: those of `storage` from `start` on."""
+    """The bytes that several pointers can share: those of `storage` from the offset `start` on."""
 
     def __init__(self, storage: Storage, start: int, length: int) -> None:
         super().__init__(length, lambda _: None)
@@ -63,7 +63,10 @@ class MemoryPointer(Pointer[None]):
 
     @classmethod
     def _over(cls, storage: Storage, start: int, length: int | None, *, owns: bool) -> Self:
-        """Return a pointer into existing storage; to a single element if `length` is None."""
+        """Return a pointer to `length` elements that begin at the byte `start` of `storage`.
+
+        If `length` is None, it points to a single element instead of an array.
+        """
         count = 1 if length is None else length
         pointer = object.__new__(cls)
         region = Region(storage, start, count)
@@ -74,7 +77,7 @@ class MemoryPointer(Pointer[None]):
         block.storage.close()
 
     def _here(self) -> tuple[Storage, int]:
-        """Return the storage, and the byte in it at which the current element starts."""
+        """Return this pointer's Storage, and the byte offset of the current element in it."""
         cursor = self._cursor()
         region: Any = cursor.block
         return region.storage, region.start + (cursor.start + cursor.position) * self._SIZE

@@ -181,14 +181,18 @@ class BytePointer(RawPointer, BytePointerBase):
         cursor.limit, cursor.is_array = end, True
 
     def _reallocate(self, size: int) -> None:
-        """Move to new memory with room for `size` bytes and a NUL. Aliases keep the old memory."""
+        """Move this pointer to new memory with room for `size` bytes and a NUL.
+
+        Other pointers to the old memory still point there.
+        """
         old = self._cursor()
         if not old.owns:
             raise OutOfRangeError(
                 f"this BytePointer has room for {old.capacity:,} bytes, not {size:,}, and cannot "
                 "grow because it does not own its memory"
             )
-        capacity = max(size + 1, 2 * old.capacity)  # Doubling keeps repeated appends linear.
+        # Double the capacity, so that many appends take linear time in total.
+        capacity = max(size + 1, 2 * old.capacity)
         storage = Storage(_memory.zeroed(capacity))
         storage.write(0, self._whole().asByteBuffer())
         new = Cursor(Region(storage, 0, capacity), 0, capacity, is_array=True, owns=True)

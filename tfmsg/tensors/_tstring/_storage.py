@@ -30,8 +30,9 @@ class Storage:
         self.memory = memory
         self._is_foreign = is_foreign
         self._held: dict[int, Memory] = {}
-        # The address and size of each buffer that `pack` made. For speed, a buffer gets a Memory
-        # object in `_held` only when its string is first used on its own.
+        # The address and size of each string's heap buffer that the method `pack` allocated. For
+        # speed, a buffer gets a Memory object in `_held` only when its string is first accessed
+        # individually.
         self._packed: memoryview | None = None
 
     @property
@@ -47,7 +48,7 @@ class Storage:
     __del__ = close
 
     def pack(self, strings: Any) -> None:
-        """Fill new storage from a list or a flat array of objects."""
+        """Fill this new Storage with one TF_TString for each item of a list or object array."""
         self._packed = _memory.zeroed(16 * len(strings)).view
         try:
             if not _bulk.pack(strings, self.memory.view, self._packed):
@@ -65,7 +66,10 @@ class Storage:
         return self.memory.part(index * SIZE, SIZE)
 
     def held(self, index: int) -> Memory | None:
-        """Return the memory that the string at `index` may point into."""
+        """Return the buffer that is recorded for the TF_TString at `index`, or None.
+
+        The string's data pointer is followed only if it points into that buffer.
+        """
         if self._packed is not None:
             words = self._packed.cast("Q")
             # Lock, so that two reading threads do not both take ownership of the buffer and free it
@@ -114,7 +118,7 @@ class Storage:
                 self._watch(index, memory)
 
     def _watch(self, index: int, memory: Memory) -> None:
-        """Register the string as a holder of the allocation, to notice if C code frees it."""
+        """Record that the string at `index` points to `memory`, to notice if C code frees it."""
         assert memory.allocation
         string = self.string(index)
         memory.allocation.holders[string.address] = None if self._is_foreign else string.view

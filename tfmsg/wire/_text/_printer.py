@@ -47,8 +47,9 @@ def _unknown_lines(data: bytes, indent: bytes, guesses_left: int) -> Iterator[by
         elif wire_type == DELIMITED and not (guesses_left > 0 and _is_message(payload)):
             yield b'%b: "%b"\n' % (name, escape(payload))
         else:
-            # A group is certainly a message, so it does not count against the limit on guessed
-            # levels, unless it lies inside bytes that were only guessed to be a message.
+            # Unknown bytes are printed as a message, on a guess, down to `_GUESSED_LEVELS` levels.
+            # A protobuf group is certainly a message, so it does not count toward that limit,
+            # unless it lies inside bytes that were only guessed to be a message.
             is_certain = wire_type == START_GROUP and guesses_left == _GUESSED_LEVELS
             yield name + b" {\n"
             if is_certain or guesses_left > 0:
@@ -119,7 +120,8 @@ class _Printer:
         data, out, indent = self.data, self.out, b"  " * depth
         for number, wire_type, _, payload, stop in fields(data, start, end):
             field = table.find(number, wire_type)
-            if field is None:  # Unknown fields come last.
+            # Unknown fields are serialized last, so all the remaining fields are unknown too.
+            if field is None:
                 out += self.print_unknown(data[start:end], depth)
                 return
             if field.kind == FieldDescriptor.CPPTYPE_MESSAGE:

@@ -82,7 +82,10 @@ class _TextReader(Tokens):
             seen = self.read_field(table, seen)
 
     def read_field(self, table: Table, seen: int) -> int:
-        """Read one field. `seen` has the bits of the fields that are set; return it updated."""
+        """Parse one field of a message whose fields `table` lists, and return `seen` updated.
+
+        `seen` is a bit mask of the singular fields that the text has set so far.
+        """
         if field := table.by_name.get(self.token):
             if seen & field.excludes:
                 raise self._conflict(table, field, seen)
@@ -120,7 +123,10 @@ class _TextReader(Tokens):
             self.take()
 
     def _read_value(self, field: TableField) -> bool:
-        """Read and write one value. Return False if it is a default that is left out."""
+        """Parse one value of `field` from the text, and append its wire bytes to `out`.
+
+        Return False if it is a default value, such as 0, which the wire format leaves out.
+        """
         if field.wire_type != DELIMITED:
             return self._read_scalar(field)
         start, first_token = len(self.out), self.start
@@ -162,7 +168,10 @@ class _TextReader(Tokens):
             raise self.error(f"messages nest more than {len(self.path) - 1} levels deep")
 
     def _read_expanded_any(self, table: Table) -> int:
-        """Read `[type.googleapis.com/tensorflow.X] { ... }`. Return the bits of the fields set."""
+        """Parse the content of an Any, written as `[type.googleapis.com/tensorflow.X] { ... }`.
+
+        Return the bit mask of the Any's fields that this sets.
+        """
         start, url = self.start, self._read_bracketed_name()
         prefix, _, name = url.rpartition(b"/")
         if not prefix or prefix.startswith(b"/"):
@@ -193,7 +202,7 @@ class _TextReader(Tokens):
         return bytes(name)
 
     def _skip_field(self) -> None:
-        """Pass over a reserved field or a field inside one, whose type nothing declares."""
+        """Skip a field whose name is `reserved` in the schema, or a field nested inside one."""
         if self.token != b"[" and not _NAME.fullmatch(self.token):
             raise self.expected("the name of a field")
         self.path.append(self._read_bracketed_name() if self.token == b"[" else self.take())
