@@ -68,7 +68,7 @@ def infer_shapes(
         graph = source
     elif parts.kind == "FunctionDef":
         graph = graph_on(parts.root, ops)
-    # Finding the inputs may inline the graph, so work on a copy.
+    # Looking up the named inputs may inline the graph's function calls, so work on a copy.
     elif request.inputs and parts.library.function:
         graph = graph_of(Model(parts), ops)
     else:
@@ -86,7 +86,7 @@ def infer_shapes(
 def network_of(
     interface: Interface, *, for_counting: bool = False, inside: tuple[str, ...] = ()
 ) -> Network:
-    """Return the network between an interface's inputs and outputs. See `read_network`."""
+    """Group the nodes between a graph's chosen inputs and outputs into a Network of layers."""
     outputs = {key: end for key, end in interface.outputs.items() if isinstance(end, Value)}
     inputs = interface.inputs if interface.graph.name is None else {}
     names = {

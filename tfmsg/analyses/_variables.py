@@ -25,7 +25,8 @@ from tfmsg.saved_model import (
 from tfmsg.schema import DataType, pb
 from tfmsg.tensors import as_data_type, full_dims, read_shape
 
-# An integer or string constant of at most this size is taken for a shape, axes or paddings.
+# An integer or string constant of at most this size is assumed to be an op's setting, such as a
+# shape, axes or paddings, and not a weight.
 _LONGEST_SETTING = 16
 
 
@@ -113,7 +114,10 @@ def _open(source: Source | Variables, tags: str | Iterable[str] | None) -> Model
 
 
 def _graph_beside(checkpoint: Variables) -> MetaGraph:
-    """Return the graph that a Saver wrote with the checkpoint, which knows what is trainable."""
+    """Return the meta graph in the checkpoint's `.meta` file, or an empty one if there is none.
+
+    The meta graph tells which variables are trainable.
+    """
     if index := checkpoint.path:
         with contextlib.suppress(Error):
             if (file := index.parent / f"{prefix_of(index)}.meta").is_file():

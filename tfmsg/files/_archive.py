@@ -37,7 +37,9 @@ _USUAL_RATIO = 20  # A compression ratio that real model weights stay far below.
 
 class _Member(NamedTuple):
     size: int
-    where: Any  # A ZipInfo, or an offset in a tar's data. None for a link or a device.
+    # Where the member's data is: a ZipInfo for a zip, or an offset for a tar. None if the member is
+    # a link or a device file.
+    where: Any
 
 
 def unpack(source: Place | Content, label: str) -> Archive | None:
@@ -74,9 +76,9 @@ def _open_zip(stream: IO[bytes]) -> zipfile.ZipFile:
 def gunzip(source: Place | Content, label: str, is_wanted: Callable[[bytes], bool]) -> Content:
     """Decompress a gzip file that holds one message.
 
-    gzip declares no size, so a small file can expand enormously. If the start expands far more than
-    weights do, `is_wanted` must accept that start, and the whole size is measured before any data
-    is stored.
+    A small gzip file can expand enormously. So if its first megabytes are compressed far better
+    than model weights can be, they must pass the test `is_wanted`, and the whole decompressed size
+    is checked before any data is stored.
     """
     with _unpacking(label), _stream(source) as packed:
         stream = _bounded(packed, label)
@@ -119,7 +121,10 @@ def _check_size(size: int, label: str) -> None:
 
 
 def _check_limit(amount: int, limit: str, label: str, fault: str) -> None:
-    """Raise if `amount` exceeds the limit named `limit`. `fault` is a format string for it."""
+    """Raise if `amount` exceeds the setting named `limit` in `tfmsg.limits`.
+
+    `fault` is the text of the error, with a replacement field for the limit's value.
+    """
     if amount > (most := getattr(limits, limit)):
         raise ResourceExhaustedError(
             f"{label} {fault.format(most)}; unpack it yourself, or raise tfmsg.limits.{limit}"

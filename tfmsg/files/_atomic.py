@@ -224,7 +224,8 @@ def new_entries(
                 sync(folder)
                 shutil.rmtree(old, ignore_errors=True)
             finally:
-                # After a failed rollback this folder still holds the old entries, and must stay.
+                # After a failed rollback, the backup folder still holds the user's old files, so it
+                # must not be deleted.
                 with contextlib.suppress(OSError):
                     old.rmdir()
 

@@ -19,18 +19,18 @@ else:
 
 
 class TrustedPath(_LocalPath):
-    """A path that was opened with `follow_links=True`, so links around it may lead anywhere.
+    """A path that was opened with `follow_links=True`: symbolic links may leave its folder.
 
-    pathlib keeps the class in `parent`, `/`, `absolute()` and pickles. The caller's choice thus
-    reaches every file that is found from this one, however much later it is read.
+    Paths derived from it with `parent`, `/` or `absolute()` have this class too, as do pickled
+    copies. So the option applies to every file of the model, even one that is read much later.
     """
 
 
 def check_inside(place: Place, main_file: Place) -> None:
-    """Refuse a link that leaves the folder of `main_file`, the file that the caller named.
+    """Raise if `place` is a symbolic link that leads out of the folder of `main_file`.
 
-    Download caches and build tools make every file a link into one store, so the folder where
-    `main_file` really lies counts as well.
+    `main_file` is the model file that the caller named. If it is itself a link, the folder of its
+    target is allowed too, since download caches and build tools make every file such a link.
     """
     if isinstance(place, StorePath) or isinstance(main_file, StorePath | TrustedPath):
         return
@@ -101,16 +101,17 @@ def tree(
 
 
 def _stored_name(place: Place) -> str:
-    """Return a file's name as a graph spells it, whatever the locale. See `name_on_disk`."""
+    """Return a file's name decoded as UTF-8, as TensorFlow stores names, in any locale."""
     if isinstance(place, StorePath):
         return place.name
     return os.fsencode(place.name).decode(errors="surrogateescape")
 
 
 def _check_nested_link(link: Place) -> None:
-    """Refuse a link to a folder inside another such link, unless it is trusted and forms no cycle.
+    """Raise for a symbolic link to a folder that was reached through another such link.
 
-    Even without a circle, a few nested links can multiply into billions of files.
+    With `follow_links=True`, raise only if the link forms a cycle. Nested links are refused by
+    default because, even without a cycle, a few of them can multiply into billions of files.
     """
     if not isinstance(link, TrustedPath):
         raise FailedPreconditionError(

@@ -108,7 +108,8 @@ def check_free(path: Path, *, force: bool) -> None:
     existing = missing[0].parent if missing else path.parent
     if not existing.is_dir():
         raise InvalidArgumentError(f"cannot write {path}: {existing} is no folder")
-    # Such a path looks free now, but may name something that exists once its folders are made.
+    # A path like `missing/../x` does not exist now, but may name an existing file once the folder
+    # `missing` is made.
     if missing and ".." in path.relative_to(existing).parts:
         raise InvalidArgumentError(
             f"cannot write {path}: it leads back out of {missing[0]}, which does not exist; "

@@ -20,12 +20,13 @@ Parts: TypeAlias = tuple[str, ...]
 
 FOLDER = -1
 
-# Kubernetes keeps a volume's files in a dated folder. Each visible name links to it, via `..data`.
+# Matches the hidden entries of a Kubernetes volume: the timestamped folder that really holds the
+# files, and the link `..data` that points to it.
 _VOLUME_INTERNALS = re.compile(r"\.\.(data(_tmp)?|\d{4}_\d\d_\d\d_[\d_.]+)")
 
 
 class AccessDeniedError(UnavailableError):
-    """A server refused a request. Some answer so for a file that does not exist."""
+    """A server denied access. Some servers also do that for a file that does not exist."""
 
 
 class Sliceable(Protocol):

@@ -127,7 +127,7 @@ def _as_bytes(record: object, index: int) -> bytes:
 
 def decode_records(pieces: Iterable[bytes], label: str) -> Iterator[bytes]:
     """Yield the records of an uncompressed TFRecord file, which errors call `label`."""
-    # For speed, the loop finds these in local variables.
+    # Copy methods and sizes to local variables, which are faster to look up in the loop.
     read, pack = _stream(pieces).read, _CHECKSUM.pack
     header_size, checksum_size = _HEADER.size, _CHECKSUM.size
     index = offset = 0

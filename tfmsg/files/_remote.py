@@ -35,7 +35,9 @@ def locate_url(url: str) -> Place:
     with store.reach(store.start) as (files, path):
         if type(files).__name__ == "LocalFileSystem":
             return Path(path)
-        files.invalidate_cache()  # A long-lived process must see a version that was added since.
+        # Drop fsspec's cached folder listings, so that a long-running process sees newly added
+        # model versions.
+        files.invalidate_cache()
     return StorePath(store, store.start)
 
 
@@ -102,7 +104,7 @@ class Remote:
     def names(self, parts: Parts) -> list[str]:
         with self.reach(parts) as (files, path):
             listing = files.ls(path, detail=True)
-        # Some stores list a folder among its own files.
+        # Some storage services include the folder itself in its listing, so skip that entry.
         sizes = {
             name.rpartition("/")[2]: self._stated_size(info)
             for info in listing
@@ -140,7 +142,7 @@ class Remote:
 
     def _whole(self, parts: Parts) -> Iterator[bytes]:
         """Yield a file's content in chunks, up to a limit on its size."""
-        # Without a stated length, nothing else would stop a server that never ends.
+        # Limit the size, since a server that states no length could send data for ever.
         most = max(self._sizes.get(parts) or 0, limits.MAX_DECOMPRESSED_BYTES)
         size = 0
         with self.reach(parts) as (files, path), self._open_whole(files, path) as stream:
@@ -197,7 +199,8 @@ class Http(Remote):
         return FOLDER if parts in self._folders else super().size(parts)
 
     def _stated_size(self, info: dict[str, Any]) -> int | None:
-        # A server redirects a folder's name to one that ends in a slash, and sends a page.
+        # Recognize a folder: a web server redirects its URL to one that ends in a slash, and
+        # answers with an HTML page.
         is_page = info.get("mimetype") == "text/html"
         is_folder = is_page and urlsplit(info.get("url", "")).path.endswith("/")
         return FOLDER if is_folder else info.get("size")
@@ -209,7 +212,7 @@ class Http(Remote):
 
     def _reads_in_ranges(self, parts: Parts) -> bool:
         """Return whether to read a file in ranges. A one-byte request tests the server for that."""
-        # A small file takes one request either way.
+        # Range requests gain nothing for a small file, which takes only one request anyway.
         if (size := self.size(parts) or 0) <= _BLOCK_SIZE or parts in self._downloads:
             return False
         if parts not in self._has_ranges:

@@ -25,9 +25,9 @@ from tfmsg.wire import M, copy_of, parse, serialize
 class Contents:
     """The state of a FunctionLibrary: its encoded functions, its gradients and its ops.
 
-    An InstantiationResult keeps the Contents that it came from, so a library that has instantiated
-    a function edits a `copy`. `others` holds the encoded fields of the library other than its
-    functions, and `source` the bytes that the library was first read from.
+    An InstantiationResult refers to the Contents that it came from. So after an instantiation, the
+    library copies its Contents before editing them. `others` holds the library's encoded fields
+    other than its functions, and `source` the bytes that the library was first read from.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Contents:
 
     @functools.cached_property
     def rest(self) -> pb.FunctionDefLibrary:
-        """The library without its functions: its gradients, and fields of a newer schema."""
+        """The FunctionDefLibrary without its functions: gradient entries and unknown fields."""
         return parse(pb.FunctionDefLibrary, self._others)
 
     def copy(self) -> "Contents":

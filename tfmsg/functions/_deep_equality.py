@@ -75,7 +75,8 @@ def equal_pairs(ours: Contents, theirs: Contents, pairs: Iterable[Pair]) -> set[
     while pending:
         a, b = pair = pending.pop()
         if a not in ours.functions or b not in theirs.functions:
-            # One library calls a function that it does not define. Then only names can be compared.
+            # At least one of the two callees is not defined in its library, so only their names can
+            # be compared.
             if a != b:
                 different.append(pair)
         elif (dependencies := _dependencies(left[a], right[b])) is None:

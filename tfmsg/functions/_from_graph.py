@@ -59,9 +59,9 @@ def cut_function(
 ) -> pb.FunctionDef:
     """Return the part of a graph between `inputs` and `outputs` as a FunctionDef.
 
-    The name is not checked against the ops, since a function read from a file may hide an op.
-    `finder` takes the graph and returns a function that resolves other names than those of nodes,
-    such as signature keys.
+    `name` may equal the name of an op, since a function read from a file can have such a name.
+    `finder` takes the graph, and returns a function that looks up tensors by names other than node
+    names, such as signature keys.
     """
     try:
         graph = _read(source, ops)

@@ -179,7 +179,8 @@ def _merge_gradients(
         old = registered.registered_op_type
         registered.registered_op_type = renames.gradient_types.get(old, old)
         registered.gradient_func = renames.of(registered.gradient_func)
-        # If the type is already registered, its gradient equals the imported one.
+        # If our library already registers this `_gradient_op_type`, its gradient function equals
+        # the imported one, so there is nothing to add.
         if registered.registered_op_type not in op_types:
             op_types.add(registered.registered_op_type)
             ours.registered_gradients.append(registered)

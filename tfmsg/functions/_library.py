@@ -81,7 +81,10 @@ class FunctionLibrary(Mapping[str, FunctionDef]):
             )
 
     def _edit(self) -> Contents:
-        """Return the contents for editing: copy them if a result shares them, and drop caches."""
+        """Return the library's Contents for editing, and drop its caches.
+
+        The Contents are copied first if an InstantiationResult may still refer to them.
+        """
         self._require_writable()
         self._start(self._contents.copy() if self._cached else self._contents)
         return self._contents

@@ -25,12 +25,13 @@ class _Instance(NamedTuple):
 
     call: pb.NameAttrList
     graph: pb.GraphDef
-    # Holds only the new name and the output args, which the inputs of callers refer to.
+    # A partial signature, with only the instance's name and output args. Nodes that use the results
+    # of a call need those args to name them.
     signature: pb.OpDef
 
 
 def specialize(nodes: Iterable[pb.NodeDef], contents: Contents) -> Contents:
-    """Make the nodes call plain functions, and return the library that they then need."""
+    """Make the nodes call non-polymorphic copies of functions, and return the library they need."""
     needed = contents.reachable([], nodes, gradients=True)
     generic = {name for name in needed if _is_generic(contents.signature(name))}
     if not generic:
@@ -63,7 +64,7 @@ class _Specializer:
         self._gradients = gradients_of(contents.rest)
 
     def redirect(self, nodes: Iterable[pb.NodeDef]) -> None:
-        """Make the nodes call plain instances of the polymorphic functions that they call."""
+        """Make the nodes call non-polymorphic copies of the polymorphic functions they call."""
         for node in nodes:
             try:
                 self._redirect(node)
@@ -93,7 +94,7 @@ class _Specializer:
         return self._instance_of(call)
 
     def _instance_of(self, call: pb.NameAttrList) -> str:
-        """Return the name of the plain function for a call, and instantiate it on first use."""
+        """Return the name of the non-polymorphic copy for a call. Make the copy on first use."""
         key = serialize(call, deterministic=True)
         if key not in self._by_call:
             if len(self._by_call) >= limits.MAX_SPECIALIZATIONS:
@@ -123,7 +124,7 @@ class _Specializer:
         self._contents.rest.gradient.add(function_name=name, gradient_func=gradient)
 
     def result(self) -> Contents:
-        """Return the library with the plain instances in place of the polymorphic functions."""
+        """Return the library with each polymorphic function replaced by its instances."""
         signatures = {instance.signature.name: instance.signature for instance in self.queue}
         contents = self._contents
 

@@ -42,7 +42,8 @@ class AttrPlaceholder(NamedTuple):
 def attrs_of(function: FunctionRef) -> Mapping[str, Any]:
     """Return the function's attrs, after checking that they do not nest too deeply to parse."""
     level = [function]
-    # Each level takes three nested messages: an AttrValue, a NameAttrList and a map entry.
+    # Divide by 3, because each function nested in an attr takes three nested messages: an
+    # AttrValue, a NameAttrList and a map entry.
     for _ in range(limits.MAX_NESTING // 3):
         for ref in level:
             if not isinstance(ref.attrs, Mapping):

@@ -140,8 +140,8 @@ class AttrReader:
         from tfmsg.tensors import read_tensor
 
         array = read_tensor(tensor)
-        # Count only bytes that come from repeating values. Decoding varints alone can make a tensor
-        # up to eight times as large as its message.
+        # Count only the bytes that come from repeating a TensorProto's last value to fill its
+        # shape. Without any repeats, decoded varints can take eight times the message's size.
         self._filled += max(0, array.nbytes - 8 * tensor.ByteSize())
         if self._filled > limits.MAX_TENSOR_FILL_BYTES:
             raise ResourceExhaustedError(

@@ -21,7 +21,8 @@ def split_op_list(data: bytes) -> dict[str, bytes]:
     """Return each serialized OpDef, by name, of an OpList that is shipped with tfmsg."""
     ops = {}
     for _, _, _, start, end in fields(data):
-        # The extraction tools write fields in order, so the name is the first.
+        # The scripts that generate tfmsg's OpList files write fields in order of number, so an
+        # OpDef's first field is its name.
         _, _, _, name_start, name_end = next(fields(data, start, end))
         ops[data[name_start:name_end].decode()] = data[start:end]
     return ops

@@ -47,7 +47,8 @@ def passings(node: pb.NodeDef, op: pb.OpDef) -> list[Passing]:
         return []
     inputs, types = list(lists.values())[-1]  # Captured tensors come last.
     if is_dataset and (types != "Targuments" or len(functions) > 1):
-        # Each function has its own captures, as `key_func` has `key_func_other_arguments`.
+        # This dataset op has a list of captured inputs for each of its functions. For example,
+        # `key_func_other_arguments` is passed to `key_func`.
         owners = {name: name.partition("_other_arg")[0] for name in lists}
         return [Passing(*lists[n], [f], [], None) for n, f in owners.items() if f in functions]
     if op.name in LOOP_OPS:

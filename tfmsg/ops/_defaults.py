@@ -19,11 +19,13 @@ from tfmsg.wire import copy_of
 
 # Attrs that never change the result of a run that succeeds.
 ATTRS_WITHOUT_EFFECT = {
-    "debug_name",  # It appears in error messages.
+    "debug_name",  # This attr only appears in error messages.
     "metadata",  # A dataset's name, for the profiler.
-    "validate_shape",  # It turns an assignment of another shape into an error.
-    "sparse_gradient",  # The same gradient, as slices or as a dense tensor.
-    *("grad_a", "grad_b", "grad_x", "grad_y"),  # They tell XLA that an operand is a gradient.
+    "validate_shape",  # This attr only makes it an error to assign a value of another shape.
+    # This attr only chooses between IndexedSlices and a dense tensor for the same gradient.
+    "sparse_gradient",
+    # These attrs only tell XLA that an operand is a gradient.
+    *("grad_a", "grad_b", "grad_x", "grad_y"),
 }
 
 

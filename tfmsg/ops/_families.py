@@ -104,7 +104,7 @@ WRITES_FILES = re.compile(
 CHANGES_QUEUE = re.compile("Queue(Enqueue|Dequeue|Close)|(Ordered)?(Map)?(Stage|Unstage)(?!Size)")
 PARSE_OPS = _ops("ParseExample ParseExampleV2 ParseSingleExample")
 
-# Ops that move tensors, and compute nothing.
+# The sets below are of ops that pass on, rearrange or create tensors, with no arithmetic.
 CHECK_OPS = frozenset({"CheckNumerics", "CheckNumericsV2", "EnsureShape"})
 """Ops that return their input unchanged, or fail if it does not pass their check."""
 UNIFORM_OPS = frozenset({"RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2"})
@@ -159,7 +159,7 @@ STEP_OPS = COMPARISON_OPS | _ops(
 SAME_SHAPE_OPS = UNARY_OPS | _ops("CheckNumerics Identity LogSoftmax Snapshot Softmax StopGradient")
 """Common ops whose one output has the shape of their one input."""
 
-# Reductions and layers.
+# The sets below are of reduction ops, and of ops that implement a whole network layer.
 REDUCTION_OPS = _ops("All Any Max Mean Min Prod Sum")
 CUDNN_RNN_OPS = _ops("CudnnRNN CudnnRNNV2 CudnnRNNV3")
 BATCH_NORM_OPS = _ops("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
@@ -224,7 +224,7 @@ def knows_scalars(producer: int) -> bool:
 
 
 def declared_shape(node: pb.NodeDef, producer: int) -> pb.TensorShapeProto | None:
-    """Return the output shape that a constant, an input or a reference variable states itself."""
+    """Return the output shape in the attrs of a Const, an input node or a TF1 variable, or None."""
     op, attrs = node.op, node.attr
     if op == "Const" and "value" in attrs:
         return attrs["value"].tensor.tensor_shape

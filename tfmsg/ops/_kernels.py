@@ -107,8 +107,8 @@ def cpu_support(op: str, release: Release) -> Mapping[str, Any] | None:
 def _changes() -> dict[str, list[tuple[int, Mapping[str, Any] | None]]]:
     """Return the history of each op's CPU kernels, oldest first.
 
-    An entry is the position of a release that changed them, and `cpu_support`'s result from then
-    on.
+    Each entry has the index of a TensorFlow release that changed the op's kernels, and the value
+    that `cpu_support` returns from that release on.
     """
     positions = {release.name: release.position for release in releases()}
     return {

@@ -43,7 +43,8 @@ _this_thread = _PerThread()
 def find_op(name: str, ops: Ops) -> pb.OpDef:
     """Return the signature of an op or a function. It may be shared, so do not modify it."""
     if ops is None:
-        # Decoded afresh, since the caller may keep it and then move to another thread.
+        # Use a new registry, so that the OpDef is not shared: the caller may keep it and use it on
+        # another thread.
         return OpRegistry().lookup(name)
     if hasattr(ops, "lookup"):
         return ops.lookup(name)

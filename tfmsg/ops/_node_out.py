@@ -35,7 +35,10 @@ def checked_index(index: Any) -> int:
 
 
 def output_ref_of(out: NodeOut) -> OutputRef:
-    """Return a NodeOut's name, index and type. For an array, those at its current position."""
+    """Return a NodeOut's node name, output index and dtype.
+
+    For a JavaCPP-style array of NodeOuts, use the element at its current position.
+    """
     return out._source()
 
 
@@ -101,7 +104,7 @@ class NodeOut(Pointer[_SharedOutput]):
             element.source = None
 
     def _assign(self, source: OutputRef) -> Self:
-        self._source()  # Raises if the element was freed.
+        self._source()  # This call raises if the NodeOut has been closed.
         self._target.source = source
         return self
 

@@ -40,7 +40,10 @@ class OpenType(NamedTuple):
 
 
 class ArgPorts(NamedTuple):
-    """One arg of an op. `ports` is None from the first list of unknown length onwards."""
+    """The tensor positions (`ports`) and the type of one input or output arg of a node.
+
+    `ports` is None for a list arg of unknown length, and for all the args after it.
+    """
 
     arg: pb.OpDef.ArgDef
     ports: range | None
@@ -83,7 +86,8 @@ def _arg_type(arg: pb.OpDef.ArgDef, attrs: Mapping[str, pb.AttrValue]) -> OpenTy
             return OpenType(None, True, None)
         if attr.placeholder:
             return OpenType(None, True, None, AttrPlaceholder(attr.placeholder))
-        # A saver's list has thousands of types, so they stay raw numbers until `element` reads one.
+        # A SaveV2 node can list thousands of dtypes, so keep them as plain ints. `element` converts
+        # one to a DataType when it is needed.
         dtypes = attr.list.type[:]
         return OpenType(None, True, len(dtypes), dtypes)
     dtype = _open_value(attrs, arg.type_attr, "type") if arg.type_attr else arg.type

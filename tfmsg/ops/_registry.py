@@ -165,7 +165,8 @@ class OpRegistry:
         return self[name] if name in self else None  # noqa: SIM401 - this is `get`.
 
     def __getitem__(self, name: str | BytePointerBase) -> messages.OpDef:
-        # Decoded afresh, so that not even `.proto` can reach what the registry holds.
+        # Decode a new copy, so that the caller cannot change the registry's own OpDef, even through
+        # the result's `.proto`.
         return view(messages.OpDef, parse(pb.OpDef, self._encoded(pointer_as_text(name))))
 
     def __contains__(self, name: object) -> bool:

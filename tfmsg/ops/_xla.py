@@ -18,7 +18,7 @@ from tfmsg.ops._releases import Release
 from tfmsg.ops._xla_bytecode import Bytecode, ModuleWeight, read_bytecode
 from tfmsg.schema import pb
 
-# The version of the calling convention that introduced each feature.
+# The XlaCallModule `version` (calling convention) that introduced each feature.
 _WITH_BYTECODE = 4
 _WITH_TF_FUNCTIONS = 5
 WITH_DISABLED_CHECKS = 6
@@ -99,7 +99,7 @@ class XlaModule:
 
     @property
     def oldest_version(self) -> int | None:
-        """The oldest `version` under which the module means the same, or None if unknown."""
+        """The oldest XlaCallModule `version` with all the module's features, or None if unknown."""
         if self.version is None or not _WITH_BYTECODE <= self.version <= _WITH_SHARDY:
             return None
         if code := self.bytecode:
@@ -165,7 +165,10 @@ class XlaSupport(NamedTuple):
 
 @functools.cache
 def xla_support(release: Release) -> XlaSupport:
-    """Return what a release can run. Before 2.12, that is no module with a version."""
+    """Return which XLA modules a TensorFlow release can run.
+
+    Releases before 2.12 support no value of XlaCallModule's `version` attr.
+    """
     facts = _records().get(release.name, {})
     oldest, newest = facts.get("versions", (1, 0))
     return XlaSupport(

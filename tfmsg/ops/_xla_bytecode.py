@@ -31,15 +31,16 @@ _WITH_OPTIONAL_LOCATIONS = _WITH_OP_NAME_COUNT = 4
 _WITH_PROPERTIES = 5
 _NEWEST_FORMAT = 6
 
-# The ids of sections.
+# The ids of the sections in MLIR bytecode.
 _STRINGS, _DIALECTS, _ENTRIES, _ENTRY_SIZES, _IR, _PROPERTIES = 0, 1, 2, 3, 4, 8
 _IS_ALIGNED = 0x80
 
-# The bits that say which parts an op has.
+# The bits of the mask byte that says which optional parts an encoded MLIR op has.
 _HAS_ATTRS, _HAS_RESULTS, _HAS_OPERANDS, _HAS_SUCCESSORS = 0x01, 0x02, 0x04, 0x08
 _HAS_REGIONS, _HAS_USE_ORDERS, _HAS_PROPERTIES = 0x10, 0x20, 0x40
 
-# Each vhlo type and attribute starts with a code, which is its position here.
+# In the bytecode, each vhlo type or attribute starts with a numeric code. The code is an index into
+# these lists of names.
 _TYPE_NAMES = """bool complex bf16 f16 f32 f64 f8E4M3FN f8E5M2 func index i4 i8 i16 i32 i64 ui4 ui8
     ui16 ui32 ui64 tensor tensor token tuple quant unranked_tensor witness f8E4M3FNUZ f8E5M2FNUZ
     f8E4M3B11FNUZ quant_per_axis i2 ui2 none tf31 f8E4M3 f8E3M4 f4E2M1FN f6E2M3FN f6E3M2FN
@@ -220,7 +221,10 @@ class _BytecodeReader:
         )
 
     def _bounded_range(self, count: int) -> range:
-        """Return `range(count)`, charged to the limit on items. Every loop over input uses it."""
+        """Return `range(count)`, and raise if the module exceeds the limit on its total items.
+
+        Every loop whose count comes from the bytecode uses this, so that damage cannot hang it.
+        """
         if count > self._file.end:
             raise DecodeError(f"it counts {count:,} items in {self._file.end:,} bytes")
         self._items_left -= count
@@ -334,7 +338,10 @@ class _BytecodeReader:
         return len([ir.number() for _ in self._bounded_range(ir.number())])
 
     def _skip_use_orders(self, ir: _ByteRange, value_count: int) -> None:
-        """Move past the order of each value's uses. With just one value, no index is written."""
+        """Skip an MLIR use-list order record, which stores the order of each value's uses.
+
+        Each order is preceded by its value's index, unless `value_count` is 1.
+        """
         has_indexes = value_count > 1
         for _ in self._bounded_range(ir.number() if has_indexes else 1):
             if has_indexes:
@@ -370,7 +377,8 @@ class _BytecodeReader:
             fields = entry.fields.copy()
             dtype, shape = self._tensor_type(fields.number())
             data = fields.take(fields.number()).rest()
-            # A tensor that repeats one value stores it only once, and so is shorter than this.
+            # Skip splat constants. They store their one repeated value only once, so their data is
+            # shorter than their shape implies.
             if dtype and shape and len(data) == math.prod(shape) * dtype.size:
                 yield ModuleWeight(dtype, shape, data)
 
@@ -382,7 +390,8 @@ class _BytecodeReader:
         fields = entry.fields.copy()
         if (rank := fields.number()) > _LARGEST_RANK:
             raise DecodeError(f"a constant has {rank:,} axes")
-        # The lowest bit of a size is its sign, and a constant has no negative sizes.
+        # Each dimension is a signed varint, whose lowest bit is the sign. Ignore that bit, since a
+        # constant has no negative dimensions.
         shape = tuple(fields.flagged()[0] for _ in self._bounded_range(rank))
         dialect, code = _at(self._types, fields.number()).kind
         if dialect != "vhlo" or code is None:

@@ -34,8 +34,9 @@ def check(
 ) -> Report:
     """Find everything that would stop a TensorFlow release from loading or running a model.
 
-    This checks definitions and records, shapes as far as TensorFlow's importer does, and that a CPU
-    has a kernel for each node and takes its layout.
+    This checks op and function definitions, and the records around the graph, such as signatures
+    and the saver. It checks shapes as far as TensorFlow's importer does. It also checks that each
+    node has a CPU kernel which accepts the node's `data_format`.
 
     Args:
         model: A path, bytes, a Model, a message or a graph.

@@ -34,7 +34,7 @@ class Coverage:
     def check(
         self, usage: OpUsage, requirements: Iterable[list[Release]]
     ) -> tuple[str | None, str | None]:
-        """Return the oldest release that covers the model, with and without its default attrs.
+        """Return the oldest release that accepts the model, and the same without default attrs.
 
         Each item of `requirements` stands for one more feature that the model needs, such as a
         StableHLO op, and lists the TensorFlow releases that have that feature.

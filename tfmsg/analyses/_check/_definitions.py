@@ -26,7 +26,10 @@ Attrs = Mapping[str, pb.AttrValue]
 
 
 class Flaw(NamedTuple):
-    """One way in which attrs violate an OpDef. One cause gives an equal Flaw in any release."""
+    """One way in which a node's attrs violate an OpDef, such as a missing attr.
+
+    A Flaw holds nothing specific to a TensorFlow release, so Flaws can be compared across releases.
+    """
 
     kind: str
     attr: str | None = None
@@ -132,12 +135,18 @@ class Definitions:
         return self.history(name)[self.target.position]
 
     def for_types(self, name: str) -> pb.OpDef | None:
-        """Return the op's definition from any source, so that its edges can always be checked."""
+        """Return an OpDef from which to work out a node's input and output types.
+
+        Use the target release's OpDef, or else the newest release's, or else the model's own.
+        """
         newest = next(filter(None, reversed(self.history(name))), None)
         return self.in_target(name) or newest or self._declared.get(name)
 
     def stripped(self, name: str, attrs: Attrs) -> Attrs:
-        """Return the attrs that differ from their defaults: `attrs` itself, if all do."""
+        """Return the attrs of a node of the op `name`, without those that equal their defaults.
+
+        If nothing is left out, the result is the same object as `attrs`.
+        """
         if name in self.functions:
             return attrs
         if name not in self._defaults:

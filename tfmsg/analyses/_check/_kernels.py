@@ -105,9 +105,10 @@ def _describe(use: OpUse, fault: CpuFault, target: Release, cpu_only: bool) -> F
 
 
 def _bodies_that_need_kernels(model: Model, usage: OpUsage) -> Iterator[TypedBody]:
-    """Yield the graph, the traces of tf.functions, and all that they call on a CPU.
+    """Yield the main graph, the concrete functions, and every function they call on a CPU.
 
-    That leaves out what XLA compiles, and the GPU's implementation of a function that has several.
+    Functions that XLA compiles are left out. So is the GPU version of a function that has one
+    implementation for each device.
     """
     if usage.graph.nodes:
         names = parts_of(model).meta_graph.objects.traces_of_objects()

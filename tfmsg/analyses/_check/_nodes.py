@@ -81,7 +81,8 @@ def _value_faults(value: pb.AttrValue, node: pb.NodeDef) -> Iterator[str | None]
     match value.WhichOneof("value"):
         case "shape":
             yield shape_fault(value.shape)
-        case "tensor" if not lacks_weights(node):  # Absent weights have a finding of their own.
+        # A Const whose weights are missing is reported separately, by `check_weights`.
+        case "tensor" if not lacks_weights(node):
             yield tensor_fault(value.tensor)
         case "list":
             yield from map(shape_fault, value.list.shape)

@@ -79,7 +79,8 @@ def _is_no_tensor(node: pb.SavedObject) -> bool:
     match node.WhichOneof("kind"):
         case "resource":
             return all(child.local_name != "_create_resource" for child in node.children)
-        case "user_object":  # A class that the user registers may make anything.
+        # An object of a user-registered class may load as any Python value, even a tensor.
+        case "user_object":
             is_plain = node.user_object.identifier.startswith(_PLAIN_OBJECTS)
             return is_plain and not node.registered_name
         case kind:

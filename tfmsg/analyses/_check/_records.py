@@ -58,8 +58,8 @@ _OTHER_SAVERS = "collection 'savers'"
 
 def check_meta_graph(meta_graph: MetaGraph, graph: Wiring, target: Release, out: Findings) -> None:
     for name, kind, place in meta_graph.named_tensors():
-        # Loaders never run the save op or a second saver. Signatures and captured constants are
-        # checked elsewhere.
+        # Loaders never run the save op or a second saver, so those tensors need not exist. The
+        # tensors of signatures and captured constants are checked elsewhere.
         is_unread = name == meta_graph.proto.saver_def.save_tensor_name or place == _OTHER_SAVERS
         if kind not in ("signature", "constant") and not is_unread:
             graph.find(name, "dangling-input", Place(item=place))
@@ -159,15 +159,17 @@ def check_output_shapes(
 ) -> None:
     """Check that each signature's declared output shapes agree with the inferred ones.
 
-    This matters only without an object graph, when `tf.saved_model.load` forces each declared shape
-    on its tensor. It first forgets the shapes of calls, so with functions a conflict is a warning.
+    This matters only for a model without an object graph, where `tf.saved_model.load` sets each
+    declared shape on its tensor. The loader first discards the output shapes of function calls, so
+    in a model with functions a conflict is only a warning.
     """
     if meta_graph.proto.HasField("object_graph_def"):
         return
     report = out.warning if meta_graph.graph_def.library.function else out.error
     for key in meta_graph.signature_keys():
         for alias, info in meta_graph.proto.signature_def[key].outputs.items():
-            # Early exporters left the shape out, and servers have always run their models.
+            # Skip an output without a declared shape. Early exporters left the shape out, and
+            # TensorFlow Serving runs their models all the same.
             if not (info.name and info.HasField("tensor_shape")):
                 continue
             place = Place(item=f"output {alias!r} of signature {key!r}")
@@ -295,7 +297,8 @@ def check_assets(
     except Error as error:
         out.error("asset", f"the list of assets is damaged: {error}.")
         return
-    # Loaders pass an asset's path on without opening it. Any custom op might open it.
+    # Loaders do not open asset files, so a missing one is an error only if an op reads files.
+    # Assume that any custom op does.
     reads_files = any(_READS_FILES.search(op) or not any(history(op)) for op in ops)
     for index, asset in enumerate(assets):
         place = Place(item=f"asset {asset.filename!r}")

@@ -24,7 +24,7 @@ from tfmsg.tensors import TensorShape
 def check_shapes(
     parts: ModelParts, graph: Graph | None, usage: OpUsage, twins: Mapping[str, str], out: Findings
 ) -> Callable[[str], TensorShape]:
-    """Check the graph's shapes, and return a look-up of what is known of its tensors, by name."""
+    """Check the graph's shapes, and return a function from a tensor's name to its shape."""
     for body in (usage.graph, *(usage.functions[name] for name in set(twins.values()))):
         _check_records(body, out)
     if graph is None:
@@ -34,7 +34,8 @@ def check_shapes(
     # Two nodes of a function have the same name. The checks in `_wiring.py` report that.
     except Error:
         return lambda name: TensorShape()
-    # Skip nodes whose attrs or inputs were already reported, since their shape errors follow.
+    # Skip nodes whose attrs or inputs were already reported as wrong. Their shape errors would only
+    # be consequences of that.
     broken = out.places_of("attr-value", "missing-attr", "input-count")
     for inference in set(inferences.values()):
         for place, message in _faults(inference):

@@ -1,4 +1,8 @@
-"""Check tf.functions: each spec must describe a Python function, and each trace a call of it."""
+"""Check a SavedModel's tf.functions.
+
+Each FunctionSpec must describe valid Python parameters, and the arguments of each trace (concrete
+function) must fit those parameters.
+"""
 
 from __future__ import annotations
 
@@ -121,9 +125,10 @@ def _trace_misfits(trace: Trace, function: Function, parameters: Signature) -> I
 
 
 def _untraced_defaults(traces: Sequence[Trace], parameters: Signature) -> Iterator[str]:
-    """Yield each default, as `name=value`, for which every trace has another Python value.
+    """Yield each default argument, as `name=value`, with which the function was never traced.
 
-    A trace is made for one Python value, so a call that leaves such an argument out finds none.
+    For example, if `f(x, training=False)` was traced only with `training=True`, then the call
+    `f(x)` matches no concrete function after loading.
     """
     calls = [_bound(trace, parameters) for trace in traces]
     for name, parameter in parameters.parameters.items():

@@ -27,7 +27,8 @@ from tfmsg.specs import (
 _FIELDS = pb.StructuredValue.DESCRIPTOR.fields_by_name
 _CLASS_NAMES = {int(member): member.name for member in TypeSpecClass}
 
-# The loader calls these classes with the stored state as their arguments.
+# `tf.saved_model.load` rebuilds each of these TypeSpecs by calling its class with the saved
+# `type_state` as the arguments.
 _CONSTRUCTORS: dict[int, type] = {
     TypeSpecClass.SPARSE_TENSOR_SPEC: SparseTensorSpec,
     TypeSpecClass.INDEXED_SLICES_SPEC: IndexedSlicesSpec,

@@ -64,7 +64,10 @@ class OpUse:
         return usable
 
     def list_lengths(self) -> int:
-        """Return the sum of the list lengths in attrs such as N, which a bad file may inflate."""
+        """Return the sum of the node's attrs that give list lengths, such as AddN's `N`.
+
+        A damaged file can make these numbers huge.
+        """
         op, attrs = self.definition or pb.OpDef(), self.attrs
         names = [arg.number_attr for arg in op.input_arg[:] + op.output_arg[:]]
         return sum(max(attrs[name].i, 0) for name in names if name in attrs)
@@ -211,7 +214,7 @@ def find_twins(functions: Mapping[str, TypedBody]) -> dict[str, str]:
 
 
 def _calls(body: TypedBody) -> dict[int, str]:
-    """Return the function of each plain call, by the node's position."""
+    """Map the index of each (Stateful)PartitionedCall node to the function that it calls."""
     return {
         position: use.attrs["f"].func.name
         for position, (_, use, _) in enumerate(body.nodes)

@@ -52,8 +52,8 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
     except Error as error:
         out.error("variable", f"{error}.")
         return True
-    # For a remote checkpoint only the index is fetched, so use the saver's copy of the object
-    # graph.
+    # Only the index of a remote checkpoint is fetched, so its object graph cannot be read. Pass on
+    # an empty checkpoint, so that the copy of the object graph in the model's saver is used.
     at_hand = variables if variables.path is None or on_disk(variables.path) else Variables()
     wanted = (
         {} if graph is None else _check_saver(parts, ModelState(meta_graph, graph, at_hand), out)
@@ -83,7 +83,10 @@ def check_variables(parts: ModelParts, graph: Graph | None, out: Findings) -> bo
 
 
 def _check_saver(parts: ModelParts, state: ModelState, out: Findings) -> dict[str, int]:
-    """Report the variables that the saver misses, and return the type of each key that it reads."""
+    """Report the variables that the model's saver does not restore.
+
+    Return the dtype of each checkpoint key that the saver reads.
+    """
     wanted: dict[str, int] = {}
     # A malformed graph raises here. Other checks report its faults.
     with contextlib.suppress(Error):
@@ -119,7 +122,10 @@ def _fault(variables: Variables, key: str, dtype: int | None, folder: str) -> st
 def _check_objects(
     meta_graph: MetaGraph, variables: Variables, at_hand: Variables, out: Findings
 ) -> dict[str, str]:
-    """Report the objects that get no value, and return a fault for each key that does not fit."""
+    """Report the objects of the object graph for which the checkpoint has no value.
+
+    Return an error message for each checkpoint key whose tensor does not fit its variable.
+    """
     objects, theirs = meta_graph.objects, checkpoint_objects(meta_graph, at_hand)
     nodes, twins = objects.nodes[:], match_objects(objects.proto, theirs)
     faults, unmatched = {}, set()

@@ -27,7 +27,7 @@ from tfmsg.schema import pb
 
 
 class Wiring:
-    """Checks the names and edges of one body, and finds its tensors for the other checks."""
+    """Checks the node names and edges of one graph or function, and looks up its tensors."""
 
     def __init__(self, body: TypedBody, out: Findings) -> None:
         self._body, self._out = body, out
@@ -50,9 +50,12 @@ class Wiring:
             self._check_colocation()
 
     def find(self, name: str, kind: str, place: Place) -> int:
-        """Return the type of a tensor that is named from outside, or report that it is absent."""
+        """Return the dtype of a tensor that a record such as a signature names.
+
+        If the graph has no such tensor, report an error at `place`.
+        """
         try:
-            # A bare name can be that of a node to run, which needs no outputs.
+            # A name without ":0" may name a node that is only run, and so need not have outputs.
             types = self._tensors(name) if ":" in name else self._node(name).outputs
         except Error as error:
             self._out.error(kind, f"{error}.", place)
@@ -120,7 +123,7 @@ class Wiring:
                 self._out.error("invalid-name", f"{NODE_NAME_RULE}.", Place(self._body.name, name))
 
     def _check_inputs(self, name: str, use: OpUse, node: pb.NodeDef) -> list[str]:
-        """Check the node's inputs, and return the names that it waits for."""
+        """Check the node's inputs, and return the names of the nodes that it depends on."""
         references = node.input[:]
         data = [reference for reference in references if reference[:1] != "^"]
         place = Place(self._body.name, name)

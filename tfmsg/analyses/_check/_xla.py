@@ -89,7 +89,8 @@ class XlaChecker:
             self.requirements.append(having)
             if self._target not in having and not reads_nothing:
                 self._report(f"TensorFlow {self._target.name} {need.lack}.", places, having)
-                # One finding is enough for a release that lacks every op.
+                # If the target release supports no StableHLO op at all, report only the first unmet
+                # requirement, and not every op in the module.
                 reads_nothing = not supports[self._target].ops
 
     def _check_platforms(self, module: XlaModule, places: list[Place], *, cpu_only: bool) -> None:
@@ -194,7 +195,8 @@ def _called_functions(model: Model) -> set[str | None]:
     """Return the functions that can run without taking a gradient, and None for the graph."""
     parts = parts_of(model)
     defined = {function.signature.name for function in parts.library.function}
-    if not parts.graph.node:  # Any function of a bare library may be called.
+    # The model is only a function library, with no graph, so any function may be called.
+    if not parts.graph.node:
         return {None, *defined}
     traces = {trace.name for function in model.functions.values() for trace in function.traces}
     found = bodies(parts.graph.node, parts.library, traces & defined, gradients=False)

@@ -33,7 +33,8 @@ def digest(model: Source, *, variables: bool = True) -> str:
 def diff(a: Source, b: Source, *, variables: bool = True) -> list[Change]:
     """Return the changes from one model to another, most important first.
 
-    Order, the counters in generated names, default attrs and debug info are ignored.
+    The order of nodes and functions, default attrs and debug info are ignored. So are the numbers
+    in generated names, such as the 512 in `__inference_call_512`.
 
     Args:
         a: The older model: a path, bytes, a Model, a message or a graph.

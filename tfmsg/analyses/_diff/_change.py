@@ -77,7 +77,10 @@ def _excerpt(text: str, common: int) -> str:
 
 
 def importance(change: Change) -> tuple[Any, ...]:
-    """Return a sort key. Changes to save and restore functions mirror others, so they go last."""
+    """Return a sort key that puts the most important changes first.
+
+    Changes to the save and restore functions go last, since they only reflect other changes.
+    """
     function = change.name if change.kind == "function" else (change.function or "")
     rank = KINDS.index(change.kind)
     return function.startswith(_SAVERS), rank, function, change.name, change.field or ""
@@ -89,9 +92,12 @@ def without_implied(changes: list[Change]) -> list[Change]:
     keys = {(c.name, c.field) for c in changes if c.kind == "signature" and c.action != "changed"}
 
     def is_implied(change: Change) -> bool:
-        if change.kind == "spec":  # TensorFlow also saves each trace as a child of its function.
+        # TensorFlow also saves each concrete function as a child object of its tf.function, so a
+        # change to that child only repeats the change to the tf.function.
+        if change.kind == "spec":
             return bool((child := _TRACE_CHILD.fullmatch(change.name)) and child[1] in specs)
-        # A field such as "tensor of input x" belongs to "input x".
+        # If a signature's "input x" was added or removed, that implies the change to a field such
+        # as "tensor of input x".
         owner = (change.field or "").partition(" of ")[2]
         return change.kind == "signature" and (change.name, owner) in keys
 

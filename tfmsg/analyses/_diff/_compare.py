@@ -110,7 +110,8 @@ class ModelComparison:
             before, after = a.fields.get(field), b.fields.get(field)
             if before == after:
                 ours, theirs = a.calls.get(field, ()), b.calls.get(field, ())
-                # Build the whole list, so that every pair is recorded even if an earlier one fails.
+                # Give `all` a list, so that it cannot stop early: `_pair` must be called for every
+                # pair of callees, since it records the pair.
                 if len(ours) == len(theirs) and all([*map(self._pair, ours, theirs)]):
                     continue
                 before, after = ", ".join(ours), ", ".join(theirs)

@@ -56,7 +56,11 @@ T = TypeVar("T", Entry, CanonicalFunction)
 
 
 def by_name(items: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """Index items by name. A damaged file can repeat a name: repeats are numbered by content."""
+    """Return a dict of the items by name.
+
+    A damaged file can use a name twice. Such items are sorted by content, and get the keys "x", "x
+    (repeat 2)" and so on.
+    """
     items = list(items)
     named = dict(items)
     if len(named) < len(items):
@@ -112,8 +116,9 @@ def deep_hashes(own: Mapping[str, str], callees: Mapping[str, Sequence[str]]) ->
             waiting[caller].remove(name)
             if not waiting[caller]:
                 ready.append(caller)
-    # The remaining functions are recursive, or call recursive ones. Rehash them until a round
-    # distinguishes no more of them. The set of their hashes then covers all their calls.
+    # The remaining functions are recursive, or call recursive ones. Mix their callees' hashes into
+    # theirs repeatedly, until the number of distinct hashes stops growing. Then mix the whole set
+    # of hashes into each one, so that each covers every function that it may call.
     count = 0
     while (distinct := len({hashes[name] for name in waiting})) > count:
         count = distinct

@@ -84,7 +84,8 @@ def equal_variables(a: Model, b: Model) -> set[str]:
 
 def _stored(variables: Variables, name: str, info: VariableInfo) -> memoryview:
     """Return bytes that identify a variable's value, without a copy where possible."""
-    if not stored(variables)[name].is_complete:  # Only some of its partitions were saved.
+    # The variable is partitioned, and the checkpoint has only some of its partitions.
+    if not stored(variables)[name].is_complete:
         pieces = [
             (repr(at), hash_text(flat_bytes(values))) for at, values in variables.slices(name)
         ]

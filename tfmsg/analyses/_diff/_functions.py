@@ -56,7 +56,10 @@ class FunctionWriter:
         return entry
 
     def _body(self, function: pb.FunctionDef, facts: Entry) -> CanonicalBody:
-        """Return the canonical body. Clears fields of `function` in place."""
+        """Return a function's content in the form that `diff` compares.
+
+        `facts` holds its gradient entries and alias. This clears fields of `function` in place.
+        """
         signature = function.signature
         head = self._writer.entry(function, skip=["signature", "node_def", "ret", "arg_attr"])
         self._writer.normalize_attrs(head, function.attr)
@@ -78,7 +81,10 @@ class FunctionWriter:
         )
 
     def _arguments(self, head: Entry, role: str, args: Sequence[pb.OpDef.ArgDef]) -> dict[str, str]:
-        """Add the arguments or results to `head`, and return the canonical name of each."""
+        """Add a function's input or output args to `head`, the entry of its non-node fields.
+
+        Return a map from each arg's name to that name without TensorFlow's generated numbers.
+        """
         names = argument_names(args)
         for arg in args[:]:
             name = names[arg.name]

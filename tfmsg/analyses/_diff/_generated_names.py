@@ -33,7 +33,7 @@ GENERATED_SHARED_NAME = re.compile(f"(?:(?:hash_)?table_)?(?:[0-9]+|{_UUID})(?:_
 
 @functools.lru_cache(4096)
 def stem(name: str) -> str:
-    """Return a generated name without its counters.
+    """Return a generated name without the numbers that change each time the model is saved.
 
     >>> stem("__inference_dense_1_call_512"), stem("while_body_31_grad_77")
     ('__inference_dense_1_call', 'while_body_grad')
@@ -92,7 +92,7 @@ class GeneratedNames:
 
     @functools.cached_property
     def _tables(self) -> dict[str, str]:
-        """The first table node of the main graph that has each shared name."""
+        """Map each lookup table's `shared_name` to the first main-graph node that has it."""
         tables = [node for node in self._graph.node if "Table" in node.op]
         tables.sort(key=lambda node: node.name, reverse=True)
         return {string_attr(node.attr, "shared_name"): node.name for node in tables}

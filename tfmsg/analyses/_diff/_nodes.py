@@ -81,9 +81,10 @@ _ATTRS_WITH_COUNTERS = {
 
 
 class NodeWriter(TextWriter):
-    """Puts nodes into canonical form. Nodes that differ only in name and inputs share the work.
+    """Converts nodes to the text fields that `diff` compares.
 
-    `modules` maps the text of each XLA module that was written back to its attr.
+    The text is computed once for nodes that differ only in name and inputs. `modules` maps the text
+    written for each XLA module to the attr that holds the module.
     """
 
     def __init__(

@@ -60,7 +60,8 @@ def _metadata(model: Model, writer: TextWriter) -> Iterator[Part]:
     yield Part("metadata", "graph", entry)
     yield Part("metadata", "versions", writer.entry(parts_of(model).graph.versions))
     entry = writer.entry(library, skip=["function", "gradient", "registered_gradients"])
-    # The gradient of a library function is a field of that function's own entry.
+    # List only the gradient entries of functions that the library lacks. The others are compared
+    # together with their function.
     for gradient in library.gradient:
         if gradient.function_name not in writer.functions:
             writer.put_call(entry, f"gradient of {gradient.function_name}", gradient.gradient_func)
@@ -115,10 +116,10 @@ class CanonicalObjects:
         self._arguments = {signature.name: signature.input_arg for signature in signatures}
 
     def parts(self, writer: TextWriter, shared_paths: ObjectPaths | None) -> Iterator[Part]:
-        """Yield a part for each object.
+        """Yield the fields that `diff` compares for each object of the object graph.
 
-        `shared_paths` is given if the other model has the same `numbered` graph. Only the
-        functions behind the traces can differ then, so nothing else is written.
+        `shared_paths` is given if the two models' object graphs are equal apart from the generated
+        names of concrete functions. Then only the fields that refer to those functions are written.
         """
         paths = ObjectPaths(self.numbered) if shared_paths is None else shared_paths
         # Cached, because Keras saves the same few FunctionSpecs for every layer.
@@ -171,7 +172,10 @@ class CanonicalObjects:
 def _with_numbered_traces(
     objects: pb.SavedObjectGraph,
 ) -> tuple[pb.SavedObjectGraph, dict[str, str]]:
-    """Return a copy whose traces are numbered in order of use, and the name of each number."""
+    """Copy an object graph, renaming its concrete functions to "0", "1", ... in order of use.
+
+    Return the copy, and a map from each new name to the original name.
+    """
     numbers: dict[str, str] = {}
 
     def number(name: str) -> str:
@@ -218,7 +222,10 @@ def _trace(
 
 
 def checkpoint_objects_text(data: bytes) -> str:
-    """Return a hash of a checkpoint's object graph. Other entries show a change in detail."""
+    """Return a hash of a checkpoint's object graph, as text.
+
+    A hash is enough, since `diff` compares the model's objects and variables in detail elsewhere.
+    """
     if not (objects := try_parse(pb.TrackableObjectGraph, data)):
         return hash_text(data)
     paths, entries = ObjectPaths(objects), {}

@@ -28,10 +28,10 @@ _is_map, _is_repeated = functools.cache(is_map), functools.cache(is_repeated)
 
 
 class TextWriter:
-    """Writes messages as text, and notes which of the library's `functions` each field names.
+    """Writes messages as text for `diff`, and records which library functions each field names.
 
-    `tensors` maps the text of each tensor that was written back to the tensor, and `specs` that of
-    each fullargspec back to its FunctionSpec.
+    `tensors` maps the text written for a tensor to its TensorProto. `specs` maps the text written
+    for a `fullargspec` to its FunctionSpec.
     """
 
     def __init__(self, functions: Container[str]) -> None:

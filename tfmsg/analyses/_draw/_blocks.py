@@ -39,7 +39,8 @@ class _Span(NamedTuple):
 
     start: int
     stop: int
-    # If the span repeats the chains just before it, the length of the repeated pattern.
+    # If this range of layers repeats the layers just before it, the length of the repeated pattern.
+    # A layer and its trailing ops, such as an activation, count as one.
     period: int = 0
 
 
@@ -88,7 +89,7 @@ def _finishes(layer: LayerGroup) -> bool:
 
 
 class _Folder:
-    """Chooses which ranges of chains are drawn as one box."""
+    """Chooses which ranges of consecutive layers are drawn as one box."""
 
     def __init__(self, chains: Sequence[list[LayerGroup]]) -> None:
         designs: dict[Hashable, int] = {}
@@ -97,14 +98,14 @@ class _Folder:
         self._widths = _widths(chains)
 
     def spans(self, most: int) -> list[_Span]:
-        """Return at most `most` spans that cover all chains."""
+        """Divide all the layers into at most `most` ranges, each to be drawn as one box."""
         shown: list[_Span] = []
         closed: list[tuple[bool, int, int, _Span]] = []
         seen: dict[Hashable, int] = {}
 
         def offer(spans: list[_Span], depth: int) -> None:
             for span in spans:
-                # Spans with the same ops count as alike, even if their shapes differ.
+                # Ranges of layers with the same ops count as alike, even if their shapes differ.
                 outline = tuple(self._ops[span.start : span.stop])
                 seen[outline] = seen.get(outline, 0) + 1
                 heapq.heappush(closed, (span.period > 0, seen[outline], depth, span))
@@ -175,7 +176,7 @@ def _repeats(designs: Sequence[Hashable], at: int) -> tuple[int, int]:
 
 
 def _in_runs(parts: list[_Span], most: int) -> list[_Span]:
-    """Merge neighbouring spans until at most `most` remain."""
+    """Merge neighbouring ranges of layers until at most `most` ranges remain."""
     if len(parts) <= most:
         return parts
     size = -(-len(parts) // max(most // 2, min(most, _FEWEST_RUNS)))
@@ -184,7 +185,7 @@ def _in_runs(parts: list[_Span], most: int) -> list[_Span]:
 
 
 def _design(chain: list[LayerGroup]) -> Hashable:
-    """Return a key that is equal for chains with the same ops, parameter counts and shapes."""
+    """Return a key that is equal for layer groups with equal ops, parameter counts and shapes."""
     return tuple(
         (*layer.ops, layer.parameters, *(tensor.spec for tensor in layer.outputs))
         for layer in chain
@@ -200,8 +201,8 @@ def _widths(chains: Sequence[list[LayerGroup]]) -> list[int]:
     spans: dict[LayerGroup | int, list[int]] = {}
     for layer, at in places.items():
         for source in layer.inputs.values():
-            # A network input is in no chain, so treat it as produced by the first chain that uses
-            # it.
+            # No layer produces an input of the network, so treat the input as produced by the first
+            # group of layers that uses it.
             span = spans.setdefault(places.get(source, source), [places.get(source, at), at])
             span[1] = at
     changes = [0] * (len(chains) + 1)

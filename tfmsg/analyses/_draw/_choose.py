@@ -178,7 +178,7 @@ class _Artist:
             fed = signature_feeds(graph, parts.signatures.values())
         if self._request.inputs:
             key = None
-            # Work on a copy of the graph, since finding the inputs may inline it.
+            # Work on a copy of the graph, since looking up its inputs may inline function calls.
             if function is None:
                 graph = graph_of(self._model, self._ops)
                 key, fed = default_signature(list(parts.signatures)), {}
@@ -219,7 +219,10 @@ def _entry_points(model: Model) -> dict[str, str]:
 
 
 def _captures(model: Model, body: Graph) -> dict[Value, str]:
-    """Return the arguments that a trace captures, each with its object's attribute path or ""."""
+    """Map each captured argument of a concrete function to the captured object's attribute path.
+
+    The path is "" if the object has none.
+    """
     objects = parts_of(model).meta_graph.objects
     if not (captures := objects.captures(body.name or "")):
         return {}
@@ -233,7 +236,10 @@ def _captures(model: Model, body: Graph) -> dict[Value, str]:
 def _function_name(
     model: Model, library: pb.FunctionDefLibrary, wanted: object
 ) -> tuple[str, str | None]:
-    """Return the picture's title and the function's name, which a TF1 signature lacks."""
+    """Return the picture's title, and the name of the library function to draw.
+
+    The name is None for a TensorFlow 1 signature, which has no function.
+    """
     if not isinstance(wanted, str | Function | Trace):
         raise WrongTypeError(f"expected a function or its name, not {type(wanted).__name__}")
     names = [function.signature.name for function in library.function]

@@ -25,7 +25,7 @@ _MOST_TYPES_LISTED = 2
 
 
 class _Cluster(NamedTuple):
-    """Boxes that are drawn as one, inside the frames of `scope`."""
+    """Boxes that are merged into one box, which is drawn inside the name scope `scope`."""
 
     scope: tuple[str, ...]
     name: str
@@ -65,7 +65,8 @@ def fold(title: str, items: Sequence[NodeBox], arrows: Sequence[Arrow], most: in
     place = {member: index for index, part in enumerate(parts) for member in part.members}
     shown = tuple(_box(part, boxes) for part in parts)
     arrows = _without_clutter(merged(arrows, place), shown)
-    # Boxes are wider than high, so many that are side by side read better as a column.
+    # Boxes are wider than they are high. So if many boxes have no incoming arrow, and would stand
+    # side by side, draw from left to right, which stacks them in a column.
     is_flat = len(shown) - len({arrow.target for arrow in arrows}) > max(len(shown) // 2, 8)
     return Drawing(title, shown, arrows, across=is_flat)
 
@@ -155,7 +156,8 @@ def _children(scope: tuple[str, ...], members: list[int], boxes: Sequence[Box]) 
         key = name if inner else index
         part = parts.pop(key, None) or _Cluster(scope, name, [], is_scope=bool(inner))
         part.members.append(index)
-        # Reinserting orders the clusters by their last member, and so after all their inputs.
+        # Reinsert the group at the end of the dict. Groups of boxes are thus ordered by their last
+        # member, which puts each group after the boxes that feed it.
         parts[key] = part
     return list(parts.values())
 
@@ -178,7 +180,7 @@ def _runs(parts: list[_Cluster], boxes: Sequence[Box], room: int) -> list[_Clust
 
 
 def _parts(boxes: Sequence[Box], order: list[int], most: int) -> list[_Cluster]:
-    """Choose at most `most` clusters that cover all boxes, in data-flow order."""
+    """Divide all the boxes into at most `most` groups to merge, in data-flow order."""
     shown: list[_Cluster] = []
     closed: list[tuple[int, int, _Cluster]] = []
     most_runs = max(most // 3, _FEWEST_RUNS)

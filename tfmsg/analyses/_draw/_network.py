@@ -119,7 +119,10 @@ def _ops_line(layers: Sequence[LayerGroup]) -> str:
 
 
 def _weights_line(layers: Sequence[LayerGroup]) -> str:
-    """Return the shapes of the kernels and tables, and the size of all weights."""
+    """Return a line of text with the layers' weight shapes and their number of parameters.
+
+    Only weights with two or more axes, such as kernels and embedding tables, have a shape listed.
+    """
     weights = [weight for layer in layers for weight in layer.weights]
     kernels = [dims for weight in weights if len(dims := weight.spec.shape.dims or ()) > 1]
     shapes = collections.Counter(

@@ -101,7 +101,7 @@ def _count(title: str | None, network: Network) -> Summary:
 
 
 def _flops_of(step: Step) -> int:
-    """Return the operations of all runs of a step."""
+    """Return the FLOPs of one node, times the number of times that the node runs."""
     times, sizes = step.times, step.frame.sizes
     if step.fed is not None or times == 0 or sizes is None:
         return 0
@@ -112,7 +112,7 @@ def _flops_of(step: Step) -> int:
 
 
 def _on_cheaper_branches(flops: Mapping[Step, int]) -> Iterator[Step]:
-    """Yield the steps of every branch but the costliest, for each If and Case."""
+    """For each If and Case, yield the nodes of every branch but the one with the most FLOPs."""
     members: dict[Frame, list[Step]] = collections.defaultdict(list)
     for step in flops:
         members[step.frame].append(step)

@@ -40,7 +40,8 @@ def main_file(
 ) -> Place:
     """Return the file that holds the folder's model, and add to `notes` how it was chosen.
 
-    The search goes further if `is_packed`, since an archive wraps its model in folders and extras.
+    `is_packed` says that the folder is in an archive. Then subfolders are searched too, since
+    archives often wrap the model in extra folders.
     """
     if file := _named_file(folder):
         return file
@@ -51,7 +52,8 @@ def main_file(
     if len(entries) == len(files) == 1:
         return files[0]
     versions = [entry for entry in folders if entry.name.isascii() and entry.name.isdigit()]
-    # Descend into one version only, since a link to its own folder would recurse for ever.
+    # Enter a numbered version folder, such as `1/`, but not another one inside it. A symbolic link
+    # to its own folder would otherwise recurse for ever.
     if versions and not is_version:
         newest = max(versions, key=lambda entry: int(entry.name[:100]))
         if _named_file(newest) or not _misnamed(files):

@@ -18,7 +18,8 @@ LAYERS_MODEL = (
 # A pattern for the file's first bytes, the name of the format, and what the user should do.
 _SIGNS = [
     (LFS_POINTER, "a Git LFS pointer", "run `git lfs pull`"),
-    # In any encoding: a byte order mark, white space and a tag.
+    # Matches an optional byte order mark, white space and the start of a tag, in UTF-8, UTF-16 or
+    # UTF-32.
     (rb"[\xbb\xbf\xef\xfe\xff\0\s]*<\0*[!?A-Za-z]", "an HTML or XML page", _DOWNLOAD_AGAIN),
     (rb"....TFL3", "a TensorFlow Lite model", "open the model that it was converted from"),
     (rb"\x89HDF\r\n", "an HDF5 file, such as a Keras .h5 model", _EXPORT),

@@ -149,11 +149,13 @@ class _InFile:
             is_large = wire_type == DELIMITED and stop - payload >= _SMALLEST_WEIGHT
             yield (number if is_large else 0), start, payload, stop
             start = stop
-            # The kernel also loads the pages around each byte that is read, so free them regularly.
+            # The operating system also loads the pages around each byte that is read from the
+            # mapped file, so free those pages regularly.
             if stop - self._released > _MOST_MAPPED:
                 release(self._data, 0, len(self._data))
                 self._released = stop
-        # If the last field is a protobuf group, its end tag is still left. Otherwise this is empty.
+        # Yield any bytes that remain. There are some only if the last field is a protobuf group:
+        # they are its end tag.
         yield 0, start, start, end
 
     def whole(self, outline: Any) -> Any:

@@ -131,8 +131,8 @@ def _read_binary(file: File, kind: Kind | None) -> Reading:
     if kind is None:
         kind = _most_alike(data)
     elif resemblance(kind.DESCRIPTOR, data) < 0:
-        # A poor fit may be due to a newer schema, so refuse only data that is clearly something
-        # else.
+        # The data fits the requested message type poorly, but that may be due to a newer schema. So
+        # refuse it only if it is clearly another type of message or file.
         others = _best(MODEL_KINDS, data)
         if others or foreign_format(data):
             raise DecodeError(f"not {a(kind_name(kind))}: it looks like {_either(others)}")
@@ -149,7 +149,7 @@ def _read_binary(file: File, kind: Kind | None) -> Reading:
 
 
 def _best(kinds: list[Kind], data: Content) -> list[Kind]:
-    """Return the kinds that binary data resembles most, or none if it resembles none enough."""
+    """Return the message types that binary data fits best, or [] if it fits none well enough."""
     scores = {kind: resemblance(kind.DESCRIPTOR, data) for kind in kinds}
     best = max(_ENOUGH_RESEMBLANCE, *scores.values())
     return [kind for kind, score in scores.items() if score == best]

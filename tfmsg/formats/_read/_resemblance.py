@@ -52,7 +52,8 @@ def resembles_text(data: Content) -> bool:
 
 def json_text(data: Content) -> str:
     """Return a JSON file's text with its comment lines left blank, so that a parser takes it."""
-    # A comment ends only at a line feed, so with CR alone it would swallow the rest.
+    # Convert line endings to LF first. The pattern ends a comment only at an LF, so in a file with
+    # CR line endings one comment would swallow the rest of the text.
     return _JSON_COMMENT.sub("", decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
 
 

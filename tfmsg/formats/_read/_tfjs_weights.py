@@ -44,7 +44,8 @@ class _ManifestWeight(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: str
-    stored: str  # A narrower type than `dtype`, if it is quantized.
+    # The dtype of the bytes in the shard, which is narrower than `dtype` for a quantized weight.
+    stored: str
     scale: float
     minimum: float
 
@@ -93,8 +94,9 @@ class _Group:
                 stored[weight.name] = [bytes(take(size)) for size in sizes]
             else:
                 stored[weight.name] = take(count * _SIZES[weight.stored])
-        # TensorFlow.js ignores a surplus: padding, or weights that the manifest no longer lists.
-        # A few stray bytes are neither, and mean that the values before them may have shifted.
+        # TensorFlow.js ignores bytes after the last weight, which may be zero padding or weights
+        # that the manifest no longer lists. But one to three non-zero bytes can be neither. They
+        # suggest that bytes were inserted earlier, shifting the values.
         if len(data) - start < _SIZES["float32"] and any(data[start:]):
             raise self._wrong_size("more")
         return stored

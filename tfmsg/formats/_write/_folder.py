@@ -79,7 +79,8 @@ def write_folder(
                 _write_files(folder, files.listing(entries), files, progress)
         else:
             others = [other for other in GRAPH_RECORDS if other != name]
-            # A link's target may be a cache's file, which other models share.
+            # If the graph file is a symbolic link, replace the link and not its target. The target
+            # may be in a download cache, where other models share it.
             with new_file(
                 path / name, force=True, is_saved_model=True, follow_link=False, outdates=others
             ) as file:
@@ -148,7 +149,10 @@ def leaves_files_behind(files: ModelFiles, output: PathLike) -> bool:
 
 
 def check_same_neighbours(files: ModelFiles, graph_file: Path) -> None:
-    """Raise if a graph that is written alone would be loaded with other variables or assets."""
+    """Raise if the folder of `graph_file` has variables or assets that differ from the model's.
+
+    TensorFlow would load those files with the graph, if only the graph were written there.
+    """
     folder = graph_file.parent
     if is_source_folder(folder, files.main_file):
         return

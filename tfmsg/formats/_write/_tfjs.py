@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 QUANTIZED_TYPES = ("float16", "uint8")
 
 _MODEL_FILE = "model.json"
-_SHARD_BYTES = 4 * 2**20  # Browsers cache files of this size.
+# TensorFlow.js's usual shard size, which is small enough for browsers to cache.
+_SHARD_BYTES = 4 * 2**20
 # Constants with fewer elements are not quantized. They are typically epsilons, scales and biases,
 # and quantizing them would save little space.
 _FEWEST_QUANTIZED = 128
@@ -96,7 +97,7 @@ def write_tfjs(
     *,
     force: bool,
 ) -> TfjsFiles:
-    """Write a model whole or not at all. Other files beside a model that it replaces stay.
+    """Write a TensorFlow.js model, whole or not at all. Unrelated files in the folder are kept.
 
     Args:
         path: The folder.
@@ -201,7 +202,7 @@ def _with_lengths(strings: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _quantize(array: NDArray[Any], dtype: str) -> tuple[NDArray[Any], dict[str, Any], float] | None:
-    """Return the narrow values, how to restore them, and the largest error.
+    """Quantize an array. Return its values, its manifest's `quantization`, and the largest error.
 
     Return None for a constant that is small, or so extreme that rounding would ruin it.
     """

@@ -121,7 +121,8 @@ def function_layout() -> bytes:
     """
     messages: list[Descriptor] = [pb.FunctionDef.DESCRIPTOR]  # type: ignore[list-item]
     table = bytearray()
-    for message in messages:  # The list grows as fields name further messages.
+    # The loop appends to `messages` whenever a field has a message type not yet seen.
+    for message in messages:
         row = bytearray([_OPAQUE]) * _TABLE_SIDE
         for field in message.fields:
             if field.message_type and field.message_type not in messages:

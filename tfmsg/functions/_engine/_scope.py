@@ -52,9 +52,9 @@ def compile_signature(op_def: bytes) -> CompiledSignature:
 
 
 class Tensors(NamedTuple):
-    """A run of tensors: the outputs of `nodes[0]` from port `first` on.
+    """Consecutive tensors: the outputs of the node `nodes[0]`, from output index `first` on.
 
-    For an argument, `first` is None, and `nodes` has one `_Arg` node for each tensor.
+    For a function argument, `first` is None, and `nodes` has one `_Arg` node for each tensor.
     """
 
     nodes: list[str]
