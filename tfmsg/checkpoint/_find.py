@@ -33,7 +33,9 @@ from tfmsg.files import (
 
 _STATE_FILE = "checkpoint"
 _V1_SHARD = re.compile(r"-[\d?]{5}-of-(\d{5})$")
-_DEEPEST_SUBFOLDER = 8  # Looking for a moved checkpoint can cost one request for each level.
+# How many subfolders deep to look for a checkpoint that was moved. The depth is limited because
+# each level can cost an HTTP request.
+_DEEPEST_SUBFOLDER = 8
 _STATE_FIELDS = {
     "model_checkpoint_path": "TYPE_STRING",
     "all_model_checkpoint_paths": "TYPE_STRING",
@@ -66,7 +68,7 @@ def index_for(prefix: Place) -> Place:
 
 
 def prefix_of(index: Place) -> str:
-    """Return the name that a checkpoint's files begin with, given the result of `find_index`."""
+    """Return the checkpoint's prefix, such as "ckpt-1" for the index file "ckpt-1.index"."""
     return index.stem if index.suffix == ".index" else _V1_SHARD.sub("", index.name)
 
 
@@ -183,9 +185,10 @@ def _moved_prefix(folder: Place, path: PureWindowsPath) -> Place:
 
 @functools.cache
 def _state_class() -> Any:
-    """Return a class that reads the text of TensorFlow's CheckpointState.
+    """Return a protobuf message class for parsing TensorFlow's CheckpointState text format.
 
-    Every field is repeated here, because TensorFlow lets a later line override an earlier one.
+    Every field is declared `repeated`, because TensorFlow accepts a field that occurs twice in the
+    text, and takes the later value.
     """
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
@@ -201,7 +204,8 @@ def v1_checkpoint(prefix: Place) -> Place | None:
 
     The prefix may also be one of its shards, or the pattern for them that a Saver records.
     """
-    # A prefix that was saved again, on more devices or on fewer, has several sets of shards.
+    # Try the exact shard set that `prefix` names first. A folder can hold several sets, such as
+    # "-of-00002" and "-of-00004", if the checkpoint was saved again on another number of devices.
     if exists(first := v1_files(prefix)[0]) and first.is_file() and is_table(first):
         return first
     if _V1_SHARD.search(prefix.name) or not can_list(prefix):

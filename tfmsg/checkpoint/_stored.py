@@ -28,7 +28,10 @@ class SliceStorage(Protocol):
     @property
     def is_big_endian(self) -> bool: ...
     def label(self, part: StoredSlice | None) -> str:
-        """Return the name for error messages of a slice's file, or of the checkpoint for None."""
+        """Return the name that error messages use for the file that holds the slice `part`.
+
+        If `part` is None, return the name of the whole checkpoint.
+        """
 
     def check(self, part: StoredSlice) -> None:
         """Raise unless the slice's bytes exist, without reading them."""

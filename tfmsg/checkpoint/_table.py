@@ -145,7 +145,11 @@ def write_table(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
 
 
 def _separator(last: bytes, following: bytes | None) -> bytes:
-    """Return a short key that is at least `last`, and less than `following` if there is one."""
+    """Return a short key that separates two data blocks in the table's index block.
+
+    The key is at least `last`, the last key of one block, and less than `following`, the first key
+    of the next block, if there is one.
+    """
     if following:
         at = _shared_length(last, following)
         limit = following[at]

@@ -70,7 +70,8 @@ def _decode(saved: pb.SavedSlice, listed: pb.SavedSliceMeta) -> StoredVariable:
     saved.data.dtype = dtype
     saved.data.ClearField("tensor_shape")
     write_shape(dims_of(region), saved.data.tensor_shape)
-    # read_tensor would pad a short list with its last value. In a checkpoint a short list is
+    # Count the stored values, because too few of them mean a damaged checkpoint, and `read_tensor`
+    # would hide that by repeating the last value.
     # damage.
     held = sum(
         len(values) for field, values in saved.data.ListFields() if field.name.endswith("_val")

@@ -48,8 +48,8 @@ def save_checkpoint(
 ) -> None:
     """Write a checkpoint that TensorFlow reads, whole or not at all.
 
-    Each value is asked for, written and let go before the next, so a lazy mapping or a generator
-    needs memory for one tensor only.
+    Tensors are fetched, written and freed one at a time, so a lazy mapping or a generator needs
+    memory for one tensor only.
 
     Args:
         prefix: The path without a suffix, such as `training/ckpt-7`, in a folder that exists.
@@ -89,7 +89,10 @@ def new_checkpoint(prefix: PathLike, *, force: bool) -> Iterator[Path]:
 
 
 def write_checkpoint(prefix: Path, values: Values, progress: Progress) -> None:
-    """Write a checkpoint's files under new names, in a folder that no reader can see yet."""
+    """Write a checkpoint's data shard and index file at `prefix`. Neither may exist yet.
+
+    The write is not atomic, so `prefix` should be in a temporary folder.
+    """
     header = pb.BundleHeaderProto(num_shards=1, version=pb.VersionDef(producer=VERSION))
     entries = {b"": serialize(header)}
     total = sum(values.info(name).size for name in values) if isinstance(values, Variables) else 0

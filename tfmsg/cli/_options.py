@@ -55,7 +55,10 @@ def signatures_option(help: str) -> Callable[[F], F]:
 
 
 def file_options(command: F) -> F:
-    """Add --kind and --follow-links to a command, which reads the latter by `follows_links()`."""
+    """Add the options --kind and --follow-links to a click command.
+
+    --follow-links is not passed as an argument: the command calls `follows_links()` to get it.
+    """
 
     def remember(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
         ctx.meta[_FOLLOW_LINKS] = is_given

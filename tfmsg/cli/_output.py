@@ -65,9 +65,10 @@ def _check_terminal(file_format: str | None) -> None:
 
 
 def report(output: str, as_json: bool, data: Mapping[str, object], lines: Iterable[str]) -> None:
-    """Print a command's report as JSON or as lines.
+    """Print a command's report, as the JSON `data` or as the text `lines`.
 
-    The lines are left out if `output` is "-", since standard output then holds the written model.
+    The text is not printed if `output` is "-", since the model itself is then written to standard
+    output.
     """
     if as_json:
         echo_json(data)
@@ -143,9 +144,9 @@ def _note_files_left_behind(model: Model, output: str) -> None:
 def write_graph(
     graph: GraphDef, sources: Sequence[Model], output: str, force: bool, file_format: str | None
 ) -> None:
-    """Write a graph, or its library if the sources were libraries.
+    """Write a GraphDef, or only its function library if none of `sources` has a graph.
 
-    A note tells if variables or tables of a source model are left without their values.
+    Print a note if variables or tables of a source model are left without their values.
     """
     is_library = all(model.graph is None for model in sources)
     if not any(parts_of(model).has_meta_graph for model in sources):

@@ -42,7 +42,9 @@ def note(text: str) -> None:
 @contextlib.contextmanager
 def standard_streams() -> Iterator[None]:
     """Exit with status 2 and one line if the block cannot write to a standard stream."""
-    # Python sets a closed stream to None, and click would then drop the output in silence. These
+    # Python sets a closed standard stream to None, and click would then silently drop the output.
+    # So replace such a stream by os.devnull opened in the wrong mode, which raises OSError when
+    # used.
     # stand-ins are open in the wrong direction, so that using one fails as the closed stream would.
     sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_WRONLY), "r")
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
@@ -60,7 +62,7 @@ def standard_streams() -> Iterator[None]:
 
 
 def discard_output() -> None:
-    """Drop what is still buffered, or Python would fail again as it flushes at exit."""
+    """Discard buffered standard output, so that Python's flush at exit cannot fail again."""
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(OSError):  # A stream in memory has no descriptor.
             descriptor = stream.fileno()

@@ -85,7 +85,10 @@ def progress_bar(description: str, unit: str = "") -> Iterator[Progress]:
 
 @contextlib.contextmanager
 def bars_hidden() -> Iterator[None]:
-    """Clear the line, so that a note can be printed on it. The next tick brings the bar back."""
+    """Hide the progress bars during the `with` block, so that a message can be printed.
+
+    The bars reappear at their next periodic redraw.
+    """
     with _lock:
         for bar in _shown:
             bar.clear()

@@ -99,7 +99,10 @@ def simplify_options(command: F) -> F:
 
 
 def op_table(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
-    """Return a row for each op, the most common first, and the totals."""
+    """Return the lines of a table of node counts per op, before and after a change.
+
+    The most common op comes first, and the last row has the totals.
+    """
     ops = sorted({*before, *after}, key=lambda op: (-before.get(op, 0), -after.get(op, 0), op))
     counts = [(op, before.get(op, 0), after.get(op, 0)) for op in ops]
     counts.append(("all", sum(before.values()), sum(after.values())))

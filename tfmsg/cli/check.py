@@ -18,7 +18,8 @@ from tfmsg.cli._printing import echo_json, echo_lines
 from tfmsg.cli._progress import progress_bar
 from tfmsg.ops import find_release
 
-_PASSED, _FAILED, _UNREADABLE = 0, 1, 2  # Exit statuses. The worst one is the command's.
+# The exit status for each model. With several models, the command exits with the highest.
+_PASSED, _FAILED, _UNREADABLE = 0, 1, 2
 _MOST_PLACES = 3
 _MOST_OF_A_KIND = 20
 _CUDNN_OPS = "CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"
@@ -119,7 +120,11 @@ def _finding(finding: Finding, everything: bool) -> Iterator[str]:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    """Yield the commands that would mend the findings, and the oldest release that fits."""
+    """Yield the closing lines of the `tfmsg check` report.
+
+    They name the commands that would fix the problems found, and the oldest TensorFlow release that
+    can run the model.
+    """
     if mendable := [finding for finding in report.findings if finding.mendable]:
         share = f"{len(mendable)} of {count(len(report.findings), 'finding')}"
         yield f"`tfmsg convert --strip-default-attrs` mends {share}."

@@ -149,7 +149,7 @@ def draw(
 
 
 def _format(named: str | None, output: str) -> str:
-    """Return the format to draw in: the named one, or else the one that the suffix says."""
+    """Return the picture's file format: `named` if given, or else from the suffix of `output`."""
     if output == STANDARD_STREAM:
         if named == "png" and sys.stdout.isatty():
             raise click.UsageError("a PNG would garble the terminal; name a file with -o")

@@ -123,7 +123,7 @@ def merge(
 def _rename_lines(
     path: str, prefix: str | None, nodes: dict[str, str], functions: dict[str, str]
 ) -> Iterator[str]:
-    """Yield a line on the nodes, and one on the functions, that a clash made the merge rename."""
+    """Yield report lines on the nodes and functions that were renamed to avoid name clashes."""
     scope = f"{prefix.rstrip('/')}/" if prefix else ""
     clashes = {old: new for old, new in nodes.items() if new != scope + old}
     for noun, renames in ("node", clashes), ("function", functions):

@@ -53,7 +53,7 @@ def slim(
 
 
 def _sizes(model: Model) -> dict[str, int]:
-    """Return how much a SavedModel has of each thing that `slim` removes."""
+    """Count a SavedModel's signatures, functions, objects, assets, variables and their bytes."""
     meta_graph, variables = parts_of(model).outline.meta_graph, model.variables
     sizes = [variables.info(key).size for key in variables if key != OBJECT_GRAPH_KEY]
     return {

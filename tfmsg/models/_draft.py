@@ -38,14 +38,17 @@ class ModelDraft(Draft):
         super().__init__(meta_graph, graph_def, files, source.op_registry(ops))
 
     def verify(self, *, keeps_results: bool) -> None:
-        """Raise if the changes broke the model. For `keeps_results`, see `saved_model.verify`."""
+        """Raise if the changes broke the model, by comparing the draft with the original.
+
+        `keeps_results` says that the changes are not meant to alter what the model computes.
+        """
         source = self.source
         before = Draft(source.meta_graph.proto, graph_message(source), source.files, self.ops)
         saved_model.verify(self, before, keeps_results=keeps_results)
 
     @property
     def parts(self) -> ModelParts:
-        """The parts of the changed model, which share the draft's messages."""
+        """The changed model as a `ModelParts`, which shares this draft's protobuf messages."""
         graph_def, source, root = self.graph_def, self.source, self.root
         if self._result == "GraphDef":
             return ModelParts(Reading(root, "binary"), Choice(), None)
@@ -59,7 +62,7 @@ class ModelDraft(Draft):
 
 
 def _copy(source: ModelParts, result: Result) -> tuple[Any, pb.MetaGraphDef, pb.GraphDef]:
-    """Return a new root message, and the meta graph and the graph in it."""
+    """Copy a model's messages, and return the new root message, MetaGraphDef and GraphDef."""
     if result == "GraphDef":
         graph_def = copy_of(graph_message(source))
         return graph_def, pb.MetaGraphDef(), graph_def

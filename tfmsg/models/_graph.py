@@ -1,4 +1,4 @@
-"""From any source to a Graph: a copy to change, or the source's own graph to read."""
+"""Turning a path, a Model or a message into a Graph, either as an editable copy or to read."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from tfmsg.wire import copy_of
 
 
 def read_into(graph: Graph, source: Source, ops: OpRegistry | None) -> None:
-    """Fill a new Graph with a copy of a source, and with its default signature's tensors."""
+    """Copy the nodes and functions of `source` into the empty `graph`.
+
+    `graph.inputs` and `graph.outputs` are set to the tensors of the source's default signature.
+    """
     ops = given_ops(source, ops)
     if isinstance(source, Graph):  # `to_message` would copy the graph a second time.
         parts = parts_of(checked_message(source))
@@ -49,7 +52,7 @@ def _names(values: Mapping[str, Value]) -> dict[str, str]:
 def set_interface(
     graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value | Node]
 ) -> None:
-    """Set `graph.inputs` and `graph.outputs`. An output that is a node to run is left out."""
+    """Set `graph.inputs` and `graph.outputs`, leaving out outputs that are ops, not tensors."""
     graph.inputs.update(inputs)
     graph.outputs.update({key: end for key, end in outputs.items() if isinstance(end, Value)})
 

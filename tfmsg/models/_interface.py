@@ -103,7 +103,8 @@ class Interface:
 
         is_nested = any(each.frame.caller for each in (*outputs.values(), *fed, *fixed))
         is_by_key = any(name in names.outputs and name not in graph for name in outputs)
-        # The signature of a GraphDef without a meta graph may feed a node such as a Const. The
+        # A plain GraphDef can come with declared inputs that are not placeholders, such as a Const.
+        # Keep those declared inputs, or the node would be constant-folded and could not be fed.
         # signature is then needed, or that node would be constant-folded and could not be fed.
         feeds_inner = self.is_bare and any(v.producer.op not in INPUT_OPS for v in self._declared)
         needs_signature = keep_signature or is_nested or is_by_key or feeds_inner
@@ -172,10 +173,10 @@ class Interface:
             self._note_key(names, new_key, name)
 
     def _note_key(self, names: TensorNames, new_key: str | None, name: str) -> None:
-        """Record in `self.keys` a name that is a key of the result, and not just a tensor's name.
+        """Record in `self.keys` a signature key that the caller chose for an input or output.
 
-        That is `new_key` if given, or else `name` if it is another signature's key or a layer's
-        name.
+        The key is `new_key` if given. Otherwise it is `name`, but only if `name` is a layer's name
+        or a key of another signature, and not merely a tensor's name.
         """
         is_others_key = names.is_key(name) and name not in {**names.inputs, **names.outputs}
         if new_key or is_others_key or names.is_layer(name):
@@ -186,7 +187,10 @@ class Interface:
     def _inline_and_locate(
         self, targets: list[_Target], is_nested: bool
     ) -> dict[_Target, Value | Node]:
-        """Inline the graph if needed, and map each target to its main-graph value or node."""
+        """Return the main graph's tensor or node for each requested input or output.
+
+        Function calls are inlined first, if that is needed.
+        """
         graph = self.graph
         if graph.name is None and graph.functions and (is_nested or self._inlining):
             self._inlining = self._inlining or Inlining()
@@ -246,7 +250,10 @@ class Interface:
         return upstream((node_of(end) for end in self.outputs.values() if end not in fed), fed)
 
     def cut(self, record_on: Container[str] | None = None, *, remove_branches: bool = True) -> None:
-        """Remove what the outputs do not need. The inputs become Placeholders, or get their values.
+        """Prune the graph to the nodes that the outputs need.
+
+        Each input becomes a Placeholder, and each tensor that the caller gave a fixed value becomes
+        a constant.
 
         Args:
             record_on: The ops whose new output shapes are recorded after a cut. By default, all.

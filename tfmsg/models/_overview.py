@@ -81,7 +81,10 @@ def likely_ends(model: Model) -> tuple[dict[str, SignatureTensor], dict[str, Sig
 
 
 def xla_modules(model: Model) -> Iterator[tuple[str | None, str, XlaModule]]:
-    """Yield (function, node, module) for each XlaCallModule. The main graph's function is None."""
+    """Yield (function name, node name, module) for each XlaCallModule node of a model.
+
+    The function name is None for a node of the main graph.
+    """
     parts = parts_of(model)
     functions = [(each.signature.name, each.node_def) for each in parts.library.function]
     for function, nodes in (None, parts.graph.node), *functions:

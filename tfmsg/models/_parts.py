@@ -128,7 +128,7 @@ class ModelParts:
 
     @property
     def outline(self) -> ModelParts:
-        """These parts without reading large weights, for work that needs no tensor's values."""
+        """The model's messages with large weights left unread, for work that needs no values."""
         return self.outline_and_weights()[0]
 
     @property
@@ -153,7 +153,10 @@ class ModelParts:
         return outline, weights
 
     def with_root(self, root: Message, files: ModelFiles | None = None) -> ModelParts:
-        """Return new parts with the same tags and another root. `files` replaces the files."""
+        """Return a new `ModelParts` with the same tags and `root` as its top-level message.
+
+        If `files` is given, it replaces the model's checkpoint, assets and other files.
+        """
         parts = ModelParts(Reading(root, self.format, notes=self.notes), self.choice, self.path)
         parts.file, parts.files = self.file, files or self.files
         return parts
@@ -166,7 +169,7 @@ class ModelParts:
         return choices(root)
 
     def with_choice(self, choice: Choice) -> ModelParts:
-        """Return the same parts with another meta graph chosen."""
+        """Return a copy of this `ModelParts` that selects another meta graph of the model."""
         parts = copy.copy(self)
         parts.choice = choice
         return parts
@@ -188,7 +191,10 @@ class ModelParts:
 
     @property
     def has_facade(self) -> bool:
-        """Whether `facade()` gave the root message to a caller, who may edit it at any time."""
+        """Whether a user holds the model's top-level message, and so may edit it at any time.
+
+        This is true once `facade()` has been called, as `Model.message` does.
+        """
         return not isinstance(self._content, Message)
 
     def facade(self) -> Any:

@@ -93,7 +93,9 @@ def read_interface(source: Source, request: Request, ops: OpRegistry | None) -> 
     if name is None:
         model, key = choose_signature(Model(parts), request, ops)
         parts = parts_of(model)
-    if request.names_tensors:  # Inlining or fixing a value changes the graph, so copy it.
+    # If the request names tensors, work on a copy of the graph. Finding the tensors may inline
+    # calls, or replace a tensor by a constant.
+    if request.names_tensors:
         graph = graph_of(Model(parts), ops)
     else:
         graph = graph_on(graph_message(parts), parts.op_registry(ops))
@@ -128,9 +130,10 @@ def _body_name(model: Model, request: Request) -> str | None:
 
 
 def _drop_control_edges_from_reads(graph: Graph) -> None:
-    """Remove control edges from variable reads.
+    """Remove every control edge that starts at a variable read, such as ReadVariableOp.
 
-    An inlined call waits for every read in its body, which would keep weights that no output needs.
+    After inlining, a call's outputs have control dependencies on every read in the function's body.
+    Those edges would make pruning keep weights that no output needs.
     """
     for node in graph:
         if waited := node.control_inputs:

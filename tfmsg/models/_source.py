@@ -1,4 +1,4 @@
-"""Turning any source, such as a path, a message or a Graph, into the parts of a Model."""
+"""Turning a path, a message or a Graph into `ModelParts`: a model's messages and files."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ any generated class, a FunctionLibrary, a Graph or a FrozenGraph."""
 
 
 def parts_of(source: Source, tags: str | Iterable[str] | None = None) -> ModelParts:
-    """Return the parts of any source. Those of a Model or a message are borrowed, not copied."""
+    """Return the `ModelParts` (messages and files) of a path, a Model, a message or a Graph.
+
+    The messages of a Model, or a message given directly, are shared and not copied.
+    """
     if isinstance(source, HoldsParts):
         if tags is not None:
             raise InvalidArgumentError("this model's graph is already chosen; give tags= to load()")
@@ -54,7 +57,10 @@ def parts_of(source: Source, tags: str | Iterable[str] | None = None) -> ModelPa
 
 
 def _tensor_names(source: object, side: str) -> dict[str, str]:
-    """Return the tensor names by key of `source.inputs` or `source.outputs`, as `side` says."""
+    """Return {key: tensor name} for `source.inputs` or `source.outputs`.
+
+    `side` is the attribute to read: "inputs" or "outputs".
+    """
     ends = getattr(source, side, {})
     return {key: end if isinstance(end, str) else end.name for key, end in ends.items()}
 

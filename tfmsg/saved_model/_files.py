@@ -223,7 +223,10 @@ class ModelFiles:
         ]
 
     def checkpoint_fault(self, model: pb.SavedModel) -> str | None:
-        """Return why the variables could not be restored, as far as sizes tell, or else None."""
+        """Return what is wrong with the checkpoint's files, or None if they look complete.
+
+        The index is read, and the shards must exist and be long enough. No tensor data is read.
+        """
         from tfmsg.checkpoint import stored
 
         try:
@@ -257,7 +260,8 @@ class ModelFiles:
                 if is_wanted and self._exists(file, name) and file.is_file():
                     yield name, file
             return
-        # Unless the graph has a standard name, its folder may hold unrelated files.
+        # Other files in the folder count as the model's only if the graph file has a standard name,
+        # such as saved_model.pb. Otherwise the folder may hold unrelated files.
         is_owner = main.name.lower() in GRAPH_RECORDS
         roots = [
             root
@@ -286,7 +290,8 @@ class ModelFiles:
         yield from ((f"variables/{file.name}", True) for file in shard_files(self.variables))
 
     def _exists(self, file: Place, name: str) -> bool:
-        # A bucket that may not be listed refuses a request for a file that it does not have.
+        # A cloud storage bucket that forbids listing answers "access denied" for a missing file. So
+        # that error counts as "absent", but only for a file that the model can do without.
         # So a refusal counts as "absent", but only for an optional file.
         try:
             return exists(file)
@@ -379,6 +384,7 @@ def asset_names(model: pb.SavedModel) -> list[str]:
     """Return the paths within assets/ that the graphs name, without any that lead out of it."""
     names = set()
     for graph in model.meta_graphs:
-        with contextlib.suppress(DecodeError):  # `check` reports a damaged list.
+        # Skip a damaged list of assets. Reporting the damage is left to `tfmsg check`.
+        with contextlib.suppress(DecodeError):
             names |= {relative_name(asset.filename) for asset in MetaGraph(graph).assets()}
     return sorted(name for name in names if name and name != ".")

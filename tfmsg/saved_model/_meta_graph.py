@@ -48,7 +48,9 @@ class Mention(NamedTuple):
 
 
 class MetaGraph:
-    """Answers questions about a MetaGraphDef, without copying it. A bare graph has an empty one.
+    """A view of a MetaGraphDef, which looks up its signatures, assets and collections.
+
+    The message is not copied. A model that is only a GraphDef gets an empty MetaGraphDef.
 
     Args:
         proto: The message.
@@ -93,7 +95,7 @@ class MetaGraph:
         """Return the signatures that can be served, by key."""
         return {key: self.proto.signature_def[key] for key in self.signature_keys()}
 
-    # What loaders run and feed.
+    # The methods below read the collections, the assets and the init op, which loaders use.
 
     def collection(self, key: str) -> pb.CollectionDef:
         """Return a collection, or an empty one. Unlike indexing, this never inserts the key."""

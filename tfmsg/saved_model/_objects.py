@@ -43,7 +43,11 @@ def linked_objects(node: pb.SavedObject) -> list[int]:
 
 
 def trace_names(node: pb.SavedObject) -> list[str]:
-    """Return the names of an object's traces, or of the function that holds a captured tensor."""
+    """Return the names of the library functions that a SavedObject refers to.
+
+    They are the concrete functions of a tf.function or a signature. For a CapturedTensor object,
+    the one name is that of the function that contains the tensor.
+    """
     if node.HasField("bare_concrete_function"):
         return [node.bare_concrete_function.concrete_function_name]
     if node.HasField("captured_tensor"):
@@ -63,7 +67,10 @@ def rename_traces(node: pb.SavedObject, renames: Mapping[str, str]) -> None:
 
 
 class ObjectGraph:
-    """Answers questions about a SavedObjectGraph, which it borrows. It is false if it is empty."""
+    """A view of a SavedObjectGraph, for looking up its objects and concrete functions.
+
+    The message is not copied. `bool()` of the view is False if there are no objects.
+    """
 
     def __init__(self, proto: pb.SavedObjectGraph) -> None:
         self.proto = proto
@@ -177,7 +184,9 @@ def walk_objects(
 
 
 _ROOT_PATH = "<root>"
-_LONGEST_PATH = 400  # Without a limit, the paths along a chain of objects take quadratic space.
+# The most characters in an attribute path. Without a limit, the paths of a long chain of nested
+# objects would take quadratic space.
+_LONGEST_PATH = 400
 
 
 class ObjectPaths(dict[int, str]):

@@ -130,7 +130,7 @@ class LoaderGraph:
         self.root = CallFrame(graph)
 
     def nodes_run_for(self, targets: Iterable[Node]) -> list[NestedNode]:
-        """Return the nodes that run to compute `targets`, with the bodies of plain calls."""
+        """Return the nodes that run to compute `targets`, including those in called functions."""
         needed = upstream(targets)
         refuse_missing(needed)
         return list(self.root.walk(sorted(needed, key=self._positions.__getitem__)))

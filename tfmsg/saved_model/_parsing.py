@@ -32,7 +32,8 @@ def with_features(signatures: list[Signature], message: pb.GraphDef) -> list[Sig
     """Return the signatures, with `features` for each input that is parsed as a tf.Example."""
     try:
         graph = graph_on(message)
-    except Error:  # A damaged graph, which `check` explains.
+    # The graph is damaged, so report no features. `tfmsg check` explains the damage.
+    except Error:
         return signatures
     return [_with_features(signature, graph) for signature in signatures]
 
@@ -68,7 +69,8 @@ class _ParserSearch:
     def __init__(self, graph: Graph, needed: set[Node]) -> None:
         self._main, self._needed = graph, needed
         self._calls: dict[Graph, Node] = {}
-        self._passed: dict[Value, Value] = {}  # What the caller gives for a function's argument.
+        # Maps each argument of a called function to the tensor that the caller passes for it.
+        self._passed: dict[Value, Value] = {}
 
     def parsers(self, start: Value) -> list[Node]:
         """Return the parsing nodes that get their serialized examples from `start`."""

@@ -310,7 +310,8 @@ def _output_problems(
     if not _is_dense(tensor, dtype):
         yield RequestProblem(text)
     elif not any(map(tensor.shape.is_compatible_with, allowed)):
-        # A signature that was written without shapes reads as if all its tensors were scalars.
+        # In a signature that was written without shapes, every tensor appears to have rank 0. So a
+        # mismatch at rank 0 is only a possible problem, not a certain one.
         yield RequestProblem(text, is_certain=tensor.shape.rank != 0)
 
 

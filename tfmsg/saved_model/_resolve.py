@@ -16,13 +16,18 @@ def resolve_function(
     functions: Mapping[str, Function],
     signature_keys: Collection[str],
 ) -> str:
-    """Return the library name for a library name, an attribute path or a signature key."""
+    """Return the name of the FunctionDef that `name` stands for.
+
+    `name` is a FunctionDef's own name, an attribute path such as "encoder.call", or a signature
+    key.
+    """
     if not isinstance(name, str):
         raise WrongTypeError(f"a function's name is a str, not {type(name).__name__}")
     if name in library:
         return name
     if found := [functions[path] for path in (name, f"signatures.{name}") if path in functions]:
-        # If the function has several traces, a signature of the same name picks one.
+        # If the tf.function `name` has several traces and a signature has the key `name` too, use
+        # the signature's concrete function.
         return trace_of(found[0] if len(found[0].traces) == 1 else found[-1]).name
     if name in signature_keys:
         raise InvalidArgumentError(

@@ -312,7 +312,10 @@ class ModelState:
         return list(dict.fromkeys(paths))
 
     def needs_initializer(self, node: Node) -> bool:
-        """Return whether a node needs initialized state that is neither a variable nor a table."""
+        """Return whether a node may need a resource that is set up when the model is loaded.
+
+        Variables and tables do not count. An example is a resource that a custom op initializes.
+        """
         if node.op in VARIABLE_OPS or node.op in TABLE_OPS:
             return False
         prepared, has_custom_op = self._other_resources
@@ -422,7 +425,9 @@ class ModelState:
             return restored
         outermost = (node.frame.calls or [node.node])[0]
         if any(each.name in self.assets for each in upstream([outermost])):
-            # Loaders feed an asset's path, so the value of its Const must not be folded.
+            # The value depends on an asset's path, which a loader feeds at load time. So do not
+            # record the tensor for constant folding, which would use the stale path in the asset's
+            # Const.
             return _computed_by(node)
         return _computed_by(node)._replace(value=source)
 

@@ -83,6 +83,6 @@ def served_signature_bytes(root: object) -> dict[str, bytes]:
 
 
 def choices(root: object) -> list[Choice]:
-    """Return each of the meta graphs that a message holds, with its tags."""
+    """Return the position and the tags of each meta graph in a model's top-level message."""
     graphs = enumerate(_graphs(root))
     return [Choice(position, frozenset(graph.meta_info_def.tags)) for position, graph in graphs]

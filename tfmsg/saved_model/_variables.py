@@ -45,7 +45,9 @@ class VariableRecord(NamedTuple):
 
 
 class Namesakes(NamedTuple):
-    """The keys of equal variables of one name. Older Keras 3 releases export each weight twice.
+    """The checkpoint keys of variables that have the same name and the same value.
+
+    Older Keras 3 releases export each weight twice, which produces such groups.
 
     Attributes:
         copies: Those in the list `_all_variables`.
@@ -181,7 +183,10 @@ def slot_keys(meta_graph: MetaGraph, checkpoint: Variables) -> set[str]:
 
 
 def _slots_of_apply_ops(meta_graph: MetaGraph) -> Iterator[str]:
-    """Yield the variables that an op such as ApplyAdam is given after the one that it trains."""
+    """Yield the checkpoint keys of the slot variables that ops such as ApplyAdam use.
+
+    The first input of such an op is the trained variable. Its other variable inputs count as slots.
+    """
     keys = {
         producer(variable.variable_name): variable.save_slice_info_def.full_name
         for variable in meta_graph.variable_defs()
@@ -207,7 +212,11 @@ def _slots_of_keras(objects: pb.TrackableObjectGraph) -> Iterator[str]:
 
 
 def namesakes(meta_graph: MetaGraph, checkpoint: Variables) -> list[Namesakes]:
-    """Group the variables that share a name and a value, where some are Keras's copies."""
+    """Return the groups of variables that have the same name and value.
+
+    Older Keras 3 releases export each weight twice, with the copy under `_all_variables`. Only
+    groups that have both such a copy and an original are returned.
+    """
     groups: dict[object, Namesakes] = {}
     for record in variable_records(meta_graph, checkpoint):
         if record.key in checkpoint:
@@ -219,7 +228,11 @@ def namesakes(meta_graph: MetaGraph, checkpoint: Variables) -> list[Namesakes]:
 
 
 def stored_twice(meta_graph: MetaGraph, checkpoint: Variables) -> dict[str, str]:
-    """Map the key of each weight's copy to its original's, where the name leaves no doubt."""
+    """For weights that Keras 3 exported twice, map the copy's checkpoint key to the original's.
+
+    A weight is left out if other weights have the same name and value, so that pairing is
+    ambiguous.
+    """
     if not any(_KERAS_COPIES in key for key in checkpoint):
         return {}
     return {

@@ -84,7 +84,8 @@ class Vocabularies:
 
     def _parts(self, path: str) -> _Parts:
         """Return the parts of a path, relative to the model's folder if it lies in that."""
-        whole = PureWindowsPath(ntpath.normpath(path))  # Windows knows both kinds of slash.
+        # PureWindowsPath is used on every system, because it splits at both "/" and backslashes.
+        whole = PureWindowsPath(ntpath.normpath(path))
         if isinstance(self._main_file, Path):
             folder = self._main_file.parent.as_posix()
             if whole.is_relative_to(folder):

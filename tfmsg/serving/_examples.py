@@ -27,7 +27,8 @@ from tfmsg.wire import BytesLike, parse, read_varint
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_FEW = 32  # Up to this many numbers, a list of Python's is quicker to work on than an array.
+# For up to this many numbers, a Python list is quicker to work on than a NumPy array.
+_FEW = 32
 _PLAIN_TYPES = {
     float: DataType.DT_FLOAT,
     int: DataType.DT_INT64,
@@ -170,7 +171,8 @@ def _plain_values(value: Any) -> tuple[DataType, Sequence[Any]] | None:
     else:
         return None
     if kind is float:
-        # The norm is at least the largest magnitude, and is quicker to find.
+        # Check that every value fits in float32. The Euclidean norm is an upper bound of the
+        # absolute values, and is quicker to compute than their maximum.
         fits = math.hypot(*values) < _LARGEST_FLOAT
     elif kind is int:
         fits = max(map(int.bit_length, values)) < 64

@@ -1,4 +1,4 @@
-"""Making up the inputs of a warmup request, where such inputs cannot make the request fail."""
+"""Making up inputs for a warmup request, in the cases where made-up inputs are safe."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from tfmsg.serving._predict import predict_request
 from tfmsg.specs import GivenSpec, TensorSpec, given_spec
 from tfmsg.tensors import TensorShape, from_numpy, to_numpy
 
-# These fail on an empty string.
+# Matches the names of ops that parse a string input, and so fail on an empty string.
 _DECODES_STRINGS = re.compile("Decode|Parse|StringToNumber|Deserialize|ExtractJpeg")
 _ROW_SPLITS = re.compile(r"\.nested_row_splits\[\d+\]$")
 _ADVICE = "give it in an .npz file (--from FILE.npz) or as an array"
@@ -88,7 +88,8 @@ class SampleMaker:
         outputs = []
         for signature in self._signatures.values():
             for name in (name for tensor in signature.outputs.values() for name in tensor.tensors):
-                with contextlib.suppress(Error):  # No request can fetch a tensor that is missing.
+                # Skip an output whose tensor is not in the graph, since no request can fetch it.
+                with contextlib.suppress(Error):
                     outputs.append(self._graph.value(name))
         return VariableWrites(outputs)
 
@@ -132,10 +133,10 @@ class SampleMaker:
 
 
 def _refuse_effects(nodes: list[Node], *, gives_strings: bool, has_assets: bool) -> None:
-    """Raise if running the nodes changes what the server answers later, or touches its files.
+    """Raise if running the nodes changes the server's later answers, or accesses its files.
 
-    The model may read its own assets, and paths that the user gave. Its constant paths are from
-    the machine that saved it, and a server may lack them.
+    Reading the model's own assets, or paths that the user gave as inputs, is allowed. Reading a
+    path that is a constant in the graph is not, since the server may not have that file.
     """
     for node in sorted(nodes, key=lambda node: node.op):
         if effect := _effect_of(node, gives_strings=gives_strings, has_assets=has_assets):
@@ -177,14 +178,18 @@ def _changes_table(node: Node) -> bool:
 def _writes_files(node: Node) -> bool:
     if node.op == "PrintV2":
         return bool(node.attrs["output_stream"].startswith(b"file://"))
-    if node.op.startswith("CacheDataset"):  # With an empty file name, it caches in memory.
+    # A CacheDataset op writes files, unless its file name is empty and it caches in memory.
+    if node.op.startswith("CacheDataset"):
         name = node.inputs[1].producer
         return name.op != "Const" or any(name.proto.attr["value"].tensor.string_val)
     return bool(WRITES_FILES.match(node.op))
 
 
 def _default(tensor: SignatureTensor) -> TensorProto | None:
-    """Return an input's default if it fits. TensorFlow can store one under the wrong key."""
+    """Return a signature input's default value, or None if it has none that fits the input.
+
+    TensorFlow sometimes saves one input's default under another input's key.
+    """
     default = tensor.default
     if default is None or default.dtype != tensor.dtype:
         return None

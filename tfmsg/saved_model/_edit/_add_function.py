@@ -112,7 +112,10 @@ def _check_self_contained(draft: Draft, function: pb.FunctionDef) -> None:
 
 
 def _with_input_signature(spec: SpecLike | None, body: Graph) -> pb.FunctionSpec:
-    """Return the spec, with an input signature made of the body's arguments if it has none."""
+    """Return `spec` as a FunctionSpec that has an input signature.
+
+    If `spec` has none, one is made from the arguments of the function `body`.
+    """
     if spec is None:
         kind = Parameter.POSITIONAL_OR_KEYWORD
         names = [value.producer.name for value in body.arguments]
@@ -128,7 +131,10 @@ def _with_input_signature(spec: SpecLike | None, body: Graph) -> pb.FunctionSpec
 def _fit_arguments(
     function: pb.FunctionDef, body: Graph, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> None:
-    """Check a FunctionDef's arguments against the specs, and reorder them as loaders pass them."""
+    """Check a FunctionDef's arguments against its input signature, and reorder them.
+
+    The new order is the one in which `tf.saved_model.load` passes the flattened tensors.
+    """
     specs = [spec for value in (*arguments, *keywords.values()) for spec in _flat_specs(value)]
     name, values = function.signature.name, body.arguments
     if len(specs) != len(values):

@@ -126,7 +126,8 @@ class _Callable:
         if isinstance(record, pb.SavedFunction):
             call = bind_call(function.python_signature, call)
         else:
-            # A concrete function has no defaults. It also takes its flat tensors by keyword.
+            # This is a bare concrete function, such as a signature's. It has no default values, and
+            # its flattened tensors may be passed by the names in `argument_keywords`.
             keywords = list(map(parameter_name, record.argument_keywords))
             flat = _by_name(keywords, call)
             are_tensors = all(isinstance(value, Value | TensorValue) for value in flat.values())

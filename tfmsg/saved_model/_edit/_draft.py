@@ -218,7 +218,7 @@ class Draft:
         return next((function for function in functions if function.signature.name == name), None)
 
     def free_function_name(self, stem: str) -> str:
-        """Return `stem`, or the next name that no function and no op has."""
+        """Return `stem`, or a numbered variant of it if a function or an op has that name."""
         taken = {function.signature.name for function in self.graph_def.library.function}
         return free_name(stem, taken.union([stem] if stem in self.ops else ()), {})
 

@@ -196,7 +196,11 @@ class _Dependencies:
 
 
 def _holders(objects: ObjectGraph, wanted: set[int]) -> tuple[set[int], set[int]]:
-    """Return the objects on the shortest paths to `wanted`, and the wanted ones without a path."""
+    """Find the objects through which the root object reaches the objects in `wanted`.
+
+    Return two sets of indexes: the objects on the shortest attribute paths to `wanted`, and the
+    objects in `wanted` that no attribute path reaches.
+    """
     nodes = objects.nodes[:]
     steps = walk_objects([("", ROOT)], lambda index: edges(nodes[index]), len(nodes))
     parents = {child: parent for parent, _, child, is_new in steps if is_new}

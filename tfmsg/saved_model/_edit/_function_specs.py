@@ -32,7 +32,9 @@ from tfmsg.wire import copy_of
 
 SpecLike: TypeAlias = messages.FunctionSpec | Message | Signature | Callable[..., Any]
 
-_MOST_COMBINED = 8  # With more changed defaults than this, not every combination is tried.
+# When a new FunctionSpec changes default values, calls that omit each subset of those parameters
+# are checked. With more changed defaults than this, only a few subsets are checked.
+_MOST_COMBINED = 8
 
 
 def as_spec(spec: SpecLike, like: Function | None = None) -> pb.FunctionSpec:
@@ -76,7 +78,8 @@ def set_function_spec(draft: Draft, name: str, spec: SpecLike) -> None:
     node.function.function_spec.CopyFrom(message)
     if change.renames:
         nodes, names = draft.objects.nodes, {trace.name for trace in old.traces}
-        # Newer files also hold each trace as an attribute of the function, with a spec of its own.
+        # Newer SavedModels also store each concrete function as a child object of the tf.function.
+        # Each child has its own FunctionSpec, whose parameters must be renamed too.
         children = [child.node_id for child in node.children if 0 <= child.node_id < len(nodes)]
         trace_objects = [
             i for i in children if nodes[i].bare_concrete_function.concrete_function_name in names
@@ -189,7 +192,7 @@ def _renamed(call: Arguments, renames: Mapping[str, str]) -> Arguments:
 
 
 def _covers(new: Any, old: Any) -> bool:
-    """Return whether every tensor of the shape `old` has the shape `new`."""
+    """Return whether the shape `new` accepts every tensor that the shape `old` accepts."""
     ours, theirs = getattr(new, "dims", None), getattr(old, "dims", None)
     if ours is None or old is None:
         return True
@@ -203,7 +206,11 @@ def _rename_in_trace(
     trace_objects: Sequence[int],
     renames: Mapping[str, str],
 ) -> None:
-    """Rename parameters in a trace, whose keyword tensors come in the order of their names."""
+    """Rename parameters in one concrete function of a tf.function.
+
+    Keyword tensors are passed in the sorted order of their names, so the FunctionDef's arguments
+    may have to be reordered too.
+    """
     body = copy_of(draft.function(trace.name) or pb.FunctionDef())
     record = copy_of(trace_record(trace))
     keys = ["" for _ in tensor_paths(trace.args)]

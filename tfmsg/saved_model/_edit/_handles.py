@@ -31,7 +31,7 @@ class Handles:
         self._shared_names = {shared_name(node.proto) for node in draft.graph}
 
     def check(self, trace: str) -> None:
-        """Raise unless the main graph can give a trace all that it captures."""
+        """Raise unless the main graph can supply each object that the function `trace` captures."""
         for index in self._captures(trace):
             if not 0 <= index < len(self._objects.nodes):
                 raise DataLossError(f"{trace!r} captures an absent object; run `tfmsg check`")

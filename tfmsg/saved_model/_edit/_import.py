@@ -109,7 +109,10 @@ def _constants(part: Extract, source: MetaGraph) -> dict[str, pb.NodeDef]:
 def _copy_assets(
     part: Extract, source: MetaGraph, theirs: ModelFiles, ours: ModelFiles, folder: str
 ) -> tuple[dict[int, str], ModelFiles]:
-    """Return the new name of each asset by its old index, and our files with the copies."""
+    """Copy the imported function's assets from the source model to the edited model's files.
+
+    Return each asset's new file name by its index in the source, and the extended files.
+    """
     indexes = {n.asset.asset_file_def_index for n in part.objects.nodes if n.HasField("asset")}
     names = {
         i: relative_name(a.filename)
@@ -131,7 +134,7 @@ def _copy_assets(
 
 
 def _free_folder(stem: str, names: Iterable[str]) -> str:
-    """Return a prefix, ending in "/", that none of the names has."""
+    """Return a folder name based on `stem`, ending in "/", that no path in `names` begins with."""
     depth = stem.count("/") + 1
     return free_name(stem, {"/".join(name.split("/")[:depth]) for name in names}, {}) + "/"
 
@@ -139,7 +142,7 @@ def _free_folder(stem: str, names: Iterable[str]) -> str:
 def _add_nodes(
     draft: Draft, part: Extract, constants: Mapping[str, pb.NodeDef], filenames: Mapping[int, str]
 ) -> None:
-    """Give each constant and each asset a node in the main graph, and point its object there."""
+    """Add a main-graph node for each imported constant and asset, and link its object to it."""
     assets = draft.meta_graph.proto.asset_file_def
     for node in part.objects.nodes:
         if node.HasField("constant"):
@@ -203,7 +206,7 @@ class _CheckpointExtender:
         prefix: str,
         entries: list[StoredVariable],
     ) -> None:
-        """Add the tensors of one object, under their old keys after `prefix`."""
+        """Add one imported object's tensors to the checkpoint, with `prefix` before each key."""
         self._records[index] = copy_of(record)
         for attribute in self._records[index].attributes:
             attribute.checkpoint_key = prefix + attribute.checkpoint_key

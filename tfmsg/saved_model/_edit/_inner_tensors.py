@@ -51,9 +51,10 @@ class _InnerTensor(NamedTuple):
 
 
 def with_outputs(draft: Draft, wrapper: Wrapper, outputs: Mapping[str, str]) -> Wrapper:
-    """Return a wrapper with the same inputs that returns these tensors, by these keys.
+    """Return a copy of a signature's function that returns other tensors from inside it.
 
-    The functions that it calls are added to the model, and so is its own.
+    `outputs` maps each output key to a tensor's name. The inputs stay the same. The copy, and the
+    copied functions that it calls, are added to the model's library.
     """
     copies = _FunctionCopies(draft, wrapper.function)
     names = _tensor_names(copies.top, wrapper)
@@ -136,7 +137,10 @@ def _add_result(body: Graph, stem: str, value: Value) -> None:
 
 
 class _FunctionCopies:
-    """A small library of one function, all that it calls, and the copies that are made of them."""
+    """A scratch library in which a function and its callees are copied and edited.
+
+    The model's own library does not change until `add_to_model` is called.
+    """
 
     def __init__(self, draft: Draft, function: pb.FunctionDef) -> None:
         library = draft.graph_def.library
@@ -170,7 +174,7 @@ class _FunctionCopies:
         return copy
 
     def trim(self, body: Graph) -> None:
-        """Remove the nodes that no result needs, from a copy and from the copies that it calls."""
+        """Remove unneeded nodes from the copied function `body`, and from its copied callees."""
         self._prune(body)
         for node in body:
             if (callee := called_function(node)) is not None and callee in self._originals:
@@ -193,7 +197,7 @@ class _FunctionCopies:
         return is_unused
 
     def add_to_model(self) -> None:
-        """Add the copies to the model's library."""
+        """Add the copied and edited functions to the model's function library."""
         for body, original in self._originals.items():
             add_copy(self._draft, message_of(body), original)
 

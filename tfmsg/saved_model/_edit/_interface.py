@@ -80,7 +80,10 @@ class EditedInterface:
                 self.hold()
 
     def _write_back(self, side: _Side) -> None:
-        """Copy changed inputs or outputs into their SignatureDef. Raise for TensorFlow 2."""
+        """Copy a signature's changed inputs or outputs from the graph into its SignatureDef.
+
+        Raise in a TensorFlow 2 model, where `tf.saved_model.load` would not see such a change.
+        """
         draft = self._draft
         changed = {
             key: value

@@ -27,13 +27,19 @@ def rename_keys(messages: Any, renames: Mapping[Any, Any]) -> None:
 
 
 def reorder(messages: Any, order: Sequence[int]) -> None:
-    """Rearrange the first messages of a list. `order` has their old positions."""
+    """Reorder the first `len(order)` items of a repeated message field, in place.
+
+    The item that was at position `order[i]` moves to position `i`.
+    """
     for position, message in enumerate([copy_of(messages[old]) for old in order]):
         messages[position].CopyFrom(message)
 
 
 def reorder_arguments(function: pb.FunctionDef, order: Sequence[int]) -> None:
-    """Rearrange a function's first arguments, with all that is recorded by their positions."""
+    """Reorder a FunctionDef's first arguments, so that argument `order[i]` moves to `i`.
+
+    Data that is stored by argument position, such as `_input_shapes`, is reordered too.
+    """
     reorder(function.signature.input_arg, order)
     if INPUT_SHAPES in function.attr:
         shapes = function.attr[INPUT_SHAPES].list.shape

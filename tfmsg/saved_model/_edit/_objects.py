@@ -60,7 +60,10 @@ def make_parents(objects: ObjectGraph, names: Sequence[str]) -> int:
 
 
 def renumber(objects: ObjectGraph, numbers: Mapping[int, int]) -> None:
-    """Point every reference at its object's new index, and drop links to those that have none."""
+    """Rewrite the object indexes in an object graph by `numbers`, a map from old to new.
+
+    Links to objects that are not in `numbers` are dropped.
+    """
     for node in objects.nodes:
         for references in node.children, node.dependencies:
             retain(references, lambda reference: reference.node_id in numbers)
@@ -101,7 +104,10 @@ def remove_object(objects: ObjectGraph, index: int, *, keep_numbers: bool) -> No
 
 
 def encode_stored(objects: ObjectGraph, records: Mapping[int, StoredObject]) -> bytes:
-    """Return the object graph for a checkpoint: the same objects, with the keys in `records`."""
+    """Return a serialized TrackableObjectGraph, for a checkpoint, that mirrors `objects`.
+
+    `records` gives the checkpoint keys of each object, by the object's index.
+    """
     stored = pb.TrackableObjectGraph()
     for index, node in enumerate(objects.nodes):
         twin = copy_of(records[index]) if index in records else StoredObject()

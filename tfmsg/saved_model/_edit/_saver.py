@@ -18,14 +18,14 @@ from tfmsg.schema import CheckpointFormatVersion, DataType, pb
 
 ASSIGN_VARIABLE, IMPORT_TABLE = "AssignVariableOp", "LookupTableImportV2"
 
-# For each op that restores something, the op that reads it out again.
+# Maps each op that restores a variable or a table to the op that reads its value for saving.
 _READERS = {
     ASSIGN_VARIABLE: "ReadVariableOp",
     "Assign": "Identity",
     IMPORT_TABLE: "LookupTableExportV2",
     "LookupTableImport": "LookupTableExport",
 }
-# For each op that restores or reads, the attrs that hold the types of its tensors.
+# The names of the dtype attrs of each op that restores or reads a variable or a table.
 _TYPE_ATTRS = {
     **dict.fromkeys([ASSIGN_VARIABLE, "ReadVariableOp"], ("dtype",)),
     **dict.fromkeys(["Assign", "Identity"], ("T",)),

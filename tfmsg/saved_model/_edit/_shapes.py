@@ -84,8 +84,9 @@ def _forget_captured_constants(draft: Draft, before: Draft) -> None:
 def _is_outdated(declared: pb.TensorShapeProto, value: Value, is_doubtful: bool) -> bool:
     """Return whether a declared shape must be replaced by the shape inferred for `value`.
 
-    TensorFlow folds declared shapes into callers. So if an edit may have changed the shape
-    (`is_doubtful`), only the sizes that inference proves may stay.
+    TensorFlow trusts a function's declared output shapes when it optimizes the callers. So if an
+    edit may have changed the shape (`is_doubtful`), a declared size may stay only if shape
+    inference confirms it.
     """
     if not is_doubtful and recorded_shape(value).rank is not None:
         return False

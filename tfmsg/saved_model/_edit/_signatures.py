@@ -97,7 +97,7 @@ def _check_request(
 
 
 def _existing_wrapper(draft: Draft, key: str) -> Wrapper:
-    """Return the function behind a signature, with copies of its records."""
+    """Return the FunctionDef of the signature `key`, with copies of its object graph entries."""
     objects = draft.objects
     index = objects.child(objects.child(ROOT, "signatures") or ROOT, key)
     bare = (pb.SavedObject() if index is None else objects.nodes[index]).bare_concrete_function
@@ -153,12 +153,16 @@ def signature_values(
 
 
 def set_outputs(draft: Draft, signature: pb.SignatureDef, values: Mapping[str, Value]) -> None:
-    """Make these tensors of the main graph the outputs of a signature that has its inputs."""
+    """Replace a SignatureDef's outputs by the main-graph tensors `values`.
+
+    The SignatureDef's inputs must be filled in already.
+    """
     signature.ClearField("outputs")
     signature.method_name = _PREDICT
     fed = set(map(draft.graph.value, signature_tensors(signature)))
     for key, value in values.items():
-        if value in fed:  # Servers refuse to fetch what they feed.
+        # TensorFlow Serving refuses to fetch a tensor that is also fed, so fetch an Identity of it.
+        if value in fed:
             value = draft.add("Identity", key, value).outputs[0]
         describe_tensor(signature.outputs[key], value)
 
@@ -174,7 +178,7 @@ def unfed_placeholders(
 
 
 def _signature_with_placeholders(draft: Draft, key: str, wrapper: Wrapper) -> pb.SignatureDef:
-    """Return a SignatureDef with a new placeholder for each of the wrapper's inputs."""
+    """Return a SignatureDef with a new Placeholder for each input of the signature's function."""
     signature = pb.SignatureDef()
     _, keywords = wrapper.record.canonicalized_input_signature.tuple_value.values
     for value in (value for _, value in sorted(keywords.dict_value.fields.items())):
@@ -188,7 +192,7 @@ def _signature_with_placeholders(draft: Draft, key: str, wrapper: Wrapper) -> pb
 def _call(
     draft: Draft, handles: Handles, key: str, wrapper: Wrapper, signature: pb.SignatureDef
 ) -> None:
-    """Call the wrapper from the main graph, and make its results the signature's outputs."""
+    """Add a main-graph call of a signature's function, and make its results the outputs."""
     inputs = [draft.graph.value(signature.inputs[k].name) for k in wrapper.bare.argument_keywords]
     call = handles.call("StatefulPartitionedCall", wrapper.bare.concrete_function_name, inputs)
     signature.ClearField("outputs")

@@ -46,7 +46,8 @@ def keep_signatures(draft: Draft, keys: Collection[str]) -> None:
     if draft.objects and _merge_copies(draft, state, keys):
         state = draft.state()
     all_assets, all_steps = _filenames(meta_graph), state.restore_steps()
-    # A loader makes the saver of a model that has none, such as a Hub module, from its collections.
+    # If a TensorFlow 1 model has no saver, as in a Hub module, the loader builds one from the
+    # variable collections, and so finds the variables in the checkpoint by name.
     is_saved_by_name = not (draft.objects or state.has_saver)
     implied_steps = [] if meta_graph.init_op() else state.implied_steps
     others = set(meta_graph.proto.signature_def).union(draft.objects.signatures())
@@ -111,7 +112,8 @@ def _merge_copies(draft: Draft, state: ModelState, signatures: Collection[str]) 
         for user, position in old.uses:
             callee = called_function(user)
             if callee is None or callee.name in draft.objects.traces:
-                # Calls of the saver's functions are skipped above, and keep the old handle.
+                # Redirect this use of the duplicate variable to the original. Calls of the saver's
+                # functions do not get here, and keep the duplicate's handle.
                 unchecked.set_input(user, position, new)
     for trace in draft.objects.traces.values():
         trace.bound_inputs[:] = [numbers.get(index, index) for index in trace.bound_inputs]
@@ -194,7 +196,11 @@ def _named_nodes(draft: Draft, keys: Iterable[str]) -> list[Node]:
 
 
 def _state_of(draft: Draft, nodes: Collection[Node]) -> set[Hashable]:
-    """Return the nodes among these that make a resource, and the shared names that they use."""
+    """Return the resources that `nodes` use, as a set of nodes and shared names.
+
+    The set has each node that outputs a resource handle, and each `shared_name` used by the nodes
+    or by the functions that they call.
+    """
     state = shared_state([node.proto for node in nodes], draft.graph_def.library)
     return state.union(n for n in nodes if any(v.dtype == DataType.DT_RESOURCE for v in n.outputs))
 
@@ -229,7 +235,10 @@ def _keep_init_steps(draft: Draft, needed: set[Node], implied_steps: list[Node])
 
 
 def _variable_nodes(draft: Draft, needed: set[Node]) -> Iterator[Node]:
-    """Yield the nodes that Python looks up for the needed variables of a TensorFlow 1 model."""
+    """Yield the nodes named by the VariableDefs of the `needed` variables, such as initializers.
+
+    TensorFlow looks these nodes up when it imports a TensorFlow 1 model, so they must be kept.
+    """
     kept, collections = {node.name for node in needed}, draft.meta_graph.proto.collection_def
     for key in set(VARIABLE_COLLECTIONS).intersection(collections):
         for data in collections[key].bytes_list.value:
@@ -289,12 +298,13 @@ def _filenames(meta_graph: MetaGraph) -> set[str]:
 
 
 def _keep_files(draft: Draft, keys: set[str], objects: bytes | None, assets: set[str]) -> None:
-    """Keep the checkpoint's tensors with these keys, and remove these assets."""
+    """Keep only the checkpoint's tensors in `keys`, and remove the asset files in `assets`."""
     files, entries = draft.files, stored(draft.files.variables)
     if files.has_checkpoint:
         values = {key: entries[key] for key in keys if key in entries}
         files = files.with_variables(values | ({OBJECT_GRAPH_KEY: objects} if objects else {}))
-    # Keras describes its layers by the numbers of their objects, and most of those are gone.
+    # Remove keras_metadata.pb too. It refers to layers by their indexes in the object graph, and
+    # most of those objects were removed.
     names = [f"assets/{name}" for name in sorted(assets - {"."})] + [KERAS_METADATA]
     present = files.listing({name.partition("/")[0] for name in names})
     draft.files = files.with_files({name: None for name in names if name in present})

@@ -1,4 +1,4 @@
-"""Changing the function behind a trace, without a change to anything else that runs it."""
+"""Replacing the FunctionDef of a concrete function, without affecting its other callers."""
 
 from __future__ import annotations
 
@@ -59,9 +59,10 @@ def _is_called(graph: pb.GraphDef, name: str) -> bool:
 
 
 def gradient_captures(draft: Draft, name: str) -> dict[str, dict[int, str]]:
-    """Return the tensors of a function that custom gradients capture, by their objects' indexes.
+    """Return the tensors of the function `name` that custom gradient functions capture.
 
-    The keys are the values of GRADIENT_OP_TYPE, by which nodes choose those gradients.
+    The result maps each gradient's `_gradient_op_type` to a dict, from the index of a
+    CapturedTensor in the object graph to the tensor's name.
     """
     objects = draft.objects
     tensors = {
@@ -93,7 +94,11 @@ def add_copy(draft: Draft, function: pb.FunctionDef, original: str) -> None:
 
 
 def _copy_gradient(draft: Draft, op_type: str, captured: dict[int, str], owner: str) -> str:
-    """Register a copy of a gradient that captures these tensors of `owner`. Return its op type."""
+    """Copy a custom gradient function, so that it captures tensors of the function `owner`.
+
+    `captured` has the tensors' names. Return the `_gradient_op_type` under which the copy is
+    registered.
+    """
     objects, library = draft.objects, draft.graph_def.library
     registered = registered_gradients_of(library)
     gradient = copy_of(draft.function(registered[op_type]) or pb.FunctionDef())

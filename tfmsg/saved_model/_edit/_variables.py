@@ -35,7 +35,8 @@ from tfmsg.tensors import TensorShape, read_shape
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-_KERAS_ADAPT = "_adapt_step_"  # The trace with which a preprocessing layer gathers statistics.
+# Part of the name of the function that `adapt()` of a Keras preprocessing layer runs.
+_KERAS_ADAPT = "_adapt_step_"
 
 
 class _VariableCatalog:
@@ -190,7 +191,10 @@ class EditedVariables(Mapping[str, "NDArray[Any]"]):
 
 
 def apply_changes(variables: EditedVariables, draft: Draft) -> None:
-    """Give the draft a checkpoint with the new values, or raise if one would not be served."""
+    """Give the draft a checkpoint with the values that were assigned to `variables`.
+
+    Raise if the loaded model would ignore a new value, as when the init op overwrites it.
+    """
     changes = variables._changes
     if not changes:
         return
@@ -210,10 +214,10 @@ def apply_changes(variables: EditedVariables, draft: Draft) -> None:
 def _check_copies_agree(
     catalog: _VariableCatalog, key: str, changes: Mapping[str, NDArray[Any]]
 ) -> None:
-    """Raise if a weight that is stored twice was set without its copy.
+    """Raise if a weight that Keras 3 exported twice was assigned, but its duplicate was not.
 
-    Where several weights share a name and a value, nothing tells which copy belongs to which, so
-    the user has to set both.
+    Normally the duplicate is set automatically. But if several weights have the same name and
+    value, their duplicates cannot be told apart, so the user has to set both variables.
     """
     if (copies := catalog.unpaired.get(key)) is None:
         return
@@ -238,7 +242,10 @@ def _keys_text(keys: list[str]) -> str:
 
 
 def _check_not_baked_in(draft: Draft, catalog: _VariableCatalog, keys: Collection[str]) -> None:
-    """Raise for a variable that functions know only as a constant, as in Keras's Normalization."""
+    """Raise if a variable in `keys` is unused, because functions use a constant copy of it.
+
+    Keras's Normalization layer is saved like this. Assigning the variable would have no effect.
+    """
     from tfmsg.tensors import read_tensor  # Imported here, because it loads NumPy.
 
     captured = draft.objects.captured_constants()

@@ -118,9 +118,10 @@ class _GraphChanges:
         self.gradients = any(old.get(name) != new.get(name) for name in kept)
 
     def difference(self, function: str) -> set[object]:
-        """Return each op, with its attrs, of which an edit added or removed nodes in a function.
+        """Return the kinds of nodes that an edit added to a function or removed from it.
 
-        Node names are ignored, so that the edits to two copies of a function can be compared.
+        Each item is ((op, attrs), whether nodes were added). Node names are ignored, so that the
+        edits to two copies of a function can be compared.
         """
         counts: Counter[object] = Counter()
         for sign, functions in (1, self.new_functions), (-1, self.old_functions):
@@ -176,7 +177,10 @@ def _renamed(reference: str, renames: Mapping[str, str]) -> str:
 
 
 def _broken_names(draft: Draft) -> Iterator[str]:
-    """Yield a sentence on each name that leads nowhere, or to something of the wrong kind."""
+    """Yield an error message for each name in the model that the graph cannot resolve.
+
+    Such a name refers to something that is missing, or is of the wrong kind.
+    """
     graph, meta_graph = draft.graph, draft.meta_graph
     absent = [mention for mention in meta_graph.named_tensors() if not _has(graph, mention.name)]
     for name, _, place in absent:
@@ -276,7 +280,9 @@ def _ignored_edits(draft: Draft, changes: _GraphChanges) -> Iterator[str]:
             ("tf.saved_model.load", session_edits, python_edits),
             ("sessions and servers", python_edits, session_edits),
         ):
-            # Pool the edits that the other kind of loader sees, because one of its functions, such
+            # Sessions and tf.saved_model.load need not run functions that match one to one: the
+            # saver's restore function, for one, does the work of several. So compare each edit with
+            # the union of the edits in all the functions that the other loader runs.
             # as the saver's restore function, may do the work of several functions of this one.
             made_there = set[object]().union(*others.values())
             unmatched = [name for name, edit in own.items() if not others or edit - made_there]

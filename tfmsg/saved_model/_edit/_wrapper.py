@@ -41,7 +41,7 @@ class Wrapper(NamedTuple):
 
 
 def wrap_trace(draft: Draft, key: str, function: Function, trace: Trace) -> Wrapper:
-    """Return a new wrapper that calls a trace. The model is not changed."""
+    """Build the function for a new signature, which calls `trace`. The model is not changed."""
     callee, record = draft.function(trace.name), copy_of(trace_record(trace))
     if callee is None:
         raise DataLossError(f"the library lacks the trace {trace.name!r}; run `tfmsg check`")
@@ -149,7 +149,10 @@ def _forwarding_function(callee: pb.FunctionDef, name: str) -> pb.FunctionDef:
 
 
 def describe_results(signature: pb.SignatureDef, wrapper: Wrapper, values: Iterable[Value]) -> None:
-    """Describe the wrapper's outputs in a SignatureDef. `values` are their flat tensors."""
+    """Fill in a SignatureDef's outputs from the results of the signature's function.
+
+    `values` are the main graph's tensors for those results, in flattened order.
+    """
     rest = iter(values)
     for alias, spec in sorted(wrapper.record.output_signature.dict_value.fields.items()):
         _describe_result(signature.outputs[alias], spec, rest)
