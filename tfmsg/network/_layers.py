@@ -22,7 +22,8 @@ from tfmsg.ops import ACTIVATION_OPS, ADD_OPS, IDENTITY_OPS, LOOKUP_OPS, LOOP_OP
 _NAMELESS = re.compile(r"unknown(_\d+)?")
 # An op of these kinds that has no name scope joins the layer that feeds it.
 _FINISHING_OPS = ACTIVATION_OPS | ADD_OPS | {"BiasAdd"}
-# Ops that are left out of a layer's description if it has more telling ones.
+# Ops that are left out of a layer's description if the layer also has a more informative op, such
+# as Conv2D.
 _MINOR_OPS = {"Add", "AddV2", "BiasAdd", "Floor", "Mul", "Neg", "RealDiv", "Sub"}
 
 
@@ -60,7 +61,7 @@ class LayerGroup:
 
     @functools.cached_property
     def ops(self) -> list[str]:
-        """The ops that tell best what the layer does, each once."""
+        """The op types that describe the layer best, such as Conv2D and Relu, each listed once."""
         if self.is_input:
             return ["Input"]
         every = list(dict.fromkeys(step.node.op for step in self.flow))

@@ -73,11 +73,11 @@ class TensorNames:
         return any(spellings[0] == whole for spellings in self._spellings.values())
 
     def is_layer(self, name: str) -> bool:
-        """Return whether `find` takes the name for that of a layer."""
+        """Return whether `find` would resolve `name` as the name of a layer."""
         return not self.is_key(name) and self._layer(name) is not None
 
     def __contains__(self, name: str) -> bool:
-        """Return whether the name fits one tensor, or several."""
+        """Return whether `name` matches at least one tensor, even if it is ambiguous."""
         try:
             self.find(name)
         except NotFoundError:
@@ -226,7 +226,9 @@ class TensorNames:
         try:
             outputs = outputs or {value.name: value for value in likely_outputs(self._graph)}
             network = read_network(self._graph, self.inputs, outputs)
-        except Error:  # A damaged graph has no layers, and its tensors can still be named.
+        except Error:
+            # If the graph is too damaged to group into layers, its tensors can still be found by
+            # their node names.
             return {}
         return {layer.name: layer for layer in network.layers}
 

@@ -89,13 +89,16 @@ def _shape_error(steps: Iterable[Step]) -> InvalidArgumentError | None:
 
 
 def _dropout_rates(graph: Graph) -> list[Value]:
-    """Return the dropout-rate Placeholders of unknown rank, which would hide all later shapes."""
+    """Return the Placeholders that hold a dropout rate and have an unknown rank.
+
+    Such a rate is broadcast against the activations, which makes all later shapes unknown.
+    """
     inputs = [node.outputs[0] for node in graph if node.op in PLACEHOLDER_OPS]
     return [v for v in inputs if is_dropout_rate(v) and recorded_shape(v).rank is None]
 
 
 def _batches_of_one(steps: Iterable[Step]) -> dict[Value, TensorShape]:
-    """Return the inputs whose first size is unknown, each with 1 in its place."""
+    """Map each network input with an unknown batch size to its shape with a batch size of 1."""
     shapes = {
         step.fed: step.frame.shapes.shape(step.fed).dims for step in steps if step.fed is not None
     }

@@ -17,7 +17,10 @@ _LOOP = re.compile(r"while(_\d+)?")
 
 
 def scopes_of(path: Path) -> list[Path]:
-    """Return the scopes around a name, from the empty one inwards."""
+    """Return the name scopes that enclose a node, outermost first.
+
+    For the path ("a", "b", "MatMul"), they are (), ("a",) and ("a", "b").
+    """
     return [path[:depth] for depth in range(len(path))]
 
 
@@ -58,7 +61,7 @@ class LayerScopes:
                 self._containers.update([*scopes_of(scope), scope])
 
     def layer_of(self, step: Step) -> Path:
-        """Return the scope that is the step's layer. It is empty if the step stands alone."""
+        """Return the name scope of the layer that a node belongs to, or () if it is in no layer."""
         closed = (scope for scope in self._around(step) if scope not in self._containers)
         return () if step.fed is not None else next(closed, ())
 
@@ -75,7 +78,10 @@ class LayerScopes:
         )
 
     def _around(self, step: Step) -> list[Path]:
-        """Return a step's scopes. A node `a` belongs to the scope `a/`, if there is one."""
+        """Return the name scopes that enclose a node, outermost first.
+
+        A node named `a` also counts as inside the scope `a/`, if other nodes have that scope.
+        """
         scopes = scopes_of(step.path)
         if step.path in self._children:
             scopes.append(step.path)

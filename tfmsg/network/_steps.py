@@ -140,7 +140,8 @@ class StepFinder:
                 caller = frame.caller
                 if caller.node.op in LOOP_OPS:
                     self._want(caller, position)
-                # The first input of an If or a Case chooses the branch, and is not passed on.
+                # The first input of an If or a Case chooses the branch, and is not an argument of
+                # the branch functions.
                 first = 1 if caller.node.op in BRANCH_OPS else 0
                 frame, value = caller.frame, caller.node.inputs[first + position]
                 continue

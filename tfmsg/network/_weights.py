@@ -34,7 +34,7 @@ class Weight(NamedTuple):
 
     @property
     def parameters(self) -> int | None:
-        """How many numbers it holds, or None if its shape is not known."""
+        """The number of elements in the weight, or None if its shape is not known."""
         return self.spec.shape.num_elements()
 
 

@@ -93,8 +93,8 @@ def likely_inputs(
 def _is_housekeeping(node: Node) -> bool:
     """Return whether the node belongs to a saver, an initializer, a summary or a pipeline."""
     if _HOUSEKEEPING_OPS.fullmatch(node.op):
-        # Such an op is part of the model if the outputs wait for it, as with an AssignAdd that
-        # counts the model's calls.
+        # An op that usually belongs to a saver or an initializer is still part of the model if the
+        # outputs wait for it, as with an AssignAdd that counts the model's calls.
         return not _leads_to_a_result(node)
     return "save" in node.name and bool(_SAVER_INPUT.search(node.name))
 

@@ -63,8 +63,8 @@ _HALF_NAMES |= {"TFT_HALF": "TFT_FLOAT", "TFT_BFLOAT16": "TFT_FLOAT"}
 # keep their types. The lists and stacks of loops are the exception: the graph fills them itself.
 _CONTAINERS = DataType.DT_STRING, DataType.DT_RESOURCE, DataType.DT_VARIANT
 _LOOP_STORAGE = "TensorList", "EmptyTensorList", "TensorArray", "Stack"
-# These ops pack tensors into variants. They are widened only if no variant is shared with a
-# dataset, a caller or anything else that keeps its types.
+# These ops pack tensors into variants. Their 16-bit types change to float32 only if no variant is
+# shared with a dataset, a caller or anything else that stays in 16 bits.
 _PACKING_OPS = {"OptionalFromValue", "OptionalGetValue", "OptionalHasValue", "OptionalNone"}
 _PACKING_OPS |= {
     "RaggedTensorToVariant",
@@ -182,7 +182,10 @@ class _Plan:
         return any(value.dtype in (None, DataType.DT_VARIANT) for value in values)
 
     def _keeps_types(self, node: Node) -> bool:
-        """Return whether a node keeps its 16-bit types. Its inputs must be decided already."""
+        """Return whether a node must stay in 16 bits, and not change to float32.
+
+        The same decision must already have been made for the nodes that feed it.
+        """
         if node in self._fed or node.graph.name in self._savers:
             return True
         if (function := called_function(node)) is not None:
@@ -221,7 +224,7 @@ class _Plan:
         return adapters
 
     def is_wide(self, node: Node) -> bool:
-        """Return whether a node, an argument or a result will have float32 in place of halves."""
+        """Return whether a node, an argument or a result will change from 16 bits to float32."""
         body = node.graph
         if node in body:
             return node in self.widened
@@ -327,7 +330,7 @@ def _keep_outputs(node: Node) -> int:
 
 
 def _cast(value: Value, *, to_float: bool) -> Value:
-    """Add a Cast between float32 and the 16-bit type that the value has before it is widened."""
+    """Add a Cast to float32 if `to_float`, or else back to the value's original 16-bit type."""
     source, half = value.producer, value.dtype or DataType.DT_HALF
     proto = pb.NodeDef(name=f"{source.name}/Cast", op="Cast")
     proto.attr["SrcT"].type = half if to_float else _FLOAT

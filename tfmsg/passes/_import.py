@@ -148,8 +148,9 @@ def _copy_nodes(
     copies = {node: unchecked.add(graph, node.proto, name=names[node.name]) for node in other}
 
     def counterpart(source: Node, user: Node) -> Node:
-        # An input may be missing, as where weights were stripped. A node of the first graph that
-        # happens to have its name must not take its place.
+        # An imported node may name an input that its own graph lacks, as where weights were
+        # stripped. A node of the destination graph with that name must not become the input by
+        # accident.
         if source not in copies and source.name in graph:
             raise InvalidArgumentError(
                 f"the imported node {user.name!r} has the input {source.name!r}, which its graph "
@@ -200,7 +201,8 @@ def _merge_versions(graph: pb.GraphDef, other: pb.GraphDef, ops: OpRegistry) -> 
     old = min(sides, key=lambda side: side.versions.producer)
     new = max(sides, key=lambda side: side.versions.producer)
     producer = old.versions.producer
-    # In the oldest versions, a Placeholder's empty shape is an unknown one.
+    # In the oldest GraphDef versions, a Placeholder with `shape=[]` has an unknown shape. In newer
+    # ones it is a scalar, and the merged graph must keep that meaning.
     if not knows_scalars(producer) and knows_scalars(new.versions.producer):
         scalars = _with_empty_shape(new)
         if scalars and _can_raise_version(old, ops):

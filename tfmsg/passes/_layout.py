@@ -43,7 +43,8 @@ class _Ports(NamedTuple):
     """Which inputs of an op depend on `data_format`, and whether its first output does."""
 
     images: tuple[int, ...] = (0,)
-    sizes: tuple[int, ...] = ()  # The inputs that have one number for each axis.
+    # The positions of the inputs that hold one number per image axis, such as a shape.
+    sizes: tuple[int, ...] = ()
     gives_image: bool = True
 
 
@@ -99,7 +100,7 @@ def to_channels_last(graph: Graph) -> Counter[str]:
 
 
 class _Image(NamedTuple):
-    """A channels-last tensor."""
+    """A tensor in channels-last (NHWC) layout, and its rank."""
 
     value: Value
     rank: int
@@ -241,7 +242,8 @@ class _Rules:
 
     def _known_transpose(self, value: Value, rank: int) -> Value | None:
         """Return an existing channels-last Transpose of the value that any node may use."""
-        if value not in self._transposed:  # A value may have many users, so look only once.
+        # Cache the search for a Transpose among the value's consumers, since there may be many.
+        if value not in self._transposed:
             found = (user.outputs[0] for user in value.consumers if user.op == "Transpose")
             usable = (each for each in found if _is_last_of(each, value, rank))
             self._transposed[value] = next(filterfalse(_may_be_fed, usable), None)
@@ -371,7 +373,9 @@ def _rank_of_images(node: Node) -> int | None:
         return len(node.attrs["strides"]) if node.attrs["batch_dims"] == 1 else None
     if node.op not in ("BiasAdd", "BiasAddGrad"):
         return 5 if node.attrs["data_format"] == b"NCDHW" else 4
-    # The bias ops say NCHW for any rank. A CPU runs them, so they can stay if the rank is unknown.
+    # BiasAdd and BiasAddGrad have `data_format="NCHW"` at any rank, so the rank must come from
+    # their input. If it is unknown they stay unconverted, which is fine: a CPU can run them in
+    # NCHW.
     if image := _before_first(node.inputs[0]):
         return image.rank
     dims = _dims(node.inputs[0])

@@ -57,7 +57,9 @@ def prune_graph(
     unchecked.remove(graph, [node for node in dropped if node in graph])
     # Put the Placeholders first, where a reader of the graph looks for them.
     reorder(graph, [*placeholders.values(), *kept])
-    for node in graph:  # Also drop colocation with nodes that the file never had.
+    # Drop each colocation constraint that names a missing node, even one that was missing before
+    # pruning.
+    for node in graph:
         move_colocation(node.proto, lambda name: name if name in graph else None)
     drop_unused_functions(graph)
     forget_shapes(placeholders[value] for value in reshaped)

@@ -66,7 +66,7 @@ def check_shapes_after(graph: Graph, inputs: Iterable[Node]) -> dict[Node, list[
 
 
 def _current_shapes(graph: Graph, values: Collection[Value]) -> dict[Value, TensorShape]:
-    """Return the shapes that tensors have before the cut."""
+    """Return the shapes that these tensors have now, before pruning makes them Placeholders."""
     if all(value.producer.op in PLACEHOLDER_OPS for value in values):
         return {value: recorded_shape(value) for value in values}
     inference = shapes.infer(graph)
@@ -107,12 +107,13 @@ def _release_old_sizes(
 
 
 def _can_replace(free: shapes.FreeShape) -> bool:
-    """Return whether a constant can take the place of the shape that the node has now."""
+    """Return whether a Const can replace a node's shape input, such as that of a Reshape."""
     maker = free.node.inputs[free.position].producer
-    if maker.graph.name is not None:  # Each call of a function may compute another shape.
+    # Inside a function, a computed shape may differ from call to call, so only a Const is replaced.
+    if maker.graph.name is not None:
         return maker.op == "Const"
-    # The constant would get a control edge from `maker`. From a Switch, that edge would fire in
-    # both branches.
+    # The new Const would get a control edge from `maker`, the node that computes the old shape.
+    # From a Switch, that edge would fire in both branches.
     return maker.op not in SWITCH_OPS
 
 

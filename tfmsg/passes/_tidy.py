@@ -59,8 +59,9 @@ def tidy(graph: Graph, keep: Container[Node]) -> None:
             idle.add(node)
         if node not in keep and (is_read or (node.op == "IdentityN" and not edges_matter)):
             for value in node.used_outputs:
-                # An IdentityN waits for all its inputs. Bypass it only if this one input already
-                # waits for every assertion that the others do.
+                # An IdentityN waits for all its inputs. So connect an output's consumers straight
+                # to the matching input only if that input already waits for every assertion that
+                # the other inputs do.
                 source = dict(enumerate(inputs)).get(value.port or 0)
                 if source is not None and (
                     len(inputs) == 1 or guards().covers(guards().of(source), guards().of(node))

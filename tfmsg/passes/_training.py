@@ -91,7 +91,10 @@ class Training:
         return self._before_layers.isdisjoint(self._readers(layer))
 
     def _before_loss(self, tail: list[Node]) -> Node:
-        """Return the last of these sorted nodes that lies on every path to the loss."""
+        """Return the last node of `tail` that lies on every path from a layer to the loss.
+
+        `tail` is a final layer of the network and the nodes after it, in topological order.
+        """
         last, waiting = tail[0], {tail[0]}
         for node in tail:
             last = node if waiting == {node} else last

@@ -83,7 +83,10 @@ class VariableWrites:
         self.targets = {node: found for node in self._nodes if (found := self._written_by(node))}
 
     def variable(self, node: Node) -> Node:
-        """Return the first node for this node's variable, which several nodes may share."""
+        """Return the one node that represents the variable of `node`.
+
+        Nodes with the same container and shared name are one variable, and the first represents it.
+        """
         return self._variables.get(_resource_name(node), node)
 
     def is_unobserved(self, write: Node) -> bool:
@@ -133,8 +136,8 @@ class VariableWrites:
             returned = [list(function.results) for function in callees(node, passing.results)]
             carried = returned if passing.is_loop else []
             for function in callees(node, passing.functions):
-                # Match the values to the arguments from the end, since the function may take others
-                # first.
+                # Pair the passed tensors with the function's arguments from the last backwards,
+                # since the function may have extra leading arguments.
                 for values in given, *carried:
                     self._pass(function.arguments[::-1], values[::-1])
             if returned and all(len(values) == len(node.outputs) for values in returned):
@@ -206,8 +209,8 @@ class VariableWrites:
     def _roots(self) -> Iterator[_Item]:
         """Yield the outputs, loops, branch conditions, checks and other side effects."""
         yield from self._outputs
-        # If an output is a node to run, such as a training step, its writes are its purpose. So
-        # everything that it depends on counts as affecting the outputs.
+        # If an output is a node to run, such as a training op, then writing variables is its
+        # purpose. So every node that it depends on counts as affecting the outputs.
         run = upstream(end for end in self._outputs if isinstance(end, Node))
         yield from run
         if any(node in run for runners in self._runners.values() for node in runners):

@@ -174,7 +174,7 @@ def _network_of(node: Node) -> _RnnSpec | None:
 
 
 def _add_plain_function(graph: Graph, network: _RnnSpec) -> str:
-    """Add a function that computes the network with plain ops, and return its name."""
+    """Add a function that computes a cuDNN node's RNN layers with plain ops. Return its name."""
     dtype, units = network.dtype, network.units
     state_shape = [network.cells, None, units] if network.is_time_major else [None, 1, units]
     state = TensorSpec(state_shape, dtype)
@@ -244,7 +244,10 @@ def _run_network(
 def _split_params(
     params: Value, widths: list[_Size], units: _Size, gates: int
 ) -> list[_CellWeights]:
-    """Cut the flat vector into the weights of each cell. `widths` are their inputs' sizes."""
+    """Split cuDNN's flat `params` vector into the weights of each layer and direction.
+
+    `widths` has the input size of each of them.
+    """
     rows = units * gates
     start: _Size = 0
 

@@ -174,7 +174,7 @@ def _serve_by_default(draft: ModelDraft) -> None:
 
 
 def _set_signature(draft: ModelDraft, key: str, request: Request) -> None:
-    """Cut the graph as asked, and make its inputs and outputs the only signature."""
+    """Prune the graph to the requested inputs and outputs, and make them its only signature."""
     graph, source = draft.graph, draft.source
     _, chosen = choose_signature(Model(source), request, draft.ops)
     known = _own_keys(graph, source, chosen)

@@ -173,7 +173,8 @@ def _declare_ops(graph: pb.GraphDef, declared: pb.OpList, release: Release) -> N
 
 def _obstacles(model: Model, release: Release, device: str | None) -> list[Finding]:
     """Return the findings that still keep the converted model from running in the release."""
-    root = parts_of(model).root  # Leave out the model's files: they suit every release alike.
+    # Check only the model's protobuf message. Its checkpoint and assets suit every release alike.
+    root = parts_of(model).root
     findings = check(
         Model(parts_of(root, model.tags if model.kind == "SavedModel" else None)),
         release.name,

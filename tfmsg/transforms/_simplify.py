@@ -116,7 +116,8 @@ def _named_by_model(draft: ModelDraft, request: Request) -> dict[str | None, Nam
     pinned.update(name for each in signatures for name in tensor_names(*each.inputs.values()))
 
     ends: list[Value | Node] = []
-    # Users of such a model feed and fetch tensors by name, so keep its inputs and unused outputs.
+    # Users of a MetaGraphDef, or of a model without signatures, feed and fetch tensors by name. So
+    # keep all inputs, and all outputs that no node consumes.
     if parts.kind == "MetaGraphDef" or not signatures:
         ends += [*_unused(graph), *(unchecked.output(node) for node in graph.find(INPUT_OPS))]
     if request.outputs:
@@ -141,14 +142,17 @@ def _named_by_model(draft: ModelDraft, request: Request) -> dict[str | None, Nam
 
 
 def _named_by_graph(interface: Interface) -> dict[str | None, Names]:
-    """Return the nodes that must stay in a bare graph. An input with a default is among them."""
+    """Return the names of the nodes that must stay when a plain GraphDef is simplified.
+
+    They include every input, even a PlaceholderWithDefault that no output needs.
+    """
     fetched, pinned = interface.names()
     inputs = [node.name for node in interface.graph.find(INPUT_OPS)]
     return {None: Names([*fetched, *inputs], pinned)}
 
 
 def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
-    """Cut a bare graph at the requested tensors, keeping the initializers of its tables."""
+    """Prune a plain GraphDef to the requested tensors, keeping its tables' initializers."""
     graph, parts = draft.graph, draft.source
     adapt_tfjs(graph, parts)
     interface = Interface(graph, parts, default_signature(list(parts.signatures)), request)
@@ -159,7 +163,9 @@ def _cut_graph(draft: ModelDraft, request: Request) -> Interface:
     # Record shapes only on control flow ops: TensorFlow can infer those of other ops.
     interface.cut(CONTROL_FLOW_OPS, remove_branches=False)
     require_weights(graph)
-    if not has_outputs and request.values:  # Outputs on a branch that never runs cannot be fetched.
+    # A fixed input value may turn a branch off. Drop the guessed outputs on such a branch, since
+    # they could not be fetched.
+    if not has_outputs and request.values:
         dead = infer(graph, recorded=False).dead
         interface.outputs = {key: end for key, end in interface.outputs.items() if end not in dead}
     interface.add_placeholders()

@@ -41,7 +41,8 @@ def slim(
         )
     names: Sequence[str | None]
     if signatures is None:
-        names = parts.meta_graph.signature_keys() or [None]  # None asks for the default function.
+        # If the model has no signatures, the name None selects its default tf.function.
+        names = parts.meta_graph.signature_keys() or [None]
     else:
         names = as_names(signatures, "signatures")
     model, keys = Model(parts), []

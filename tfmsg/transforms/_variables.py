@@ -168,7 +168,9 @@ def _constant_array(name: str, tensor: pb.TensorProto) -> Array:
     """Return a Const's value. It may repeat one element over a huge shape, so cap that."""
     array = to_numpy(tensor, writable=False)
     is_repeated = array.size > 1 and not any(array.strides)
-    if is_repeated:  # The view takes no memory, but the output holds every element.
+    # The array is a broadcast view of one element and takes no memory, but the saved file would
+    # hold every element, so check its size.
+    if is_repeated:
         text_bytes = len(array.flat[0]) if array.dtype == object else 0
         added = (array.size - 1) * (array.itemsize + text_bytes)
         if added > limits.MAX_TENSOR_FILL_BYTES:
@@ -236,7 +238,9 @@ def _move_attributes(objects: pb.TrackableObjectGraph, scopes: Mapping[str, str]
     """Move each object whose path was renamed to its new path, adding parents as needed."""
     found = [(_edge_at(objects, old), new) for old, new in scopes.items() if new]
     moves = [(*edge, new) for edge, new in found if edge]
-    for parent, name, _, _ in moves:  # Detach all first, so that two objects can swap.
+    # Detach every moved object from its old parent before attaching any, so that two objects can
+    # swap paths.
+    for parent, name, _, _ in moves:
         children = objects.nodes[parent].children
         del children[[child.local_name for child in children].index(name)]
     for _, _, moved, new in sorted(moves, key=lambda move: move[3]):

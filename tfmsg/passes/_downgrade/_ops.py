@@ -17,7 +17,7 @@ from tfmsg.graph import Node, Replacement, Rule, Value, unchecked
 from tfmsg.schema import DataType
 
 _INT32 = DataType.DT_INT32
-# Outside XLA, an op that is left to choose its algorithm takes Philox.
+# Values of a stateless random op's `alg` input. Outside XLA, "auto-select" (3) means Philox (1).
 _PHILOX, _ANY_ALGORITHM = 1, 3
 _SEED_OPS = ("StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg")
 

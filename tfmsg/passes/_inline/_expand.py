@@ -42,7 +42,7 @@ _LONGEST_SCOPE = 400
 
 
 class _Site(NamedTuple):
-    """A call that is waiting to be expanded."""
+    """A function call node that is waiting to be inlined."""
 
     node: Node
     template: Template
@@ -53,7 +53,10 @@ class _Site(NamedTuple):
 
 
 class Expander:
-    """Expands the calls of one graph or function, and tells `advance` how many nodes it copied."""
+    """Inlines the function calls in one graph or function.
+
+    It reports progress by calling `advance` with the number of nodes that it copied.
+    """
 
     def __init__(self, graph: Graph, advance: Callable[[int], None]) -> None:
         self._graph, self._advance, self._nodes = graph, advance, list(graph)

@@ -118,7 +118,8 @@ def differentiated_functions(graph: pb.GraphDef) -> set[str]:
     if not gradients:
         return set()
     if any("f" in node.attr and node.attr["f"].placeholder for node in gradients):
-        # The function to differentiate is an attr that a caller fills in, so it may be any of them.
+        # A SymbolicGradient's `f` attr is a placeholder such as `$f`, which a caller fills in. So
+        # any function of the library may be the one that is differentiated.
         return {function.signature.name for function in functions}
     return {body.name for body in bodies(gradients, graph.library) if body.name is not None}
 
@@ -204,7 +205,7 @@ class Planner:
                 self.kept[KeptCall(caller, node.name, callee, reason, requested=True)] = None
 
     def exclude_lists(self, body: Graph, calls: dict[str, Template]) -> None:
-        """Remove from `calls` each call with an input that is a list of unknown length."""
+        """Remove from `calls`, the calls to inline, each that takes a list of unknown length."""
         if not body.name:
             return
         for name in list(calls):
@@ -240,7 +241,7 @@ class Planner:
                 self.kept[KeptCall(caller, node.name, callee, *outcome)] = None
 
     def _requested(self, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
-        """Return an obstacle if the attrs hold a mark such as `_noinline`."""
+        """Return a reason not to inline, if one of the attrs forbids it, as `_noinline` does."""
         for name in self._marks:
             if name in attrs and (attrs[name].b or attrs[name].s):
                 return _Obstacle(f"it is marked {name}", requested=True)
@@ -322,7 +323,7 @@ def check_size(node_count: int, byte_count: int) -> None:
 
 
 def _may_be_a_list(value: Value) -> bool:
-    """Return whether an input names a whole output arg, whose length is unknown."""
+    """Return whether an input may be a list of tensors, as "node:out" without an index may."""
     return value.port is None and not value.name.rpartition(":")[2].isdecimal()
 
 
@@ -337,7 +338,7 @@ def _callee(node: pb.NodeDef, functions: set[str]) -> tuple[str, dict[str, pb.At
 
 
 def _unbound(callee: str, attrs: Mapping[str, pb.AttrValue]) -> _Obstacle | None:
-    """Return an obstacle if the callee or an attr, at any depth, is still unbound, like `$T`."""
+    """Return a reason not to inline, if the callee or an attr is a placeholder such as `$T`."""
     pending = list(attrs.values())
     while pending and not pending[-1].placeholder:
         pending += [value for func in funcs_in(pending.pop()) for value in func.attr.values()]

@@ -50,7 +50,10 @@ def _branches(node: Node) -> list[pb.NameAttrList]:
 
 
 def _call_of(branch: Node, function: pb.NameAttrList) -> Node:
-    """Add a call of one of a branch node's functions, with the same inputs and outputs."""
+    """Add a call of `function`, a branch of an If or a Case, to take the place of that node.
+
+    The call has the node's outputs, and its inputs except the one that chooses the branch.
+    """
     op = "PartitionedCall" if branch.op.startswith("Stateless") else "StatefulPartitionedCall"
     call = unchecked.add_variant(branch, op, branch.inputs[1:], keep=["Tin", "Tout"])
     for name in "_lower_using_switch_merge", "_read_only_resource_inputs":

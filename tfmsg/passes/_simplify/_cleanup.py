@@ -1,4 +1,4 @@
-"""The passes that look at a body as a whole: dead nodes, duplicates, control edges and names."""
+"""The passes that tidy a whole graph or function: dead nodes, duplicates, control edges, names."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ from tfmsg.wire import serialize
 
 _UNIQUE_OPS = INPUT_OPS | (OLD_CONTROL_FLOW_OPS - SWITCH_OPS)
 _IGNORED_ATTRS = {OUTPUT_SHAPES, "_class"}
-_SAMPLE = 16  # How many elements of two constants are compared first.
+# To find equal constants cheaply, only this many leading elements are compared at first.
+_SAMPLE = 16
 # `_needed` combines the dependencies of at most this many control inputs of one node, since
 # combining all of them would take quadratic time.
 _MOST_COMBINED = 32
@@ -113,7 +114,9 @@ def _needed(guards: Guards, node: Node, controls: list[Node]) -> list[Node]:
     if node.op in MERGE_OPS:
         return [other for other in controls if guards.of(other)]
     kept, covered = [], guards.of(*node.inputs)
-    for other in reversed(controls):  # A later control input often implies the earlier ones.
+    # Visit the control inputs from last to first: a later one often depends on the earlier ones,
+    # which makes their edges redundant.
+    for other in reversed(controls):
         if not guards.covers(covered, own := guards.of(other)):
             kept.append(other)
             if len(kept) < _MOST_COMBINED:

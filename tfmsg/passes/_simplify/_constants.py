@@ -55,12 +55,20 @@ class Constants:
         return size
 
     def forget(self, node: Node) -> None:
-        """Add the bytes of a node that is about to go or change to the budget for constants."""
+        """Account for a node that is about to be removed or changed.
+
+        Its size is added to `room`, the number of bytes that new constants may take without making
+        the file larger. Any value that was held for it outside the GraphDef is dropped.
+        """
         self.room += self.size(node)
         self.aside.pop(node, None)
 
     def hand_over(self, new: Node, node: Node) -> None:
-        """Update `aside` and the byte budget before `node` takes over the op and attrs of `new`."""
+        """Account for `node` taking over the op and attrs of `new`, which is about to happen.
+
+        A Const value that is held outside the GraphDef moves from `new` to `node`. If `new` is not
+        a Const, its size is taken from `room`, the number of bytes left for new constants.
+        """
         if new in self.aside:
             self.aside[node] = self.aside.pop(new)
         elif new.op != "Const":  # `add` already took a Const's bytes from the budget.
@@ -100,13 +108,16 @@ class Constants:
     def hold(
         self, node: Node, dtype: DataType, shape: Iterable[int], value: Array | Callable[[], Array]
     ) -> None:
-        """Turn a node of the main graph into a Const whose value is kept only in `aside`."""
+        """Turn a node of the main graph into a Const whose value is kept outside the GraphDef.
+
+        The value stays in the dict `aside` until `write_all` puts it into the node.
+        """
         _make_empty_constant(node, dtype)
         tensors.write_shape(tuple(shape), node.proto.attr[OUTPUT_SHAPES].list.shape.add())
         self.aside[node] = value
 
     def write_all(self) -> None:
-        """Write each value that is kept in `aside` into its Const node."""
+        """Write each value that was kept outside the GraphDef into its Const node."""
         while self.aside:
             node, held = self.aside.popitem()
             del node.proto.attr[OUTPUT_SHAPES]

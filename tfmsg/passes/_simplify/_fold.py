@@ -20,7 +20,9 @@ _LEFT_ALONE = OLD_CONTROL_FLOW_OPS | IDENTITY_OPS | {"Const"}
 # Ops such as Floor, where a rounding difference in an input can change the result by a whole unit.
 _ROUNDING_MATTERS = STEP_OPS | {"Range"}
 _SMALL_BYTES = 64  # A constant this small always takes less room than the nodes that compute it.
-_NEARBY_NODES = 16  # Limits how far downstream `_leads_to_a_step` searches.
+# How many nodes to search downstream of a foldable node for an op that rounds or compares, such as
+# Floor.
+_NEARBY_NODES = 16
 
 
 def fold_constants(body: Simplifier) -> None:
@@ -73,7 +75,7 @@ def _behind_identities(body: Simplifier, value: Value) -> Value:
 
 
 def _may_fold(body: Simplifier, node: Node, arrays: Mapping[Value, Array]) -> bool:
-    """Return whether replacing the node by these arrays is safe, and fits the byte budget."""
+    """Return whether the node can safely become these constants without enlarging the file."""
     if body.is_impure(node) or (body.options.trainable and node.op == "StopGradient"):
         return False
     if any(value.dtype is None or value.dtype.is_quantized for value in arrays):

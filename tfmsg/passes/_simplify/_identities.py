@@ -85,8 +85,8 @@ def _remove_identity(body: Simplifier, value: Value) -> Replacement | None:
         return passed if passed is not None and value.dtype and not body.is_impure(node) else None
     if not inputs or len(inputs) != len(node.outputs) or body.is_impure(node):
         return None
-    # Folding turns an output node with several outputs into an IdentityN of constants. Only its
-    # first output is fetched, so the others can go.
+    # Constant folding turns a fetched node with several outputs into an IdentityN of constants.
+    # Only that node's first output is fetched, so the other constants can be dropped.
     if all(each.producer.op == "Const" for each in inputs) and set(node.used_outputs) <= {value}:
         return inputs[:1]
     return inputs
@@ -108,7 +108,8 @@ def _passed_on(body: Simplifier, node: Node) -> Value | None:
         return inputs[0] if order is not None and order == tuple(range(len(order))) else None
     shape = facts.fact(unchecked.output(node)).shape
     for value in _candidates(body, node):
-        # Without a rank, only a scalar operand is sure to leave the shape as it is.
+        # If the output's rank is unknown, an op such as `x * ones` is sure to keep the shape of x
+        # only if the other operand is a scalar.
         is_scalar = all(facts.fact(other).shape == () for other in inputs if other is not value)
         if facts.fact(value).shape == shape and (shape is not None or is_scalar):
             return value

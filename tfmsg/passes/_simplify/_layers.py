@@ -216,7 +216,7 @@ def _ends_gelu(body: Simplifier, erfc: Node, x: Value) -> bool:
 
 
 def _sole_user(body: Simplifier, node: Node) -> Node | None:
-    """Return the node's one user, unless it has others or is needed outside the body."""
+    """Return the node's only consumer, or None if it has several or the node must be kept."""
     return None if body.must_stay(node) else only_user(node)
 
 
@@ -253,8 +253,8 @@ def _use_resize(body: Simplifier, value: Value) -> Value | None:
     can_skip = all(body.can_skip(step.producer) for step in steps[1:-1])
     if value.dtype != DataType.DT_FLOAT or not can_skip:
         return None
-    # The batch sizes across a Reshape need no check: it keeps the number of elements, so they match
-    # if the other sizes do.
+    # Only the sizes after the batch axis are compared below. A Reshape keeps the number of
+    # elements, so the batch sizes match if the other sizes do.
     shapes: list[Any] = [body.facts.fact(value).shape or () for value in reversed(steps)]
     sizes = [shape[1:] for shape in shapes]
     if [*map(len, shapes)] != [4, 5, 5, 5, 5, 4]:

@@ -66,7 +66,8 @@ _STAGES: list[dict[str, _Pass]] = [
         "identities": remove_identities,
         "dropout": remove_dropout,
         "controls": remove_idle_controls,
-        # Last, since changing weights makes the results of this round's inference stale.
+        # This pass comes last in its stage: it changes weights, after which the values that were
+        # inferred for this round of passes are out of date.
         "weights": fold_into_weights,
     },
     {"dropout": fill_dropout_masks, "duplicates": merge_duplicates},
@@ -104,7 +105,8 @@ def simplify_graph(
         size = sum(map(len, graph.bodies()))
         total = max(total, size)
         report(total - size, total)
-        # Only the first stage needs inferred shapes. Any change may give that stage more to do.
+        # Only the first group of passes in `_STAGES` needs inferred shapes. After any change, start
+        # again from that group, since it may now have more to do.
         has_changed = run.run_passes(_STAGES[stage], with_facts=stage == 0)
         stage = 0 if has_changed else stage + 1
     run.run_passes(_AT_THE_END, with_facts=False)
@@ -144,7 +146,7 @@ class _Run:
         self._has_new_calls = not options.is_inlined
 
     def inline_and_prune(self) -> None:
-        """Drop unused functions, and inline calls if any are new."""
+        """Drop unused functions, and inline the function calls that have not been tried yet."""
         graph, options = self._graph, self._options
         if graph.functions and "dead" not in options.skip:
             drop_unused_functions(graph, self._called)
@@ -159,7 +161,7 @@ class _Run:
         self._has_new_calls = False
 
     def run_passes(self, passes: Mapping[str, _Pass], *, with_facts: bool) -> bool:
-        """Run the passes on each body, and return whether anything changed."""
+        """Run the passes on the graph and on each function, and return whether anything changed."""
         options, has_changed = self._options, False
         wanted = [run for name, run in passes.items() if name not in options.skip]
         for facts in list(self._facts() if with_facts else map(Inference, self._bodies())):
@@ -192,7 +194,7 @@ class _Run:
         return [self._graph, *functions]
 
     def _pins(self, body: Graph) -> Pins:
-        """Return the nodes of a body that passes must leave alone."""
+        """Return the nodes of a graph or function that the passes must leave unchanged."""
         names = self._names.get(body.name, Names())
         pins = Pins({body[name] for name in names.pinned if name in body}, set(), set())
         if self._has_in_place_ops:
@@ -211,8 +213,9 @@ class _Run:
         shared = {*self._names, *gradients, *gradients.values()}
         private = {body for body in bodies if body.name not in shared and self._is_private(body)}
         left = set(bodies)
-        # Private functions sort last, so that their caller's inference reaches them first, through
-        # `facts.calls`. Only those that it does not reach are inferred on their own.
+        # Functions with a single caller (`private`) sort last, so that inferring the caller reaches
+        # them first, with the call's arguments. Only those that are not reached this way are
+        # inferred on their own.
         for body in sorted(bodies, key=private.__contains__):
             pending = [self._infer(body)] if body in left else []
             for facts in pending:

@@ -67,12 +67,18 @@ class Simplifier(Rewriter):
         rule: Callable[[Simplifier, Value], Replacement | None],
         ops: Container[str] | None = None,
     ) -> int:
-        """Give a rule the first output of each node with these ops, and count the replacements."""
+        """Apply a rewrite rule to each node whose op is in `ops`, and count the replacements.
+
+        The rule is called with this Simplifier and the node's first output.
+        """
         return self.run_once([functools.partial(rule, self)], ops)
 
     @functools.cached_property
     def has_loops(self) -> bool:
-        """Whether the body has a TensorFlow 1 loop, which a constant enters by a control edge."""
+        """Whether this graph or function has a TensorFlow 1 loop.
+
+        If so, a new Const may need a control edge to place it inside the loop's frame.
+        """
         return any(node.op in ENTER_OPS for node in self.graph)
 
     def array(self, value: Value) -> Array | None:
@@ -98,7 +104,10 @@ class Simplifier(Rewriter):
         return unchecked.output(self.constants.add(self.graph, name, array, after))
 
     def values_for_rules(self, node: Node) -> Sequence[Value]:
-        """Return only the first output, since each rule looks at the whole node."""
+        """Return the outputs of `node` that rewrite rules are called with: only the first.
+
+        One call is enough, since each rule of `simplify` looks at the whole node.
+        """
         return node.outputs[:1] or super().values_for_rules(node)
 
     def become(self, node: Node, new: Node) -> None:
@@ -107,7 +116,7 @@ class Simplifier(Rewriter):
         super().become(node, new)
 
     def discard(self, nodes: Collection[Node]) -> None:
-        """Remove the nodes, and add their bytes to the budget for new constants."""
+        """Remove the nodes, and let new constants use the bytes that this frees in the file."""
         for node in nodes:
             self.constants.forget(node)
         super().discard(nodes)

@@ -26,15 +26,16 @@ _RANKS = {
 _REARRANGING_OPS = RESHAPE_OPS | {"BatchToSpaceND"}
 _FLOATS = DataType.DT_FLOAT, DataType.DT_DOUBLE  # Scaling 16-bit weights would round them too much.
 _MOST_CHANNELS = 2**24  # A Const can repeat one value over a huge shape, so cap what is expanded.
-# With a larger weight or scale, a product could overflow in one order of steps and not in another.
+# The largest weight or scale that is folded. Folding reorders multiplications, and with larger
+# numbers a product could overflow in one order and not in the other.
 _LARGEST_FACTOR = 2.0**20
-# The most by which an intermediate shift may exceed the total shift. `(x + big) - big` rounds x,
-# perhaps on purpose, so such steps are not folded.
+# In a chain of additions of constants, the largest allowed ratio of a partial sum to the total. `(x
+# + big) - big` rounds x, perhaps on purpose, so such a chain is not folded into one bias.
 _MOST_CANCELLED = 2.0**10
 
 
 class _Channels(NamedTuple):
-    """Where a tensor has the layer's channels.
+    """Which axis of a tensor holds the output channels of a convolution or a MatMul.
 
     Attributes:
         size: How many channels there are.
@@ -48,7 +49,7 @@ class _Channels(NamedTuple):
     is_rank_known: bool = True
 
     def are_at(self, axis: int) -> bool:
-        """Return whether the axis 1 or -1 is surely that of the channels."""
+        """Return whether the channels are known to be on `axis`, which is 1 or -1."""
         return axis == self.axis or (self.is_rank_known and self.rank == 2)
 
 
@@ -58,7 +59,8 @@ class _AffineStep(NamedTuple):
     node: Node
     value: Value
     scale: Any = 1.0
-    shift: Any = -0.0  # Adding +0 would turn a -0 into +0.
+    # The default is -0, since adding it changes no float. Adding +0 would turn -0 into +0.
+    shift: Any = -0.0
 
 
 def fold_into_weights(body: Simplifier) -> None:
@@ -152,7 +154,10 @@ def _steps_after(body: Simplifier, layer: Node, count: int) -> list[_AffineStep]
 
 
 def _safe_steps(steps: list[_AffineStep], dtype: DataType) -> list[_AffineStep]:
-    """Return the longest prefix of `steps` that can be folded without changing the results."""
+    """Return the longest prefix of a chain of scales and shifts that is safe to fold into weights.
+
+    Folding is safe if it changes the layer's results by no more than rounding.
+    """
     import numpy as np
 
     count, largest = 0, np.finfo(dtype.numpy_dtype).max
@@ -182,7 +187,9 @@ def _rank_after_reshape(body: Simplifier, node: Node, value: Value, channels: _C
     """Return the output rank of a reshaping node that keeps the channels last, or 0 for others."""
     shape = body.facts.fact(unchecked.output(node)).shape or ()
     is_kept = channels.axis == -1 and len(shape) > 1 and shape[-1] == channels.size
-    if node.op == "BatchToSpaceND" and len(node.inputs) == 3:  # This op ends a dilated convolution.
+    # A dilated convolution is often written as SpaceToBatchND, Conv2D and BatchToSpaceND. The last
+    # keeps the channels last, if its blocks cover only the spatial axes.
+    if node.op == "BatchToSpaceND" and len(node.inputs) == 3:
         is_kept &= body.facts.fact(node.inputs[1]).shape == (channels.rank - 2,)
     elif node.op not in RESHAPE_OPS:
         return 0
@@ -277,7 +284,11 @@ def _fold(
     before: _AffineStep | None,
     steps: list[_AffineStep],
 ) -> None:
-    """Scale the layer's weights, remove the steps, and add their total shift as one BiasAdd."""
+    """Fold the constant scales and shifts around a convolution or a MatMul into that layer.
+
+    The scales go into the weights, and the shifts become one BiasAdd. `before` is a Mul that feeds
+    the layer, and `steps` are the nodes that follow the layer.
+    """
     import numpy as np
 
     scale, shift = np.ones(layout).reshape(-1), np.full(layout, -0.0).reshape(-1)
@@ -288,7 +299,8 @@ def _fold(
     bias = shift.astype(dtype.numpy_dtype)
     if not _scale_weights(body, layer, scale.reshape(layout)):
         return
-    # From the last step to the first, so that each step's input is still there.
+    # Replace the folded scale and shift nodes from last to first, so that each one's input still
+    # exists when its turn comes.
     for step in reversed([before, *steps] if before else steps):
         has_bias = bool(steps) and step is steps[-1] and not _is_minus_zero(bias).all()
         rule = functools.partial(_after_folding, body, layer, step, bias if has_bias else None)
@@ -298,7 +310,10 @@ def _fold(
 def _after_folding(
     body: Simplifier, layer: Node, step: _AffineStep, bias: Array | None, value: Value
 ) -> Value | Node:
-    """Return what replaces a step once the weights are scaled: its input, with any bias added."""
+    """Return the replacement for a scale or shift node that was folded into a layer's weights.
+
+    That is the node's input, or a BiasAdd of that input if `bias` is given.
+    """
     node = value.producer
     node.proto.attr.pop(OUTPUT_SHAPES, None)
     if bias is None:

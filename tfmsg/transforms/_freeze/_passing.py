@@ -107,9 +107,8 @@ def _make_scalar(node: Node, dtype: DataType, after: Node) -> pb.TensorProto:
     return tensor
 
 
-_Handles = dict[
-    int, VariableHandle
-]  # Variables, by their position among a node's inputs or a function's arguments.
+# Variables, by their position among a node's inputs or a function's arguments.
+_Handles = dict[int, VariableHandle]
 
 # Ops that forward their input unchanged, and whose only type attr is `T`.
 _CARRIER_OPS = {"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient"}
@@ -214,7 +213,9 @@ class _Follower:
                 self._give_latest_state(node)
             if given := self._variable_inputs(node):
                 yield from self._follow(node, given)
-        for node in nodes:  # A loop's Merge can be checked only after its back edge was followed.
+        # Check that each Merge of variables has inputs of one type and shape. This needs a second
+        # pass, since a loop's back edge is rewritten after its Merge.
+        for node in nodes:
             if node.op == "Merge" and (given := self._variable_inputs(node)):
                 kinds = {handle.kind for handle in given.values()}
                 is_alike = len(given) == len(node.inputs) and len(kinds) == 1
@@ -246,7 +247,9 @@ class _Follower:
             if not handle.is_state:
                 continue
             unchecked.set_input(node, position, self.state[handle.variable])
-            if handle.is_ref and node.op == "Identity":  # The output aliases the variable.
+            # An Identity of a reference variable shares the variable's memory, so treat its output
+            # as the variable too.
+            if handle.is_ref and node.op == "Identity":
                 self._handles[unchecked.output(node)] = handle
 
     def _rewrite_write(self, node: Node, handle: VariableHandle) -> None:
@@ -397,7 +400,11 @@ class _Follower:
 
 
 def _role(attr: str, passing: Passing) -> _Role:
-    """Return how the function in this attr can return the variables that it writes."""
+    """Classify a node's function attr as a "loop body", a "call" or "other".
+
+    That decides how the function can return the new values of variables that it writes. "other" is
+    a function whose results are not the node's outputs, such as a While's condition.
+    """
     if attr not in passing.results:
         return "other"
     return "loop body" if passing.is_loop else "call"

@@ -168,7 +168,8 @@ class FrozenGraph:
         levels = [
             (serialize(tensor), 4),  # TensorProto.tensor_content
             (b"", 8),  # AttrValue.tensor
-            (b"\x0a\x05value", 2),  # The map entry's key, and then its value.
+            # The key "value" of an entry in NodeDef.attr, followed by field 2, the AttrValue.
+            (b"\x0a\x05value", 2),
             (serialize(node), 5),  # NodeDef.attr
             (b"", 1),  # GraphDef.node
         ]
@@ -181,7 +182,8 @@ class FrozenGraph:
 
     def _chunks(self) -> Iterator[bytes | memoryview]:
         """Yield the bytes of the GraphDef in pieces, reading one variable at a time."""
-        if "graph" in vars(self):  # The user may have edited the message.
+        # `self.graph` was handed to the user, who may have edited it, so write that message.
+        if "graph" in vars(self):
             yield serialize(unwrap(pb.GraphDef, self.graph), deterministic=True)
             return
         entries = stored_variables(self._checkpoint)

@@ -296,7 +296,7 @@ def _freeze(job: _Job, graph: Graph) -> _Frozen:
     prune_graph(graph, interface.nodes)
     _check_self_contained(interface, state)
 
-    # 4. Give the graph its final form.
+    # 4. Clear the devices, name the inputs and outputs after their keys, and simplify.
     if job.clear_devices:
         passes.clear_devices(graph)
     name_after_keys(interface)

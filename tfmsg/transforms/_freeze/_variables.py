@@ -1,4 +1,7 @@
-"""Turning variables into constants, once their writes are refused, dropped or exposed."""
+"""Turn variables into constants, after dealing with the ops that write to them.
+
+A write is refused with an error, dropped, or exposed as an extra input and output of the graph.
+"""
 
 from __future__ import annotations
 

@@ -146,8 +146,9 @@ def _parse_float32(field: bytes) -> float:
     field = _number_text(field)
     value = _parse_float64(field)
     if value and math.isfinite(value) and _DECIMAL.fullmatch(field):
-        # Rounding to float64 may have landed exactly between two float32s. Such a tie has an even
-        # significand, and one step back towards the text lets the second rounding go the right way.
+        # Avoid double rounding (text to float64 to float32): the float64 may lie exactly between
+        # two float32s although the text does not. Such a float64 has an even significand, so move
+        # an even one a single step towards the text's exact value.
         exact, rounded = Decimal(field.decode()), Decimal.from_float(value)
         if exact != rounded and value / math.ulp(value) % 2 == 0:
             value = math.nextafter(value, math.inf if exact > rounded else -math.inf)

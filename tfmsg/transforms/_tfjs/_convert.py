@@ -1,4 +1,8 @@
-"""`save_tfjs`: freeze, lower, refuse what is still in the way, fuse, and write."""
+"""The steps of `save_tfjs`, which converts a model for TensorFlow.js.
+
+It freezes the model, rewrites the ops that TensorFlow.js lacks, raises if any unsupported node
+remains, fuses ops, and writes the files.
+"""
 
 from __future__ import annotations
 
@@ -178,7 +182,7 @@ def _wide_types(graph: Graph) -> list[str]:
 
 
 class _Conversion:
-    """Turns a frozen graph into one that the runtime runs."""
+    """Turns a frozen graph into one that TensorFlow.js runs."""
 
     def __init__(self, frozen: FrozenGraph, ops: OpRegistry | None, options: Options) -> None:
         self.graph, self.constants = open_graph(frozen, with_runtime_ops(ops))
@@ -197,7 +201,7 @@ class _Conversion:
             graph.outputs[key] = graph.value(name)
 
     def run(self) -> None:
-        """Rewrite the graph for the runtime, or raise an error that lists the obstacles."""
+        """Rewrite the graph for TensorFlow.js, or raise an error that lists the obstacles."""
         graph = self.graph
         self._lower()
         contents = _tables.take_contents(graph, self.constants.read)
@@ -228,7 +232,7 @@ class _Conversion:
         self.initializer = _tables.initializer_for(graph, contents)
 
     def _lower(self) -> None:
-        """Apply the lowering rules, strip the assertions, and fold what that leaves constant."""
+        """Rewrite the ops that TensorFlow.js lacks, strip assertions, and simplify the result."""
         graph = self.graph
         changes = graph.rewrite(lower, op=RULES, exact=True)
         if not changes and not any(body.find(_ASSERTION_OPS) for body in graph.bodies()):
@@ -237,7 +241,8 @@ class _Conversion:
         fetched = [value.producer.name for value in graph.outputs.values()]
         pinned = [value.producer.name for value in graph.inputs.values()]
         graph.outputs.clear()
-        # These passes would put back some of the forms that the rules have replaced.
+        # Skip the passes of `simplify` that would bring back ops which were just rewritten for
+        # TensorFlow.js.
         skip = {*self._options.skip, "layers", "keras", "names"} - {"asserts"}
         options = self._options._replace(skip=skip)
         simplify_graph(graph, {None: Names(fetched, pinned)}, options, self.constants)
@@ -253,7 +258,7 @@ class _Conversion:
         unchecked.remove(body, [node for node in body if node not in needed])
 
     def _unfit_ends(self, contents: Mapping[str, _tables.Content]) -> Iterable[Obstacle]:
-        """Yield the inputs, outputs and table entries that the runtime cannot hold."""
+        """Yield the inputs, outputs and table entries that TensorFlow.js cannot hold."""
         graph = self.graph
         for end in (*graph.inputs.values(), *graph.outputs.values()):
             if end.dtype is not None and end.dtype not in RUNTIME_TYPES:

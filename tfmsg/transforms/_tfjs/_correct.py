@@ -43,7 +43,7 @@ _LARGEST_EXACT_FACTOR = 2**22
 
 
 def correct(graph: Graph) -> None:
-    """Apply the rules to a graph and its functions."""
+    """Add ops around the nodes that TensorFlow.js gets wrong for some inputs, in functions too."""
     rules: list[tuple[Callable[[Value], Value | None], list[str]]] = [
         (_count_axes_from_front, ["Cumprod", "Cumsum", "Transpose"]),
         (_spell_out_first_size, ["SplitV"]),
@@ -68,7 +68,10 @@ def correct(graph: Graph) -> None:
 
 
 def _count_axes_from_front(value: Value) -> Value | None:
-    """Axes that may be negative -> axes % rank. The runtime takes no negative ones in these ops."""
+    """Axes that may be negative -> axes % rank.
+
+    TensorFlow.js takes no negative ones in these ops.
+    """
     node = value.producer
     x, axes = node.inputs
     if axes.constant is not None and (axes.constant >= 0).all():
@@ -81,7 +84,10 @@ def _count_axes_from_front(value: Value) -> Value | None:
 
 
 def _spell_out_first_size(value: Value) -> Value | None:
-    """SplitV with -1 as its first size -> with the size that is left. The runtime miscounts it."""
+    """SplitV with -1 as its first size -> with the size that is left.
+
+    TensorFlow.js miscounts it.
+    """
     node = value.producer
     x, sizes, axis = node.inputs
     if sizes.constant is not None and sizes.constant[0] >= 0:
@@ -95,7 +101,7 @@ def _spell_out_first_size(value: Value) -> Value | None:
 def _end_no_earlier_than_begin(value: Value) -> Value | None:
     """x[begin:end] that may end before it begins -> x[begin:begin] if it does.
 
-    TensorFlow gives an empty slice, whereas the runtime computes a negative size.
+    TensorFlow gives an empty slice, whereas TensorFlow.js computes a negative size.
     """
     node = value.producer
     x, begin, end, strides = node.inputs
@@ -115,7 +121,10 @@ def _end_no_earlier_than_begin(value: Value) -> Value | None:
 
 
 def _axes_that_may_be_reversed(node: Node) -> dict[int, int]:
-    """Find the indexes of a StridedSlice that may end before they begin, and the axis of each."""
+    """Find the `begin:end` ranges of a StridedSlice in which `end` may come before `begin`.
+
+    Map each one's position in the `begin` vector to the input axis that it slices.
+    """
     x, begin, end, _ = node.inputs
     attrs, dims = node.attrs, x.shape.dims
     if not begin.shape.is_fully_defined():
@@ -148,11 +157,11 @@ def _clamp_to_int32(bound: Value) -> Value:
 
 
 def _crop_unread_end(value: Value) -> Value | None:
-    """A 3-D window with SAME padding and a longer stride -> the same, on x without its unread end.
+    """Crop the input of a 3-D convolution or pool whose "SAME" windows leave its end unread.
 
-    The runtime would pad by a negative amount, which shifts every window.
-    For strides far longer than the window, TensorFlow's Eigen kernels do so too. This rule follows
-    its documented padding, as its oneDNN kernels do.
+    That can happen if the stride exceeds the window. TensorFlow.js would then pad by a negative
+    amount, which shifts every window. For strides far longer than the window, TensorFlow's Eigen
+    kernels do so too. This rule follows TensorFlow's documented padding, as its oneDNN kernels do.
     """
     node = value.producer
     attrs, x = node.attrs, node.inputs[0]
@@ -169,7 +178,10 @@ def _crop_unread_end(value: Value) -> Value | None:
 
 
 def _keep_boxes_at_threshold(value: Value) -> Value:
-    """A suppression's overlap threshold -> slightly more. The runtime also suppresses at a tie."""
+    """Raise the IoU threshold of a NonMaxSuppression very slightly.
+
+    TensorFlow keeps a box whose overlap equals the threshold, whereas TensorFlow.js suppresses it.
+    """
     inputs = value.producer.inputs
     inputs[3] = op.Minimum(inputs[3] * (1 + 2**-23) + 1e-30, 1)
     return value
@@ -179,7 +191,10 @@ def _keep_boxes_at_threshold(value: Value) -> Value:
 
 
 def _reduce_no_elements(value: Value) -> Value | None:
-    """A reduction that may have no elements -> SelectV2(Size(x) > 0, result, TensorFlow's)."""
+    """Make All, Max, Min or Mean give TensorFlow's result when the input is empty.
+
+    For example, a float Max(x) becomes SelectV2(Size(x) > 0, Max(x), -inf).
+    """
     node = value.producer
     x, axes = node.inputs
     dims = x.shape.dims
@@ -197,7 +212,7 @@ def _reduce_no_elements(value: Value) -> Value | None:
 def _broadcast_to_no_elements(value: Value) -> Value | None:
     """BroadcastTo a shape that may hold a 0 -> the result, cut to that shape's number of elements.
 
-    The runtime leaves an axis of size 1 as it is, where TensorFlow shrinks it to size 0.
+    TensorFlow.js leaves an axis of size 1 as it is, where TensorFlow shrinks it to size 0.
     """
     if value.shape.dims is not None and all(value.shape.dims):
         return None
@@ -207,7 +222,7 @@ def _broadcast_to_no_elements(value: Value) -> Value | None:
 
 
 def _keep_nan(value: Value) -> Value | None:
-    """Sign of floats -> SelectV2(IsNan(x), x, Sign(x)). The runtime gives 0 for NaN."""
+    """Sign of floats -> SelectV2(IsNan(x), x, Sign(x)). TensorFlow.js gives 0 for NaN."""
     (x,) = value.producer.inputs
     return op.SelectV2(op.IsNan(x), x, value) if _may_be_nonfinite(x) else None
 
@@ -221,7 +236,7 @@ def _raise_one_to_any_power(value: Value) -> Value | None:
 
 
 def _divide_by_infinity(value: Value) -> Value | None:
-    """FloorMod(x, ±infinity) -> x, or the infinity if the signs differ. The runtime gives NaN."""
+    """FloorMod(x, ±infinity) -> x, or the infinity if the signs differ. TensorFlow.js gives NaN."""
     x, y = value.producer.inputs
     if not _may_be_nonfinite(y):
         return None
@@ -238,12 +253,13 @@ def _may_be_nonfinite(value: Value) -> bool:
 def _multiply_exactly(value: Value) -> Value | None:
     """An int32 x * y -> x * low + x * high * 2**16, where low and high are the halves of y.
 
-    The runtime rounds a product to 53 bits before it wraps around, which changes a hash.
+    TensorFlow.js rounds a product to 53 bits before it wraps around, which changes a hash.
     """
     x, y = value.producer.inputs
     if value.dtype != DataType.DT_INT32 or _is_small(x) or _is_small(y):
         return None
-    # Rounding to the nearest keeps `high` zero for small negative numbers too.
+    # Split y into `high * 2**16` and a remainder. Adding 2**15 rounds to the nearest multiple, so
+    # `high` is zero for a small negative y too.
     high = (y + 2**15) // 2**16
     return x * (y - high * 2**16) + x * high * 2**16
 
@@ -260,19 +276,25 @@ def _is_small(value: Value) -> bool:
 
 def _needs_rounding(node: Node) -> bool:
     """Return whether a node computes float16 or bfloat16 numbers that may not fit their type."""
-    if node.op in _EXACT_OPS or node.op == "RandomUniform":  # Rounding could give it a 1.
+    # RandomUniform is not rounded to 16 bits: a number just below 1 could round up to 1, outside
+    # its range [0, 1).
+    if node.op in _EXACT_OPS or node.op == "RandomUniform":
         return False
     return any(value.dtype in NARROW_FLOATS for value in node.used_outputs)
 
 
 def _round_to_16_bits(value: Value) -> Value | None:
-    """A float16 or bfloat16 result -> the nearest number of that type. The runtime has 32 bits."""
+    """A float16 or bfloat16 result -> the nearest number of that type.
+
+    TensorFlow.js has 32 bits.
+    """
     if value.dtype not in NARROW_FLOATS:
         return None
     x = op.Cast(value, DstT="float32")
     size = abs(x)
     if value.dtype == DataType.DT_HALF:
-        # The numbers below 2**-14 are evenly spaced, and those from 65520 round to infinity.
+        # In float16, numbers below 2**-14 are subnormal, so multiples of 2**-24, and numbers from
+        # 65520 up round to infinity.
         subnormal = op.Round(x * 2.0**24) * 2.0**-24
         finite = op.SelectV2(size < 2.0**-14, subnormal, _drop_bits(x, 13))
         rounded = op.SelectV2(size < 65520, finite, x * math.inf)
@@ -292,7 +314,7 @@ def _drop_bits(x: Value, count: int) -> Value:
 
 
 def _wrap_around(value: Value) -> Value | None:
-    """An int8 or int16 result -> (result - min) % 2**bits + min, since the runtime has 32 bits."""
+    """An int8 or int16 result -> (result - min) % 2**bits + min. TensorFlow.js has only int32."""
     if value.dtype is None or value.dtype not in NARROW_INTEGERS:
         return None
     limits = np.iinfo(value.dtype.numpy_dtype)

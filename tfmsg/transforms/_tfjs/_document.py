@@ -26,7 +26,8 @@ from tfmsg.transforms._tfjs._runtime import RUNTIME_TYPES, UNNAMED_TYPES
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# A small change to an input of these can change the result by a whole step.
+# Ops such as Floor, whose result can jump when an input changes slightly. The constants that feed
+# them are not quantized.
 _EXACT_OPS = STEP_OPS | {"FloorMod", "LowerBound", "UpperBound"}
 # These ops pass elements of their input on unchanged.
 _PASSING_OPS = IDENTITY_OPS | RESHAPE_OPS | SLICE_OPS | {"Enter", "Switch", "Tile", "Transpose"}
@@ -37,7 +38,7 @@ class Document:
     """The messages and the weights of a model. Building a Document renames the graphs' nodes.
 
     Attributes:
-        inputs: The runtime's type and the shape of each input, by key.
+        inputs: The TensorFlow.js type and the shape of each input, by key.
         outputs: The same for the outputs.
     """
 
@@ -87,8 +88,10 @@ def _must_be_exact(constant: Value) -> bool:
 
 
 def _narrow(array: NDArray[Any], dtype: str) -> NDArray[Any]:
-    """Convert a constant to the type in which the runtime holds it."""
-    if array.dtype == np.int64:  # Only the bounds of slices are still out of range.
+    """Convert a constant to the type in which TensorFlow.js holds it."""
+    # The only int64 values outside int32's range that get this far are slice bounds, which can be
+    # clamped without changing the slice.
+    if array.dtype == np.int64:
         array = np.asarray(np.clip(array, -(2**31), 2**31 - 1))
     return array if dtype == "string" else array.astype(dtype, copy=False)
 
@@ -96,13 +99,17 @@ def _narrow(array: NDArray[Any], dtype: str) -> NDArray[Any]:
 def _describe(
     values: Mapping[str, Value], infos: Any
 ) -> dict[str, tuple[str, tuple[int | None, ...] | None]]:
-    """Fill one side of a signature, and return the runtime's type and the shape for each key."""
+    """Fill a signature's TensorInfo map, `infos`, from its input or output tensors, `values`.
+
+    Return each key's type in TensorFlow.js, and its shape.
+    """
     described = {}
     for key in sorted(values):
         value, info = values[key], infos[key]
         try:
             shape = value.shape
-        except Error:  # A branch that never runs may contradict the shapes.
+        except Error:
+            # Shape inference can fail on a branch that never runs. Leave the shape unknown then.
             shape = TensorShape(None)
         info.name, info.dtype = value.name, UNNAMED_TYPES.get(value.dtype or 0, value.dtype)
         write_shape(shape, info.tensor_shape)
@@ -139,7 +146,7 @@ def _spell_graph(graph: Graph) -> pb.GraphDef:
 
 def _spell_node(node: Node) -> pb.NodeDef:
     """Return a node's message with every attr written out, and a Const without its value."""
-    # The runtime takes an `If` for a plain op, and frees its tensors too early.
+    # TensorFlow.js takes an `If` for a plain op, and frees its tensors too early.
     op = "StatelessIf" if node.op == "If" else node.op
     proto, given = pb.NodeDef(name=node.name, op=op, input=node.proto.input), node.proto.attr
     for position, value in enumerate(node.inputs):

@@ -144,7 +144,11 @@ def _downstream(roots: list[Node]) -> set[Node]:
 
 
 def move_control_edges_to_identities(body: Graph) -> None:
-    """Leave control inputs only on the ops that the runtime lets wait, and that ignore them."""
+    """Move each node's control inputs to a new Identity next to the node.
+
+    TensorFlow.js takes a control input for one more data input, and its constants wait for nothing.
+    Identity, NoOp, Switch and Merge nodes are not harmed by that, and keep their control inputs.
+    """
     for node in body:
         controls = list(node.control_inputs)
         if not controls or node.op in ("Identity", "NoOp", *SWITCH_OPS, *MERGE_OPS):
@@ -197,7 +201,11 @@ def fill_reserved_list(value: Value) -> Value | None:
 
 
 def count_unset_elements(value: Value) -> Value | None:
-    """The stack or the length of a reserved list -> the same, with zeros for its unset end."""
+    """Make a TensorListStack or TensorListLength include the list's trailing unset elements.
+
+    In TensorFlow, TensorListReserve(n) has n elements, and unset ones are zeros. In TensorFlow.js
+    the list starts empty, so pad the stack with zeros, or raise the length, to n.
+    """
     node = value.producer
     reserve = origin_of(node.inputs[0], through_writes=True).producer
     if reserve.op != "TensorListReserve":
@@ -217,7 +225,7 @@ def count_unset_elements(value: Value) -> Value | None:
 def stack_by_gathering(value: Value) -> Value | None:
     """TensorListStack of a list that may be empty -> TensorListGather of all its elements.
 
-    The runtime throws an error when it stacks no elements, but can gather none.
+    TensorFlow.js throws an error when it stacks no elements, but can gather none.
     """
     node = value.producer
     handle, shape = node.inputs
@@ -227,7 +235,7 @@ def stack_by_gathering(value: Value) -> Value | None:
     gathered = op.TensorListGather(handle, indices, shape, element_dtype=value.dtype)
     if value.dtype == DataType.DT_FLOAT:
         return gathered
-    # The runtime's empty result is float32, whatever the type of the list.
+    # The TensorFlow.js empty result is float32, whatever the type of the list.
     return op.Cast(gathered, DstT=value.dtype)
 
 
@@ -279,7 +287,8 @@ def return_stored_tensors(body: Graph) -> list[Value]:
         elif node.op in IF_OPS:
             stored += _return_from_branches(node)
         else:
-            # The list gets a tensor of its own, which no other list or result shares.
+            # Store an Identity of the element in the tensor list, so that no other list or function
+            # result shares the stored tensor.
             stored.append(_identity(node.inputs[-1]))
             unchecked.set_input(node, len(node.inputs) - 1, stored[-1])
     return stored
@@ -288,7 +297,9 @@ def return_stored_tensors(body: Graph) -> list[Value]:
 def _return_from_loop(node: Node) -> Iterator[Value]:
     """Pass the tensors that a While's body stores out of the loop, as new loop variables."""
     body, condition = functions_of(node)
-    return_stored_tensors(condition)  # Its own loops need this too, but no list leaves it.
+    # Loops inside the condition function must return their stored tensors too. The condition itself
+    # returns no tensor list, so it needs no new results.
+    return_stored_tensors(condition)
     for value in return_stored_tensors(body):
         _add_argument(body, value.dtype)
         _add_argument(condition, value.dtype)

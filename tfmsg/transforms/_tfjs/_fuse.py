@@ -24,7 +24,7 @@ _BIAS_OPS = ADD_OPS | {"BiasAdd"}
 
 
 def fuse(graph: Graph) -> None:
-    """Apply the rules to a graph and its functions."""
+    """Merge nodes into the fused ops of TensorFlow.js, in a graph and its functions."""
     graph.rewrite(_prelu, op=ADD_OPS, exact=True)
     graph.rewrite(_with_activation, op=_ACTIVATIONS, exact=True)
     graph.rewrite(_with_bias, op=_BIAS_OPS, exact=True)
@@ -45,7 +45,7 @@ def _prelu(value: Value) -> Value | None:
 
 
 def _with_activation(value: Value) -> Value | None:
-    """activation(product + bias) -> one fused node."""
+    """Fuse a MatMul or a convolution, its bias and the activation after them into one node."""
     activation, (x,) = value.producer, value.producer.inputs
     if len(x.uses) != 1:
         return None
@@ -54,19 +54,20 @@ def _with_activation(value: Value) -> Value | None:
     product, bias = parts
     if activation.op != "LeakyRelu":
         return _fused(product, bias, [activation.op])
-    if product.producer.op == "DepthwiseConv2dNative":  # The runtime would not read its slope.
+    # The fused depthwise convolution of TensorFlow.js does not read `leakyrelu_alpha`.
+    if product.producer.op == "DepthwiseConv2dNative":
         return None
     return _fused(product, bias, [activation.op], leakyrelu_alpha=activation.attrs["alpha"])
 
 
 def _with_bias(value: Value) -> Value | None:
-    """product + bias -> one fused node."""
+    """Fuse a MatMul or a convolution and the addition of its bias into one node."""
     parts = _split_bias(value)
     return None if parts is None else _fused(*parts, [])
 
 
 def _split_bias(value: Value) -> tuple[Value, Value] | None:
-    """Return the product and the bias, if the value is their sum."""
+    """Return (y, bias) if `value` adds a bias to y, the output of a MatMul or a convolution."""
     node = value.producer
     if node.op == "BiasAdd" and _can_fuse(node.inputs[0]):
         return node.inputs[0], node.inputs[1]
@@ -79,7 +80,10 @@ def _split_bias(value: Value) -> tuple[Value, Value] | None:
 
 
 def _with_zero_bias(product: Value) -> tuple[Value, Value] | None:
-    """Return a product that has no bias, with a bias of zeros for its fused op."""
+    """Pair the output of a MatMul or a convolution with a new bias of zeros, so it can be fused.
+
+    Return None if the node cannot be fused, or if its number of channels is unknown.
+    """
     if not _can_fuse(product) or not product.shape.rank or not (channels := product.shape[-1]):
         return None
     return product, product.producer.graph.constant([0.0] * channels).outputs[0]

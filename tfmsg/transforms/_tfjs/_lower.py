@@ -39,7 +39,7 @@ def rule(*ops: str) -> Callable[[_Rule], _Rule]:
 
 
 def lower(value: Value) -> Lowered:
-    """Apply the rule for the op that produces the value."""
+    """Rewrite the node that produces `value` with ops that TensorFlow.js computes correctly."""
     node = value.producer
     return RULES[node.op](node, *node.inputs)
 
@@ -93,7 +93,7 @@ def _rename(node: Node, *inputs: Value) -> Lowered:
 
 @rule("Abs", "Square")
 def _keep_integers_exact(node: Node, x: Value) -> Lowered:
-    """Abs, Square of integers -> Maximum(x, -x), x * x. The runtime rounds both to float32."""
+    """Abs, Square of integers -> Maximum(x, -x), x * x. TensorFlow.js rounds both to float32."""
     if x.dtype not in (DataType.DT_INT32, DataType.DT_INT64):
         return None
     return op.Maximum(x, -x) if node.op == "Abs" else x * x
@@ -101,7 +101,10 @@ def _keep_integers_exact(node: Node, x: Value) -> Lowered:
 
 @rule("SquaredDifference")
 def _squared_difference(node: Node, x: Value, y: Value) -> Lowered:
-    """SquaredDifference of int32 -> Square(x - y). The runtime's kernel rounds large results."""
+    """SquaredDifference of int32 -> Square(x - y).
+
+    The TensorFlow.js kernel rounds large results.
+    """
     return op.Square(x - y) if x.dtype == DataType.DT_INT32 else None
 
 
@@ -126,7 +129,9 @@ def _erfc(node: Node, x: Value) -> Lowered:
 
     1 - Erf(x) would lose every digit of the tail.
     """
-    if x.dtype in NARROW_FLOATS:  # The polynomial needs more than 16 bits.
+    # Erfc is approximated below by a polynomial, which is too inexact in 16-bit floats, so compute
+    # it in float32.
+    if x.dtype in NARROW_FLOATS:
         return cast(op.Erfc(cast(x, DataType.DT_FLOAT)), x.dtype)
     t = 2 / (abs(x) + 2)
     centered = t * 2 - 1
@@ -151,13 +156,13 @@ def _erfc_polynomial() -> list[float]:
 
 @rule("FloorDiv")
 def _floor_divide(node: Node, x: Value, y: Value) -> Lowered:
-    """FloorDiv of floats -> Floor(x / y). The runtime's kernel gives int32."""
+    """FloorDiv of floats -> Floor(x / y). The TensorFlow.js kernel gives int32."""
     return None if is_integer(x) else op.Floor(x / y)
 
 
 @rule("Div", "RealDiv", "TruncateDiv")
 def _truncate_divide(node: Node, x: Value, y: Value) -> Lowered:
-    """A division that rounds towards zero -> |x| // |y| with a sign. The runtime rounds down."""
+    """A division that rounds towards zero -> |x| // |y| with a sign. TensorFlow.js rounds down."""
     if is_integer(x):
         wide_x, wide_y = _widen(x), _widen(y)
         return cast(abs(wide_x) // abs(wide_y) * op.Sign(wide_x) * op.Sign(wide_y), x.dtype)
@@ -166,7 +171,7 @@ def _truncate_divide(node: Node, x: Value, y: Value) -> Lowered:
 
 @rule("Mod", "TruncateMod")
 def _truncate_mod(node: Node, x: Value, y: Value) -> Lowered:
-    """Mod(x, y) -> |x| % |y| * Sign(x). The runtime's kernel takes the sign of y."""
+    """Mod(x, y) -> |x| % |y| * Sign(x). The TensorFlow.js kernel takes the sign of y."""
     return abs(x) % abs(y) * op.Sign(x)
 
 
@@ -182,13 +187,13 @@ def _zero_if_zero(node: Node, x: Value, y: Value) -> Lowered:
 
 @rule("ClipByValue")
 def _clip(node: Node, x: Value, low: Value, high: Value) -> Lowered:
-    """ClipByValue -> Minimum and Maximum. The runtime supports only scalar bounds."""
+    """ClipByValue -> Minimum and Maximum. TensorFlow.js supports only scalar bounds."""
     return op.Maximum(op.Minimum(x, high), low)
 
 
 @rule("Mean")
 def _integer_mean(node: Node, x: Value, axes: Value) -> Lowered:
-    """Mean of integers -> Sum / count. The runtime's kernel gives floats."""
+    """Mean of integers -> Sum / count. The TensorFlow.js kernel gives floats."""
     if not is_integer(x):
         return None
     total = op.Sum(_widen(x), axes, keep_dims=node.attrs["keep_dims"])
@@ -198,7 +203,7 @@ def _integer_mean(node: Node, x: Value, axes: Value) -> Lowered:
 
 @rule("EuclideanNorm")
 def _norm(node: Node, x: Value, axes: Value) -> Lowered:
-    """EuclideanNorm(x) -> Sqrt(Sum(x²)). The runtime's kernel takes at most two axes."""
+    """EuclideanNorm(x) -> Sqrt(Sum(x²)). The TensorFlow.js kernel takes at most two axes."""
     if is_integer(x):
         return None
     return op.Sqrt(op.Sum(op.Square(x), axes, keep_dims=node.attrs["keep_dims"]))
@@ -212,7 +217,7 @@ def _l2_loss(node: Node, x: Value) -> Lowered:
 
 @rule("Bucketize")
 def _bucketize(node: Node, x: Value) -> Lowered:
-    """Bucketize(x) -> the number of boundaries, less those above x."""
+    """Bucketize(x) -> the number of boundaries, minus the number that are greater than x."""
     boundaries = np.array(node.attrs["boundaries"], np.float32)
     above = cast(x, DataType.DT_FLOAT)[..., None] < boundaries
     return len(boundaries) - op.Sum(cast(above, DataType.DT_INT32), -1)
@@ -223,13 +228,17 @@ def _bucketize(node: Node, x: Value) -> Lowered:
 
 @rule("ShapeN")
 def _shapes(node: Node, *inputs: Value) -> Lowered:
-    """ShapeN -> a Shape for each input. The runtime's kernel gives floats."""
+    """ShapeN -> a Shape for each input. The TensorFlow.js kernel gives floats."""
     return [op.Shape(x, out_type=node.attrs["out_type"]) for x in inputs]
 
 
 @rule("Select")
 def _select_rows(node: Node, condition: Value, x: Value, y: Value) -> Lowered:
-    """Select -> SelectV2, with a vector of conditions turned to choose rows."""
+    """Replace Select with SelectV2.
+
+    In Select, a vector condition chooses whole rows, so append axes of size 1 to the condition to
+    make SelectV2 broadcast it in that way.
+    """
     rank = x.shape.rank if y.shape.rank is None else y.shape.rank
     if condition.shape.rank == 1 and rank is not None:
         condition = _unsqueeze(condition, rank - 1)
@@ -241,7 +250,7 @@ def _select_rows(node: Node, condition: Value, x: Value, y: Value) -> Lowered:
 
 @rule("OneHot")
 def _one_hot(node: Node, indices: Value, depth: Value, on: Value, off: Value) -> Lowered:
-    """OneHot -> SelectV2(indices == Range(depth), on, off). The runtime ignores the axis."""
+    """OneHot -> SelectV2(indices == Range(depth), on, off). TensorFlow.js ignores the axis."""
     axis, rank = node.attrs["axis"], indices.shape.rank
     if axis != -1 and rank is None:
         return None
@@ -270,7 +279,7 @@ def _gather(node: Node, x: Value, indices: Value, axis: Value) -> Lowered:
 
 @rule("StridedSlice")
 def _strided_slice(node: Node, x: Value, begin: Value, end: Value, strides: Value) -> Lowered:
-    """x[1, ::2] -> x[1, :][::2]. The runtime cannot both take steps and drop or add axes."""
+    """x[1, ::2] -> x[1, :][::2]. TensorFlow.js cannot both take steps and drop or add axes."""
     if not steps_and_changes_rank(node) or not begin.shape.is_fully_defined():
         return None
     attrs, count = node.attrs, size_of(begin, 0)
@@ -303,7 +312,9 @@ def _strided_slice(node: Node, x: Value, begin: Value, end: Value, strides: Valu
 def steps_and_changes_rank(node: Node) -> bool:
     """Return whether a StridedSlice drops or adds an axis, and may have a stride other than 1."""
     source, attrs = node.inputs[3], node.attrs
-    while source.producer.op in ("Enter", "Identity"):  # It is passed into a TensorFlow 1 loop.
+    # Look through the Enter and Identity nodes that carry constant strides into a TensorFlow 1
+    # loop.
+    while source.producer.op in ("Enter", "Identity"):
         source = source.producer.inputs[0]
     strides = source.constant
     has_steps = strides is None or bool((strides != 1).any())
@@ -312,7 +323,10 @@ def steps_and_changes_rank(node: Node) -> bool:
 
 @rule("MatrixBandPart")
 def _band(node: Node, x: Value, below: Value, above: Value) -> Lowered:
-    """MatrixBandPart -> SelectV2 by the distance from the diagonal. The runtime lacks a bound."""
+    """Replace MatrixBandPart with a SelectV2 on each element's distance from the diagonal.
+
+    The TensorFlow.js op does not handle both of the bounds `num_lower` and `num_upper`.
+    """
     rows, columns = (op.Range(0, op.Shape(x)[axis], 1) for axis in (-2, -1))
     distance = cast(columns - rows[:, None], below.dtype)
     inside = ((below < 0) | (-distance <= below)) & ((above < 0) | (distance <= above))
@@ -343,7 +357,7 @@ def _diagonal(node: Node, x: Value, offset: Value, filler: Value) -> Lowered:
 
 @rule("InvertPermutation")
 def _invert_permutation(node: Node, x: Value) -> Lowered:
-    """InvertPermutation(x) -> the positions of its elements, from the smallest up."""
+    """InvertPermutation(x) -> the indices that sort x in ascending order, found with TopKV2."""
     return cast(op.TopKV2(-x, op.Size(x))[1], x.dtype)
 
 
@@ -409,7 +423,10 @@ def _roll(node: Node, x: Value, shifts: Value, axes: Value) -> Lowered:
 
 @rule("RFFT")
 def _fit_signal(node: Node, x: Value, length: Value) -> Lowered:
-    """RFFT(x, length) -> RFFT of x, cut or padded to that length. The runtime ignores `length`."""
+    """RFFT(x, length) -> RFFT of x, cut or padded to that length.
+
+    TensorFlow.js ignores `length`.
+    """
     dims = x.shape.dims
     if not dims or length.constant is None or dims[-1] == (size := int(length.constant[0])):
         return None

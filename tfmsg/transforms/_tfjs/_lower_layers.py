@@ -139,8 +139,9 @@ def _pool_with_inputs(node: Node, x: Value, window: Value, strides: Value) -> Lo
 def _resize_nearest(node: Node, x: Value, size: Value) -> Lowered:
     """ResizeNearestNeighbor -> a GatherV2 of the rows, and one of the columns.
 
-    TensorFlow finds a pixel's source in float32 and the runtime in float64, so they pick different
-    pixels near a border between two. Enlarging by a power of two is exact in both, and stays.
+    TensorFlow finds a pixel's source in float32 and TensorFlow.js in float64, so they pick
+    different pixels near a border between two. Enlarging by a power of two is exact in both, and
+    stays.
     """
     aligns, is_centered = node.attrs["align_corners"], node.attrs["half_pixel_centers"]
     if not aligns and size.constant is not None and x.shape.dims is not None:
@@ -207,7 +208,7 @@ def _batch_norm(node: Node, x: Value, *parameters: Value) -> Lowered:
 
 @rule("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
 def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
-    """FakeQuant -> clip x, and round it to a grid that holds zero. The runtime skips the op."""
+    """FakeQuant -> clip x, and round it to a grid that holds zero. TensorFlow.js skips the op."""
     if not bounds:
         bounds = tuple(node.graph.constant(node.attrs[name]).outputs[0] for name in ("min", "max"))
     low, high = bounds
@@ -224,9 +225,10 @@ def _fake_quantize(node: Node, x: Value, *bounds: Value) -> Lowered:
 
 @rule("BatchMatMulV2", "BatchMatMulV3")
 def _batch_product(node: Node, x: Value, y: Value) -> Lowered:
-    """A product whose batches may broadcast -> BroadcastTo for both, and BatchMatMul.
+    """Broadcast the batch dimensions of a batched MatMul's operands explicitly, with BroadcastTo.
 
-    The runtime repeats the shorter batch, which is right only if its leading axes are missing.
+    TensorFlow.js broadcasts by repeating the operand with fewer matrices. That is right for batch
+    shapes such as [3] and [2, 3], but not for [2, 1] and [2, 3].
     """
     attrs, dtype = attrs_of(node, "adj_x", "adj_y"), node.outputs[0].dtype
     if node.op == "BatchMatMulV3":
@@ -239,13 +241,18 @@ def _batch_product(node: Node, x: Value, y: Value) -> Lowered:
 
 
 def _only_repeats(x: _Dims, y: _Dims) -> bool:
-    """Return whether it is proved that one batch is the other's last axes, or just one matrix."""
+    """Return whether broadcasting two BatchMatMul operands surely just repeats one as a whole.
+
+    That holds if one is a single matrix, or if its batch shape is a suffix of the other's.
+    """
     if any(dims is not None and set(dims[:-2]) <= {1} for dims in (x, y)):
         return True
     if x is None or y is None:
         return False
     short, long = sorted([x[:-2], y[:-2]], key=len)
-    if len(short) == len(long):  # The first axes are equal, or else one of them is 1.
+    # With equal ranks, the first batch axis needs no check: its two sizes are equal or one is 1,
+    # and repeating the operand is right in both cases.
+    if len(short) == len(long):
         short, long = short[1:], long[1:]
     return None not in short and short == long[len(long) - len(short) :]
 
@@ -254,8 +261,8 @@ def _only_repeats(x: _Dims, y: _Dims) -> bool:
 def _einsum(node: Node, *operands: Value) -> Lowered:
     """Einsum -> Sum, Transpose, Reshape and a matrix product.
 
-    The runtime's kernel has no ellipsis, reads capital labels as lowercase, and builds the whole
-    outer product in memory.
+    The TensorFlow.js kernel has no ellipsis, reads capital labels as lowercase, and builds the
+    whole outer product in memory.
     """
     if (labels := _einsum_labels(node.attrs["equation"].decode(), operands)) is None:
         return None
@@ -282,7 +289,10 @@ def _einsum(node: Node, *operands: Value) -> Lowered:
 
 
 def _einsum_labels(equation: str, operands: tuple[Value, ...]) -> list[str] | None:
-    """Return a letter for each axis of each operand and the result, or None for a diagonal."""
+    """Return the axis labels of an Einsum's operands and result, with "..." spelled as letters.
+
+    Return None if a term repeats a label, as in "ii->i", or if "..." has an unknown rank.
+    """
     inputs, _, result = equation.replace(" ", "").partition("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
     terms, most = [], 0

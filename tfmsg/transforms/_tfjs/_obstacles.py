@@ -47,7 +47,7 @@ _MOST_LAYERS_SHOWN = 5
 _INT32 = np.iinfo(np.int32)
 
 _BROKEN_LIST_OPS = [f"TensorList{n}" for n in ("Concat", "ConcatV2", "PopBack", "Resize", "Split")]
-# The runtime has these ops, but gives other results. Lowering rules replace the nodes they can.
+# TensorFlow.js has these ops, but gives other results. Lowering rules replace the nodes they can.
 _BROKEN_OPS = {
     "BitwiseAnd": "which fails in the runtime",
     "Einsum": "with a repeated label, or an ellipsis of unknown rank",
@@ -57,11 +57,12 @@ _BROKEN_OPS = {
     **dict.fromkeys(_BROKEN_LIST_OPS, "which the runtime gets wrong"),
     **dict.fromkeys(TABLE_WRITE_OPS, "which changes a table while the model runs"),
 }
-# For these ops, the runtime computes only the first so many outputs.
+# For each of these ops, how many of its leading outputs TensorFlow.js computes.
 _OUTPUT_COUNTS = {"Merge": 1, "NonMaxSuppressionV5": 2, "TensorArrayConcatV3": 1} | dict.fromkeys(
     BATCH_NORM_OPS, 1
 )
-# Attrs that change no result, or that a rule has dealt with.
+# Attrs that TensorFlow.js may ignore: they change no result, or an earlier rewrite has dealt with
+# them.
 _HARMLESS_ATTRS = {
     *("container", "element_shape_except0", "exponential_avg_factor", "grad_a", "grad_b"),
     *("grad_x", "grad_y", "is_training", "output_shapes", "parallel_iterations", "Truncate"),
@@ -78,7 +79,7 @@ _STRING_OPS = {
     *("TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListStack"),
     *("SparseToDense", "Unique", "Unpack"),
 }
-# The ops that take these types. The runtime's other kernels throw, or give other results.
+# The ops that take these types. The TensorFlow.js other kernels throw, or give other results.
 _OPS_BY_TYPE = {
     DataType.DT_COMPLEX64: MOVING_OPS | _COMPLEX_OPS,
     DataType.DT_STRING: MOVING_OPS | _STRING_OPS,
@@ -88,7 +89,7 @@ _PLAIN_PATTERN = re.compile(rb"(([\w ,;:!'\"<>/&@#%=~`-]|\\[^\w]|\[[^\]\[^\\]+\]
 
 
 def find_obstacles(graph: Graph, read: Reader) -> Iterator[Obstacle]:
-    """Yield a description and the node of each obstacle that remains in a lowered graph."""
+    """Yield (description, node) for each node that TensorFlow.js still cannot compute right."""
     for body in graph.bodies():
         for node in body:
             for problem in _problems(node, read):
@@ -100,10 +101,10 @@ def find_obstacles(graph: Graph, read: Reader) -> Iterator[Obstacle]:
 
 
 def refusal(graph: Graph, obstacles: Iterable[Obstacle]) -> Error:
-    """Return the error that lists each obstacle, with the layers in which it is."""
+    """Return the error that lists what TensorFlow.js cannot compute, and in which layers."""
     try:
         layers = read_network(graph, graph.inputs, graph.outputs).layers
-    except Error:  # The nodes' own names will do.
+    except Error:  # If the graph cannot be grouped into layers, the error names nodes instead.
         layers = []
     layer_of = {step.node: layer.name for layer in layers for step in layer.steps}
     places = collections.defaultdict[str, dict[str, None]](dict)
@@ -120,7 +121,7 @@ def refusal(graph: Graph, obstacles: Iterable[Obstacle]) -> Error:
 
 
 def _problems(node: Node, read: Reader) -> Iterator[str]:
-    """Yield a description of each reason why the runtime cannot compute a node."""
+    """Yield a description of each reason why TensorFlow.js cannot compute a node."""
     if node.op in _BROKEN_OPS:
         yield f"{node.op}, {_BROKEN_OPS[node.op]}"
     elif (known := attrs_read(node.op)) is None or node.op_def is None:
@@ -146,14 +147,14 @@ def _type_problems(node: Node) -> Iterator[str]:
 
 
 def _attr_problems(node: Node, known: list[str]) -> Iterator[str]:
-    """Yield the attrs that the runtime ignores, where they do not have their defaults."""
+    """Yield the attrs that TensorFlow.js ignores, where they do not have their defaults."""
     attrs = node.proto.attr
     if node.op_def is None:
         return
     for attr in node.op_def.attr:
         if attr.name in _HARMLESS_ATTRS or attr.name not in attrs or "type" in attr.type:
             continue
-        # The runtime reads `seed` and `data_format`, but its random numbers differ from
+        # TensorFlow.js reads `seed` and `data_format`, but its random numbers differ from
         # TensorFlow's, and only some of its kernels support NCHW.
         is_heeded = attr.name in known and attr.name not in ("data_format", "seed")
         is_default = attrs[attr.name] == attr.default_value or not attr.HasField("default_value")
@@ -189,13 +190,14 @@ def _special_problem(node: Node) -> str | None:
 
 def _pools_across_channels(node: Node) -> bool:
     """Return whether a pool has a window or a stride on its first or last axis."""
-    if node.attrs.get("data_format", b"").startswith(b"NC"):  # The layout is refused already.
+    # A channels-first pool is reported elsewhere for its `data_format`, so do not report it twice.
+    if node.attrs.get("data_format", b"").startswith(b"NC"):
         return False
     return any(node.attrs[name][axis] != 1 for name in ("ksize", "strides") for axis in (0, -1))
 
 
 def _size_problem(node: Node) -> str | None:
-    """Describe a slice, warp, suppression or Fourier transform that the runtime gets wrong."""
+    """Describe a slice, warp, suppression or Fourier transform that TensorFlow.js gets wrong."""
     if node.op == "StridedSlice" and steps_and_changes_rank(node):
         return "with steps, and an unknown number of indexes"
     if node.op == "ImageProjectiveTransformV3" and node.inputs[0].shape[0] != 1:
@@ -218,7 +220,7 @@ def _has_natural_length(node: Node) -> bool:
 
 
 def _text_problem(node: Node) -> str | None:
-    """Describe the attrs of a string op for which the runtime gives other results."""
+    """Describe the attrs of a string op for which TensorFlow.js gives other results."""
     attrs = node.attrs
     if node.op == "StringToHashBucketFast" and attrs["num_buckets"] > _INT32.max:
         return "with more buckets than int32 can number"
@@ -234,7 +236,7 @@ def _text_problem(node: Node) -> str | None:
     return None
 
 
-# Numbers that do not fit.
+# The functions below find numbers that do not fit the 32-bit types of TensorFlow.js.
 
 
 def _constant_problems(node: Node, read: Reader) -> Iterator[str]:
@@ -260,14 +262,21 @@ def misfit(array: NDArray[Any]) -> str | None:
 
 
 def _is_slice_bound(user: Node, position: int) -> bool:
-    """Return whether the input means the same when it is clamped, as no axis is that long."""
+    """Return whether input `position` of `user` is a StridedSlice's begin, end or strides.
+
+    Such a value can be clamped to int32 without changing the slice, since no axis is that long.
+    """
     return user.op == "StridedSlice" and position > 0
 
 
 _BOUNDED_BY_INPUT = RESHAPE_OPS | SLICE_OPS | {"FloorDiv", "GatherV2", "Identity", "Neg"}
 _BOUNDED_BY_INPUT |= {"Cumsum", "Max", "Min", "Sum", "Tile", "Transpose", "Unpack"}
-_ROUNDS_FOLLOWED = 8  # Enough to tell a product that grows in a loop from a sum.
-_UNKNOWN_MAGNITUDE = 2.0**15  # The assumed largest id or size. A product of two still fits int32.
+# How many loop iterations the int32 overflow estimate follows. That is enough for repeated
+# multiplication to overflow, while repeated addition does not.
+_ROUNDS_FOLLOWED = 8
+# The magnitude assumed for an integer of unknown value, such as an id or a size, when estimating
+# overflow. The product of two such integers still fits int32.
+_UNKNOWN_MAGNITUDE = 2.0**15
 
 
 def _overflows(body: Graph, read: Reader) -> Iterator[Obstacle]:
@@ -323,7 +332,7 @@ def _constant_factors(value: Value, read: Reader) -> list[float]:
 
 
 def _nested_old_loops(graph: Graph) -> Iterator[Obstacle]:
-    """Yield the TensorFlow 1 loops within loops, whose rounds the runtime mixes up."""
+    """Yield the TensorFlow 1 loops within loops, whose rounds TensorFlow.js mixes up."""
     for node in graph.find("LoopCond"):
         inside, pending = {node}, [node]
         for each in pending:

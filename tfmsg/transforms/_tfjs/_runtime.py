@@ -32,7 +32,7 @@ UNNAMED_TYPES: dict[int, T] = {
 
 @functools.cache
 def _package() -> Any:
-    """Return what `tools/extract_tfjs_ops.py` found in the runtime's package."""
+    """Return what `tools/extract_tfjs_ops.py` found in the TensorFlow.js package."""
     return json.loads((resources.files(__package__) / "runtime_ops.json").read_bytes())
 
 
@@ -41,7 +41,7 @@ def runtime_version() -> str:
 
 
 def attrs_read(op: str) -> list[str] | None:
-    """Return the attrs of an op that the runtime reads, or None if it lacks the op."""
+    """Return the attrs of an op that TensorFlow.js reads, or None if it lacks the op."""
     ops = _package()["ops"]
     return ops[op]["attrs"] if op in ops else None
 

@@ -82,7 +82,7 @@ def _pairs_written(
 
 
 def lower_lookups(graph: Graph, contents: dict[str, Content]) -> None:
-    """Apply the rules for look-ups."""
+    """Rewrite each table look-up into a form that TensorFlow.js computes correctly."""
     rule = functools.partial(_lower_lookup, contents)
     graph.rewrite(rule, op=_FIND_OPS | _SIZE_OPS, once=True, exact=True)
 
@@ -102,7 +102,8 @@ def _lower_lookup(contents: dict[str, Content], value: Value) -> Value | None:
     if node.graph.name is None:
         found = node.graph.add(node.op, table, op.ConcatV2([flat, content.keys[:1]], 0), default)
         return op.Reshape(found.outputs[0][:-1], op.Shape(keys))
-    # A key that matches none takes the last place, which holds the default.
+    # Compare each looked-up key with all keys of the table. A last column of ones is added, so that
+    # for a missing key ArgMax picks the default value, which is appended to the values.
     matches = op.Cast(op.Equal(op.ExpandDims(flat, 1), content.keys), DstT="int32")
     places = op.ArgMax(op.PadV2(matches, [[0, 0], [0, 1]], 1), 1)
     values = op.ConcatV2([content.values, op.Reshape(default, [1])], 0)
@@ -120,7 +121,9 @@ def _table_of(handle: Value) -> str | None:
     position, call = function.arguments.index(source), calls[0]
     if not functions_of(call):
         return None
-    if call.op in WHILE_OPS:  # The body must hand the same table to the next round.
+    # Trace the table from the While's output, which works only if the loop body passes the same
+    # table on to the next iteration.
+    if call.op in WHILE_OPS:
         return _table_of(call.outputs[position])
     return _table_of(passed_values(call)[position])
 
