@@ -286,7 +286,7 @@ def _needs_rounding(node: Node) -> bool:
 def _round_to_16_bits(value: Value) -> Value | None:
     """A float16 or bfloat16 result -> the nearest number of that type.
 
-    TensorFlow.js has 32 bits.
+    TensorFlow.js computes all floats in float32.
     """
     if value.dtype not in NARROW_FLOATS:
         return None

@@ -235,7 +235,7 @@ def stack_by_gathering(value: Value) -> Value | None:
     gathered = op.TensorListGather(handle, indices, shape, element_dtype=value.dtype)
     if value.dtype == DataType.DT_FLOAT:
         return gathered
-    # The TensorFlow.js empty result is float32, whatever the type of the list.
+    # In TensorFlow.js, gathering no elements gives float32, whatever the type of the list.
     return op.Cast(gathered, DstT=value.dtype)
 
 

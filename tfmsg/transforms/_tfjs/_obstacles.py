@@ -79,7 +79,7 @@ _STRING_OPS = {
     *("TensorListFromTensor", "TensorListGetItem", "TensorListSetItem", "TensorListStack"),
     *("SparseToDense", "Unique", "Unpack"),
 }
-# The ops that take these types. The TensorFlow.js other kernels throw, or give other results.
+# For each type, the ops that TensorFlow.js can run on it. Other ops throw, or give other results.
 _OPS_BY_TYPE = {
     DataType.DT_COMPLEX64: MOVING_OPS | _COMPLEX_OPS,
     DataType.DT_STRING: MOVING_OPS | _STRING_OPS,
