@@ -113,7 +113,8 @@ def _usage(
             return None, []
         try:
             value = graph._own_value(given)
-        except Error:  # `_PendingNode.connect` raises it again, with the name of the input.
+        # `_PendingNode.connect` raises the same error later, and names the faulty input.
+        except Error:
             return None, []
         kind = value._type
         if kind.is_list or not isinstance(kind.dtype, int):
@@ -179,7 +180,7 @@ class _PendingNode:
         return within(describe_node(self.name, self._op), error)
 
     def node(self, proto: pb.NodeDef, inputs: list[Value], name: str) -> Node:
-        """Make a node that `attach` will add to the graph."""
+        """Create a Node outside the graph, and queue it for the `attach` method to add."""
         node = Node(self._graph, proto)
         node._name, node._inputs = name, inputs
         node._has_shapes = node._decides_shapes = False
@@ -204,7 +205,9 @@ class _PendingNode:
                 raise self.explain(error) from None
         if graph._function is None and not graph._protos:
             versions = graph._library._graph_def.versions
-            versions.producer = versions.producer or PRODUCER  # Version 0 allows no scalar inputs.
+            # Give a new graph a producer version. At version 0, TensorFlow would read a scalar
+            # Placeholder's shape as unknown.
+            versions.producer = versions.producer or PRODUCER
         for node in self._nodes:
             is_clash = node is not last and node._name == self.name and self._is_named
             inputs, node._inputs = node._inputs, []
@@ -247,7 +250,7 @@ class _PendingNode:
     def connect(
         self, op: pb.OpDef, inputs: Sequence[object], attrs: dict[str, pb.AttrValue]
     ) -> list[Value]:
-        """Return the node's inputs, and add the attrs that they imply."""
+        """Convert the inputs to Values, and add the attrs they imply (`T`, `N`) to `attrs`."""
         inference = AttrInference(op, attrs)
         groups = list(zip(op.input_arg, _groups(op, inputs, attrs), strict=True))
         found = []

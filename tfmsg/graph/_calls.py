@@ -34,9 +34,10 @@ def passings_of(node: Node) -> list[Passing]:
 
 
 def callees(node: Node, attrs: Sequence[str]) -> Iterator[Graph]:
-    """Yield the library functions that these attrs of the node name.
+    """Yield the library functions named by the node's attrs `attrs`, such as "then_branch".
 
-    An empty string in `attrs` selects the function that the node's op itself names.
+    An empty string in `attrs` means the node's `op` field, which in a direct call is the function's
+    name.
     """
     library = node._graph._library
     for attr in attrs:

@@ -53,14 +53,14 @@ class EdgeList(MutableSequence[T], Generic[Owner, T]):
         return item in self._items()
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        self[index]  # Raises if there is no such element.
+        self[index]  # Indexing raises IndexError if the index is out of range.
         if not isinstance(index, slice):
             self._put_one(index % len(self), item)
         else:
             self._change(list.__setitem__, index, item)
 
     def __delitem__(self, index: Any) -> None:
-        self[index]  # Raises if there is no such element.
+        self[index]  # Indexing raises IndexError if the index is out of range.
         self._change(list.__delitem__, index)
 
     def insert(self, index: int, item: T) -> None:

@@ -76,7 +76,7 @@ def rename(node: Node, name: str) -> None:
 
 
 def set_input(node: Node, index: int, value: Value) -> None:
-    """Give a node, or a function's result, another value for one input."""
+    """Set input `index` of the node to `value`. The node may stand for a function's result."""
     if node not in node._graph._results and node not in node._graph._held_results:
         node._graph._own_node(node)
     check_input(node, index, value)
@@ -246,7 +246,10 @@ def _describe_user(node: Node) -> str:
 
 
 def _paired(node: Node, others: Sequence[Value], too_few: str) -> list[tuple[Value, Value]]:
-    """Pair each used output of the node with the value at its port in `others`, and check types."""
+    """Pair each used output of the node with the value at its port in `others`, and check types.
+
+    `too_few` ends the error message that is raised if `others` has no value for a used output.
+    """
     pairs = []
     for position, value in enumerate(dict.fromkeys([*node.outputs, *node._values.values()])):
         if value._uses:

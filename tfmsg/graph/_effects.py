@@ -44,7 +44,8 @@ def note_state(node: Node) -> None:
     if runs_state and node._op in STATEFUL_FORMS:
         unchecked.set_op(node, STATEFUL_FORMS[node._op], keep=list(node._proto.attr))
     if runs_state or (op is not None and (op.is_stateful or has_effect(op))):
-        # A node that a rewrite rule added may yet be discarded, so `Rewriter` marks it later.
+        # If a rewrite rule added the node, it may yet be discarded. So the function is not marked
+        # stateful here: `Rewriter` does that once the node is sure to stay.
         if node not in (graph._added or ()):
             mark_stateful(graph)
         if graph._function is not None:
@@ -94,7 +95,7 @@ def _has_effect(root: Node) -> bool:
 
 
 def _with_callers(effects: Iterable[Node]) -> dict[Node, None]:
-    """Return these nodes, and the calls, branches and loops that run them, at any depth."""
+    """Return the `effects` nodes, plus every call, If or While that runs them at any depth."""
     pending, seen = list(effects), set()
     for node in pending:
         if (function := node._graph) not in seen:
@@ -180,8 +181,9 @@ def _run_always(function: Graph, effects: list[Node]) -> None:
         return
     unchecked.add_control_inputs(function._control_result, done)
     results = [result for result in function._results if _can_wait(result._inputs[0])]
-    # Prefer to leave alone a result that is just an argument: TensorFlow recognizes a loop
-    # invariant by the body returning its argument unchanged.
+    # Put the control edge on a computed result if there is one, and not on an argument that is
+    # returned as it is: TensorFlow recognizes a While's loop invariant by the body returning its
+    # argument unchanged.
     computed = [result for result in results if result._inputs[0]._producer in function]
     if not results:
         return

@@ -90,12 +90,14 @@ TOP = FlowScope()
 
 
 class Scopes:
-    """The FlowScope of each node of a graph, computed on first use and cached until an edit.
+    """Tells in which TensorFlow 1 loop and branches (its FlowScope) each node of a graph runs.
+
+    Each answer is computed on first use, and cached until an edit.
 
     Attributes:
-        changed: The nodes whose edges, op or attrs have changed since the last question.
-        has_flow: Whether the graph has TensorFlow 1 control flow. If not, all is at the top.
-        exits: The Exit nodes that have been met, by the name of their loop's frame.
+        changed: The nodes whose edges, op or attrs have changed since the cache was updated.
+        has_flow: Whether the graph has any TensorFlow 1 control flow.
+        exits: The Exit nodes seen so far, by the name of their loop's frame.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -147,7 +149,11 @@ class Scopes:
         return functools.reduce(_join, [*map(self.of, inputs), *map(self.after, controls)], TOP)
 
     def catch_up(self) -> None:
-        """Drop the cached scope of each node whose loop or branch changed, and those after it."""
+        """Update the cache of each node's TensorFlow 1 loop and branches after edits.
+
+        If an edited node is now in another loop or branch, its entry and those of all nodes
+        downstream are dropped.
+        """
         changed, self.changed = self.changed, {}
         for node in changed:
             self.has_flow = self.has_flow or node._op in FLOW_OPS
@@ -160,7 +166,10 @@ class Scopes:
                         outdated += each.successors
 
     def _work_out(self, node: Node) -> FlowScope:
-        """Compute the scope that `self.after(node)` returns, from those of the predecessors."""
+        """Compute the TensorFlow 1 loop and branches that a control edge from `node` leads into.
+
+        The node's predecessors must be in the cache already. `after` caches the result.
+        """
         scope = self.before(node)
         if node._op in ENTER_OPS:
             attrs = node._proto.attr
@@ -177,7 +186,10 @@ class Scopes:
 
 
 def scopes_of(graph: Graph) -> Scopes | None:
-    """Return the graph's scopes, up to date, or None if it has no TensorFlow 1 control flow."""
+    """Return the graph's up-to-date record of the TensorFlow 1 loop and branches of each node.
+
+    Return None if the graph has no TensorFlow 1 control flow.
+    """
     if graph._scopes is None:
         graph._scopes = Scopes(graph)
     if graph._scopes.changed:
@@ -218,7 +230,7 @@ def check_fit(
 
 
 def check_can_meet(scopes: Scopes, inputs: Iterable[Value], controls: Iterable[Node]) -> None:
-    """Raise if a node with these edges could never run, as with both sides of one Switch."""
+    """Raise if a node with these edges could never run, as when it needs both Switch outputs."""
     given = [(value._producer, scopes.of(value)) for value in inputs]
     given += [(node, scopes.after(node)) for node in controls]
     sides: dict[Value, tuple[int, Node]] = {}
@@ -315,7 +327,11 @@ def check_bring(new: Value, old: Value) -> None:
 
 
 def bring(new: Value, old: Value) -> Value:
-    """Return `new`, or a copy of it that is in the loop and on the branches of `old`."""
+    """Return `new` in a form that can replace `old` in its TensorFlow 1 loop and branches.
+
+    Where needed, `new` is passed through Enter nodes, and through an Identity that runs only on the
+    branches of `old`.
+    """
     graph = new._producer._graph
     if (scopes := scopes_of(graph)) is None:
         return new
@@ -374,7 +390,7 @@ def _scope_to_keep(scopes: Scopes, old: Value, new: Value) -> FlowScope:
 
 
 def _enter(scopes: Scopes, value: Value, scope: FlowScope) -> Value:
-    """Pass a value into each loop of the scope that it is not in yet."""
+    """Pass a value through an Enter for each TensorFlow 1 loop of `scope` that it is outside."""
     for loop in scope.loops[len(scopes.of(value).loops) :]:
         node = value._producer._graph.add(
             "RefEnter" if value.is_reference else "Enter",
@@ -394,7 +410,9 @@ def _pivot(branch: Branch) -> Node:
     """
     predicate, graph = branch.predicate, branch.predicate._producer._graph
     switches = [node for node in predicate.consumers if node._op in SWITCH_OPS]
-    if branch.is_of_loop and switches:  # Compilers expect one Switch for each loop variable.
+    # For a loop, reuse one of its Switch nodes instead of adding one: compilers expect exactly one
+    # Switch for each loop variable.
+    if branch.is_of_loop and switches:
         switch = switches[0]
     elif predicate.dtype == DataType.DT_INT32:
         switch = graph.add("_SwitchN", predicate, predicate, num_outs=branch.sides)
@@ -404,7 +422,7 @@ def _pivot(branch: Branch) -> Node:
 
 
 def add_token(graph: Graph, controls: Sequence[Node]) -> Value:
-    """Add a Const that waits for these nodes, to carry their control edges through a data edge."""
+    """Add a dummy Const with these control inputs, so that its consumers run after them too."""
     return graph.add("Const", value=True, control_inputs=controls).outputs[0]
 
 
@@ -417,9 +435,10 @@ def _passing_on(node: Node) -> Node:
 
 
 def _join(first: FlowScope, second: FlowScope) -> FlowScope:
-    """Return the scope of a node that has one input from each of these two scopes.
+    """Return the TensorFlow 1 loop and branches of a node with inputs from `first` and `second`.
 
-    Of two different loops it is in the inner one. Within one loop it is on the branches of both.
+    If the two are different loops, the node is in the inner one. Within one loop, it is on the
+    branches of both.
     """
     if first is second or second is TOP:
         return first

@@ -142,8 +142,8 @@ def _after_loop(scopes: Scopes, node: Node, side: Branch | None, scope: FlowScop
     leaving, staying = (graph.add("Identity", output) for output in switch.outputs)
     unchecked.set_input(merge, 1, graph.add("NextIteration", staying).outputs[0])
 
-    # The control edge goes to the node of the new loop variable that runs in the same iterations as
-    # `node`.
+    # Choose which node of the dummy loop variable gets the control edge from `node`. It must run in
+    # the same iterations as `node`: those of the body, the last, the first, or all.
     if side is not None:
         step = staying if side.port == 1 else leaving
     else:

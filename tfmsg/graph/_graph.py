@@ -72,14 +72,16 @@ class Graph:
         self._results: list[Result] = []
         self._control_result = Result(self, "control outputs")
         self._inputs, self._outputs = GraphInputs(self), Outputs(self)
-        self._held_results: dict[Result, None] = {}  # A GraphDef's outputs, each as a Result node.
+        # For a GraphDef, one pseudo-node for each entry of `graph.outputs`. It takes the output as
+        # its input, so that being an output counts as a use.
+        self._held_results: dict[Result, None] = {}
         self._colocation = Colocation(self._nodes)
         self._counters: dict[str, int] = {}
         self._has_levels = False
         self._scopes: Scopes | None = None
         # While a rewrite rule runs, this lists the nodes that it has added.
         self._added: list[Node] | None = None
-        # The edits that have not been written to the message yet.
+        # The nodes whose changed inputs have not been written to their NodeDefs yet.
         self._rewired: dict[Node, None] = {}
         self._is_reordered = False
         read_body(self)
@@ -371,7 +373,7 @@ class Graph:
             return f"<Graph of {size} and {count(len(self._library), 'function')}>"
         return f"<Graph of the function {self.name!r}, {size}>"
 
-    # For the other modules of this package.
+    # The methods below are private helpers for the other modules of this package.
 
     def _own_node(self, node: object) -> Node:
         """Return `node`, or raise if it is not a node of this graph."""
@@ -399,7 +401,7 @@ class Graph:
         return value
 
     def _own_sources(self, nodes: object) -> list[Node]:
-        """Return the control inputs that a caller gave: one or several nodes, or their values."""
+        """Convert a user's control inputs (one or more Nodes or Values) to a list of Nodes."""
         is_one = isinstance(nodes, str | Value) or not isinstance(nodes, Iterable)
         given: Any = [nodes] if is_one else nodes
         found = [node._producer if isinstance(node, Value) else node for node in given]

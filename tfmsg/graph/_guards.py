@@ -217,7 +217,7 @@ class Guards:
 
 
 def _functions_run(node: Node) -> Iterable[Graph]:
-    """Return the functions that the node runs directly. Plain ops are answered quickly."""
+    """Return the library functions that the node calls directly, as a call, If or While does."""
     if not node._graph._library._functions:
         return ()
     if node._op not in node._graph._library._functions and node._layout.is_pure:

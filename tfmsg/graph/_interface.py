@@ -98,7 +98,7 @@ class Outputs(MutableMapping[str, "Value"]):
             _signature.add_result(graph, key, value)
 
     def __delitem__(self, key: str) -> None:
-        self[key]  # Raises if there is no such output.
+        self[key]  # The lookup raises if the graph has no output with this key.
         if self._graph._function is not None:
             self._graph.remove_result(key)
         else:
@@ -117,7 +117,7 @@ class Outputs(MutableMapping[str, "Value"]):
 
 
 class Kept(NamedTuple):
-    """The parts of a graph or a function that the model around it names, and so must stay.
+    """The nodes, functions and tensors that a SavedModel refers to by name, so edits keep them.
 
     Attributes:
         nodes: The nodes that must stay, under their names.

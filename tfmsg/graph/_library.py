@@ -45,7 +45,8 @@ class Library(Mapping[str, "Graph"]):
         empty = pb.GraphDef(versions=pb.VersionDef(producer=PRODUCER))
         self._graph_def = message if isinstance(message, pb.GraphDef) else empty
         self._bodies: dict[str, Graph] = {}
-        # Calls to check again, since they or their functions have changed.
+        # Call nodes that were edited, or whose function was. Before the graph is written, each is
+        # checked against its function's signature.
         self._unchecked_calls: dict[Node, None] = {}
         # Edited stateful nodes, to which `connect_effects` has yet to add control edges.
         self._new_state: dict[Node, None] = {}
@@ -100,7 +101,8 @@ class Library(Mapping[str, "Graph"]):
             raise InvalidArgumentError("a function needs a name")
         if name in self._functions or name in OpRegistry():
             raise AlreadyExistsError(f"a function or an op is already named {name!r}")
-        object.__new__(type(self._root))._read(given, self)  # Raises if it cannot be read.
+        # Build a throwaway Graph from the function, which raises if the function is malformed.
+        object.__new__(type(self._root))._read(given, self)
         self._graph_def.library.function.append(given)
         self._functions[name] = self._graph_def.library.function[-1]
         self._signatures.pop(name, None)
@@ -167,7 +169,10 @@ class Library(Mapping[str, "Graph"]):
         return signature
 
     def _calls_of(self, name: str) -> list[Node]:
-        """Return the nodes, of any body, that name a function. The first call reads all bodies."""
+        """Return the nodes, in the graph or any function, that refer to the function `name`.
+
+        The first call loads every function, to build an index of callers.
+        """
         if name not in self._functions:
             return []
         if self._callers is None:

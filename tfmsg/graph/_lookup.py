@@ -55,7 +55,10 @@ def find_value(graph: Graph, name: str, label: str = "", *, endings: bool = Fals
 
 
 def find_target(graph: Graph, name: str, label: str = "", *, endings: bool = False) -> Value | Node:
-    """Return what a session fetches: a tensor, or the node for `^node` or one without outputs."""
+    """Resolve a name as `Session.run` resolves a fetch: to a tensor, or to a node to run.
+
+    The result is a Node for `^node`, and for the bare name of a node without outputs.
+    """
     node = find_node(graph, parse_input(name).node, label, endings=endings)
     if name.startswith("^") or (":" not in name and not node.outputs):
         return node
@@ -63,10 +66,11 @@ def find_target(graph: Graph, name: str, label: str = "", *, endings: bool = Fal
 
 
 def find_output(node: Node, port: int) -> Value:
-    """Return an output of the node, unless its op tells that there is no such output."""
+    """Return output `port` of the node. Raise if the node is known to have fewer outputs."""
     args = node._output_args()
     size = None if args is None else port_count(args)
-    # A function names outputs by arg, not port.
+    # In a function, inputs read `node:output_arg:0` and give no port number. So if the OpDef does
+    # not give the number of outputs, count the outputs that the node is known to have.
     if size is None and node._graph._function is not None:
         if port < len(outputs := node.outputs):
             return outputs[port]

@@ -62,7 +62,8 @@ class Node:
         self._has_shapes = True
         # False once no recorded shape depends on the values of this node's inputs.
         self._decides_shapes = True
-        self._is_reshaped = False  # Whether an edit may have changed the shapes of its outputs.
+        # Whether an edit may have changed the shapes of this node's outputs.
+        self._is_reshaped = False
 
     @property
     def name(self) -> str:
@@ -98,12 +99,12 @@ class Node:
 
     @property
     def attrs(self) -> MutableMapping[str, Any]:
-        """Its attrs as Python values, with the op's defaults. Strings come as bytes."""
+        """The node's attrs as Python values, with the op's defaults. Strings come as bytes."""
         return Attrs(self)
 
     @property
     def inputs(self) -> MutableSequence[Value]:
-        """The values that it takes, one for each tensor. Change it as you would a list."""
+        """The node's input values, one for each tensor. Change the sequence as you would a list."""
         return _Inputs(self)
 
     @inputs.setter
@@ -112,7 +113,7 @@ class Node:
 
     @property
     def control_inputs(self) -> MutableSequence[Node]:
-        """The nodes that must run before it. Change it as you would a list."""
+        """The nodes that must run before this one. Change the sequence as you would a list."""
         return _ControlInputs(self)
 
     @control_inputs.setter
@@ -225,7 +226,11 @@ class Node:
         return arg_ports(op.output_arg, attrs_with_defaults(self._proto, op)) if op else None
 
     def _type_of(self, key: int | str, args: list[ArgPorts] | None = None) -> OpenType:
-        """Return the type of one output. Passing the `_output_args()` saves computing them."""
+        """Return the type of the output with the port or name `key`.
+
+        A caller that already has the result of `_output_args()` can pass it as `args`, to save
+        time.
+        """
         if isinstance(key, int) and not args:
             plain = self._layout.plain_type(key, self._proto.attr)
             if plain is not None:
@@ -239,7 +244,7 @@ class Node:
         return kind.element(int(element)) if is_index(element) else kind
 
     def _qualified(self, key: str) -> str:
-        """Return an output's key in the form `arg` or `arg:element`."""
+        """Return an output's name as a function's inputs spell it after `node:`, such as `y:0`."""
         return key
 
 
@@ -283,7 +288,7 @@ class Argument(Node):
 
     @property
     def _whole(self) -> Value:
-        """The argument's tensor, or its list of tensors as one value."""
+        """The Value for this function argument. A list argument is one Value for the whole list."""
         return self._value("" if self._is_list else 0)
 
     def _output_args(self) -> list[ArgPorts]:

@@ -51,7 +51,11 @@ def packed(builder: Builder, given: Any) -> Any:
 def _binary(
     op: str | Callable[[Builder, Value, Value], Value], *, reflected: bool = False
 ) -> _Method:
-    """Return the method for an operator that adds this op, or calls this function."""
+    """Return an operator method such as `__add__`, which applies `op` to its two operands.
+
+    `op` is an op's name, or a function that adds the nodes. `reflected` swaps the operands, as
+    `__radd__` does.
+    """
 
     def method(self: Value, other: Any) -> Value:
         builder = _builder(self)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def upstream(roots: Iterable[Node], stops: Collection[Value] = ()) -> set[Node]:
-    """Return the roots and every node that they depend on, not looking past the fed `stops`.
+    """Return `roots` and every node needed to run them when the tensors `stops` are fed.
 
     It follows data and control edges, so it goes round a TensorFlow 1 loop. As in TensorFlow, a
     node with an output that is fed is not run for a control edge alone.
@@ -126,7 +126,7 @@ def _after_their_sources(
     must_precede: Callable[[Node], bool],
     sources_of: Callable[[Node], Iterable[Node]] = operator.attrgetter("predecessors"),
 ) -> tuple[list[Node], Node | None]:
-    """Sort nodes depth first, so that each follows its sources for which `must_precede` holds.
+    """Sort nodes topologically, counting only edges from nodes for which `must_precede` is true.
 
     Returns:
         The sorted nodes, and a node that lies on a cycle, or None if there is no cycle.

@@ -45,9 +45,10 @@ def read_body(graph: Graph) -> None:
 
 
 def named_values(source: Node, suffix: str, *, whole: bool = False) -> list[Value]:
-    """Return the outputs of `source` that an input's suffix names, such as `1` or `output:0`.
+    """Return the outputs of `source` that an input string names after its first colon.
 
-    A list gives several, unless `whole` asks for one value that stands for all of it.
+    That `suffix` is `1` in `node:1`, and `output:0` in `node:output:0`. If it names a list of
+    tensors, the result has a Value for each, or with `whole` one Value for the entire list.
     """
     if whole:
         return [source._value(suffix)]
@@ -86,7 +87,8 @@ def _read_inputs(node: Node, references: Iterable[str]) -> None:
             node._controls[source] = source._waiters[node] = None
             continue
         name, _, suffix = reference.partition(":")
-        if not suffix and graph._function is None and name in graph._named:  # The usual, fast case.
+        # Fast path for the usual input string: a bare node name in a GraphDef, meaning output 0.
+        if not suffix and graph._function is None and name in graph._named:
             value = graph._named[name]._value(0)
             value._uses[node, len(inputs)] = None
             inputs.append(value)

@@ -82,7 +82,10 @@ def record_shapes(node: Node, shapes: Iterable[TensorShape]) -> None:
 
 
 def forget_shapes(nodes: Iterable[Node], keep: str = "") -> None:
-    """Forget the shapes recorded on these nodes and downstream. The attr `keep` is left alone."""
+    """Remove recorded shapes, such as `_output_shapes`, from these nodes and all downstream.
+
+    An attr of these nodes that is named `keep` is not removed.
+    """
     forget_inputs([use for node in nodes for use in _forget(node, keep)])
 
 
@@ -125,7 +128,10 @@ def forget_contents(uses: Iterable[tuple[Node, int]]) -> None:
 
 
 def forget_unproved_arguments(call: Node) -> None:
-    """Remove a callee's recorded argument shapes unless the new call's inputs surely have them."""
+    """Remove the argument shapes that a function records, if a new call may pass other shapes.
+
+    A recorded shape stays only if shape inference proves that the input of `call` has it.
+    """
     if not passings_of(call):
         return
     for position, value in enumerate(call._inputs):
@@ -295,7 +301,7 @@ def _shapes_in(
 def _arguments_fed(node: Node, position: int, *, whole_loop: bool = True) -> Iterator[Node]:
     """Yield the arguments of called functions whose shapes depend on one input of the node."""
     if whole_loop and node._op in LOOP_OPS and node._has_shapes:
-        # Over several trips, any loop variable may affect any other.
+        # Over several iterations, any loop variable may affect the shape of any other.
         yield from _loop_arguments(node)
     if not node._graph._library:
         return
@@ -307,7 +313,10 @@ def _arguments_fed(node: Node, position: int, *, whole_loop: bool = True) -> Ite
 
 
 def _loop_arguments(loop: Node) -> Iterator[Node]:
-    """Yield the arguments of a loop's functions that still record a shape that could change."""
+    """Yield the arguments of a While's condition and body that may still have recorded shapes.
+
+    Resource handles are left out, since their shapes never change.
+    """
     for passing in passings_of(loop):
         for function in callees(loop, passing.functions):
             for argument in function._arguments[-len(passing.inputs) :]:
@@ -316,7 +325,10 @@ def _loop_arguments(loop: Node) -> Iterator[Node]:
 
 
 def _origins(value: Value, ops: frozenset[str] | set[str]) -> set[Value]:
-    """Return the value and the few values before it, following input 0 back through `ops`."""
+    """Return `value` and the tensors that it comes from through a short chain of `ops` nodes.
+
+    Only the first input of each node is followed.
+    """
     found = {value}
     for _ in range(_NEARBY):
         if value._producer._op not in ops or not value._producer._inputs:

@@ -87,7 +87,7 @@ def gradients_of(library: pb.FunctionDefLibrary) -> dict[str, str]:
 
 
 def registered_gradients_of(library: pb.FunctionDefLibrary) -> dict[str, str]:
-    """Return the name of the gradient function for each value of GRADIENT_OP_TYPE."""
+    """Return the library's `registered_gradients` as a dict from op type to function name."""
     return {entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients}
 
 
@@ -111,7 +111,10 @@ class CallEdge(NamedTuple):
 
 
 class Reachability:
-    """Finds the edges of the call graph: calls, gradients and other implementations.
+    """Finds the functions that a graph or a function can make TensorFlow run.
+
+    These are its callees, their gradient functions, and the functions with the same
+    `api_implements` attr, which Grappler may swap in.
 
     Use a new one for each search, since the implementations of an interface are yielded only once.
 

@@ -218,7 +218,8 @@ class Rewiring:
         self.become(node, root)
         waits = [*controls, *self._release_inputs(node, dropped)]
 
-        # The earliest new nodes get the old node's control inputs, which orders the rest too.
+        # Of the new nodes, those that read no other new computation get the replaced node's control
+        # inputs. The other new nodes depend on those, and so run after the control inputs too.
         computing = {each for each in helpers if each._op != "Const" and each._op not in ENTER_OPS}
         passed_on = node.predecessors if node._op in IDENTITY_OPS else ()
         for each in (*helpers, node):
@@ -302,7 +303,11 @@ class Rewiring:
         return waits
 
     def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
-        """Return control inputs that keep the effects and branch conditions of these sources."""
+        """Return control inputs to put on a node that will no longer read these `sources`.
+
+        With them, the node still runs after the same side effects and on the same TensorFlow 1
+        branches.
+        """
         found: list[Node] = []
         for source in sources:
             node = _node_of(source)
@@ -311,7 +316,8 @@ class Rewiring:
             if node._op == "Const":
                 found += node._controls
             elif node._op in SWITCH_OPS and isinstance(source, Value):
-                # A control edge from the Switch would not tell which side ran.
+                # Depend on an Identity of this Switch output: a control edge from the Switch itself
+                # would fire whichever branch is taken.
                 pivot = unchecked.add(self.graph, pb.NodeDef(name=f"{node._name}/pivot"), [source])
                 unchecked.make_identity(pivot, [source.dtype or 0])
                 found.append(pivot)
@@ -320,14 +326,14 @@ class Rewiring:
         return found
 
     def merge(self, node: Node, twin: Node) -> None:
-        """Remove a node, and give its users an earlier one with the same op, attrs and edges."""
+        """Remove `node`, and move its uses to `twin`, a node with the same op, attrs and inputs."""
         is_returned = any(user not in self.graph for v in node.used_outputs for user, _ in v._uses)
         if self.must_stay(node) or is_returned:
             return
         recorded = twin._proto.attr.get(OUTPUT_SHAPES)
         if twin._op != "Const" and recorded != node._proto.attr.get(OUTPUT_SHAPES):
-            # The two nodes record different shapes, and TensorFlow would apply the twin's to the
-            # users of both.
+            # The two merged nodes have different `_output_shapes`. Drop the attr from the one that
+            # stays, since TensorFlow would apply it to the consumers of both.
             twin._proto.attr.pop(OUTPUT_SHAPES, None)
         for value in node.used_outputs:
             unchecked.replace_all_uses_with(value, unchecked.same_output(twin, value))
@@ -337,7 +343,7 @@ class Rewiring:
     # Bypassing Identity and NoOp nodes.
 
     def _bypass(self, node: Node) -> None:
-        """Let the users of an Identity or a NoOp take its inputs, as far as that is safe."""
+        """Connect the consumers of an Identity or a NoOp directly to its inputs, where safe."""
         if self._keep_names or node in self._feedable:
             return
         if node._op == "NoOp":
@@ -371,7 +377,10 @@ class Rewiring:
                 self.changes += 1
 
     def _can_take(self, user: Node, source: Value, waits: list[Node]) -> bool:
-        """Return whether a user can take `source` directly, along with these control inputs."""
+        """Return whether `user` can skip an Identity and read its input `source` directly.
+
+        `waits` are the Identity's control inputs, which `user` would have to take over.
+        """
         if user in self.graph._nodes:
             # A control input on a Merge would apply to all its branches, not only to this one.
             return not (waits and user._op in MERGE_OPS)
@@ -383,7 +392,11 @@ class Rewiring:
         return not (op in ARG_OPS or op == "Const" or source in self.graph.results)
 
     def _bypass_controls(self, node: Node) -> None:
-        """Replace control edges from the node by edges from its sources, unless that adds edges."""
+        """Remove a node that only passes on control edges, and link its two sides directly.
+
+        Each control consumer gets a control edge from each of the node's predecessors. Nothing is
+        done if that would increase the number of edges.
+        """
         sources, waiters = node.predecessors, list(node._waiters)
         are_too_many = len(sources) * len(waiters) > len(sources) + len(waiters)
         if self.must_stay(node) or are_too_many or len(sources) > _MOST_MOVED_CONTROLS:
@@ -446,7 +459,10 @@ class Rewiring:
 
 
 def _forget_changed_shapes(node: Node, pairs: dict[Value, Value]) -> None:
-    """Forget the recorded shapes that may not hold once the node gives the new values."""
+    """Remove recorded shapes that may be wrong once the node's outputs are replaced.
+
+    `pairs` maps each replaced output to its replacement.
+    """
     if not node._has_shapes:
         return
     if all(_keeps_shape(old, new) for old, new in pairs.items()):

@@ -51,7 +51,7 @@ class Rewriter(Rewiring):
         return [node for node in self._sorted if ops is None or node._op in ops]
 
     def run_once(self, rules: Sequence[Rule], ops: Container[str] | None = None) -> int:
-        """Try the rules once on each present node, and return the number of replacements."""
+        """Try the rules once on each node now in the graph, and return the replacement count."""
         nodes = filter(self.graph._nodes.__contains__, self.nodes(ops))
         with building(self.graph):
             return sum(self._visit(node, rules) is not None for node in nodes)
@@ -73,7 +73,8 @@ class Rewriter(Rewiring):
         self, rules: Sequence[Rule], ops: Container[str] | None, counter: _ReplacementCounter
     ) -> None:
         """Try the rules on every node, and again on the neighbors of each replacement."""
-        # A stack without repeats, so that the nodes around a change are looked at again at once.
+        # The nodes to visit. The dict serves as a stack without duplicates, so the neighbors of a
+        # replaced node are visited again right after the replacement.
         pending = dict.fromkeys(reversed(self.nodes(ops)))
         while pending:
             node, _ = pending.popitem()
@@ -171,7 +172,10 @@ class Rewriter(Rewiring):
             self._replace(stand_in, {stand_in._value(0): pairs[old]}, None, own)
 
     def _can_pass_name_on(self, node: Node) -> bool:
-        """Return whether a replacement that is computed from the node should take its name."""
+        """Return whether new nodes that a rule inserts after `node` should take over its name.
+
+        If they do, fetching that name gives the rule's new result.
+        """
         if node._op in _KEEP_THEIR_NAMES or shared_name(node._proto):
             return False
         outputs = node.outputs
@@ -198,7 +202,10 @@ class Rewriter(Rewiring):
         self._replace(stand_in, dict(zip(stand_in.outputs, news, strict=True)), None, added)
 
     def _makes_a_needed_copy(self, node: Node) -> bool:
-        """Return whether the node's output is a copy that shields users from in-place writes."""
+        """Return whether the node's output must stay a separate buffer because of in-place writes.
+
+        That is so if an in-place op may overwrite the output, or an input that the node reads.
+        """
         return node._op not in VIEW_OPS and (node in self._overwritten or node in self._readers)
 
     def _paired(self, value: Value, result: Replacement) -> dict[Value, Value]:
@@ -221,7 +228,8 @@ class Rewriter(Rewiring):
     def _drop_unneeded(self, added: list[Node], roots: list[Node]) -> None:
         """Remove from the graph and from `added` the new nodes that `roots` do not depend on."""
         unneeded = {node for node in added if node in self.graph._nodes}
-        # The rule may also have connected a new node by hand, as to a function's control outputs.
+        # Also keep a new node that the rewrite rule itself connected to the existing graph, for
+        # example by making it a control output of the function.
         pending = [*roots, *(node for node in unneeded if not unneeded.issuperset(node.successors))]
         unneeded.difference_update(pending)
         for node in pending:

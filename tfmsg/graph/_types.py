@@ -33,7 +33,7 @@ def require_op(graph: Graph, name: str) -> pb.OpDef:
 
 
 def wanted_dtype(node: Node, position: int) -> int | None:
-    """Return the data type that one input of the node must have, if its op tells."""
+    """Return the dtype that the OpDef and attrs require of input `position`, or None."""
     found = find_port(node._input_args() or [], position)
     dtype = found[0].type.element(found[1]).dtype if found else None
     return base_type(dtype) if isinstance(dtype, int) else None
@@ -69,7 +69,8 @@ def check_input(node: Node, index: int, value: Value) -> None:
 def check_uses(old: Value, new: Value, uses: Sequence[tuple[Node, int]]) -> None:
     """Raise unless `new` can take the place of `old` in these uses."""
     kind = old._type
-    if kind.dtype is None or not fits(new._type, kind):  # A value of the same type fits every use.
+    # If `new` has the type of `old`, it fits wherever `old` did, so no use needs checking.
+    if kind.dtype is None or not fits(new._type, kind):
         for node, index in uses:
             check_input(node, index, new)
 
@@ -77,7 +78,10 @@ def check_uses(old: Value, new: Value, uses: Sequence[tuple[Node, int]]) -> None
 def check_node(
     node: Node, op: pb.OpDef, attrs: Mapping[str, pb.AttrValue], inputs: Sequence[Value]
 ) -> None:
-    """Raise unless the node could have this op, these attrs and these inputs, and keep its uses."""
+    """Raise unless the node would be valid with this op, these attrs and these inputs.
+
+    Each output that is in use must also still exist, with the same dtype.
+    """
     defaults = {a.name: a.default_value for a in op.attr if a.HasField("default_value")}
     attrs = {**defaults, **attrs}
     try:

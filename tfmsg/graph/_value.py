@@ -70,7 +70,7 @@ class Value(Operators):
 
     @property
     def inputs(self) -> tuple[Value, ...]:
-        """The values that its producer takes."""
+        """The input values of the node that produces this value."""
         return tuple(self._producer._inputs)
 
     @property
@@ -117,7 +117,7 @@ class Value(Operators):
 
     @property
     def constant(self) -> NDArray[Any] | None:
-        """A read-only array if a Const makes it, and else None.
+        """The value of a Const's output as a read-only array, or None for any other tensor.
 
         Assign to it to change a Const's value. The data type stays, and the shape may change.
         """

@@ -170,7 +170,7 @@ class _Walker:
             self.queue.append(Body(function.node_def, function, parent, call))
 
     def run(self, unused: bool) -> Iterator[Body]:
-        """Yield the reachable bodies and then, with `unused`, all the others."""
+        """Yield the graph and each function it reaches; with `unused`, the other functions too."""
         yield from self._drain()
         if not unused:
             return

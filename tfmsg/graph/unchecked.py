@@ -43,7 +43,7 @@ def add(
     controls: Iterable[Node] = (),
     name: str | None = None,
 ) -> Node:
-    """Add a copy of a NodeDef. It gets `name` or its own, or else the next free one."""
+    """Add a copy of a NodeDef, named `name` or as in the NodeDef. A taken name gets a number."""
     node = graph._attach_copy(proto, name)
     set_inputs(node, inputs, controls)
     return node
@@ -79,7 +79,7 @@ def set_input(node: Node, index: int, value: Value) -> None:
 
 
 def add_control_inputs(node: Node, controls: Iterable[Node]) -> None:
-    """Make the node wait for these too."""
+    """Add `controls` to the node's control inputs."""
     for other in controls:
         node._controls[other] = other._waiters[node] = None
         _note_edge(other, node)
@@ -124,7 +124,10 @@ def hand_over_name(old: Node, new: Node) -> None:
 
 
 def renumber(node: Node, outputs: Mapping[int, Value]) -> None:
-    """Give the node's outputs other ports. Those that are left out must have no uses."""
+    """Renumber the node's outputs: `outputs` maps each new port to an existing output Value.
+
+    An output that is not in `outputs` must have no uses.
+    """
     node._values = {**outputs}  # type: ignore[dict-item]
     for port, value in outputs.items():
         value._key = port
@@ -178,7 +181,7 @@ def swap_definitions(first: Node, second: Node) -> None:
 
 
 def make_identity(node: Node, types: Sequence[int]) -> None:
-    """Turn the node into one that passes on inputs of these types: a NoOp, if there are none."""
+    """Turn the node into an Identity or IdentityN of these dtypes, or a NoOp if there are none."""
     attrs = node._proto.attr
     for name in set(attrs) - {COLOCATION, "_output_shapes"}:
         del attrs[name]

@@ -136,7 +136,7 @@ def _bind(
 
 
 def _input(builder: Builder, arg: pb.OpDef.ArgDef, given: Any) -> Any:
-    """Return an op's input, packing each list like `[batch, -1]` that means a single tensor."""
+    """Return an op's input, with each Python list like `[batch, -1]` packed into one tensor."""
     if is_list_arg(arg) and _is_list(given):
         return [packed(builder, item) for item in given]
     return packed(builder, given)

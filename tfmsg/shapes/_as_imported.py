@@ -44,12 +44,14 @@ def _infer(
 ) -> Inference:
     run = _Import(body, functions)
     run.fed = {value: from_tensor_shape(shape) for value, shape in inputs.items()}
-    # Skip the arguments that only call ops consume, to save time. Most arguments are such variable
-    # handles, and this inference does not pass arguments into called functions.
+    # To save time, skip the function arguments that are only passed on to other function calls.
+    # Most arguments are variable handles of that kind, and this inference does not pass shapes into
+    # called functions.
     for value in body.arguments:
         if not all(user.op in CALL_OPS for user in value.consumers):
             run.bind_one(value, NOTHING)
-    with contextlib.suppress(InvalidArgumentError):  # Nothing is known of a body with a cycle.
+    # Sorting raises if the nodes form a cycle. All of their shapes then stay unknown.
+    with contextlib.suppress(InvalidArgumentError):
         run.visit_all(sorted_nodes(body))
     return run.result
 

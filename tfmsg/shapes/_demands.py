@@ -19,15 +19,16 @@ from tfmsg.shapes._sizes import UNKNOWN, Shape, Size
 
 
 class Demands:
-    """A union-find of the unknown sizes, and tensors of unknown rank, that nodes require to match.
+    """Infers unknown sizes and shapes from the nodes that require them to equal other ones.
 
-    If two nodes require different values, they are not meant to run together, and the value stays
-    unknown.
+    Sizes or shapes that must be equal form one group of a union-find. If two nodes require
+    different values of a group, they are not meant to run together, and the value stays unknown.
     """
 
     def __init__(self, inference: Inference) -> None:
         self._parents: dict[Size | Fact, Size | Fact] = {}
-        # The value of each group, by its root: a size, a shape, or None after a conflict.
+        # For each group of sizes or shapes that must be equal, keyed by its union-find root: the
+        # size or shape required of it, or None if two nodes require different ones.
         self._known: dict[Size | Fact, Any] = {}
         is_informative = any(
             Size not in (type(a), type(b)) or int in (type(a), type(b))
@@ -59,7 +60,10 @@ class Demands:
         return member
 
     def _join(self, a: Any, b: Any) -> Iterable[tuple[Any, Any]]:
-        """Record that two sizes or shapes are equal. Return the further pairs that this implies."""
+        """Record that two sizes or two shapes must be equal.
+
+        Return the pairs that must then be equal too, such as the matching sizes of two shapes.
+        """
         if not isinstance(a, Size | Fact):
             a, b = b, a
         a, b = self._root(a), self._root(b)

@@ -142,7 +142,9 @@ class Budget:
 
     def __init__(self, nodes: int = 0) -> None:
         self._plans: dict[Graph, Sequence[_loops.Step]] = {}
-        self.arrays: Arrays = {}  # Values computed for one condition are reused for later ones.
+        # Constant tensors that were computed to decide an If, Case or Switch condition. They are
+        # cached because later conditions may need them too.
+        self.arrays: Arrays = {}
         # The name of every function that inference looked up, even if the library lacks it.
         self.called: set[str] = set()
         self.left = limits.MAX_INFERENCE_VISITS * (nodes + 1000)
@@ -190,7 +192,7 @@ class InferenceRun(Operands):
             self.bind_one(value, fact)
 
     def bind_one(self, argument: Value, fact: Fact) -> None:
-        """Set what is known of one argument, refined by the shape that the function records."""
+        """Set a function argument's inferred shape and value, refined by its recorded shape."""
         if not self.is_stale:
             fact, holds = _recorded.refine_argument(argument, fact)
             if not holds:
@@ -202,10 +204,10 @@ class InferenceRun(Operands):
     def call(
         self, function: Graph, arguments: Sequence[Fact], attrs: Mapping[str, pb.AttrValue]
     ) -> Inference | None:
-        """Infer a function that the current node calls.
+        """Infer the shapes in a function that the current node calls with these arguments.
 
-        Return None for recursion, too deep a nesting, a spent budget or a wrong number of
-        arguments.
+        Return None if the call is recursive, is nested too deeply or has the wrong number of
+        arguments, or if the limit on node visits has been reached.
         """
         is_too_far = len(self._callers) > _MAX_DEPTH or self.budget.left < 0
         if is_too_far or function in self._callers or len(arguments) != len(function.arguments):
@@ -228,7 +230,7 @@ class InferenceRun(Operands):
                 _loops.run_loop(self, step)
 
     def visit(self, node: Node, given: list[Output] | None = None) -> None:
-        """Infer one node's outputs from its inputs, unless they are `given`."""
+        """Infer a node's output shapes from its inputs, or take them from `given` if set."""
         result, op = self.result, node.op
         facts = result.facts
         self.node = node
@@ -261,7 +263,7 @@ class InferenceRun(Operands):
                 self._feed(value)
 
     def _compute_condition(self, position: int) -> None:
-        """Find the value of the current node's condition, if it follows from constants."""
+        """Compute the current If, Case or Switch's predicate, if only constants decide it."""
         if position < len(self.inputs) and self.inputs[position].recipe:
             fact = compute(self.inputs[position], self.budget.arrays, evaluate)
             self.inputs[position] = self.result.facts[self.node.inputs[position]] = fact

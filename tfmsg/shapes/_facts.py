@@ -55,7 +55,7 @@ class Elements(NamedTuple):
     node: Node | None = None
 
     def with_written(self, *shapes: Shape) -> Elements:
-        """Return the content after writing elements of these shapes."""
+        """Return this description of a tensor list, updated for writes of elements of `shapes`."""
         every = self.written + shapes
         return self._replace(written=(functools.reduce(common, every),) if every else ())
 
@@ -149,7 +149,7 @@ def holding(content: Resource | Elements | None, shape: Shape = ()) -> Fact:
 
 
 def with_shape(fact: Fact, shape: Shape) -> Fact:
-    """Return what `fact` knows of a tensor's elements and content, with `shape` as its shape."""
+    """Return a copy of `fact` (what inference knows of a tensor) with its shape set to `shape`."""
     if shape == fact.shape:
         return fact
     result = with_items(shape, fact.items, fact.dtype)

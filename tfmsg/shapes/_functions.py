@@ -26,7 +26,10 @@ _DATASET_OP = re.compile(r"\w+Dataset(V\d+)?")
 
 
 def default_rule(run: Any) -> Outputs:
-    """Infer a node whose op has no rule: an op without outputs, a dataset, or a function's name."""
+    """Infer the output shapes of a node whose op has no registered shape rule.
+
+    This covers ops without outputs, tf.data dataset ops, and direct calls of library functions.
+    """
     node = run.node
     if node.op not in node.graph.functions and (op := node.op_def):
         if not op.output_arg:
@@ -93,7 +96,11 @@ def _while(run: InferenceRun) -> Outputs:
 
 
 def _finish(run: InferenceRun, bodies: list[Inference]) -> list[Fact]:
-    """Record the bodies that the current node may run, and return their merged results."""
+    """Return the outputs of a call, If or Case, given the inferred functions that it may run.
+
+    Each output keeps only what the matching results of all `bodies` have in common. `bodies` is
+    also recorded in the inference's `calls`.
+    """
     run.result.calls[run.node] = bodies
     return [functools.reduce(either, each) for each in zip(*map(_results, bodies), strict=True)]
 

@@ -79,14 +79,18 @@ class Inference:
         import numpy as np
 
         fact: Any = self.fact(value)
-        # A damaged graph can give a tensor sizes that are not integers, or that do not fit.
+        # In a damaged graph, a tensor's sizes may not be integers, or may not match its number of
+        # elements.
         if not is_known(fact.items) or any(type(size) is not int for size in fact.shape):
             return None
         array = np.array(fact.items, fact.dtype)
         return array.reshape(fact.shape) if array.size == math.prod(fact.shape) else None
 
     def resource(self, handle: Value) -> Node | None:
-        """Return the node, such as a VarHandleOp, that made a handle. It may be a caller's."""
+        """Return the node, such as a VarHandleOp, that made a resource handle, or None.
+
+        For a handle that is passed into a function, that node is in the calling graph.
+        """
         content = self.fact(handle).content
         return content.node if isinstance(content, Resource) else None
 

@@ -42,7 +42,10 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(ops: str | frozenset[str]) -> Callable[[R], R]:
-    """Return a decorator that makes a function the rule of a kind of op, or of ops by name."""
+    """Return a decorator that registers a function as the shape rule of `ops`.
+
+    `ops` is a set of op names, or one string of names separated by spaces.
+    """
 
     def register(function: R) -> R:
         RULES.update(dict.fromkeys(ops.split() if isinstance(ops, str) else ops, function))
@@ -153,7 +156,7 @@ class Operands(NodeAttrs):
         return merged
 
     def alike(self, facts: Sequence[Fact], shape: Shape = None) -> Output:
-        """Return the shape that these inputs must share with each other, and with `shape`."""
+        """Require the tensors `facts` to have one shape, compatible with `shape`, and return it."""
         merged = self.merge_shapes([shape, *[fact.shape for fact in facts]])
         found = shape_of(facts[0]) if merged is None else merged
         self.demands += [(self.node, fact, found) for fact in facts if fact.shape is None]

@@ -26,7 +26,10 @@ _TERM = re.compile(r"_|=?\[((\w+|\?|@\w+)(,(\w+|\?|@\w+))*)?\]", re.ASCII)
 
 
 class _Term(NamedTuple):
-    """One tensor of a pattern, such as `[B,m,k]`. `group` is the position of its capital name."""
+    """One tensor's shape in a one-line shape rule, such as `[B,m,k]`.
+
+    `group` is the index of the capitalized name (here `B`), which matches any number of axes.
+    """
 
     names: tuple[str, ...]
     group: int | None
@@ -34,14 +37,17 @@ class _Term(NamedTuple):
 
 
 class Pattern:
-    """A rule that matches the inputs' shapes against a line, and fills in those of the outputs."""
+    """A shape rule written as one line of text, such as `[B,m,k] [B,k,n] -> [B,m,n]`.
+
+    It matches a node's input shapes against the left side, and returns the shapes on the right.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
 
     @functools.cached_property
     def terms(self) -> tuple[list[_Term | None], list[_Term | None]]:
-        """The inputs and the outputs. They are parsed on first use, to keep start-up quick."""
+        """The parsed input and output shapes of the rule's text. Parsing waits until first use."""
         inputs, arrow, outputs = re.sub(r",\s+", ",", self._text).removesuffix("*").partition("->")
         if not (arrow and all(map(_TERM.fullmatch, [*inputs.split(), *outputs.split()]))):
             raise InvalidArgumentError(

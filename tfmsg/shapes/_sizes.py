@@ -17,7 +17,9 @@ from tfmsg.tensors import TensorShape
 
 MAX_RANK = 254
 MAX_SIZE = 2**63 - 1
-_MAX_SYMBOLS = 8  # In one product. Squaring a size again and again must not fill memory.
+# The most unknown sizes that one symbolic product, such as batch * height, may have as factors.
+# Without a limit, a graph that squares a size again and again would fill memory.
+_MAX_SYMBOLS = 8
 _serial_numbers = itertools.count()
 
 

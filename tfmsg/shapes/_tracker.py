@@ -34,8 +34,8 @@ class ShapeTracker:
         graph = value.producer.graph
         with self._lock:
             self._catch_up(graph)
-            # Take the body out of the cache meanwhile, so that a rule that raises leaves no partial
-            # state.
+            # Take this graph's inferred shapes out of the cache while they are extended, so that a
+            # shape rule that raises leaves no half-updated entry behind.
             body = self._bodies.pop(graph, None) or _CachedBody(graph)
             calls, functions = body.infer(value.producer)
             for name in functions:
@@ -58,8 +58,9 @@ class ShapeTracker:
             if node.graph.name is not None:
                 for body, calls in self._calls.pop(node.graph.name, ()):
                     body.drop(calls.copy())
-                    # The same list is stored under other functions' names. Emptying it keeps an
-                    # edit of those functions from invalidating the same nodes again.
+                    # This list of call nodes is also stored under every other function that the
+                    # calls reach. Empty it, so that editing those does not invalidate the nodes
+                    # again.
                     calls.clear()
 
 

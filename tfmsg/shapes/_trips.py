@@ -14,12 +14,13 @@ from tfmsg.shapes._sizes import UNKNOWN, Dim, Size, ceil_div, smaller
 _PASSING_OPS = frozenset({"Identity", "LoopCond", "NextIteration", "Switch"})
 _MAX_CONDITIONS = 4  # How deeply comparisons may be nested in LogicalAnd nodes.
 
-# For each comparison: the input that must stay the smaller one, and whether it may be equal.
+# For each comparison op in a loop's condition: the index of the input that must be the smaller one
+# for the loop to go on, and 1 if equality also lets it go on.
 _COMPARISONS = {"Less": (0, 0), "LessEqual": (0, 1), "Greater": (1, 0), "GreaterEqual": (1, 1)}
 
 
 class Counter(NamedTuple):
-    """A loop's variable: its first value, and what each trip adds to it if that is constant."""
+    """A loop variable's initial value, and the constant that each iteration adds, if any."""
 
     start: Fact
     step: int | None
@@ -67,8 +68,8 @@ def count_trips(
 
 
 def _as_counter(value: Value, counters: Mapping[Value, Counter], body: Inference) -> Counter:
-    # Any other tensor is treated as a counter with the step 0: if its value is known once the
-    # loop's inference has converged, it is the same in every iteration.
+    # A tensor that is not a loop variable is treated like one to which each iteration adds 0: if
+    # its value is known after inferring the loop, it is the same in every iteration.
     return counters.get(_origin(value)) or Counter(body.fact(value), 0)
 
 

@@ -20,7 +20,8 @@ from tfmsg.shapes._vectors import SHORT_CUTS, unless_wrapped
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# Maps each op that can run on partly unknown values to the inputs in which elements may be unknown.
+# Ops that only move elements, and so can be evaluated on a partly known tensor such as the shape
+# vector [?, 3]. Each maps to the slice of its inputs in which elements may be unknown.
 _MOVED = {
     "Pack": slice(None),
     "ConcatV2": slice(-1),
@@ -68,7 +69,8 @@ def _pick(a: Any, b: Any, larger: bool) -> Any:
     return UNKNOWN
 
 
-# For elementwise ops: the result for integers or bools of which at least one is not known.
+# For each elementwise op, a function that computes one output element when an input element is a
+# symbolic size and not a number. Only integers and bools are handled.
 _SYMBOLIC: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Add", "AddV2"], operator.add),
     "Sub": operator.sub,
@@ -100,7 +102,10 @@ FOLLOWED_OPS = frozenset(
 
 
 def follow_values(n: Operands, outputs: list[Output]) -> list[Output]:
-    """Add the elements to the outputs of a shape rule, where the inputs determine them."""
+    """Compute the values of a node's small outputs, such as shape vectors, where possible.
+
+    `outputs` has the shapes from the node's shape rule. The result has the values as well.
+    """
     op = n.node.op
     given = [fact.items for fact in n.inputs]
     if None in given and op in ("Equal", "NotEqual") and len(texts := _texts(n)) == 2:
@@ -160,7 +165,11 @@ def _evaluate(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
 
 
 def _evaluate_elementwise(n: Operands, op: str) -> list[tuple[NDArray[Any], str]] | None:
-    """Run the kernel with 1 for each unknown element, then redo those elements symbolically."""
+    """Evaluate an elementwise op on inputs in which some elements are unknown sizes.
+
+    The NumPy kernel runs with 1 in place of each unknown element. The output elements that depend
+    on an unknown one are then computed again as symbolic sizes.
+    """
     import numpy as np
 
     from tfmsg.shapes._kernels import run_kernel

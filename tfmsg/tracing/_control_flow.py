@@ -174,11 +174,12 @@ def map_fn(fn: Callable[[Any], Any], elems: Any) -> Any:
 class _Loop:
     """Builds a While node, with its condition and its body.
 
-    TensorFlow's gradient takes the first two variables for the count of trips and its limit.
+    TensorFlow's gradient of a While expects the first two loop variables to be the iteration
+    counter and the maximum number of iterations.
 
     Attributes:
         cond: The function that decides whether to go on.
-        body: The function that makes one trip.
+        body: The function that runs one iteration.
         following: The next value of each variable, by position. Other arguments stay as they are.
     """
 
@@ -244,7 +245,7 @@ def _predicate(scope: Scope, given: Any, role: str) -> Value:
 
 
 def _layout(specs: Any) -> Any:
-    """Return what two structures must share: their nesting and types, but not their shapes."""
+    """Return a structure of specs without its shapes, to compare only nesting and dtypes."""
     if isinstance(specs, Mapping):
         return {key: _layout(item) for key, item in specs.items()}
     if isinstance(specs, list | tuple):
@@ -263,7 +264,11 @@ def _common_shape(a: TensorShape, b: TensorShape) -> TensorShape:
 
 
 def _common_specs(specs: Any, others: Any) -> Any:
-    """Return the specs, where a composite tensor gets the shape that covers both branches."""
+    """Merge the result specs of a cond's two branches, `specs` and `others`.
+
+    A sparse or ragged tensor gets a shape that covers both branches. Other specs stay as they are
+    in `specs`.
+    """
     rest = (leaf for _, leaf in leaves(others))
 
     def widen(_: Path, spec: Any) -> Any:

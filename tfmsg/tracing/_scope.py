@@ -32,7 +32,9 @@ from tfmsg.tensors import ShapeLike, TensorShape
 from tfmsg.tracing._structures import CompositeValue, Path, map_leaves, specs_of
 from tfmsg.wire import copy_of
 
-_MOST_ELEMENTS_COPIED = 64  # A larger constant is passed into a branch or a loop, not repeated.
+# A branch or a loop body gets its own copy of an outer constant with at most this many elements. A
+# larger constant is passed in as an argument.
+_MOST_ELEMENTS_COPIED = 64
 
 
 class Workspace:
@@ -191,7 +193,10 @@ class Scope(Builder):
     # The methods below give the traced function its arguments and results.
 
     def capture(self, value: Value) -> Value:
-        """Return a local Value for `value`, which becomes an argument if it is an outer one."""
+        """Return `value` as a tensor of this function, capturing it if it is from an outer one.
+
+        A captured tensor becomes a new argument, except that a small constant is copied.
+        """
         if value.producer.graph is self.graph:
             return value
         if self.outer is None:

@@ -86,7 +86,7 @@ def _spec_of(leaf: Any) -> Any:
 
 
 def from_tensors(specs: Any, tensors: Iterable[Value]) -> Any:
-    """Return a structure of specs with these tensors in their places."""
+    """Return the nested structure `specs`, with each spec replaced by the next of `tensors`."""
     rest = iter(tensors)
 
     def fill(_: Path, leaf: Any) -> Any:

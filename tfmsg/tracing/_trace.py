@@ -144,7 +144,10 @@ def trace_function(
 def _without_unstorable_defaults(
     function: Callable[..., Any],
 ) -> Callable[..., Any] | inspect.Signature:
-    """Return the function, or its signature with None for each default that no spec can hold."""
+    """Return the function, or its signature if a FunctionSpec cannot store one of its defaults.
+
+    In that signature, each such default value is replaced by None.
+    """
     try:
         signature = inspect.signature(function)
     except ValueError:
@@ -200,7 +203,7 @@ def _named(specs: Any, *stem: str) -> Any:
 
 
 def _add_arguments(scope: Scope, names: list[str], arguments: Arguments) -> list[str]:
-    """Give the function an argument for each flat tensor, and return a key for each."""
+    """Add a function argument for each tensor in the nested `arguments`; return their names."""
     keys: list[str] = []
     unique = UniqueNames()
 
@@ -222,7 +225,7 @@ def _add_arguments(scope: Scope, names: list[str], arguments: Arguments) -> list
 
 
 def _output_keys(outputs: Any) -> list[str]:
-    """Return a key for each flat tensor of a function's result."""
+    """Return a name for each tensor in a function's nested result: a dict key or `output_0`."""
     keys: list[str] = []
     unique = UniqueNames()
 

@@ -212,6 +212,7 @@ def _dynamic_stitch(_: NodeAttrs, *inputs: Array) -> Array:
         require(values.shape[: index.ndim] == index.shape)
         flat = values.reshape(index.size, *values.shape[index.ndim :])
         rows.update(zip(index.ravel().tolist(), flat, strict=True))
-    # TensorFlow leaves a row without an index uninitialized.
+    # DynamicStitch leaves an output row uninitialized if no index names it, so compute the result
+    # only if the indices cover every row.
     require(rows and sorted(rows) == list(range(len(rows))))
     return np.array([rows[row] for row in sorted(rows)], data[0].dtype)

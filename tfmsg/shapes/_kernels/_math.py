@@ -10,9 +10,10 @@ from tfmsg.shapes._kernels._table import KERNELS, Array, Kernel, kernel, require
 
 
 def _is_plain(x: Array) -> bool:
-    """Return whether NumPy and TensorFlow compute alike with these elements.
+    """Return whether NumPy's arithmetic on this array gives the same results as TensorFlow's.
 
-    TensorFlow takes denormal numbers for zero, and rounds its short floats in its own way.
+    It does not for denormal numbers, which TensorFlow treats as zero, or for float16 and bfloat16,
+    which TensorFlow rounds in its own way.
     """
     if x.dtype in (np.float32, np.float64):
         return not np.any((x != 0) & (np.abs(x) < np.finfo(x.dtype).tiny))
@@ -20,7 +21,10 @@ def _is_plain(x: Array) -> bool:
 
 
 def _elementwise(function: Callable[..., Any], kinds: str) -> Kernel:
-    """Return the kernel that applies a function to inputs of these kinds of NumPy type."""
+    """Return a kernel that applies `function` elementwise, for the NumPy dtype kinds `kinds`.
+
+    For example, "iuf" allows signed integers, unsigned integers and floats.
+    """
 
     def apply(_: NodeAttrs, *inputs: Array) -> Any:
         dtype = inputs[0].dtype
@@ -85,7 +89,8 @@ ROUNDED: dict[str, Callable[..., Any]] = {
     "Sqrt": np.sqrt,
 }
 
-# For each op: its function, and the kinds of type for which that gives TensorFlow's result.
+# Maps each elementwise op to its NumPy function, and to the dtype kinds (`dtype.kind`, such as "f"
+# for floats) for which that function gives TensorFlow's result.
 _ELEMENTWISE: dict[str, tuple[Callable[..., Any], str]] = {
     "Abs": (np.abs, "if"),
     "Add": (np.add, "iuf"),

@@ -27,7 +27,7 @@ def check_elementwise(c: NodeComparison) -> str | None:
 
 
 def _filled_like(c: NodeComparison) -> str | None:
-    """Find a constant from `tf.zeros_like` or `tf.ones_like` that gives a result the old size."""
+    """Report a `tf.zeros_like` or `tf.ones_like` operand frozen at a size before the resize."""
     for value, operand in zip(c.node.inputs, c.inputs, strict=True):
         shape = operand.old.shape or ()
         name = value.producer.name
@@ -54,12 +54,12 @@ def check_broadcast(c: NodeComparison) -> str | None:
 
 
 def _origins(c: NodeComparison, value: Value) -> Iterator[Node]:
-    """Yield a tensor's producer and its data ancestors, stopping where a shape has changed."""
+    """Yield the nodes that `value` is computed from, up to any tensor that the resize changed."""
     nodes = [value.producer]
     seen = {value.producer}
     for node in nodes:
         yield node
-        # Do not follow these ops' inputs: the first is a shape, not data.
+        # Do not look past a Fill or a random op: its first input is a shape, not data.
         if node.op == "Fill" or _is_random(node):
             continue
         mixes = node.op in BROADCASTING_OPS or node.op in ("Gather", "GatherV2")

@@ -61,11 +61,15 @@ def _checks(ops: str) -> Callable[[_Check], _Check]:
 
 @_checks("Reshape")
 def _reshape(c: NodeComparison) -> str | None:
-    """Find a Reshape whose constant target would move a changed axis into another axis."""
+    """Report a Reshape whose constant target shape hard-codes a size from before the resize.
+
+    For example, a Reshape to [1,-1,3] would fold a batch that has grown into a single row.
+    """
     source = c.inputs[0]
     target = c.inputs[1].fixed
     if source.new.shape is None:
-        # The rank is unknown, as after an op without a shape rule, so any axis may have changed.
+        # The rank of the Reshape's input is unknown, as after an op without a shape rule. So
+        # suspect any size in the target shape that equals a size from before the resize.
         holds = not c.old_sizes.isdisjoint(target)
     elif _restores_axes(c):
         holds = False
@@ -116,8 +120,9 @@ def _wildcard_takes(c: NodeComparison, axis: int, wildcard: int) -> bool:
         has_new_one = behind == after and following == (1,) and source[axis + 1 :][:1] != (1,)
         return not (was_one and has_new_one) or (starts_there and source[axis] == 1)
 
-    # The Reshape splits the resized axis into several. That is safe only if the -1 is the first of
-    # them, and is not a mere 1 left over beside the hard-coded old size.
+    # The Reshape splits the resized axis into several axes. That is safe only if the first of them
+    # is the target's -1, and the target does not still contain the old size. For example, with an
+    # old size of 8, a target of [-1,8] hard-codes it, and its -1 was just 1.
     is_used_up = source[axis] in c.old_sizes and result[wildcard] == 1
     return starts_there and not is_used_up and c.old_sizes.isdisjoint(following)
 
@@ -254,7 +259,10 @@ def _crop(c: NodeComparison) -> str | None:
 
 @_checks("OneHot")
 def _one_hot(c: NodeComparison) -> str | None:
-    """Find a OneHot of an ArgMax or ArgMin whose depth is the old size of the searched axis."""
+    """Report a OneHot of an ArgMax or ArgMin whose `depth` is a size from before the resize.
+
+    That size is the former length of the axis that the ArgMax or ArgMin reduces.
+    """
     search = behind_copies(c.node.inputs[0])
     if search.op in ("ArgMax", "ArgMin"):
         searched = NodeComparison(search, c.old, c.new, c.old_sizes)
@@ -302,7 +310,7 @@ def _resize(c: NodeComparison) -> str | None:
 
 
 def _fixed_result(source: TensorComparison, result: TensorComparison) -> str | None:
-    """Find an axis that changed in `source`, but has the same constant size in `result`."""
+    """Report an axis that the resize changed in a node's input, but not in its output."""
     for axis in source.changed.keys() - result.changed.keys():
         if isinstance(size := (result.new.shape or ())[axis], int):
             return f"always gives axis {axis} the size {size}"
@@ -401,7 +409,10 @@ def _initial_state(c: NodeComparison) -> str | None:
 
 
 def _mixes_rows(state: Value, old: Inference, new: Inference) -> bool:
-    """Return whether any tensor computed from `state` loses the changed axis, as a sum would."""
+    """Return whether a loop body reduces away the resized axis of the loop variable `state`.
+
+    `old` and `new` are the body's inferred shapes before and after the resize.
+    """
     values = [state]
     seen = {state}
     for value in values:

@@ -23,7 +23,7 @@ class TensorComparison(NamedTuple):
 
     @property
     def changed(self) -> dict[int, Dim]:
-        """The old size of each axis that has changed."""
+        """Maps each axis of this tensor that the resize changed to its size before the resize."""
         old, new = self.old.shape, self.new.shape
         if old is None or new is None or len(old) != len(new):
             return {}
@@ -31,7 +31,7 @@ class TensorComparison(NamedTuple):
 
     @property
     def fixed(self) -> Dims:
-        """The elements of a small tensor, with UNKNOWN for each that differs between the runs."""
+        """The elements of a small tensor, with UNKNOWN for each that the resize changed."""
         pairs = zip(self.old.items or (), self.new.items or (), strict=False)
         return tuple(old if old == new else UNKNOWN for old, new in pairs)
 
@@ -39,7 +39,8 @@ class TensorComparison(NamedTuple):
 def differ(old: Dim, new: Dim) -> bool:
     """Return whether a size differs between the inferences before and after a resize.
 
-    The two inferences share no symbols, so unknown sizes are compared by their constant factors.
+    An unknown size is a number times a symbol, as in 49 * batch. The two inferences use different
+    symbols, so only the numbers are compared.
     """
     if isinstance(old, Size) and isinstance(new, Size):
         return old.factor != new.factor

@@ -28,9 +28,9 @@ class FreeShape(NamedTuple):
 
 
 def find_remedy(c: NodeComparison, failing: Node) -> list[FreeShape]:
-    """Return the new shapes that mend a failing node, or none if no remedy is known.
+    """Return new shape inputs that make `c.node` work after a resize, or an empty list.
 
-    `failing` is the node itself, or the node that fails in a function which the node runs.
+    `failing` is `c.node` itself, or the node that fails in a function that `c.node` calls.
     """
     if c.node.op == "Reshape":
         return _free_tensordot(c) or _free_rows(c)
@@ -98,9 +98,10 @@ def _free_batch(c: NodeComparison) -> list[FreeShape]:
 
 
 def free_lists(c: NodeComparison) -> list[FreeShape]:
-    """Replace old sizes with -1 in the `element_shape` of a node and of its input tensor lists.
+    """Propose -1 for each size from before the resize in a TensorList op's `element_shape`.
 
-    An element that has been written keeps its own shape, whatever is stated.
+    The nodes that produce the op's input lists get the same change. That is safe because an element
+    that has been written keeps its own shape, whatever `element_shape` says.
     """
     graph = c.node.graph
     if graph.name is not None and INTERFACE in message_of(graph).attr:

@@ -81,8 +81,8 @@ def _equal(n: Operands) -> Shape:
     a, b = n.shapes()
     if n.flag("incompatible_shape_error", True):
         return broadcast(a, b)
-    # Shapes that do not broadcast give a scalar here, so the result is known only if broadcasting
-    # surely works or surely fails.
+    # With `incompatible_shape_error=False`, Equal and NotEqual return a scalar for shapes that do
+    # not broadcast. So the output shape is known only if broadcasting surely works or surely fails.
     if a is None or b is None:
         return None
     pairs = list(zip(reversed(a), reversed(b), strict=False))

@@ -38,14 +38,16 @@ def _normalized(n: Operands, vectors: range) -> tuple[Shape, tuple[Dim]]:
 
 @rule(BATCH_NORM_OPS | {"_FusedBatchNormEx"})
 def _batch_norm(n: Operands) -> Outputs:
-    # In training, the mean and the variance may be empty. V3's last output depends on the device.
+    # In training, the mean and variance inputs may be empty, so they are not checked. The shape of
+    # FusedBatchNormV3's last output depends on the device, so it stays unknown.
     shape, vector = _normalized(n, range(1, 3 if n.flag("is_training") else 5))
     return [shape, vector, vector, vector, vector]
 
 
 @rule("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3")
 def _batch_norm_gradient(n: Operands) -> Outputs:
-    # The last two outputs hold nothing: oneDNN makes them scalars, and the plain kernel empty.
+    # The last two outputs of FusedBatchNormGrad are dummies whose shapes stay unknown: oneDNN's
+    # kernel makes them scalars, and the default kernel makes them empty vectors.
     shape, vector = _normalized(n, range(2, 5))
     return [n.merge_shapes([shape, n.shape(1)]), vector, vector]
 
@@ -60,7 +62,8 @@ def _prelu(n: Operands) -> Shape:
 def _cross_entropy(n: Operands) -> Outputs:
     shape = broadcast(n.shape(0), n.shape(1))
     if shape is None:
-        # One input has an unknown rank. It may broadcast the other, so a size of 1 proves nothing.
+        # The logits or the labels have an unknown rank. The two are broadcast together, so a size
+        # of 1 in the known one may be larger in the result.
         shape = broadcast(n.shape(0) or n.shape(1) or (), (Size(), Size())) or ()
     return [shape[:1], shape]
 

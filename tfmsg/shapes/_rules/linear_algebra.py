@@ -83,7 +83,8 @@ def _svd(n: Operands) -> Outputs:
     least = smaller(rows, columns)
     is_full = n.flag("full_matrices")
     if not n.flag("compute_uv"):
-        # TensorFlow's shape rule and kernel disagree on `u` and `v`, so they stay unknown.
+        # With `compute_uv=False`, TensorFlow's shape function and kernel for Svd disagree on the
+        # shapes of the outputs `u` and `v`, so those stay unknown.
         return [(*batch, least)]
     return [(*batch, least), *((*batch, k, k if is_full else least) for k in (rows, columns))]
 
@@ -145,8 +146,8 @@ def _matrix_diag(n: Operands) -> Shape:
             side = UNKNOWN
         given = side, side
     elif UNKNOWN in given:
-        # If `num_rows` or `num_cols` is unknown, it may be -1 at run time. A -1 in the other then
-        # cannot be resolved, since two of them ask for a square matrix.
+        # In MatrixDiag, an unknown `num_rows` or `num_cols` may be -1 at run time. A -1 in the
+        # other of the two then has no known meaning, since -1 in both asks for a square matrix.
         given = tuple(UNKNOWN if size == -1 else size for size in given)
     sides = [a if b == -1 else b for a, b in zip(least, given, strict=True)]
     if is_known([*least, *sides]) and (sides[0] < least[0] or sides[1] < least[1]):

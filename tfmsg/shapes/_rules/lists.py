@@ -42,7 +42,7 @@ def _rows(n: Operands, index: int) -> tuple[Dim, Shape]:
 
 
 def _pieces(row: Shape) -> Shape:
-    """Return the shape of a piece of a split tensor: any number of rows of this shape."""
+    """Return the shape `[?, *row]`, that of a piece of a tensor that was split along axis 0."""
     return concatenate((UNKNOWN,), row)
 
 
@@ -153,7 +153,8 @@ def _element_shape(n: Operands) -> Outputs:
     shape = _elements(n).declared
     if shape is None:
         return None
-    # The op outputs -1 for an unknown size, so its values must not be equated with real sizes.
+    # TensorListElementShape outputs -1 for an unknown size. So its elements must not share symbols
+    # with the list's sizes, which would claim that they are equal.
     items = without_symbols(shape)
     return with_items((len(shape),), items, followed_type(n.attr("shape_type").type))
 
@@ -166,14 +167,18 @@ def _new_array(n: Operands) -> Outputs:
 
 
 def _array(n: Operands) -> Elements:
-    """Return the content of the TensorArray in the first input, as the `flow` input carries it."""
+    """Return the known length and element shapes of the TensorArray in the first input.
+
+    The shapes written so far are tracked on the op's last input, `flow_in`.
+    """
     made, flowing = _elements(n), _elements(n, -1)
     return flowing if flowing.node is made.node else made.with_written(None)
 
 
 @rule("TensorArrayGradV3")
 def _gradient_array(n: Operands) -> Outputs:
-    forward = _array(n)  # Each gradient has the shape of the forward array's element.
+    # The elements of a gradient TensorArray have the shape of the forward array's elements.
+    forward = _array(n)
     elements = Elements(forward.length, without_symbols(_element(forward)), (None,), n.node)
     return [holding(elements, (2,)), ()]
 

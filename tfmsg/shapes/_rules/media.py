@@ -8,7 +8,8 @@ from tfmsg.shapes._sizes import UNKNOWN, Shape, Size, smaller
 @rule("DecodeAndCropJpeg DecodeBmp DecodeImage DecodeJpeg DecodePng")
 def _decode(n: Operands) -> Shape:
     n.ranked(0, 0)
-    if n.flag("expand_animations"):  # A GIF then has an axis of frames.
+    # With this attr, a GIF gets an extra axis for its frames, so the output's rank is unknown.
+    if n.flag("expand_animations"):
         return None
     size = n.exactly(1, 4)[2:] if n.node.op == "DecodeAndCropJpeg" else (UNKNOWN, UNKNOWN)
     return (*size, n.number("channels") or UNKNOWN)
@@ -66,7 +67,8 @@ patterns(
 def _real_transform(n: Operands) -> Shape:
     axes = int(n.node.op[-2]) if n.node.op.endswith("D") else 1
     *lengths, last = n.exactly(1, axes)
-    if n.node.op.startswith("R"):  # Only the frequencies that are not negative are kept.
+    # A forward RFFT outputs only the non-negative frequencies: n // 2 + 1 on the last axis.
+    if n.node.op.startswith("R"):
         last = last and last // 2 + 1
     return (*n.dims(0, axes)[:-axes], *lengths, last)
 

@@ -47,7 +47,7 @@ def _compiled_module(n: Operands) -> Outputs:
 
 @rule("SymbolicGradient")
 def _symbolic_gradient(n: Operands) -> Outputs:
-    # The gradient of a variable has the shape of its value.
+    # The gradient for a resource handle has the shape of the variable, not of the scalar handle.
     return [
         fact.content.shapes[0] if isinstance(fact.content, Resource) else fact.shape
         for fact in n.inputs[: n.output_count()]

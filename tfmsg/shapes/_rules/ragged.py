@@ -23,7 +23,8 @@ def _gather(n: Operands) -> Outputs:
 def _to_tensor(n: Operands) -> Shape:
     kinds = n.attr("row_partition_types").list.s[:]
     values = n.shape(1)
-    # A scalar stands for a shape of unknown rank, and -1 for a size that the data decides.
+    # In RaggedTensorToTensor's `shape` input, a scalar means an unknown rank, and -1 means a size
+    # that depends on the data.
     given = n.sizes(0) if n.shape(0) else None
     given = given and tuple(UNKNOWN if size == -1 else size for size in given)
     if values is None:

@@ -58,7 +58,8 @@ def _reduce(n: Operands) -> Shape:
 def _from_dense(n: Operands) -> Outputs:
     if n.shape(0):
         shape = n.shape(0)
-    elif len(n.inputs) > 2:  # The second set is sparse, and input 3 is its dense shape.
+    # In DenseToSparseSetOperation, input 3 is the dense shape of the sparse operand `set2`.
+    elif len(n.inputs) > 2:
         shape = n.sizes(3)
     elif "Set" in n.node.op:
         shape = n.shape(1)

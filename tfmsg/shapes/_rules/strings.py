@@ -46,7 +46,9 @@ def _parse_example_v2(n: Operands) -> Outputs:
 @rule("ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample")
 def _parse_sequence_example(n: Operands) -> Outputs:
     op = n.node.op
-    context = lists = 0  # The numbers of ragged features, which only V2 has.
+    # The numbers of ragged context features and of ragged feature lists. Only
+    # ParseSequenceExampleV2 supports ragged features.
+    context = lists = 0
     if op == "ParseSequenceExampleV2":
         batch = n.shape(0)
         context = len(n.attr("context_ragged_value_types").list.type)
