@@ -111,7 +111,7 @@ def _layers(size: int) -> tfmsg.GraphDef:
 
 
 def rows() -> Iterator[Row]:
-    yield from freeze_rows("Freeze and simplify", ["--simplify"], FREEZE_AND_GRAPPLER, gain=20)
+    yield from freeze_rows("Freeze and simplify", ["--simplify"], FREEZE_AND_GRAPPLER, gain=25)
 
     large, small = _layers(LARGE), _layers(SMALL)
     times = best_of(lambda: tfmsg.simplify(large), lambda: tfmsg.simplify(small), rounds=2)

@@ -51,7 +51,7 @@ def try_one(environment: Environment, source: str, folder: Path) -> None:
 
     for name in "tests", "docs", "examples", "tools":
         shutil.copytree(ROOT / name, folder / name)
-    for name in "README.md", "pyproject.toml":
+    for name in "README.md", "CHANGELOG.md", "pyproject.toml":
         shutil.copy(ROOT / name, folder)
     run(f"python{environment.python}", "-m", "venv", ".venv", PYENV_VERSION=environment.python)
     python = folder / ".venv" / "bin" / "python"

@@ -133,7 +133,7 @@ class Pointer(Generic[T]):
 
     @classmethod
     def cast(cls, pointer: Pointer[Any]) -> Self:
-        """Return a pointer of this class to the same elements, like JavaCPP's cast constructor.
+        """Return a pointer of this class to the elements of `pointer`, as JavaCPP's cast does.
 
         The new pointer has a position of its own, and closing it frees nothing.
         """

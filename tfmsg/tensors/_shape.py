@@ -156,7 +156,7 @@ class TensorShape:
         return self.is_compatible_with(other) and self.merge_with(other) == self
 
     def merge_with(self, other: ShapeLike) -> TensorShape:
-        """Return a shape that combines the known dimensions of this shape and a compatible one."""
+        """Return a shape with the known dimensions of this one and of `other`, which must fit."""
         shape = TensorShape(other)
         if not self.is_compatible_with(shape):
             raise InvalidArgumentError(f"the shapes {self} and {shape} are not compatible")
