@@ -1,9 +1,10 @@
-"""The second half of inlining: copy templates into a graph or a function.
+"""The second half of inlining: copy each callee's body (a `Template`) to where it is called.
 
-A call is one step: it starts when all its inputs are there, and ends when all its work is done.
-The call's node stays, as an Identity of the results that also waits for the effects, so its
-consumers and fetches notice nothing. Where the start could be observed, a NoOp stands
-for it, and the first nodes of the body wait for that.
+A call starts when all its inputs are ready, and ends when all its work is done. Inlining keeps that
+order. The call's node stays, as an Identity of the results that also waits for the side effects, so
+its consumers and fetches notice nothing. If it matters when the body starts, because of side
+effects, control edges or TensorFlow 1 control flow, a NoOp named "start" waits for the call's
+inputs, and the first nodes of the body wait for that NoOp.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

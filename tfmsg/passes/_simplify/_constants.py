@@ -58,7 +58,7 @@ class Constants:
         """Account for a node that is about to be removed or changed.
 
         Its size is added to `room`, the number of bytes that new constants may take without making
-        the file larger. Any value that was held for it outside the GraphDef is dropped.
+        the file larger. If it is a Const whose array is kept in `aside`, that array is dropped.
         """
         self.room += self.size(node)
         self.aside.pop(node, None)

@@ -93,8 +93,8 @@ def simplify_graph(
         names: What must stay, for the graph (None) and for each function that is called from
             outside it.
         options: Which passes run, and how.
-        constants: Holds values that the graph lacks. The caller must then write out all that it
-            holds at the end.
+        constants: Holds the arrays of Const nodes that have no `value` attr yet, such as frozen
+            variables. If it is given, the caller must write out all its arrays afterwards.
         progress: Called with the nodes gone so far, and the nodes at the start.
     """
     run = _Run(graph, names, options, constants or Constants())
@@ -105,8 +105,8 @@ def simplify_graph(
         size = sum(map(len, graph.bodies()))
         total = max(total, size)
         report(total - size, total)
-        # Only the first group of passes in `_STAGES` needs inferred shapes. After any change, start
-        # again from that group, since it may now have more to do.
+        # Only the first stage needs inferred shapes. After any change, start again from that stage,
+        # since it may now have more to do.
         has_changed = run.run_passes(_STAGES[stage], with_facts=stage == 0)
         stage = 0 if has_changed else stage + 1
     run.run_passes(_AT_THE_END, with_facts=False)

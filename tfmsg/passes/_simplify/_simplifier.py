@@ -37,7 +37,8 @@ class Pins(NamedTuple):
 class Simplifier(Rewriter):
     """One graph or function that is being simplified, with its inferred shapes and values.
 
-    No pass changes the value of a tensor that is in use, so what was inferred stays true.
+    What was inferred stays true, as no pass changes the value of a tensor that is in use. The
+    exception is `fold_into_weights`, which therefore runs last before the next inference.
 
     Attributes:
         facts: What inference found before the first pass. Newer nodes have no facts.
