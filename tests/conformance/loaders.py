@@ -42,10 +42,7 @@ def eager(path, tags=("serve",)):
 @contextlib.contextmanager
 def session(path, tags=("serve",)):
     """The Python session loader, which reads the SignatureDefs and the saver."""
-    # After a function call fails, a thread of TensorFlow's pool now and then aborts the process on
-    # one of its own mutexes. With -1, ops run on the calling thread.
-    config = v1.ConfigProto(inter_op_parallelism_threads=-1)
-    with v1.Session(graph=tf.Graph(), config=config) as opened:
+    with v1.Session(graph=tf.Graph()) as opened:
         meta_graph = v1.saved_model.load(opened, list(tags), str(path))
         yield functools.partial(_run_signature, opened.run, meta_graph)
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from google.protobuf import json_format
 from numpy.testing import assert_allclose
@@ -154,6 +155,17 @@ def call_signature(folder, key, x, tags=None):
 def serve_in_session(folder, inputs, key=KEY):
     """Run a signature as a server does: from its SignatureDef, after the saver has restored."""
     return loaders.run_in_session(folder, ["serve"], key, inputs)
+
+
+def assert_no_kernel(folder, x, message):
+    """Assert that a session cannot run the default signature, because an op lacks a kernel."""
+    # After such a failure, a thread of TensorFlow's pool now and then aborts the process on one of
+    # its own mutexes. With -1, ops run on the calling thread.
+    config = v1.ConfigProto(allow_soft_placement=True, inter_op_parallelism_threads=-1)
+    with v1.Session(graph=tf.Graph(), config=config) as session:
+        signature = v1.saved_model.load(session, ["serve"], folder).signature_def[KEY]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            session.run(signature.outputs["y"].name, {signature.inputs["x"].name: x})
 
 
 def served(folder, x):

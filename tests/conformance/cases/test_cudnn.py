@@ -13,6 +13,7 @@ from tests.conformance import gpu_export, loaders
 from tests.conformance.cases.support import (
     KEY,
     X,
+    assert_no_kernel,
     command,
     run,
     run_only_output,
@@ -173,8 +174,7 @@ def save_raw_lstm(**attrs):
 
 def test_an_op_that_only_a_gpu_runs_is_found_and_mended():
     save_raw_lstm()
-    with pytest.raises(tf.errors.InvalidArgumentError, match="No OpKernel"):
-        serve_in_session("model", {"x": X})
+    assert_no_kernel("model", X, "No OpKernel")
     assert tfmsg.check("model").findings
     tfmsg.retarget("model", device="cpu").save("cpu")
     assert serve_in_session("cpu", {"x": X})["y"].shape == (2, 1, 2)

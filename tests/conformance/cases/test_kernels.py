@@ -17,6 +17,7 @@ from tests.conformance.cases.support import (
     KEY,
     SPEC,
     X,
+    assert_no_kernel,
     command,
     old_control_flow,
     run,
@@ -42,8 +43,7 @@ def buckets(x):
 
 def test_check_finds_an_op_that_has_lost_every_kernel():
     save_module("model", traced(lambda x: {"y": buckets(x)}))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="no registered kernels"):
-        serve_in_session("model", {"x": X})
+    assert_no_kernel("model", X, "no registered kernels")
     assert tfmsg.check("model").findings
     assert kinds("model") == [("warning", "kernel")]
     assert kinds("model", device="cpu") == [("error", "kernel")]
@@ -67,8 +67,7 @@ def test_check_warns_of_an_op_that_only_a_gpu_runs():
         return {"y": outputs[0]}
 
     save_module("model", traced(lstm))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="No OpKernel"):
-        serve_in_session("model", {"x": X})
+    assert_no_kernel("model", X, "No OpKernel")
     assert tfmsg.check("model").findings
 
 
