@@ -98,11 +98,14 @@ class TensorNames:
     def find_outside_calls(self, name: str, *, as_input: bool = False) -> Value | Node:
         """Find a name as `find` does, and raise if it is inside a called function."""
         frame, target = self.find(name, as_input=as_input)
-        if frame.caller is not None:
-            raise InvalidArgumentError(
-                f"{name!r} is inside a call; freeze or inline the model first"
-            )
+        _refuse_inside_call(name, frame)
         return target
+
+    def find_tensor_outside_calls(self, name: str, as_input: bool) -> Value:
+        """Find a name as `find_tensor` does, and raise if it is inside a called function."""
+        frame, value = self.find_tensor(name, as_input=as_input)
+        _refuse_inside_call(name, frame)
+        return value
 
     def find(self, name: str, *, as_input: bool = False) -> NestedValue | NestedNode:
         """Return a tensor, or for `^node` and a node without outputs, the node.
@@ -265,3 +268,8 @@ def _without_call_scopes(name: str) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     return listing([repr(name) for name in names], _MOST_CANDIDATES)
+
+
+def _refuse_inside_call(name: str, frame: CallFrame) -> None:
+    if frame.caller is not None:
+        raise InvalidArgumentError(f"{name!r} is inside a call; freeze or inline the model first")

@@ -57,12 +57,4 @@ def graph_to_function(
 
 def _finder(graph: Graph) -> Callable[[str, bool], Value]:
     """Return a function that finds a tensor by any of its names, as an input or an output."""
-    names = TensorNames(graph, dict(graph.inputs), dict(graph.outputs))
-
-    def find(name: str, as_input: bool) -> Value:
-        frame, value = names.find_tensor(name, as_input=as_input)
-        if frame.caller is not None:
-            raise InvalidArgumentError(f"{name!r} is inside a call; inline the graph first")
-        return value
-
-    return find
+    return TensorNames(graph, dict(graph.inputs), dict(graph.outputs)).find_tensor_outside_calls
